@@ -1,0 +1,1 @@
+nolock: true

@@ -1,0 +1,1 @@
+"""Strict loading of a campaign's config file."""

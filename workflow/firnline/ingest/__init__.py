@@ -1,0 +1,4 @@
+"""Climate files to one Zarr store."""
+
+# Part of every key of this stage. Raise it when the same inputs would give another result.
+VERSION = 1

@@ -1,0 +1,55 @@
+"""What a stage's code is given, and what it gives back."""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from firnline.cluster.allocation import Allocation
+from firnline.freezing.frozen import FrozenCode
+from firnline.records.layout import KeyFolder
+from firnline.records.models import Plan, Request, now
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A stage's share of the manifest."""
+
+    outputs: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each file made, by its path relative to the key's folder."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """More top-level fields."""
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: KeyFolder
+    plan: Plan
+    request: Request
+    part: str
+    allocation: Allocation
+    campaign: Path
+    """Where relative names of source files start. No code is read from there."""
+    log: Path
+
+    @property
+    def code(self) -> FrozenCode:
+        return FrozenCode.of(self.folder.results, self.plan)
+
+    @property
+    def upstream(self) -> KeyFolder | None:
+        return KeyFolder(self.folder.results / self.plan.upstream) if self.plan.upstream else None
+
+    def say(self, message: str) -> None:
+        """Tell the user, on the terminal and in this attempt's log."""
+        try:
+            print(f"[{self.plan.name} {self.plan.key[:6]}] {message}", file=sys.stderr, flush=True)
+        except OSError:
+            pass  # A job goes on after its terminal has closed.
+        with self.log.open("a", errors="backslashreplace") as log:
+            print(now(), message, file=log)
+
+    def advance(self) -> None:
+        """Note lasting progress, which earns a job that runs out of time another attempt."""
+        with self.folder.job(self.part).progress.open("ab") as file:
+            file.write(b".")

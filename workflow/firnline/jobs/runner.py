@@ -1,0 +1,121 @@
+"""The frame around every job: guard, attempt record, work, manifest."""
+
+import argparse
+import contextlib
+import errno
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from firnline.cluster.allocation import granted
+from firnline.errors import FirnlineError
+from firnline.jobs import signals
+from firnline.jobs.job import Job, Outcome
+from firnline.jobs.manifest import build_manifest
+from firnline.jobs.spec import LSF_NAME_VARIABLE
+from firnline.records import guard
+from firnline.records.environment import changed_packages, describe_environment
+from firnline.records.files import create_once, read_json, replace_file, replace_link
+from firnline.records.layout import MAIN, KeyFolder, committed, restore
+from firnline.records.models import Attempt, Request, now
+
+Work = Callable[[Job], Outcome]
+
+
+def job_from_arguments() -> Job:
+    """Later launches call frozen copies with these arguments, so they never change."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--request", required=True, type=Request.model_validate_json)
+    parser.add_argument("--part", default=MAIN)
+    parser.add_argument("--threads", type=int)
+    given = parser.parse_args()
+    folder = KeyFolder(given.folder.resolve())
+    allocation = granted(given.request, given.threads)
+    log = Path(os.devnull)
+    return Job(folder, folder.plan(), given.request, given.part, allocation, Path.cwd(), log)
+
+
+def run_job(work: Work) -> None:
+    """The body of every rule's script."""
+    signals.catch_termination()
+    try:
+        job = job_from_arguments()
+        job.code.isolate(job.campaign)
+        os.chdir(job.folder.path)
+        sys.exit(attempt(job, work))
+    except FirnlineError as error:
+        sys.exit(str(error))
+    except signals.Terminated as ended:
+        sys.exit(128 + ended.number)
+
+
+def attempt(job: Job, work: Work) -> int:
+    """Finish the job unless it is finished already. Returns the exit status."""
+    tracked = job.folder.tracked(job.part, job.request.generations)
+    waiting = f"waiting for {{}}, which is working on {job.folder.relative}"
+    with guard.hold(job.folder.job(job.part).guard, lambda who: job.say(waiting.format(who))):
+        if not committed(tracked).exists() and (status := _work(job, work, tracked)):
+            return status
+        restore(tracked)
+        if job.request.generations is not None:
+            replace_link(job.folder.path / "lineage.json", tracked.name)
+    return 0
+
+
+def _work(job: Job, work: Work, tracked: Path) -> int:
+    state = job.folder.job(job.part)
+    record = state.path / f"attempt-{len(state.attempts()) + 1:04}.json"
+    job = replace(job, log=record.with_suffix(".log"))
+    started = _begin(job)
+    replace_file(record, started.to_bytes())
+    try:
+        job.code.check()
+        outcome = work(job)
+        signals.raise_if_terminated()
+        replace_file(record, started.model_copy(update={"end": now(), "exit": 0}).to_bytes())
+        create_once(committed(tracked), build_manifest(job, outcome).to_bytes())
+    except (Exception, signals.Terminated) as error:
+        status, cause = _explain(error)
+        ended = started.model_copy(update={"end": now(), "exit": status, "cause": cause})
+        with contextlib.suppress(OSError):  # The disk may be full.
+            job.say(f"{cause}\nLog: {job.log}")
+        with contextlib.suppress(OSError):
+            replace_file(record, ended.to_bytes())
+        return status
+    return 0
+
+
+def _begin(job: Job) -> Attempt:
+    at_launch = job.folder.results / "frozen" / job.request.environment
+    changed = {}
+    if at_launch.is_file():
+        changed = changed_packages(read_json(at_launch), describe_environment())
+    if changed:
+        listed = (f"{name} {a or 'absent'} -> {b or 'absent'}" for name, (a, b) in changed.items())
+        job.say(f"warning: installed packages changed since launch: {', '.join(listed)}")
+    job.log.touch()
+    return Attempt(
+        part=job.part,
+        lsf_id=os.environ.get("LSB_JOBID"),
+        lsf_name=os.environ.get(LSF_NAME_VARIABLE),
+        hosts=list(job.allocation.hosts),
+        start=now(),
+        log=str(job.log.relative_to(job.folder.path)),
+        changed_packages=changed,
+    )
+
+
+def _explain(error: BaseException) -> tuple[int, str]:
+    try:
+        signals.raise_if_terminated()  # What broke while the job was being ended is no cause.
+    except signals.Terminated as ended:
+        return 128 + ended.number, f"{ended}; finished work is kept"
+    if isinstance(error, FirnlineError):
+        return 1, str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return 1, f"The disk is full: {error}. Free some space and launch again."
+    return 1, "".join(traceback.format_exception(error)).rstrip()

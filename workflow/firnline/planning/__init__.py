@@ -1,0 +1,1 @@
+"""From a config to keyed, frozen tasks. Imports neither torch, Ray nor xarray."""

@@ -1,0 +1,1 @@
+"""What is stored under results/, and how it is written safely."""

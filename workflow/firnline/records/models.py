@@ -1,0 +1,141 @@
+"""The stored records that every stage shares. docs/lineage.md describes them."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from firnline.errors import FirnlineError
+from firnline.records.files import json_bytes, read_json
+
+FORMAT = 1
+
+Stage = Literal["datasets", "windows", "sweeps"]
+STAGES: tuple[Stage, ...] = ("datasets", "windows", "sweeps")
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+class Record(BaseModel):
+    """Unknown fields are kept: a job frozen last year may read what today's launch wrote."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            data = read_json(path)
+            if isinstance(data, dict) and data.get("format", FORMAT) > FORMAT:
+                raise FirnlineError(
+                    f"{path} has format {data['format']}, and this Firnline reads up to "
+                    f"{FORMAT}. Upgrade Firnline."
+                )
+            return cls.model_validate(data)
+        except (ValueError, TypeError) as error:
+            cause = str(error).splitlines()[0]
+            raise FirnlineError(f"{path} is damaged ({cause}). Restore it from a backup.") from None
+
+    def to_bytes(self) -> bytes:
+        return json_bytes(self.model_dump(mode="json"))
+
+
+class PlannedCode(Record):
+    frozen: str
+    """The name of the folder under results/frozen."""
+    fingerprints: dict[str, str] = {}
+    """The code that is part of the key, blind to comments and docstrings."""
+    roots: list[str] = []
+    """Where the user's imports are found, relative to the frozen copy of the campaign folder."""
+    environments: list[str] = []
+    """Python environments inside the campaign folder that a command names. They are not frozen."""
+    uses_ray: bool = False
+    git_commit: str | None = None
+    git_dirty: bool | None = None
+
+
+class Plan(Record):
+    """What determines one result. The first launch of a key writes it; every attempt obeys it."""
+
+    format: int = FORMAT
+    stage: Stage
+    name: str
+    key: str
+    identity: str
+    """A hash of all that the key hashes, except the source files' modification times."""
+    version: int
+    settings: dict[str, Any]
+    label: dict[str, Any] = {}
+    """What sets this run apart from the others of its sweep."""
+    upstream: str | None = None
+    """The folder of the result that this one is made from, relative to results/."""
+    code: PlannedCode
+    blocks: int = 1
+    """How many jobs write a dataset."""
+    created: str
+
+
+class Request(Record):
+    """What one launch asks of a key. It may differ from launch to launch."""
+
+    generations: int | None = None
+    keep: Literal["all", "best"] = "all"
+    stage: bool = False
+    cpus: int = 1
+    gpus: int = 0
+    nodes: int = 1
+    mem_mb: int | None = None
+    minutes: int | None = None
+    bundles: list[dict[str, float]] = [{"CPU": 1}]
+    """What one trial reserves: first its own process, then each of RLlib's workers."""
+    lsf: dict[str, Any] = {}
+    environment: str = ""
+    """The name of the file under results/frozen that lists the packages at launch."""
+
+
+class Attempt(Record):
+    """One start of a job. `end` and `exit` stay empty if it was killed outright."""
+
+    part: str
+    lsf_id: str | None = None
+    lsf_name: str | None = None
+    hosts: list[str]
+    start: str
+    end: str | None = None
+    exit: int | None = None
+    cause: str | None = None
+    log: str
+    changed_packages: dict[str, list[str | None]] = {}
+    """Versions at launch and at the start, for each package where they differ."""
+
+
+class Input(Record):
+    kind: Literal["manifest", "file"]
+    path: str
+    sha256: str
+    size: int | None = None
+
+
+class Code(Record):
+    folder: str
+    files: dict[str, str]
+    git_commit: str | None = None
+    git_dirty: bool | None = None
+
+
+class Manifest(Record):
+    """A finished result. Each stage adds fields of its own."""
+
+    format: int = FORMAT
+    stage: Stage
+    name: str
+    key: str
+    label: dict[str, Any] = {}
+    settings: dict[str, Any]
+    code: Code
+    environment: dict[str, Any]
+    inputs: list[Input]
+    outputs: dict[str, str] = {}
+    jobs: list[Attempt]

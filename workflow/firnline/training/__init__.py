@@ -1,0 +1,4 @@
+"""Calling trainers, alone or as a population."""
+
+# Part of every key of this stage. Raise it when the same inputs would give another result.
+VERSION = 1
