@@ -1,12 +1,195 @@
 """An entry of `datasets:`."""
 
-from pydantic import Field
+import re
+from collections import Counter
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from firnline.config.resources import Resources
-from firnline.config.values import Many, Settings, Text, UserPath
+from firnline.config.values import Count, Many, Number, Settings, Text, UserPath, lowered
+from firnline.errors import suggest
+
+T = TypeVar("T")
+
+MEMBER = "{member}"
+CALENDARS = {
+    "standard": "standard",
+    "gregorian": "standard",
+    "proleptic_gregorian": "proleptic_gregorian",
+    "julian": "julian",
+    "noleap": "noleap",
+    "no_leap": "noleap",
+    "365_day": "noleap",
+    "365": "noleap",
+    "all_leap": "all_leap",
+    "366_day": "all_leap",
+    "360_day": "360_day",
+    "360": "360_day",
+}
+"""The usual name of each spelling of a CF calendar."""
+
+_DATE = re.compile(r"(\d{1,4})(?:-(\d\d?)(?:-(\d\d?)(?:[T ](\d\d?)(?::(\d\d)(?::00)?)?Z?)?)?)?")
+
+
+def date_parts(text: str) -> tuple[int, ...]:
+    """The year, month, day, hour and minute of a date, as far as it gives them."""
+    match = _DATE.fullmatch(text.strip())
+    parts = tuple(int(part) for part in match.groups() if part) if match else ()
+    limits = ((0, 9999), (1, 12), (1, 31), (0, 23), (0, 59))
+    if not parts or any(not a <= part <= b for part, (a, b) in zip(parts, limits, strict=False)):
+        raise ValueError(
+            f"'{text}' is not a date. Write it as in 1990, 1990-06, 1990-06-30 or 1990-06-30T18:00."
+        )
+    return parts
+
+
+def _date(text: str) -> str:
+    year, *rest = date_parts(text)
+    return f"{year:04}" + "".join(f"{mark}{n:02}" for mark, n in zip("--T:", rest, strict=False))
+
+
+def _period(dates: list[str]) -> list[str]:
+    if len(dates) not in (1, 2):
+        raise ValueError("a period is its first and last date, as in [1920, 2005].")
+    first, last = dates[0], dates[-1]
+    if first[: len(last)] > last:
+        raise ValueError(f"the period ends before it starts. Write [{last}, {first}].")
+    return [first, last]
+
+
+def distinct(values: list[T]) -> list[T]:
+    for text, count in Counter(map(str, values)).items():
+        if count > 1:
+            raise ValueError(f"{text} is listed {count} times. List it once.")
+    return values
+
+
+def _pattern(text: str) -> str:
+    for name in re.findall(r"\{(\w+)\}", text):
+        if name != "member":
+            raise ValueError(f"{{{name}}} means nothing in a pattern. Write {MEMBER} or *.")
+    return text
+
+
+def _calendar(name: str) -> str:
+    if name.strip().lower() not in CALENDARS:
+        known = dict.fromkeys(CALENDARS.values())
+        raise ValueError(f"'{name}' is not a CF calendar. {suggest(name, known)}")
+    return CALENDARS[name.strip().lower()]
+
+
+Period = Annotated[Many[Annotated[Text, AfterValidator(_date)]], AfterValidator(_period)]
+Names = Annotated[Many[Text], AfterValidator(distinct)]
+Members = Annotated[Names, Field(min_length=1), AfterValidator(sorted)]
+Patterns = Many[Annotated[UserPath, AfterValidator(_pattern)]]
+Pair = Annotated[list[Number], Field(min_length=2, max_length=2)]
+
+
+class Region(Settings):
+    """Cells whose centres lie in a box, edges included."""
+
+    lat: Pair | None = None
+    """The southern and northern edge, in either order."""
+    lon: Pair | None = None
+    """The western, then the eastern edge: [-10, 30], [350, 30] and [170, -170] cross a seam."""
+
+    @field_validator("lat")
+    @classmethod
+    def _on_earth(cls, edges: list[float] | None) -> list[float] | None:
+        if edges and max(map(abs, edges)) > 90:
+            raise ValueError("latitudes lie between -90 and 90. Are lat and lon swapped?")
+        return edges and sorted(edges)
+
+    @field_validator("lon")
+    @classmethod
+    def _eastwards(cls, edges: list[float] | None) -> list[float] | None:
+        if edges is None:
+            return None
+        west, east = edges
+        if max(abs(west), abs(east), abs(east - west)) > 360:
+            raise ValueError("longitudes lie between -180 and 180, or between 0 and 360.")
+        if west <= east:
+            return edges
+        return [west - 360, east] if west >= 180 else [west, east + 360]
+
+
+class Axes(Settings):
+    """The variable or dimension that holds each axis, for files that do not say."""
+
+    time: Text | None = None
+    member: Text | None = None
+    level: Text | None = None
+    """In GRIB, the `typeOfLevel` to read."""
+    lat: Text | None = None
+    lon: Text | None = None
 
 
 class DatasetConfig(Settings):
-    files: Many[UserPath] = Field(min_length=1)
-    variables: Many[Text] = Field(min_length=1)
+    """Climate files that become one Zarr store."""
+
+    files: Patterns = Field(min_length=1)
+    """Patterns of NetCDF, GRIB, Zarr or zip files. {member} stands for the ensemble member."""
+    variables: Names = Field(min_length=1)
+    """Each becomes a channel, in this order."""
+    levels: Annotated[Many[Number], AfterValidator(distinct)] = []
+    """A variable that has levels gives a channel for each, such as t_500. Pressure is in hPa."""
+    static: Names = []
+    """Variables that do not change with time, such as a land mask."""
+    static_files: Patterns = []
+    """Where the static variables are, if not in `files`."""
+    period: Period | None = None
+    """The first and last date to keep, both included."""
+    region: Region = Region()
+    """The part of the grid to keep."""
+    members: Members | None = None
+    """The ensemble members to keep."""
+    overlap: Annotated[Literal["refuse", "first", "last"], BeforeValidator(lowered)] = "refuse"
+    """Which file wins when two hold different values for one step."""
+    axes: Axes = Axes()
+    """Names of the axes, for files that do not say."""
+    calendar: Annotated[Text, AfterValidator(_calendar)] | None = None
+    """The calendar of files that name none."""
+    time_units: Text | None = None
+    """Such as `days since 1950-01-01`, for files whose time has no CF units."""
+    synthetic: bool = False
+    """Marks generated data, so that every result made from it says so."""
+    jobs: Count | None = Field(None, le=1000)
+    """How many jobs write the store side by side. By default it follows the archive's size."""
     resources: Resources = Resources()
+
+    @field_validator("time_units")
+    @classmethod
+    def _since(cls, units: str | None) -> str | None:
+        if units is not None and not re.fullmatch(r"\s*\w+\s+since\s+\d.*", units):
+            raise ValueError(f"'{units}' are not CF units. Write as in `days since 1950-01-01`.")
+        return units and " ".join(units.split())
+
+    @field_validator("static_files")
+    @classmethod
+    def _for_all_members(cls, patterns: list[str], info: ValidationInfo) -> list[str]:
+        if any(MEMBER in pattern for pattern in patterns):
+            raise ValueError(f"static fields are the same for all members. Replace {MEMBER}.")
+        if patterns and info.data.get("static") == []:
+            raise ValueError("name the variables to read from these files, as in `static: [lsm]`.")
+        return patterns
+
+    @field_validator("region", "axes", mode="before")
+    @classmethod
+    def _left_empty(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+    @model_validator(mode="after")
+    def _static_or_not(self) -> Self:
+        # ERA5 calls both the geopotential on levels and the orography `z`.
+        both = [name for name in self.static if name in self.variables]
+        if both and not (self.levels and self.static_files):
+            raise ValueError(f"{both[0]} is in both `variables` and `static`. Keep one.")
+        return self

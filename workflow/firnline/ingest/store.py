@@ -1,0 +1,204 @@
+"""A dataset's Zarr store: writing what surrounds the shards, and reading all of it."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from firnline.errors import FirnlineError
+from firnline.ingest.calendars import EPOCH
+from firnline.ingest.shards import Sharding
+
+STORE = "data.zarr"
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    """All of a store but the values of `fields`."""
+
+    members: list[str]
+    times: np.ndarray
+    """Seconds since 1970 in `calendar`."""
+    calendar: str
+    step_seconds: float
+    """The usual distance between steps; an average for months, and 0 for a single step."""
+    breaks: list[int]
+    """The steps that do not lie one step after the step before them."""
+    channels: list[str]
+    static_channels: list[str]
+    units: dict[str, str]
+    grid: str
+    """regular, curvilinear or points"""
+    lat: np.ndarray
+    """(y, x), like `lon`. NaN where the sources do not say."""
+    lon: np.ndarray
+    stations: list[str] | None
+    static: np.ndarray
+    """(static channel, y, x)"""
+    synthetic: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.members), len(self.times), len(self.channels), *self.lat.shape)
+
+
+def write_metadata(path: Path, header: Header, sharding: Sharding, present: np.ndarray) -> None:
+    """Make a folder of finished shards a Zarr store."""
+    for leftover in (*path.glob("zarr.json"), *path.glob("*/zarr.json")):
+        leftover.unlink()  # Zarr's own `overwrite` would delete the shards too.
+    attributes = {"format": FORMAT, "grid": header.grid, "synthetic": header.synthetic}
+    group = zarr.create_group(path, attributes=attributes)
+
+    def add(name: str, dims: tuple[str, ...], values: Any, **attributes: Any) -> None:
+        text = isinstance(values, list)
+        values = np.array(values, object) if text else values
+        group.create_array(
+            name,
+            shape=values.shape,
+            dtype=str if text else values.dtype,
+            chunks=values.shape,
+            compressors=None,
+            dimension_names=dims,
+            attributes=attributes,
+            config={"write_empty_chunks": True},
+        )[...] = values
+
+    def described(names: list[str]) -> dict[str, Any]:
+        return {
+            "coordinates": "lat lon station" if header.stations else "lat lon",
+            "channel_units": [header.units[name] for name in names],
+        }
+
+    group.create_array(
+        "fields",
+        shape=header.shape,
+        dtype="<f4",
+        chunks=(1, 1, *header.shape[2:]),
+        shards=(1, sharding.steps, *header.shape[2:]),
+        compressors=None,
+        fill_value=np.nan,
+        dimension_names=("member", "time", "channel", "y", "x"),
+        attributes=described(header.channels),
+    )
+    add("present", ("member", "time"), present)
+    add("member", ("member",), header.members)
+    add("channel", ("channel",), header.channels)
+    clock = {"units": EPOCH, "calendar": header.calendar, "step_seconds": header.step_seconds}
+    add("time", ("time",), header.times, **clock, breaks=header.breaks)
+    lat, lon = {
+        "regular": ((("y",), header.lat[:, 0]), (("x",), header.lon[0])),
+        "points": ((("y",), header.lat[:, 0]), (("y",), header.lon[:, 0])),
+        "curvilinear": ((("y", "x"), header.lat), (("y", "x"), header.lon)),
+    }[header.grid]
+    add("lat", *lat, units="degrees_north", standard_name="latitude")
+    add("lon", *lon, units="degrees_east", standard_name="longitude")
+    if header.stations:
+        add("station", ("y",), header.stations)
+    if names := header.static_channels:
+        add("static", ("static_channel", "y", "x"), header.static, **described(names))
+        add("static_channel", ("static_channel",), names)
+    with warnings.catch_warnings():
+        # Zarr warns that this is not in its specification yet; xarray warns if it is absent.
+        warnings.filterwarnings("ignore", "Consolidated metadata")
+        zarr.consolidate_metadata(path)
+
+
+def _read_header(group: Any) -> Header:
+    def names(name: str) -> list[str]:
+        return [str(text) for text in group[name][...]] if name in group else []
+
+    def plane(name: str) -> np.ndarray:
+        values = group[name][...]
+        column = group[name].metadata.dimension_names == ("y",)
+        return np.broadcast_to(values[:, None] if column else values, frame).copy()
+
+    frame, clock = group["fields"].shape[3:], group["time"].attrs
+    channels, static = names("channel"), names("static_channel")
+    units = [u for n in ("fields", "static") if n in group for u in group[n].attrs["channel_units"]]
+    return Header(
+        members=names("member"),
+        times=group["time"][...],
+        calendar=clock["calendar"],
+        step_seconds=clock["step_seconds"],
+        breaks=list(clock["breaks"]),
+        channels=channels,
+        static_channels=static,
+        units=dict(zip(channels + static, units, strict=True)),
+        grid=group.attrs["grid"],
+        lat=plane("lat"),
+        lon=plane("lon"),
+        stations=names("station") or None,
+        static=group["static"][...] if static else np.empty((0, *frame), np.float32),
+        synthetic=group.attrs["synthetic"],
+    )
+
+
+class Store:
+    """A finished store, mapped into memory. A step's pointer is `member * n_times + time`."""
+
+    def __init__(self, path: Path) -> None:
+        if not (path / "zarr.json").is_file():
+            raise FirnlineError(
+                f"The dataset {path} is missing. Restore it, or delete its folder and launch again."
+            )
+        group: Any = zarr.open_group(path, mode="r")
+        if group.attrs["format"] > FORMAT:
+            raise FirnlineError(f"{path} was written by a newer Firnline. Upgrade Firnline.")
+        # Zarr would read a lost chunk as zeros: no step present, or every date in 1970.
+        for name, array in group.arrays():
+            chunk = path.joinpath(name, "c", *"0" * array.ndim)
+            if name != "fields" and not chunk.is_file():
+                raise FirnlineError(f"{chunk} is missing. Restore it from a backup.")
+        self.path = path
+        self.header = _read_header(group)
+        self.present: np.ndarray = group["present"][...]
+        self.sharding = Sharding(self.header.shape, group["fields"].shards[1])
+        self._shards: dict[tuple[int, int], np.ndarray] = {}
+        # For each step, how many steps in a row are present and regular up to and including it.
+        place = np.arange(self.present.shape[1], dtype=np.int32)
+        restart = np.where(self.present, -1, place)
+        breaks = np.array(self.header.breaks, np.intp)
+        restart[:, breaks] = np.maximum(restart[:, breaks], breaks - 1)
+        self.unbroken: np.ndarray = place - np.maximum.accumulate(restart, axis=1)
+
+    def check(self, pointers: Any, length: int = 1) -> np.ndarray:
+        """`pointers` as int64, if each ends `length` consecutive steps that have data."""
+        given = np.asarray(pointers)
+        if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+            raise FirnlineError(f"Pointers are a list of integers, not {given.dtype}{given.shape}.")
+        given = given.astype(np.int64, copy=False)
+        bad = (given < 0) | (given >= self.unbroken.size)
+        if bad.any() or (bad := self.unbroken.ravel()[given] < length).any():
+            raise FirnlineError(
+                f"Pointer {given[bad][0]} does not end {length} consecutive step(s) with data. "
+                "Take pointers from a split."
+            )
+        return given
+
+    def pieces(self, pointer: int, length: int) -> list[np.ndarray]:
+        """The steps that end at a checked pointer, as views: one for each shard they lie in."""
+        member, last = divmod(pointer, self.sharding.shape[1])
+        time, found = last - length + 1, []
+        while time <= last:
+            number, start = divmod(time, self.sharding.steps)
+            shard = self._shards.get((member, number))
+            if shard is None:
+                shard = self._shards[member, number] = self.sharding.map(self.path, member, number)
+            found.append(shard[start : start + last + 1 - time])
+            time += len(found[-1])
+        return found
+
+    def read(self, pointers: Any, length: int = 1) -> np.ndarray:
+        """A copy of the steps that end at each pointer: (pointer, length, channel, y, x)."""
+        pointers = self.check(pointers, length)
+        out = np.empty((len(pointers), length, *self.sharding.shape[2:]), np.float32)
+        for window, pointer in zip(out, pointers.tolist(), strict=True):
+            at = 0
+            for piece in self.pieces(pointer, length):
+                window[at : at + len(piece)] = piece
+                at += len(piece)
+        return out
