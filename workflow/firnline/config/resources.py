@@ -1,5 +1,7 @@
 """What a job asks for. None of it is part of a key."""
 
+from typing import Literal
+
 from pydantic import Field, field_validator
 
 from firnline.config.values import Count, Duration, Many, Natural, Number, Settings, Size, Text
@@ -19,12 +21,26 @@ class PerTrial(Settings):
 
 
 class SiteOverrides(Settings):
-    """Settings of profiles/lsf to replace for this entry."""
+    """Settings of profiles/lsf/site.yaml to replace for this entry."""
 
     queue: Text | None = None
+    gpu_queue: Text | None = None
+    """The queue for jobs with GPUs."""
     project: Text | None = None
+    mem_per: Literal["host", "task"] | None = None
+    """What the site takes a reservation to be for."""
+    mem_unit: Literal["auto", "KB", "MB", "GB", "TB", "suffix"] | None = None
+    """The site's LSF_UNIT_FOR_LIMITS."""
+    max_mem: Size | None = None
+    """The most that a job killed for memory is retried with."""
+    max_attempts: Count | None = None
+    """How many attempts in a row may be cut short without progress."""
+    gpu_args: Many[Text] | None = None
+    """The bsub arguments that ask for {gpus} GPUs on each host."""
     setup: Many[Text] | None = None
+    """Shell lines to run before the job, such as `module load cuda`."""
     extra_args: Many[Text] | None = None
+    """More arguments for bsub, one to an item."""
 
 
 class Resources(Settings):

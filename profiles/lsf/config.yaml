@@ -1,0 +1,19 @@
+# `snakemake --profile lsf` works with this profile as it is on a default LSF site.
+# The queue, project, memory and GPU syntax, set-up lines and extra bsub arguments are in site.yaml.
+executor: firnline-lsf
+firnline-lsf-site: site.yaml
+
+# The job limit: how many jobs one launch keeps pending or running.
+jobs: 500
+
+# The longest pause between two calls of bjobs. Just after a submission it is one second.
+seconds-between-status-checks: 30
+
+# How many seconds a file written on a compute node may take to show on this one.
+latency-wait: 60
+
+# One failed sweep does not stop the others.
+keep-going: true
+
+# The executor calls bsub one at a time, so Snakemake need not pace it as well.
+max-jobs-per-timespan: 100000/1s

@@ -1,0 +1,217 @@
+"""bsub, bjobs, bkill, bhist and blaunch, as far as IBM's documentation describes them."""
+
+import json
+import os
+import sys
+import time
+
+from state import FINISHED, Store
+from submission import Refusal, read_request
+
+RESET = "Failed in an LSF library call: Failed in sending/receiving a message: Connection reset"
+
+
+def complain(text):
+    print(text, file=sys.stderr, flush=True)
+
+
+def hang(text):
+    while True:
+        complain(text)
+        time.sleep(1)
+
+
+def bsub(store, arguments, fault):
+    site = store.site()
+    try:
+        request = read_request(arguments, site)
+    except Refusal as refusal:
+        complain(f"{refusal}. Job not submitted.")
+        return 255
+    while (limit := store.site()["pending_limit"]) is not None:
+        if sum(job["state"] == "PEND" for job in store.jobs()) < limit:
+            break
+        complain("User <tester>: Pending job threshold reached. Retrying in 60 seconds...")
+        time.sleep(0.3)
+    with store:
+        site = store.site()
+        job = request | {"serial": store.count(), "id": str(site["next_id"]), "lag": site["lag"]}
+        job |= dict.fromkeys(("reason", "exit", "shown", "requeue", "forgotten", "no_history"))
+        job |= {"sessions": [], "submitted": time.time()}
+        if fault == "skip":
+            job |= {"state": "DONE", "exit": 0}
+        store.write(f"jobs/{job['serial']}", job)
+        store.write("site", site | {"next_id": site["next_id"] + 1})
+        store.dispatch()
+    if fault == "accept-then-hang":
+        hang("LSF is processing your request. Please wait...")
+    if fault == "accept-then-fail":
+        complain(f"{RESET} by peer. Job not submitted.")
+        return 255
+    if "BSUB_QUIET" not in os.environ:
+        default = "default " * job["default_queue"]
+        print(f"Job <{job['id']}> is submitted to {default}queue <{job['queue']}>.")
+    return 0
+
+
+def split(arguments, valued):
+    options, ids, words = {}, [], iter(arguments)
+    for word in words:
+        if word.startswith("-"):
+            options[word] = next(words) if word in valued else True
+        else:
+            ids.append(word)
+    return options, ids
+
+
+def bjobs(store, arguments, fault):
+    options, ids = split(arguments, ("-o", "-J", "-u", "-q"))
+    if "-json" in options and ("-o" not in options or "-noheader" in options):
+        complain("bjobs: -json needs -o, and cannot be used with -noheader")
+        return 255
+    known = {}
+    with store:
+        for job in store.jobs():
+            if job["lag"]:
+                store.update(job["serial"], lag=job["lag"] - 1)
+            elif not job["forgotten"]:
+                known[job["id"]] = job
+    if not ids:
+        pattern = options.get("-J", "*")
+        ids = [
+            id
+            for id, job in known.items()
+            if ("-a" in options or job["state"] not in FINISHED)
+            and (
+                job["name"] == pattern
+                or (pattern[-1] == "*" and job["name"].startswith(pattern[:-1]))
+            )
+        ]
+    fields, _, delimiter = options.get("-o", "jobid stat queue job_name").partition("delimiter=")
+    names, rows = fields.upper().split(), []
+    for id in ids:
+        if job := known.get(id):
+            values = {"JOBID": id, "STAT": job["shown"] or job["state"], "JOB_NAME": job["name"]}
+            values |= {"QUEUE": job["queue"], "EXIT_CODE": str(job["exit"] or "")}
+            rows.append({name: values[name] for name in names})
+        else:
+            rows.append({"JOBID": id, "ERROR": f"Job <{id}> is not found"})
+    if "-json" in options:
+        text = json.dumps({"COMMAND": "bjobs", "JOBS": len(rows), "RECORDS": rows}, indent=2)
+        print(text[: len(text) // 2] if fault == "truncate" else text)
+    elif not rows:
+        complain("No job found" if "-a" in options else "No unfinished job found")
+    else:
+        delimiter = delimiter.strip("'\"") or " "
+        if "-noheader" not in options:
+            print(delimiter.join(names))
+        for row in rows:
+            complain(row["ERROR"]) if "ERROR" in row else print(delimiter.join(row.values()))
+    return 255 if any("ERROR" in row for row in rows) else 0
+
+
+def bkill(store, arguments, fault):
+    status = 0
+    with store:
+        known = {job["id"]: job for job in store.jobs() if not job["forgotten"]}
+        for id in split(arguments, ("-s",))[1]:
+            if id not in known or known[id]["state"] in FINISHED:
+                why = "Job has already finished" if id in known else "No matching job found"
+                complain(f"Job <{id}>: {why}")
+                status = 255
+            else:
+                store.end(known[id]["serial"], "TERM_OWNER")
+                print(f"Job <{id}> is being terminated")
+    return status
+
+
+def bhist(store, arguments, fault):
+    options, ids = split(arguments, ("-n",))
+    jobs = [job for job in store.jobs() if job["id"] in ids and not job["no_history"]]
+    if options.get("-n") != "0":  # The current event file has lost what bjobs has lost.
+        jobs = [job for job in jobs if not job["forgotten"]]
+    if not jobs:
+        complain("No matching job found")
+        return 255
+    for job in jobs:
+        stamp = time.strftime("%a %b %d %H:%M:%S")
+        command = job["script"].replace("\n", ";")
+        lines = [
+            f"Job <{job['id']}>, Job Name <{job['name']}>, User <tester>, Command <{command}>",
+            f"{stamp}: Submitted from host <login>, to Queue <{job['queue']}>;",
+        ]
+        if job["state"] == "DONE":
+            lines.append(f"{stamp}: Done successfully. The CPU time used is 1.0 seconds;")
+        elif job["state"] == "EXIT":
+            how = f" with exit code {job['exit']}" if job["exit"] else ""
+            how = " by signal 9" if job["reason"] == "crash" else how
+            lines.append(f"{stamp}: Exited{how}. The CPU time used is 1.0 seconds;")
+            if job["reason"] not in (None, "crash"):
+                lines.append(f"{stamp}: Completed <exit>; {job['reason']}: job killed;")
+        for line in lines:  # Long lines wrap in the middle of a word.
+            rest = [line[start : start + 28] for start in range(49, len(line), 28)]
+            print(f"\n{' ' * 21}".join([line[:49], *rest]))
+        print("-" * 78)
+    return 0
+
+
+def blaunch(store, arguments, fault):
+    import subprocess
+
+    serial = os.environ.get("LSF_STAND_IN_SERIAL")
+    if serial is None:
+        complain("blaunch: not in an LSF job")
+        return 255
+    job, stdin = store.job(serial), None
+    hosts = [host for host, count in job["hosts"] for _ in range(count)]
+    granted = set(hosts)
+    while arguments[0] in ("-n", "-z"):
+        if arguments.pop(0) == "-n":
+            stdin = subprocess.DEVNULL
+        else:
+            hosts = arguments.pop(0).split()
+    if not granted.issuperset(hosts):
+        complain(f"blaunch: {hosts} are not all allocated to the job")
+        return 255
+    if set(hosts) & set(store.site()["silent_hosts"]):
+        hang("blaunch: waiting for the remote host")
+    tasks = []
+    for host in hosts:
+        # As on another machine, a task shares neither session nor fate with its blaunch.
+        environment = job["environment"] | {k: v for k, v in os.environ.items() if k[:2] == "LS"}
+        environment["LSF_STAND_IN_HOST"] = host
+        if job["gpus"]:
+            environment["CUDA_VISIBLE_DEVICES"] = ",".join(str(4 + n) for n in range(job["gpus"]))
+        with store:
+            tasks.append(
+                subprocess.Popen(
+                    " ".join(arguments),
+                    shell=True,
+                    env=environment,
+                    stdin=stdin,
+                    start_new_session=True,
+                )
+            )
+            store.update(serial, sessions=[*store.job(serial)["sessions"], tasks[-1].pid])
+    return max(abs(task.wait()) for task in tasks)
+
+
+def main(command, arguments):
+    with Store() as store:
+        store.note_call(command, arguments)
+        site, fault = store.site(), None
+        if site["faults"].get(command):
+            fault = site["faults"][command].pop(0)
+            store.write("site", site)
+    if site["noise"] and command != "blaunch":
+        complain("LSF daemon (LIM) not responding ... still trying")
+        print("Notice: Job <1> of {every} project is charged to the default account.")
+    if command != "blaunch" and "hang" in (fault, site["down"]):
+        hang("LSF is down. Please wait...")
+    if command != "blaunch" and (site["down"] or fault == "fail"):
+        complain(f"{RESET} by peer." + " Job not submitted." * (command == "bsub"))
+        return 255
+    if fault and fault.startswith("say:"):
+        complain(fault[4:])
+        return 255
+    return globals()[command](store, arguments, fault)

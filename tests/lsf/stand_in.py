@@ -1,0 +1,130 @@
+"""An LSF for tests: real executables that run real processes, with faults on demand."""
+
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from tests.lsf.state import DEFAULTS, FINISHED, VARIABLE, Store, processes, send
+
+COMMANDS = ("bsub", "bjobs", "bkill", "bhist", "blaunch")
+_EXECUTABLE = """#!{python} -SE
+import sys
+sys.path.insert(0, {source!r})
+sys.pycache_prefix = {cache!r}
+from commands import main
+sys.exit(main({command!r}, sys.argv[1:]))
+"""
+
+
+def wait_for(condition, what="a condition", seconds=240):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return value
+
+
+class StandIn:
+    """Commands reach it through `environment`. `state.DEFAULTS` lists what `set` can change."""
+
+    def __init__(self, folder: Path):
+        self.folder = folder
+        for name in ("bin", "jobs", "spool"):
+            (folder / name).mkdir(parents=True)
+        (folder / "calls").touch()
+        Store(folder).write("site", DEFAULTS)
+        self.set()
+        for command in COMMANDS:
+            executable = folder / "bin" / command
+            executable.write_text(
+                _EXECUTABLE.format(
+                    python=os.path.realpath(sys.executable),
+                    source=str(Path(__file__).parent),
+                    cache=str(folder.parent.parent / "lsf-bytecode"),
+                    command=command,
+                )
+            )
+            executable.chmod(0o755)
+
+    @property
+    def environment(self):
+        return {
+            VARIABLE: str(self.folder),
+            "LSF_ENVDIR": str(self.folder),
+            "PATH": f"{self.folder / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        }
+
+    def set(self, **changes):
+        assert set(changes) <= set(DEFAULTS)
+        with Store(self.folder) as store:
+            store.write("site", site := store.site() | changes)
+            unit = f"LSF_UNIT_FOR_LIMITS={site['unit']}\n" if site["unit"] else ""
+            (self.folder / "lsf.conf").write_text(f"# LSF_UNIT_FOR_LIMITS=TB\n{unit}")
+            store.dispatch()
+
+    def hold(self):
+        self.set(hold=True)
+
+    def release(self):
+        self.set(hold=False)
+
+    def start(self, job):
+        """Let one held job run."""
+        with Store(self.folder) as store:
+            store.start(job["serial"])
+
+    def fault(self, command, *faults):
+        """What befalls the next calls: `fail`, `hang` or `say:TEXT`; for bjobs also `truncate`;
+        for bsub also `accept-then-hang`, `accept-then-fail`, and `skip` (DONE without running)."""
+        with Store(self.folder) as store:
+            site = store.site()
+            site["faults"].setdefault(command, []).extend(faults)
+            store.write("site", site)
+
+    def change(self, job, **changes):
+        """`shown` is the state that bjobs shows. `forgotten` hides a job from it, and `no_history`
+        from bhist. With `requeue`, a job that ends is pending again."""
+        with Store(self.folder) as store:
+            store.update(job["serial"], **changes)
+
+    def end(self, job, reason):
+        """End a job as LSF does for a TERM_ reason, or with `crash` as a failing host does."""
+        with Store(self.folder) as store:
+            store.end(job["serial"], reason)
+
+    def jobs(self, *states):
+        return [job for job in Store(self.folder).jobs() if not states or job["state"] in states]
+
+    def calls(self, command):
+        lines = (self.folder / "calls").read_text().split("\n")[:-1]
+        return [arguments for name, arguments, _ in map(json.loads, lines) if name == command]
+
+    def wait_for_jobs(self, count, *states):
+        wait_for(lambda: len(self.jobs(*states)) >= count, f"{count} jobs in {states or 'LSF'}")
+        return self.jobs(*states)
+
+    def wait_for_polls(self, count):
+        target = len(self.calls("bjobs")) + count
+        wait_for(lambda: len(self.calls("bjobs")) >= target, f"{count} more calls of bjobs")
+
+    def wait_until_idle(self):
+        wait_for(lambda: all(job["state"] in FINISHED for job in self.jobs()), "all jobs to end")
+
+    def processes(self):
+        """What is alive of all jobs. The stand-in itself ends nothing that a job leaves behind."""
+        return list(processes(self._sessions()))
+
+    def _sessions(self):
+        return {session for job in self.jobs() for session in job["sessions"]}
+
+    def close(self):
+        self.hold()
+        for job in self.jobs("RUN"):
+            self.change(job, reason="crash", requeue=False)
+        wait_for(lambda: not self.jobs("RUN"), "the stand-in's jobs to end")
+        send(self._sessions(), signal.SIGKILL)
+        assert not (log := self.folder / "supervisors.log").exists() or not log.read_text()

@@ -1,0 +1,104 @@
+"""The Snakemake executor that submits frozen jobs to LSF.
+
+Snakemake imports this file whenever it starts, so the rest is imported only when it is used.
+"""
+
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Optional
+
+from snakemake_interface_common.exceptions import WorkflowError
+from snakemake_interface_executor_plugins.executors.base import AbstractExecutor, SubmittedJobInfo
+from snakemake_interface_executor_plugins.settings import CommonSettings, ExecutorSettingsBase
+
+common_settings = CommonSettings(
+    non_local_exec=True,
+    implies_no_shared_fs=False,
+    job_deploy_sources=False,
+    auto_deploy_default_storage_provider=False,
+)
+
+
+@dataclass
+class ExecutorSettings(ExecutorSettingsBase):
+    # The settings have a file of their own because Snakemake expands `$` and `~` in a profile's.
+    site: Optional[str] = field(  # noqa: UP045 (Snakemake cannot read `str | None`)
+        default=None, metadata={"help": "The file of this site's LSF settings."}
+    )
+
+
+class Executor(AbstractExecutor):
+    """Not a RemoteExecutor: that starts Snakemake on the node, and forgets its jobs in a poll."""
+
+    def __init__(self, workflow: Any, logger: Any) -> None:
+        from firnline.errors import FirnlineError
+
+        from .client import Client
+        from .controller import Controller
+        from .rules import refuse_unsupported
+        from .site import load_site
+
+        super().__init__(workflow, logger)
+        site_file = workflow.executor_settings.site
+        try:
+            if workflow.remote_execution_settings.immediate_submit:
+                raise FirnlineError("--immediate-submit is not supported. Leave it out.")
+            refuse_unsupported(job for job in self.dag.needrun_jobs() if not job.is_local)
+            site = load_site(Path(site_file) if site_file else None)
+            self._controller = Controller(
+                Client(site.command_timeout),
+                site,
+                campaign=Path.cwd(),
+                longest_pause=workflow.remote_execution_settings.seconds_between_status_checks,
+                latency=workflow.execution_settings.latency_wait,
+                say=logger.info,
+            )
+        except FirnlineError as error:
+            raise WorkflowError(str(error)) from None
+        self._thread = threading.Thread(target=self._control, daemon=True)
+        self._thread.start()
+
+    def _control(self) -> None:
+        try:
+            self._controller.run()
+        except Exception as error:
+            self.workflow.scheduler.executor_error_callback(error)
+
+    def run_job(self, job: Any) -> None:
+        # No job.prepare(): it would delete a manifest that another launch has just finished.
+        from firnline.errors import FirnlineError
+
+        from .rules import order_for
+
+        info = SubmittedJobInfo(job)
+
+        def report(failure: str | None) -> None:
+            if failure is None:
+                self.report_job_success(info)
+            else:
+                self.logger.error(failure)
+                self.report_job_error(info, failure.partition("\n")[0])
+
+        try:
+            order = order_for(job)
+        except FirnlineError as error:
+            report(str(error))
+            return
+        job.register()
+        self.report_job_submission(info)
+        self._controller.add(order, report)
+
+    def shutdown(self) -> None:
+        self._controller.stop()
+        self._thread.join()
+
+    def cancel(self) -> None:
+        self.shutdown()
+        self._controller.cancel()
+
+    def handle_job_success(self, job: Any) -> None:
+        """Nothing is left to clean up."""
+
+    def handle_job_error(self, job: Any) -> None:
+        """Records and logs stay."""

@@ -1,0 +1,139 @@
+"""Reading what LSF's commands print, amid noise and whatever their exit status."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+_PASSING = re.compile(
+    r"not responding|LSF is down|cannot connect|please wait|still trying|try (again|later)"
+    r"|library call|connection|timed? ?out|temporar|threshold reached|retrying|too many pending"
+    r"|pending jobs? limit|communication|master (host|LIM)|system call failed",
+    re.IGNORECASE,
+)
+_PERMANENT = re.compile(
+    r"job not submitted|no such queue|too many processors|error in \w+ section|cannot exceed"
+    r"|illegal option|invalid option|^usage:",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int | None
+    """None if the command was cut off."""
+    out: str
+    err: str
+
+    @property
+    def lines(self) -> list[str]:
+        """Without blanks and repeats."""
+        lines = (line.strip() for line in f"{self.out}\n{self.err}".splitlines())
+        return list(dict.fromkeys(filter(None, lines)))
+
+    @property
+    def gist(self) -> str:
+        said = self.lines[-1] if self.lines else "no answer"
+        return f"{said} (timed out)" if self.status is None else said
+
+
+def submitted_id(reply: Reply) -> str | None:
+    match = re.search(r"Job <(\d+)> is submitted", f"{reply.out}\n{reply.err}")
+    return match[1] if match else None
+
+
+def is_refusal(reply: Reply) -> bool | None:
+    """Whether `bsub` said no for good, which its last word tells. None if the words are new."""
+    if reply.status is None or reply.status < 0:
+        return False
+    for line in reversed(re.sub(r"\s*\n\s*(?=Job not submitted)", " ", reply.err).splitlines()):
+        if _PASSING.search(line):
+            return False
+        if _PERMANENT.search(line):
+            return True
+    return is_refusal(Reply(reply.status, "", reply.out)) if reply.out else None
+
+
+@dataclass(frozen=True)
+class Row:
+    lsf_id: str
+    state: str
+
+    @property
+    def is_over(self) -> bool:
+        """Every other state, known or not, may still lead to work."""
+        return self.state in ("DONE", "EXIT", "POST_DONE", "POST_ERR")
+
+
+@dataclass(frozen=True)
+class Listing:
+    rows: dict[str, Row] = field(default_factory=dict)
+    """By job name."""
+    unanswered: frozenset[str] = frozenset()
+    """Ids for which LSF gave an error other than "not found"."""
+
+
+def read_listing(reply: Reply, ids: Sequence[str]) -> Listing | None:
+    """None unless `bjobs` gave a whole answer."""
+    for opening in re.finditer(r'\{\s*"(COMMAND|JOBS|RECORDS)"', reply.out):
+        try:
+            document, _ = json.JSONDecoder(strict=False).raw_decode(reply.out, opening.start())
+        except ValueError:
+            continue
+        records = document.get("RECORDS") or []
+        rows = {
+            record["JOB_NAME"]: Row(str(record["JOBID"]), record["STAT"])
+            for record in records
+            if {"JOBID", "STAT", "JOB_NAME"} <= set(record)
+        }
+        errors = (r for r in records if "ERROR" in r and "not found" not in r["ERROR"])
+        return Listing(rows, frozenset(str(record.get("JOBID")) for record in errors))
+    text = f"{reply.out}\n{reply.err}"
+    if ids:
+        return Listing() if set(re.findall(r"Job <(\d+)> is not found", text)) >= set(ids) else None
+    return Listing() if re.search(r"No (\w+ )?job found", text) else None
+
+
+@dataclass(frozen=True)
+class Account:
+    """How a job ended, by LSF's report or history."""
+
+    is_over: bool = False
+    status: int | None = None
+    reason: str | None = None
+    """Such as TERM_MEMLIMIT."""
+
+
+def read_report(text: str) -> Account | None:
+    """The report in a job's `-o` file. A job that LSF requeued has several: the last counts."""
+    outcomes = list(
+        re.finditer(
+            r"(?m)^(?:(TERM_[A-Z_]+):.*\s+)?"
+            r"(?:(Successfully completed)|Exited(?: with exit code (\d+))?)",
+            text,
+        )
+    )
+    if not outcomes:
+        return None
+    reason, success, code = outcomes[-1].groups()
+    reason = reason or [None, *re.findall(r"(?m)^(TERM_[A-Z_]+):", text)][-1]
+    return Account(True, 0 if success else int(code) if code else None, reason)
+
+
+def read_history(reply: Reply, lsf_id: str, name: str) -> Account | None:
+    """What `bhist -l` has on the job with this id and name, if anything."""
+    # Lines wrap in the middle of words, so spaces cannot be trusted.
+    for entry in re.split(r"(?=Job<\d+>,)", re.sub(r"\s+", "", reply.out)):
+        named = re.search(r"JobName<([^>]*)>", entry)
+        if not entry.startswith(f"Job<{lsf_id}>") or (named and named[1] != name):
+            continue
+        events = entry.rpartition("Submittedfrom")[2]  # Before it stands the job's own script.
+        reason = [None, *re.findall(r"TERM_[A-Z_]+(?=[:;.]|$)", events)][-1]
+        if not reason and "Signal<KILL>requested" in events:
+            reason = "TERM_OWNER"
+        if "Donesuccessfully" in events:
+            return Account(True, 0)
+        if code := re.search(r"Exited(withexitcode|bysignal)(\d+)", events):
+            return Account(True, int(code[2]) + 128 * (code[1] == "bysignal"), reason)
+        return Account("Exited" in events or "Completed<exit>" in events, None, reason)
+    return None

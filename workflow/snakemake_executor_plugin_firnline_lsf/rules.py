@@ -1,0 +1,100 @@
+"""From Snakemake's jobs to orders. All that is used beyond the plugin interface is here."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from snakemake.io import is_flagged
+from snakemake.shell import shell
+
+from firnline.errors import FirnlineError
+from firnline.jobs.spec import JobSpec
+from firnline.records.files import digest
+from firnline.records.layout import JobFolder
+from firnline.records.models import Request
+
+from .order import Order
+
+_DIRECTIVES = {
+    "script": "script",
+    "notebook": "notebook",
+    "wrapper": "wrapper",
+    "cwl": "cwl",
+    "group": "group",
+    "benchmark": "benchmark",
+    "shadow_depth": "shadow",
+    "conda_env": "conda",
+    "container_img": "container",
+    "env_modules": "envmodules",
+}
+
+
+def _unsupported(job: Any) -> list[str]:
+    used = [f"`{word}:`" for name, word in _DIRECTIVES.items() if getattr(job.rule, name)]
+    if job.is_run:
+        used.append("`run:`")
+    flags = ("pipe", "service", "update")
+    used += [f"`{flag}()`" for flag in flags if any(is_flagged(f, flag) for f in job.output)]
+    return used
+
+
+def refuse_unsupported(jobs: Iterable[Any]) -> None:
+    one_per_rule = {job.rule.name: job for job in jobs}
+    problems = [
+        f"  rule {name} uses {' and '.join(used)}"
+        for name, job in sorted(one_per_rule.items())
+        if (used := _unsupported(job))
+    ]
+    if problems:
+        advice = "Use a plain `shell:`, or add `localrule: True` to run the rule on this machine."
+        title = "These rules need Snakemake on the compute node, where it never starts:"
+        raise FirnlineError("\n".join([title, *problems, advice]))
+
+
+def order_for(job: Any) -> Order:
+    refuse_unsupported(job.jobs if job.is_group() else [job])  # A checkpoint can add rules late.
+    spec = job.params.get("job")
+    return Order.of(spec) if isinstance(spec, JobSpec) else _plain_order(job)
+
+
+def _plain_order(job: Any) -> Order:
+    def amount(name: str) -> int | None:
+        value = job.resources.get(name)
+        if value is not None and not isinstance(value, int | float):
+            raise FirnlineError(f"rule {job.rule.name}: the resource {name} must be a number.")
+        return int(value) if value else None
+
+    request = Request(
+        cpus=max(job.threads, 1),
+        gpus=amount("gpus") or amount("gpu") or 0,
+        mem_mb=amount("mem_mb"),
+        minutes=amount("runtime"),
+    )
+    wildcards = dict(job.wildcards_dict)
+    folder = Path(".snakemake", "lsf", job.rule.name, digest(wildcards)[:12]).absolute()
+    title = " ".join([job.rule.name, *(f"{name}={value}" for name, value in wildcards.items())])
+    return Order(title, JobFolder(folder), ("/bin/sh", "-c", _plain_script(job)), request)
+
+
+def _plain_script(job: Any) -> str:
+    """What Snakemake does around a `shell:` line, on the node because no launch may be watching."""
+    remove = [
+        f"rm -{'rf' if is_flagged(output, 'directory') else 'f'} -- {shlex.quote(str(output))}"
+        for output in job.output
+    ]
+    folders = {os.path.dirname(path) or "." for path in (*job.output, *job.log)}
+    executable = shell.get_executable() or "bash"
+    line = f"{shell._get_process_prefix(executable)} {job.shellcmd} {shell._process_suffix}"
+    return "\n".join(
+        [
+            "trap : INT TERM USR2",
+            *remove,
+            shlex.join(["mkdir", "-p", "--", ".", *sorted(folders)]),
+            f"{shlex.join([executable, '-c', line.strip()])} && exit",
+            "status=$?",
+            *remove,
+            "exit $status",
+        ]
+    )
