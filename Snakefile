@@ -1,0 +1,16 @@
+"""Firnline. Edit config/config.yaml, then run `snakemake --cores all` or `snakemake --profile lsf`."""
+
+from firnline.planning.snakefile import CampaignRules
+
+campaign = CampaignRules(workflow)
+
+
+include: "rules/ingest.smk"
+include: "rules/windows.smk"
+include: "rules/train.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        campaign.targets,

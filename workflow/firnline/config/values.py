@@ -72,7 +72,7 @@ def _expanded(text: str) -> str:
     return re.sub(r"\$(?:\$|\{(\w+)\}|([A-Za-z_]\w*))", variable, os.path.expanduser(text))
 
 
-def _reference(text: str) -> str:
+def reference(text: str) -> str:
     file, _, name = text.rpartition(":")
     if not file.endswith(".py") or not name.isidentifier():
         raise ValueError(f"'{text}' does not name Python code. Write it as in train.py:train.")
@@ -131,6 +131,6 @@ Count = Annotated[int, Field(ge=1), BeforeValidator(_not_bool), AfterValidator(i
 Natural = Annotated[int, Field(ge=0), BeforeValidator(_not_bool), AfterValidator(int)]
 Many = Annotated[list[T], BeforeValidator(_listed), _OneOrMany()]
 UserPath = Annotated[Text, AfterValidator(_expanded)]
-Reference = Annotated[str, AfterValidator(_reference)]
+Reference = Annotated[str, AfterValidator(reference)]
 Size = Annotated[int, BeforeValidator(megabytes), WithJsonSchema({"type": "string"})]
 Duration = Annotated[int, BeforeValidator(minutes), _TEXT_OR_NUMBER]

@@ -1,6 +1,7 @@
 """What a stage's code is given, and what it gives back."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,10 +43,8 @@ class Job:
 
     def say(self, message: str) -> None:
         """Tell the user, on the terminal and in this attempt's log."""
-        try:
+        with suppress(OSError):  # A job goes on after its terminal has closed.
             print(f"[{self.plan.name} {self.plan.key[:6]}] {message}", file=sys.stderr, flush=True)
-        except OSError:
-            pass  # A job goes on after its terminal has closed.
         with self.log.open("a", errors="backslashreplace") as log:
             print(now(), message, file=log)
 

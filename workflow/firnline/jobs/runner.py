@@ -41,12 +41,17 @@ def job_from_arguments() -> Job:
 
 def run_job(work: Work) -> None:
     """The body of every rule's script."""
+    enter(lambda job: attempt(job, work))
+
+
+def enter(act: Callable[[Job], int]) -> None:
+    """Cut this process off from live code, act on the job that its arguments name, and exit."""
     signals.catch_termination()
     try:
         job = job_from_arguments()
         job.code.isolate(job.campaign)
         os.chdir(job.folder.path)
-        sys.exit(attempt(job, work))
+        sys.exit(act(job))
     except FirnlineError as error:
         sys.exit(str(error))
     except signals.Terminated as ended:

@@ -1,0 +1,34 @@
+# To bring your own torch, name it and its index:
+#   make install TORCH="torch==2.13.0 --index-url URL"
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+BIN := $(CURDIR)/.venv/bin
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+demo: install
+	"$(BIN)/snakemake" --cores all
+
+test: .venv/installed-dev
+	"$(BIN)/pytest" -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/snakefmt" --check Snakefile rules
+
+.venv/installed: envs/requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Firnline needs Python 3.11 or newer. Name one, as in: make install PYTHON=python3.12")'
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	"$(BIN)/python" -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))' \
+		|| "$(BIN)/pip" install --quiet --constraint envs/requirements.txt $(TORCH)
+	"$(BIN)/pip" install --quiet --requirement envs/requirements.txt
+	"$(BIN)/pip" install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed envs/requirements-dev.txt
+	"$(BIN)/pip" install --quiet --constraint envs/requirements.txt --requirement envs/requirements-dev.txt
+	touch $@

@@ -1,0 +1,25 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from firnline.cluster.allocation import Allocation
+from firnline.cluster.ray_session import prepare_environment, ray_session
+from tests.campaigns import Campaign
+
+prepare_environment()
+os.environ.pop("PYTHONPATH", None)
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def campaign(tmp_path):
+    return Campaign.create(tmp_path / "campaign")
+
+
+@pytest.fixture(scope="module")
+def ray_cluster():
+    with ray_session(Allocation.local(4)):
+        yield

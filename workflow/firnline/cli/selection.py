@@ -1,0 +1,59 @@
+"""How a command finds the campaign, and a run in it."""
+
+import argparse
+from pathlib import Path
+
+from firnline.config.campaign import DEFAULT_CONFIG
+from firnline.errors import FirnlineError, suggest
+from firnline.lineage.run import Run, finished_lineages, load_run
+from firnline.planning.campaign import plan_campaign, stored_results
+from firnline.records.layout import KeyFolder, committed, key_folders
+
+SWEEP_HELP = "a sweep's name, NAME/KEY, a key, or the path of a run"
+
+
+def add_campaign_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--configfile", type=Path, default=DEFAULT_CONFIG, metavar="FILE")
+    parser.add_argument("--results", metavar="DIR", help="in place of the config's `results:`")
+
+
+def results_of(args: argparse.Namespace) -> Path:
+    return stored_results(args.configfile, Path.cwd(), args.results)
+
+
+def find_run(args: argparse.Namespace) -> Run:
+    """The run that `args.sweep` means. A name means the config's, or else the latest finished."""
+    given = Path(args.sweep)
+    if "/" in args.sweep and given.exists():
+        return load_run(given)
+    folders = key_folders(results_of(args), "sweeps")
+    name, _, key = args.sweep.partition("/")
+    named = [f for f in folders if f.path.parent.name == name and f.path.name.startswith(key)]
+    matching = named or [f for f in folders if len(name) >= 6 and f.path.name.startswith(name)]
+    if not matching:
+        guess = suggest(name, sorted({folder.path.parent.name for folder in folders}))
+        raise FirnlineError(f"No run of '{args.sweep}' has been launched. {guess}")
+    finished = [folder for folder in matching if finished_lineages(folder.path)]
+    if not finished:
+        raise FirnlineError(f"No run of '{args.sweep}' has finished. See `firnline status`.")
+    if named and not key and len(finished) > 1:
+        finished = _in_config(args, name) or _latest(finished)
+    if len(finished) > 1:
+        listed = (f"  {f.path.parent.name}/{f.path.name}  {f.plan().label}" for f in finished[:40])
+        raise FirnlineError("\n".join([f"'{args.sweep}' has several runs. Name one:", *listed]))
+    return load_run(finished[0].path)
+
+
+def _in_config(args: argparse.Namespace, name: str) -> list[KeyFolder]:
+    try:
+        campaign = plan_campaign(args.configfile, Path.cwd(), only=[name], results=args.results)
+    except FirnlineError:
+        return []
+    tasks = campaign.entries["sweeps", name]
+    return [task.folder for task in tasks if committed(task.tracked).exists()]
+
+
+def _latest(folders: list[KeyFolder]) -> list[KeyFolder]:
+    """The newest run at each point of the grid."""
+    plans = sorted(((f.plan(), f) for f in folders), key=lambda pair: pair[0].created)
+    return list({repr(plan.label): folder for plan, folder in plans}.values())

@@ -1,0 +1,76 @@
+"""Commands in the config, and their placeholders."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
+
+from firnline.config.values import Text
+
+FACTS = (
+    "trial_id",
+    "generation",
+    "seed",
+    "checkpoint_dir",
+    "work_dir",
+    "source_dir",
+    "source_trial_id",
+)
+"""The placeholders that every command has."""
+
+# `{{name}}` is the text {name}. `${name}` belongs to a shell, and other braces to the program.
+_PLACEHOLDER = re.compile(r"\{\{([A-Za-z_][\w.-]*)\}\}|(?<!\$)\{([A-Za-z_][\w.-]*)\}")
+
+
+def placeholders(words: Iterable[str]) -> list[str]:
+    return [match[2] for word in words for match in _PLACEHOLDER.finditer(word) if match[2]]
+
+
+def fill(word: str, values: Mapping[str, Any]) -> str:
+    """One argument with its placeholders filled. What is filled in is never looked at again."""
+
+    def text(match: re.Match[str]) -> str:
+        if match[1]:
+            return f"{{{match[1]}}}"
+        value = values[match[2]]
+        return value if isinstance(value, str) else json.dumps(value)
+
+    return _PLACEHOLDER.sub(text, word)
+
+
+def _split(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    try:
+        words = shlex.split(value)
+    except ValueError as error:
+        raise ValueError(f"{error}. Write the command as a list, one argument each.") from None
+    if operators := [word for word in words if word in ("&&", "||", "|", ";", ">", ">>", "<")]:
+        raise ValueError(
+            f"a command does not go through a shell, so '{operators[0]}' would be an argument. "
+            "Put the line in a script and write [bash, run.sh]."
+        )
+    return words
+
+
+def _pattern(text: str) -> str:
+    try:
+        groups = re.compile(text).groups
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}.") from None
+    if groups != 1:
+        raise ValueError(r"put one group around the number, as in 'val_loss: (\S+)'.")
+    return text
+
+
+Word = Annotated[Text, AfterValidator(lambda w: os.path.expanduser(w) if w[:2] == "~/" else w)]
+Words = Annotated[
+    list[Word],
+    BeforeValidator(_split),
+    WithJsonSchema({"type": ["array", "string"], "items": {"type": ["string", "number"]}}),
+]
+Pattern = Annotated[str, AfterValidator(_pattern)]

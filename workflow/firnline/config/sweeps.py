@@ -1,0 +1,200 @@
+"""An entry of `sweeps:`, after its grid is expanded: the settings of one run."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+
+from firnline.config.commands import Pattern, Words
+from firnline.config.document import Location
+from firnline.config.params import Param, is_searched
+from firnline.config.resources import Resources
+from firnline.config.rllib import RllibConfig
+from firnline.config.values import (
+    Count,
+    Many,
+    Natural,
+    Number,
+    Plain,
+    Reference,
+    Settings,
+    Text,
+    UserPath,
+    lowered,
+    reference,
+)
+from firnline.errors import suggest
+
+BUILT_IN = ("forecast", "reservoir", "ppo")
+USES_RLLIB = ("reservoir", "ppo")
+NOT_IN_KEY = ("generations", "resources", "keep", "stage")
+
+Problem = tuple[Location, str]
+_LOWER = BeforeValidator(lowered)
+
+
+def _trainer(text: str) -> str:
+    if text.lower() in BUILT_IN:
+        return text.lower()
+    if ":" not in text and ".py" not in text:
+        hint = "For your own function write train.py:train."
+        raise ValueError(f"'{text}' is not built in. {suggest(text, BUILT_IN)} {hint}")
+    return reference(text)
+
+
+class Evaluation(Settings):
+    """Called once, on the winner."""
+
+    function: Reference | None = None
+    command: Words | None = None
+    metrics_from: dict[str, Pattern] = {}
+
+
+def _evaluation(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r".+\.py:\w+|\S+\.py", value):
+        return {"function": value}
+    return value if isinstance(value, dict | Evaluation | None) else {"command": value}
+
+
+class SweepConfig(Settings):
+    windows: Text | None = None
+    """The entry of `windows:` to train on. A trainer may bring its own data instead."""
+    trainer: Annotated[Text, AfterValidator(_trainer)] | None = None
+    """forecast, reservoir, ppo, or your own function as train.py:train."""
+    command: Words | None = None
+    """A program to run in place of a trainer function."""
+    scheduler: Annotated[Literal["pbt", "pb2", "random"] | None, _LOWER] = None
+    """Left out, the trainer is called once, without Ray."""
+    population: Annotated[Count, Field(le=4096)] | None = None
+    generations: Count | None = None
+    metric: Text | None = None
+    mode: Annotated[Literal["min", "max"] | None, _LOWER] = None
+    seed: Natural = 0
+    params: dict[str, Param] = {}
+    """Fixed values, and search spaces: uniform, loguniform, int, choice."""
+    variant: Annotated[Literal["mutate", "inherit", "each"] | None, _LOWER] = None
+    """Whether the window variant mutates, travels with the weights, or makes a run each."""
+    start: Many[dict[str, Plain]] = []
+    """Starting points for the first trials. What they leave out is drawn."""
+    quantile: Annotated[Number, Field(gt=0, le=0.5)] = 0.25
+    """The share of the population that is replaced after each generation."""
+    resample_probability: Annotated[Number, Field(ge=0, le=1)] = 0.25
+    """PBT: how often a mutation draws afresh."""
+    factors: Many[Annotated[Number, Field(gt=0)]] = Field([1.2, 0.8], min_length=1)
+    """PBT: what a mutation multiplies by otherwise."""
+    code: Many[UserPath] = []
+    """More files to freeze, beyond what the trainer imports."""
+    inputs: Many[UserPath] = []
+    """The trainer's own data: fingerprinted, not copied."""
+    pythonpath: Many[UserPath] = []
+    """Folders to freeze, and to import from the frozen copy."""
+    evaluate: Annotated[
+        Evaluation | None,
+        BeforeValidator(_evaluation),
+        WithJsonSchema({"type": ["string", "array", "object"]}),
+    ] = None
+    """A function or a command that is called once, on the winner."""
+    resume_args: Words = []
+    """Appended to the command when there is a source."""
+    steps_per_generation: Count | None = None
+    """Gives the placeholders {start_step} and {end_step}."""
+    metrics_from: dict[str, Pattern] = {}
+    """For each metric, a pattern whose last match in the command's output is its value."""
+    setup: Many[Text] = []
+    """Shell lines to run before the command, such as `module load cuda`."""
+    env: Reference | None = None
+    """Your environment for PPO, as my_env.py:MyEnv."""
+    rllib: RllibConfig | None = None
+    keep: Annotated[Literal["all", "best"], _LOWER] = "all"
+    """Which checkpoints' files stay. Records always stay."""
+    stage: bool = False
+    """Copy the store once per node to local scratch."""
+    resources: Resources = Resources()
+
+    def commands(self) -> dict[str, list[str]]:
+        """The argument lists, by the key that holds each."""
+        evaluate = self.evaluate.command if self.evaluate else None
+        lists = {"command": self.command, "resume_args": self.resume_args, "evaluate": evaluate}
+        return {key: words for key, words in lists.items() if words}
+
+    def references(self) -> dict[Location, str]:
+        """The user's Python objects, by the key that names each."""
+        named: dict[Location, str | None] = {
+            ("trainer",): None if self.trainer in BUILT_IN else self.trainer,
+            ("evaluate",): self.evaluate.function if self.evaluate else None,
+            ("rllib", "env"): self.rllib.env if self.rllib else None,
+            ("rllib", "encoder"): self.rllib.encoder if self.rllib else None,
+        }
+        return {location: name for location, name in named.items() if name}
+
+    def resolved(self) -> "SweepConfig":
+        """With implied settings filled in, and those that have no effect at their defaults."""
+        rllib = self.rllib
+        if self.env:
+            rllib = (rllib or RllibConfig()).model_copy(update={"env": self.env})
+        trainer = self.trainer or ("ppo" if rllib and rllib.env and not self.command else None)
+        update: dict[str, Any] = {"trainer": trainer, "env": None, "rllib": rllib}
+        if trainer in USES_RLLIB:
+            update["rllib"] = rllib or RllibConfig()
+        if not self.scheduler:
+            update |= {"population": None, "generations": None}
+        if self.windows and not self.variant:
+            searched = "mutate" if trainer == "forecast" else "inherit"
+            update["variant"] = searched if self.scheduler else "each"
+        unused = {"pbt": [], "pb2": ["resample_probability", "factors"]}.get(
+            self.scheduler or "", ["resample_probability", "factors", "quantile"]
+        )
+        update |= {name: SweepConfig.model_fields[name].default for name in unused}
+        for name in ("code", "inputs"):
+            update[name] = sorted(set(getattr(self, name)))
+        return self.model_copy(update=update)
+
+    def problems(self) -> Iterator[Problem]:
+        """Settings that are each valid, and do not fit together."""
+        yield from self._trainer_problems()
+        if self.metric and not self.mode and self.scheduler:
+            yield ("mode",), f"missing. Say whether {self.metric} should be `min` or `max`."
+        if self.scheduler:
+            for key, example in ("population", 4), ("generations", 6), ("metric", "val_loss"):
+                if getattr(self, key) is None:
+                    yield (key,), f"missing. A scheduler needs it, as in `{key}: {example}`."
+            if self.population == 1 and self.scheduler != "random":
+                yield ("population",), "one trial has no other to exploit. Use 2 or more."
+            if len(self.start) > (self.population or len(self.start)):
+                yield ("start",), "more starting points than trials. Raise `population`."
+            return
+        needs = "needs a `scheduler:` (pbt, pb2 or random). To try listed values, use `grid:`."
+        for key in ("population", "generations"):
+            if (getattr(self, key) or 1) > 1:
+                yield (key,), needs
+        if self.start:
+            yield ("start",), needs
+        if self.variant in ("mutate", "inherit"):
+            yield ("variant",), needs
+        for name, param in self.params.items():
+            if is_searched(param):
+                yield ("params", name), f"a search space {needs}"
+        if self.resources.nodes > 1 and not self.resolved().rllib:
+            yield ("resources", "nodes"), "a single call runs on one node. Remove `nodes`."
+
+    def _trainer_problems(self) -> Iterator[Problem]:
+        trainer = self.resolved().trainer
+        env = self.env or (self.rllib and self.rllib.env)
+        if bool(trainer) == bool(self.command):
+            yield ("trainer",), "give exactly one of `trainer:` and `command:`."
+        if trainer in BUILT_IN and not self.windows:
+            yield ("windows",), f"missing. `{trainer}` trains on an entry of `windows:`; name one."
+        if trainer == "ppo" and not env:
+            yield ("env",), "missing. Name your environment, as in `env: my_env.py:MyEnv`."
+        if self.env and self.rllib and self.rllib.env:
+            yield ("env",), "it is also set under `rllib:`. Keep one of the two."
+        if (self.env or self.rllib) and (self.command or trainer == "forecast"):
+            yield ("env" if self.env else "rllib",), "this trainer does not use RLlib. Remove it."
+        if self.variant and not self.windows:
+            yield ("variant",), "there are no variants without `windows:`. Add that, or remove it."
+        if self.evaluate and bool(self.evaluate.function) == bool(self.evaluate.command):
+            yield ("evaluate",), "name either a function, as train.py:test, or a command."
+        for key in ("resume_args", "steps_per_generation", "metrics_from", "setup"):
+            if getattr(self, key) and not (self.command or "evaluate" in self.commands()):
+                yield (key,), "this applies to a `command:` only. Remove it."

@@ -1,0 +1,91 @@
+"""The stored records of a run. docs/lineage.md describes them."""
+
+from typing import Any, Literal
+
+from firnline.records.models import FORMAT, Manifest, Record
+
+Metrics = dict[str, float | None]
+"""None stands for NaN or infinity, which JSON cannot hold."""
+
+
+class Assignment(Record):
+    """What one trial is to do in one generation."""
+
+    trial_id: str
+    generation: int
+    parent_id: str | None
+    params: dict[str, Any]
+    variant: dict[str, Any]
+    seed: int
+
+    @property
+    def checkpoint_id(self) -> str:
+        return f"{self.trial_id}-g{self.generation:04}"
+
+
+class Decision(Record):
+    """The assignments of one generation, stored before any of them starts."""
+
+    format: int = FORMAT
+    assignments: list[Assignment]
+
+
+class Checkpoint(Assignment):
+    id: str
+    status: Literal["ok", "failed"]
+    metrics: Metrics
+    path: str | None
+    sha256: str | None
+    error: str | None = None
+
+    def assignment(self) -> Assignment:
+        return Assignment(**{name: getattr(self, name) for name in Assignment.model_fields})
+
+
+class Entry(Checkpoint):
+    """The ledger's record of one call: its checkpoint, and where and when it was made."""
+
+    format: int = FORMAT
+    files: dict[str, str]
+    log: str
+    work_dir: str | None = None
+    """Kept as the result of a sweep without a scheduler."""
+    work_files: dict[str, str] = {}
+    host: str
+    node: str | None = None
+    start: str
+    seconds: float
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(**{name: getattr(self, name) for name in Checkpoint.model_fields})
+
+
+class Exploit(Record):
+    generation: int
+    """The first generation that trains on the weights taken."""
+    trial_id: str
+    source_trial_id: str
+    source_checkpoint_id: str
+    params_before: dict[str, Any]
+    """The source's: what the weights were last trained with."""
+    params_after: dict[str, Any]
+    variant_before: dict[str, Any]
+    variant_after: dict[str, Any]
+
+
+class Best(Record):
+    checkpoint_id: str
+    schedule: list[dict[str, Any]]
+    variants: list[dict[str, Any]]
+    test: Metrics | None
+
+
+class Lineage(Manifest):
+    generations: int
+    checkpoints: list[Checkpoint]
+    exploits: list[Exploit]
+    best: Best
+    evaluation: str | None = None
+    """The folder that `evaluate` wrote into."""
+    synthetic: bool = False
+    warnings: list[str] = []

@@ -1,0 +1,60 @@
+"""From `resources:` to what a job asks for."""
+
+import math
+
+from firnline.cluster.slots import count_slots, describe
+from firnline.config.resources import PerTrial, Resources
+from firnline.config.sweeps import SweepConfig
+from firnline.errors import FirnlineError
+from firnline.records.models import Request
+
+
+def job_request(resources: Resources) -> Request:
+    return Request(
+        cpus=resources.cpus or 1,
+        gpus=resources.gpus or 0,
+        nodes=resources.nodes,
+        mem_mb=resources.mem,
+        minutes=resources.walltime,
+        lsf=resources.lsf.model_dump(mode="json", exclude_none=True),
+    )
+
+
+def data_request(resources: Resources) -> Request:
+    if resources.nodes > 1 or resources.per_trial:
+        raise FirnlineError("`nodes` and `per_trial` apply to sweeps only. Remove them.")
+    return job_request(resources)
+
+
+def run_request(sweep: SweepConfig) -> Request:
+    resources = sweep.resources
+    bundles = _bundles(sweep)
+
+    def per_node(kind: str) -> int:
+        amounts = [bundle.get(kind, 0) for bundle in bundles]
+        return math.ceil(max(sum(amounts) / resources.nodes, *amounts))
+
+    cpus = resources.cpus or per_node("CPU")
+    gpus = per_node("GPU") if resources.gpus is None else resources.gpus
+    if not count_slots(bundles, [cpus] * resources.nodes, gpus, most=1):
+        raise FirnlineError(
+            f"one trial needs {describe(bundles)}, which can never fit {resources.nodes} node(s) "
+            f"of {cpus} CPU(s) and {gpus} GPU(s). Raise `cpus` or `gpus`, or ask less per trial."
+        )
+    run = {"generations": sweep.generations or 1, "keep": sweep.keep, "stage": sweep.stage}
+    return job_request(resources).model_copy(
+        update=run | {"cpus": cpus, "gpus": gpus, "bundles": bundles}
+    )
+
+
+def _bundles(sweep: SweepConfig) -> list[dict[str, float]]:
+    resources = sweep.resources
+    trial = resources.per_trial
+    if trial is None:
+        alone = not sweep.scheduler and not sweep.rllib
+        trial = PerTrial(cpus=resources.cpus or 1, gpus=resources.gpus) if alone else PerTrial()
+    gpus = min(resources.gpus or 0, 1) if trial.gpus is None else trial.gpus
+    bundles = (
+        sweep.rllib.bundles(trial.cpus, gpus) if sweep.rllib else [{"CPU": trial.cpus, "GPU": gpus}]
+    )
+    return [{kind: float(n) for kind, n in bundle.items() if n} for bundle in bundles]

@@ -1,0 +1,50 @@
+"""Settings as a plan stores them and as a key hashes them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from firnline.config.values import Settings
+from firnline.records.sources import portable
+
+_PATHS = ("files", "static_files", "inputs", "code", "pythonpath")
+_REFERENCES = ("trainer", "prepare", "transform", "function", "env", "encoder")
+_NESTED = ("evaluate", "rllib")
+
+
+def dump_settings(
+    settings: Settings, left_out: Iterable[str], campaign: Path
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """All settings, and those that differ from their defaults.
+
+    Only the latter are hashed, so that a release which adds a setting moves no key.
+    """
+    exclude = set(left_out)
+    resolved = settings.model_dump(mode="json", exclude=exclude, exclude_none=True)
+    chosen = settings.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
+    # Over a dataset, `inputs` names channels.
+    paths = () if "dataset" in resolved else _PATHS
+    return _movable(resolved, paths, campaign), _movable(chosen, paths, campaign)
+
+
+def _movable(settings: dict[str, Any], paths: tuple[str, ...], campaign: Path) -> dict[str, Any]:
+    def path(text: str) -> str:
+        # A job validates these again, and must not expand what is expanded already.
+        name = portable(text, campaign).replace("$", "$$")
+        return f"./{name}" if name.startswith("~") else name
+
+    def reference(value: Any) -> Any:
+        if isinstance(value, list):
+            return [reference(item) for item in value]
+        file, _, name = str(value).rpartition(":")
+        return f"{path(file)}:{name}" if file.endswith(".py") else value
+
+    result = dict(settings)
+    for key, value in settings.items():
+        if key in paths:
+            result[key] = [path(item) for item in value]
+        elif key in _REFERENCES and (key == "prepare" or "prepare" not in settings):
+            result[key] = reference(value)
+        elif key in _NESTED and isinstance(value, dict):
+            result[key] = _movable(value, (), campaign)
+    return result

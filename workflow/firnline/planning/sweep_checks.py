@@ -1,0 +1,52 @@
+"""Faults of a sweep that show only once its variants and its trainer are known."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from firnline.config.commands import FACTS, placeholders
+from firnline.config.params import admits, is_searched
+from firnline.config.sweeps import Problem, SweepConfig
+from firnline.errors import suggest
+from firnline.training.space import variant_axes
+
+
+def check_sweep(
+    sweep: SweepConfig,
+    variants: list[dict[str, Any]],
+    prepared: bool,
+    defaults: dict[str, Any] | None,
+) -> Iterator[Problem]:
+    axes = variant_axes(variants)
+    for name in sweep.params:
+        if defaults is not None and name not in defaults:
+            yield (
+                ("params", name),
+                f"`{sweep.trainer}` has no such param. {suggest(name, defaults)}",
+            )
+        elif name in axes or (name == "length" and variants and name in variants[0]):
+            yield ("params", name), f"`windows: {sweep.windows}` sets this. List its values there."
+        elif name in FACTS and name != "seed" and sweep.command:
+            yield ("params", name), f"{{{name}}} is a placeholder of Firnline's. Rename the param."
+    if prepared and defaults is not None:
+        yield ("windows",), f"`{sweep.trainer}` needs windows over a dataset, not `prepare:`."
+
+    known = [*sweep.params, *(variants[0] if variants else ()), *FACTS]
+    known += ["data_dir"] if sweep.windows else []
+    known += ["start_step", "end_step"] if sweep.steps_per_generation else []
+    for key, words in sweep.commands().items():
+        for name in placeholders(words):
+            if name in ("start_step", "end_step") and name not in known:
+                yield (key,), f"{{{name}}} needs `steps_per_generation:`. Add it."
+            elif name not in known:
+                escape = f"For the plain text write {{{{{name}}}}}."
+                yield (key,), f"{{{name}}} is no placeholder. {suggest(name, known)} {escape}"
+
+    spaces = {name: param for name, param in sweep.params.items() if is_searched(param)}
+    if sweep.variant != "each":
+        spaces |= {name: {"choice": values} for name, values in axes.items()}
+    for index, point in enumerate(sweep.start):
+        for name, value in point.items():
+            if name not in spaces:
+                yield ("start", index, name), f"this is not searched. {suggest(name, spaces)}"
+            elif not admits(spaces[name], value):
+                yield ("start", index, name), f"{value!r} lies outside {spaces[name]}."

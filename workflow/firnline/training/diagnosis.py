@@ -1,0 +1,32 @@
+"""What a run's failures have in common."""
+
+from collections.abc import Mapping
+
+from firnline.lineage.family import changes
+from firnline.lineage.models import Checkpoint
+
+
+def blame_settings(by_id: Mapping[str, Checkpoint]) -> list[str]:
+    """A warning for each setting whose every change was followed by a failure."""
+    steps = [
+        (changes(by_id[child.parent_id], child), child.status == "failed")
+        for child in by_id.values()
+        if child.parent_id
+    ]
+    survived = {name for changed, failed in steps if not failed for name in changed}
+    suspects = [changed.keys() - survived for changed, failed in steps if failed]
+    counts = {name: sum(name in each for each in suspects) for each in suspects for name in each}
+    most = max(counts.values(), default=0)
+    names = sorted(name for name, count in counts.items() if count == most)
+    # A rate changes at every exploit, so a setting with steps is the likelier cause.
+    stepped = [
+        name
+        for name in names
+        if not any(isinstance(changed[name][1], float) for changed, _ in steps if name in changed)
+    ]
+    return [
+        f"All {most} change(s) of {name} were followed by a failure. If the weights depend on it, "
+        f"set `{'variant: inherit' if name.startswith('variant.') else 'mutate: false'}`"
+        + (", which is `mutate: false` for variants." if name.startswith("variant.") else " on it.")
+        for name in stepped or names
+    ]

@@ -1,0 +1,109 @@
+"""The folders of a run's calls.
+
+trials/t02/g0003-a1/       the checkpoint of generation 3, first attempt
+trials/t02/g0003-a1.log
+trials/t02/g0003-work/     shared by the attempts
+"""
+
+import itertools
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from firnline.errors import FirnlineError
+from firnline.freezing.workspace import working_folder
+from firnline.lineage.models import Assignment, Checkpoint, Entry
+from firnline.records.files import tree_sha256
+from firnline.training.call import Call, Context, Result
+from firnline.training.trial import Source, Trial
+from firnline.windows.prepare import variant_folder
+
+
+@dataclass(frozen=True)
+class RunFolders:
+    run: Path
+    context: Context
+
+    def new_call(
+        self, assignment: Assignment, parent: Checkpoint | None, *, evaluating: bool = False
+    ) -> Call:
+        stem = self._stem(assignment, evaluating)
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        # A Ray worker can outlive its job, so no attempt reuses a folder. Logs claim the numbers.
+        for number in itertools.count(1):
+            checkpoint_dir = stem.with_name(f"{stem.name}-a{number}")
+            log = checkpoint_dir.with_suffix(".log")
+            if not log.exists() and not checkpoint_dir.exists():
+                break
+        log.touch(exist_ok=False)
+        checkpoint_dir.mkdir()
+        windows = self.context.windows if self.context.prepared else None
+        trial = Trial(
+            id=assignment.trial_id,
+            generation=assignment.generation,
+            params=assignment.params,
+            seed=assignment.seed,
+            variant=assignment.variant,
+            checkpoint_dir=checkpoint_dir,
+            work_dir=working_folder(stem.with_name(f"{stem.name}-work"), self.context.links),
+            source=self._source(parent) if parent else None,
+            data_dir=variant_folder(windows, assignment.variant) if windows else None,
+        )
+        return Call(trial, log, evaluating)
+
+    def entry(self, assignment: Assignment, call: Call, result: Result) -> Entry:
+        trial = call.trial
+        keeps_work = not (self.context.settings.scheduler or call.evaluating)
+        folder, files = trial.checkpoint_dir, result.files
+        if keeps_work and not files:  # The program wrote where it ran.
+            folder, files = trial.work_dir, result.work_files
+        return Entry(
+            **dict(assignment),
+            id=assignment.checkpoint_id,
+            status="failed" if result.error else "ok",
+            metrics=result.metrics,
+            path=None if result.error else self._relative(folder),
+            sha256=None if result.error else tree_sha256(files),
+            error=result.error,
+            files=files,
+            log=self._relative(call.log),
+            work_dir=self._relative(trial.work_dir) if keeps_work else None,
+            work_files=result.work_files,
+            host=result.host,
+            node=result.node,
+            start=result.start,
+            seconds=result.seconds,
+        )
+
+    def tidy(self, entry: Entry) -> None:
+        """After a success, remove its scratch and what abandoned attempts wrote. Logs stay."""
+        stem = self._stem(entry, evaluating=False)
+        attempts = int(Path(entry.log).stem.rpartition("-a")[2])
+        leftovers = [f"a{number}" for number in range(1, attempts)]
+        for suffix in leftovers if entry.work_dir else [*leftovers, "work"]:
+            shutil.rmtree(stem.with_name(f"{stem.name}-{suffix}"), ignore_errors=True)
+
+    def _stem(self, assignment: Assignment, evaluating: bool) -> Path:
+        if evaluating:
+            return self.run / "evaluations" / assignment.checkpoint_id
+        return self.run / "trials" / assignment.trial_id / f"g{assignment.generation:04}"
+
+    def _source(self, parent: Checkpoint) -> Source:
+        folder = self.run / (parent.path or "")
+        if not parent.path or not folder.is_dir():
+            raise FirnlineError(
+                f"The checkpoint {parent.id} is needed to go on, and {folder} is gone. Restore it, "
+                f"or delete {self.run} to train again from the start."
+            )
+        return Source(
+            trial_id=parent.trial_id,
+            trial_dir=self.run / "trials" / parent.trial_id,
+            checkpoint_id=parent.id,
+            checkpoint_dir=folder,
+            generation=parent.generation,
+            params=parent.params,
+            variant=parent.variant,
+        )
+
+    def _relative(self, path: Path) -> str:
+        return str(path.relative_to(self.run))

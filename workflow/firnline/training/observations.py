@@ -1,0 +1,63 @@
+"""What PB2 learns from: how much each call improved on the checkpoint that it started from."""
+
+import random
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from firnline.lineage import family
+from firnline.lineage.models import Checkpoint
+from firnline.training.settings import RunSettings
+from firnline.training.space import Dimension, Point, Space
+
+# What a generation's evidence is still worth one generation later.
+_DISCOUNT = 0.9
+
+
+@dataclass(frozen=True)
+class Observation:
+    checkpoint: Checkpoint
+    point: Point
+    before: float | None
+    """The parent's score; None in generation 1."""
+    after: float | None
+    """None if the call failed."""
+
+
+def observe(settings: RunSettings, space: Space, past: Sequence[Checkpoint]) -> list[Observation]:
+    scores = {
+        c.id: family.score(c, settings.metric, settings.mode) for c in past if c.status == "ok"
+    }
+    return [
+        Observation(
+            c, space.point(c.params, c.variant), scores.get(c.parent_id or ""), scores.get(c.id)
+        )
+        for c in past
+    ]
+
+
+def bandit_choice(dimension: Dimension, seen: Sequence[Observation], rng: random.Random) -> Any:
+    """Pick an unordered choice by discounted Thompson sampling.
+
+    A call wins if it gained more than the median of its generation, and loses if it gained less or
+    failed. Only that order counts, because gains shrink as training goes on.
+    """
+    wins, losses = ([1.0] * len(dimension.values) for _ in range(2))
+    newest = seen[-1].checkpoint.generation
+    for generation, group in groupby(seen, lambda each: each.checkpoint.generation):
+        calls = [(each, _gain(each)) for each in group]
+        median = statistics.median(gain for _, gain in calls if gain is not None)
+        weight = _DISCOUNT ** (newest - generation)
+        for each, gain in calls:
+            won = 0.0 if gain is None or gain < median else 1.0 if gain > median else 0.5
+            arm = dimension.index(each.point[dimension.name])
+            wins[arm] += weight * won
+            losses[arm] += weight * (1 - won)
+    draws = [rng.betavariate(won, lost) for won, lost in zip(wins, losses, strict=True)]
+    return dimension.values[draws.index(max(draws))]
+
+
+def _gain(each: Observation) -> float | None:
+    return None if each.after is None else each.after - (each.before or 0.0)

@@ -1,0 +1,159 @@
+"""A run, generation by generation. What the ledger holds is never trained again."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from firnline.errors import FirnlineError
+from firnline.jobs.job import Job
+from firnline.jobs.signals import raise_if_terminated
+from firnline.lineage import family
+from firnline.lineage.ledger import Ledger, pruned_mark
+from firnline.lineage.models import Assignment, Entry
+from firnline.lineage.scores import brief
+from firnline.records.files import create_once
+from firnline.records.sources import check_sources
+from firnline.training.call import Call, Result
+from firnline.training.command_call import log_tail
+from firnline.training.decisions import decide
+from firnline.training.diagnosis import blame_settings
+from firnline.training.folders import RunFolders
+from firnline.training.pool import Pool
+from firnline.training.pruning import Pruner
+from firnline.training.tensorboard import Board
+
+# When a job is ended, its workers may hear of it a moment before it does.
+_SIGNAL_LAG = 1.0
+
+
+class Population:
+    def __init__(self, job: Job, folders: RunFolders, pool: Pool) -> None:
+        self.ledger = Ledger(folders.run)
+        self._job = job
+        self._folders = folders
+        self._pool = pool
+        self._settings = folders.context.settings
+        self._check_inputs = _now_and_then(partial(check_sources, job.folder, job.campaign))
+        self._warned: set[str] = set()
+
+    def train(self, generations: int) -> None:
+        size = len(self._settings.trial_ids)
+        complete = len(self.ledger.by_id) // size
+        if complete and complete < generations:
+            self._job.say(f"continuing after generation {complete}")
+        keeps_best = self._job.request.keep == "best"
+        pruner = Pruner(self._folders.run, self._settings) if keeps_best else None
+        with closing(Board(self._folders.run)) as board:
+            board.add(self.ledger.entries(complete))
+            for generation in range(complete + 1, generations + 1):
+                entries = self._generation(generation)
+                board.add(entries)
+                self._report(entries, generations)
+                if pruner:
+                    pruner.prune(self.ledger, generation)
+        if pruner and complete == generations:  # The last job may have died before it pruned.
+            pruner.prune(self.ledger, generations)
+
+    def evaluate(self, winner: Entry) -> Entry | None:
+        """The winner's one evaluation. None if `keep: best` has removed its files."""
+        record = self._folders.run / "evaluations" / f"{winner.id}.json"
+        if not record.exists():
+            if winner.path and pruned_mark(self._folders.run / winner.path).exists():
+                return None
+            self._check_inputs()
+            assignment = winner.assignment().model_copy(update={"parent_id": winner.id})
+            make = partial(self._folders.new_call, assignment, winner, evaluating=True)
+            [(_, call, result)] = self._pool.run([make])
+            if result.error:
+                raise _stop("The evaluation failed; the training is kept", call, result)
+            create_once(record, self._folders.entry(assignment, call, result).to_bytes())
+        return Entry.read(record)
+
+    def _generation(self, generation: int) -> list[Entry]:
+        ledger = self.ledger
+        assignments = ledger.assignments(
+            generation, lambda: decide(self._settings, generation, ledger.entries(generation - 1))
+        )
+        due = [each for each in assignments if each.checkpoint_id not in ledger.by_id]
+        calls = [
+            partial(self._folders.new_call, each, ledger.by_id.get(each.parent_id or ""))
+            for each in due
+        ]
+        self._check_inputs()
+        failures: dict[int, tuple[Call, Result]] = {}
+        for index, call, result in self._pool.run(calls):
+            if result.fatal:
+                raise FirnlineError(
+                    f"The job cannot go on: {result.error}. No trial is marked failed for it; put "
+                    "that right and launch again."
+                )
+            if result.error:
+                failures[index] = call, result
+            else:
+                self._commit(due[index], call, result)
+        # Failures wait for the barrier. Otherwise a kill at the wall time would count for ever.
+        if any(result.killed for _, result in failures.values()):
+            time.sleep(_SIGNAL_LAG)
+        if len(failures) == len(assignments):
+            whole = f"Every trial of generation {generation} failed, and a new launch tries again"
+            raise _stop(whole if self._settings.scheduler else "The call failed", *failures[0])
+        for index, failure in sorted(failures.items()):
+            self._commit(due[index], *failure)
+        return [ledger.by_id[each.checkpoint_id] for each in assignments]
+
+    def _commit(self, assignment: Assignment, call: Call, result: Result) -> None:
+        raise_if_terminated()
+        self._check_inputs()
+        entry = self._folders.entry(assignment, call, result)
+        self.ledger.commit(entry)
+        self._job.advance()
+        if entry.status == "ok":
+            self._folders.tidy(entry)
+
+    def _report(self, entries: list[Entry], generations: int) -> None:
+        settings, by_id = self._settings, self.ledger.by_id
+        parts = [
+            f"generation {entries[0].generation}/{generations}" if settings.scheduler else "done"
+        ]
+        if settings.metric:
+            best = family.winner(entries, settings.metric, settings.mode)
+            parts.append(
+                f"{settings.metric} {brief(best.metrics[settings.metric])} ({best.trial_id})"
+            )
+        pairs = [(e.trial_id, by_id[e.parent_id].trial_id) for e in entries if e.parent_id]
+        if taken := [f"{trial}<-{source}" for trial, source in pairs if trial != source]:
+            parts.append(f"exploits {' '.join(taken)}")
+        self._job.say("  ".join(parts))
+        failed = [entry for entry in entries if entry.status == "failed"]
+        for entry in failed:
+            self._job.say(f"{entry.id} failed: {entry.error} ({self._folders.run / entry.log})")
+        for warning in blame_settings(by_id) if failed else []:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                self._job.say(f"warning: {warning}")
+
+
+def _stop(what: str, call: Call, result: Result) -> FirnlineError:
+    tail = log_tail(call.log, 40)
+    lines = [f"{what}. {call.trial.id}: {result.error}", f"From {call.log}:", tail]
+    if "ModuleNotFoundError" in tail or "No such file or directory" in tail:
+        lines.append(
+            "A call sees only frozen files. List your other code under `code:` or `pythonpath:`, "
+            "and your data under `inputs:`."
+        )
+    return FirnlineError("\n".join(lines))
+
+
+def _now_and_then(check: Callable[[], None]) -> Callable[[], None]:
+    """Always, unless the check is slow (a million inputs); then at most 5% of the time."""
+    due = 0.0
+
+    def checked() -> None:
+        nonlocal due
+        if (start := time.monotonic()) >= due:
+            check()
+            took = time.monotonic() - start
+            due = start + 20 * took if took > 1 else 0.0
+
+    return checked

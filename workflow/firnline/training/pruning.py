@@ -1,0 +1,30 @@
+"""`keep: best`: removing the checkpoint files that nothing needs. Records always stay."""
+
+import shutil
+from pathlib import Path
+
+from firnline.lineage import family
+from firnline.lineage.ledger import Ledger, pruned_mark
+from firnline.lineage.run import finished_lineages, load_run
+from firnline.training.settings import RunSettings
+
+
+class Pruner:
+    def __init__(self, run: Path, settings: RunSettings) -> None:
+        self._run = run
+        self._settings = settings
+        # A winner that a finished lineage has announced stays, even when a later one beats it.
+        self._settled = {load_run(path).best.id for path in finished_lineages(run)}
+
+    def prune(self, ledger: Ledger, generation: int) -> None:
+        """After `generation` is complete. Later generations in the ledger are left alone."""
+        healthy = [entry for entry in ledger.entries(generation) if entry.status == "ok"]
+        needed = {family.winner(healthy, self._settings.metric, self._settings.mode).id}
+        needed |= {entry.id for entry in healthy if entry.generation == generation}
+        if self._settings.scheduler == "random":
+            needed |= set({entry.trial_id: entry.id for entry in healthy}.values())
+        for entry in healthy:
+            if entry.path and entry.id not in needed and entry.id not in self._settled:
+                pruned_mark(self._run / entry.path).touch()
+                shutil.rmtree(self._run / entry.path, ignore_errors=True)
+                self._settled.add(entry.id)

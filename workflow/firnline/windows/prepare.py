@@ -1,0 +1,76 @@
+"""Variants that the user's own `prepare:` function builds, each once."""
+
+import copy
+import shutil
+from contextlib import ExitStack, chdir
+from pathlib import Path
+from typing import Any
+
+from firnline.cluster.ray_session import ray_session
+from firnline.config.prepared import PreparedConfig
+from firnline.errors import FirnlineError
+from firnline.freezing.workspace import furnish, live_links, working_folder
+from firnline.jobs.job import Job, Outcome
+from firnline.jobs.signals import raise_if_terminated
+from firnline.records.files import create_once, digest, json_bytes, read_json, tree_checksums
+from firnline.records.sources import check_sources, read_listing
+
+# Ray Data passes its blocks through the object store.
+_STORE_BYTES = 1 << 30
+
+
+def variant_folder(windows: Path, variant: dict[str, Any]) -> Path:
+    return windows / "variants" / digest(variant)[:12]
+
+
+def run(job: Job) -> Outcome:
+    config = PreparedConfig.model_validate(job.plan.settings)
+    folders = [(each, variant_folder(job.folder.path, each)) for each in config.variants()]
+    due = [(each, folder) for each, folder in folders if not folder.with_suffix(".json").exists()]
+    check_sources(job.folder, job.campaign)
+    with ExitStack() as stack:
+        if due and job.plan.code.uses_ray:
+            stack.enter_context(ray_session(job.allocation, store_bytes=_store_bytes(job)))
+        for variant, folder in due:
+            _build(job, config, variant, folder)
+    outputs, variants = {}, []
+    for variant, folder in folders:
+        path = str(folder.relative_to(job.folder.path))
+        files = read_json(folder.with_suffix(".json"))
+        outputs |= {f"{path}/{name}": sha256 for name, sha256 in files.items()}
+        variants.append({"settings": variant, "path": path, "files": len(files)})
+    return Outcome(outputs, {"variants": variants})
+
+
+def _store_bytes(job: Job) -> int:
+    return max((job.request.mem_mb << 20) // 4, 100 << 20) if job.request.mem_mb else _STORE_BYTES
+
+
+def _build(job: Job, config: PreparedConfig, variant: dict[str, Any], folder: Path) -> None:
+    links = live_links(config.inputs, read_listing(job.folder), (), job.campaign)
+    scratch = job.folder.path / "work"
+    for leftover in (folder, scratch):
+        shutil.rmtree(leftover, ignore_errors=True)
+    folder.mkdir(parents=True)
+    work = working_folder(scratch, links)
+    furnish(work, job.code, links)
+    with chdir(work):
+        try:
+            job.code.load(config.prepare)(copy.deepcopy(variant), folder)
+        except SystemExit as stop:
+            raise FirnlineError(f"{config.prepare} called sys.exit({stop.code!r}).") from None
+    raise_if_terminated()
+    check_sources(job.folder, job.campaign)
+    files = tree_checksums(folder, follow_links=True)
+    if not files:
+        raise FirnlineError(
+            f"{config.prepare} wrote nothing for {variant}. Write into its second argument."
+        )
+    if any(path.is_symlink() and scratch in path.readlink().parents for path in folder.rglob("*")):
+        raise FirnlineError(
+            f"{config.prepare} linked to its working folder. Copy the files instead."
+        )
+    create_once(folder.with_suffix(".json"), json_bytes(files))
+    shutil.rmtree(scratch, ignore_errors=True)
+    job.advance()
+    job.say(f"built {variant}")
