@@ -6,6 +6,7 @@ from hypothesis import settings
 from firnline.cluster.allocation import Allocation
 from firnline.cluster.ray_session import prepare_environment, ray_session
 from tests.campaigns import Campaign
+from tests.lsf.fixture import lsf as lsf
 
 prepare_environment()
 os.environ.pop("PYTHONPATH", None)
