@@ -114,9 +114,13 @@ class StandIn:
     def wait_until_idle(self):
         wait_for(lambda: all(job["state"] in FINISHED for job in self.jobs()), "all jobs to end")
 
-    def processes(self):
-        """What is alive of all jobs. The stand-in itself ends nothing that a job leaves behind."""
-        return list(processes(self._sessions()))
+    def lose_host(self, job):
+        """Kill what blaunch started for a job."""
+        send(self.jobs()[job["serial"]]["sessions"][1:], signal.SIGKILL)
+
+    def processes(self, job=None):
+        """What is alive of a job or of all. The stand-in ends nothing that a job leaves behind."""
+        return list(processes(job["sessions"] if job else self._sessions()))
 
     def _sessions(self):
         return {session for job in self.jobs() for session in job["sessions"]}
