@@ -1,5 +1,6 @@
 """A sweep's `rllib:` section."""
 
+from difflib import get_close_matches
 from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -52,6 +53,9 @@ class RllibConfig(Settings):
             return given
         ours = {name: value for name, value in given.items() if name in cls.model_fields}
         theirs = {name: plain(value) for name, value in given.items() if name not in ours}
+        for name in map(str, theirs):
+            if name not in RESERVED and (near := get_close_matches(name, cls.model_fields, 1, 0.9)):
+                raise ValueError(f"there is no setting '{name}'. Did you mean '{near[0]}'?")
         if twice := sorted(theirs.keys() & ours.get("settings", {}).keys()):
             raise ValueError(f"'{twice[0]}' is set both here and under settings. Keep one.")
         return {**ours, "settings": {**ours.get("settings", {}), **theirs}}

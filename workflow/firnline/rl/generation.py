@@ -1,0 +1,147 @@
+"""One generation of PPO, and the test of a winner. Both built-in RL trainers stand on these."""
+
+import atexit
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import ray
+from ray.exceptions import RayActorError, RayTaskError
+from ray.rllib.core import DEFAULT_MODULE_ID
+
+from firnline.errors import FirnlineError
+from firnline.rl import registry
+from firnline.rl.agent import Agent, Played, load_agent, play, shuffling
+from firnline.rl.algorithm import RestartingPPO
+from firnline.rl.checkpoint import Checkpoint
+from firnline.rl.envs import make_env, tiles_of
+from firnline.rl.settings import Recipe
+from firnline.training.trial import Trial
+
+
+@dataclass(frozen=True)
+class Score:
+    per_episode: float
+    per_step: float
+
+    @classmethod
+    def of(cls, played: Sequence[Played]) -> "Score":
+        total = sum(one.reward for one in played)
+        return cls(total / len(played), total / sum(one.steps for one in played))
+
+
+@dataclass(frozen=True)
+class Trained:
+    val: Score
+    episodes: list[range]
+    """Those that `val` was scored on."""
+    progress: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Tested:
+    agent: Agent
+    episodes: list[range]
+    test: Score
+    shuffled: Score
+    """The same agent, shown the fields of other steps."""
+
+
+@dataclass(frozen=True)
+class _Kept:
+    algorithm: RestartingPPO
+    node: str
+    made_for: tuple[Any, ...]
+
+
+_kept: list[_Kept] = []
+
+
+def train_generation(trial: Trial, recipe: Recipe) -> Trained:
+    try:
+        return _attempt(trial, recipe)
+    except RayActorError:
+        # A lost env runner or learner says nothing about the params, so it must not cost a trial.
+        return _attempt(trial, recipe)
+
+
+def _attempt(trial: Trial, recipe: Recipe) -> Trained:
+    windows = trial.data
+    source = Checkpoint.read(trial.source.checkpoint_dir) if trial.source else None
+    with make_env(recipe.system, windows, "val", recipe.layout.env_config) as env:
+        episodes = tiles_of(env, recipe.values["val_episodes"])
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*Overriding environment")
+            algorithm = _algorithm(trial, recipe)
+            algorithm.restart(recipe.config(trial), source, windows.inputs)
+        sampled = 0
+        while sampled < recipe.values["steps"]:
+            result = algorithm.train()
+            sampled = int(result["num_env_steps_sampled_lifetime"])
+        saved = algorithm.checkpoint(sampled, windows.inputs)
+        work = partial(_validate, recipe.system, windows.identity, recipe.layout.env_config)
+        played = algorithm.share_out(work, list(enumerate(episodes)))
+    except BaseException as error:
+        release()
+        if isinstance(error, RayTaskError) and isinstance(error.cause, FirnlineError):
+            raise error.cause from None
+        raise
+    saved.write(trial.checkpoint_dir)
+    learned = result["learners"][DEFAULT_MODULE_ID]
+    progress = {name: float(learned[name]) for name in ("policy_loss", "vf_loss", "entropy")}
+    return Trained(Score.of(played), episodes, {**progress, "env_steps": saved.steps})
+
+
+def _validate(
+    system: Any,
+    identity: str,
+    settings: dict[str, Any],
+    agent: Agent,
+    episodes: Sequence[tuple[int, range]],
+) -> list[Played]:
+    return play(
+        agent, partial(make_env, system, registry.lookup(identity), "val", settings), episodes
+    )
+
+
+def _algorithm(trial: Trial, recipe: Recipe) -> RestartingPPO:
+    """The Algorithm of the call before, if its processes suit this one."""
+    config = recipe.config(trial)
+    made_for = (recipe.system, recipe.layout, config.num_gpus_per_learner)
+    if not _kept or (_kept[0].node, _kept[0].made_for) != (_node(), made_for):
+        release()
+        _kept.append(_Kept(config.build_algo(), str(_node()), made_for))
+    return _kept[0].algorithm
+
+
+def _node() -> str | None:
+    """Tells this Ray from an earlier one in the same process."""
+    return ray.get_runtime_context().get_node_id() if ray.is_initialized() else None
+
+
+@atexit.register
+def release() -> None:
+    """Stop the env runners and learners that this process keeps."""
+    while _kept:
+        kept = _kept.pop()
+        if kept.node == _node():
+            with suppress(RayActorError):
+                kept.algorithm.stop()
+        kept.algorithm.abandon()
+
+
+def score_winner(trial: Trial, recipe: Recipe) -> Tested:
+    """Play the whole test split with the checkpoint in `trial.source`."""
+    assert trial.source
+    make = partial(make_env, recipe.system, trial.data, "test", recipe.layout.env_config)
+    with make() as env:
+        episodes = tiles_of(env)
+        agent = load_agent(trial.source.checkpoint_dir, env, encoder=recipe.encoder)
+    agent.module.to(trial.device)
+    seeded = list(enumerate(episodes))
+    shuffled = play(agent, make, seeded, shuffling(episodes, trial.data.identity))
+    return Tested(agent, episodes, Score.of(play(agent, make, seeded)), Score.of(shuffled))
