@@ -139,11 +139,11 @@ class DatasetConfig(Settings):
     """Patterns of NetCDF, GRIB, Zarr or zip files. {member} stands for the ensemble member."""
     variables: Names = Field(min_length=1)
     """Each becomes a channel, in this order."""
-    levels: Annotated[Many[Number], AfterValidator(distinct)] = []
+    levels: Annotated[Many[Number], AfterValidator(distinct)] = Field([])
     """A variable that has levels gives a channel for each, such as t_500. Pressure is in hPa."""
-    static: Names = []
+    static: Names = Field([])
     """Variables that do not change with time, such as a land mask."""
-    static_files: Patterns = []
+    static_files: Patterns = Field([])
     """Where the static variables are, if not in `files`."""
     period: Period | None = None
     """The first and last date to keep, both included."""

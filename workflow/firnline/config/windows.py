@@ -145,13 +145,13 @@ class WindowsConfig(Settings):
     """The name of an entry of `datasets:`."""
     length: Counts
     """How many consecutive steps are the input."""
-    lead: Counts = [1]
+    lead: Counts = Field([1])
     """How many steps after the last input the target lies."""
-    stride: Counts = [1]
+    stride: Counts = Field([1])
     """Train on every n-th window. Validation and test use all of theirs."""
-    transform: Annotated[Many[Transform], Field(min_length=1), AfterValidator(distinct)] = [
-        "standardize"
-    ]
+    transform: Annotated[Many[Transform], AfterValidator(distinct)] = Field(
+        ["standardize"], min_length=1
+    )
     """A built-in transform, a mapping of channels to them, or your own prep.py:function."""
     inputs: Channels | None = None
     """The input channels. By default all, then the static fields."""

@@ -14,13 +14,18 @@ from firnline.config.datasets import date_parts
 EPOCH = "seconds since 1970-01-01 00:00:00"
 DAY = 86400
 MONTH = 365.25 * DAY / 12
+GREGORIAN = {"standard", "proleptic_gregorian"}
+"""These agree from October 1582 on."""
 
 _SECONDS = {
     **dict.fromkeys(("day", "d"), DAY),
     **dict.fromkeys(("hour", "hr", "h"), 3600),
     **dict.fromkeys(("minute", "min"), 60),
     **dict.fromkeys(("second", "sec", ""), 1),
-    **{"week": 7 * DAY, "millisecond": 1e-3, "microsecond": 1e-6, "nanosecond": 1e-9},
+    "week": 7 * DAY,
+    "millisecond": 1e-3,
+    "microsecond": 1e-6,
+    "nanosecond": 1e-9,
 }
 _MONTHS = {"month": 1, "year": 12, "common_year": 12}
 

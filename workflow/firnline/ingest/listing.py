@@ -1,6 +1,7 @@
 """Which files a dataset names. This runs at every launch, so it only lists and stats."""
 
 import fnmatch
+import functools
 import os
 import re
 import stat
@@ -101,6 +102,21 @@ def match(pattern: str, campaign: Path) -> Iterator[tuple[str, str | None]]:
         yield (prefix + name).removeprefix(inside), member
 
 
+def covers(pattern: str, name: str, campaign: Path) -> bool:
+    """Whether a pattern matches a listed file, without listing anything again."""
+
+    def fits(pieces: list[str], parts: list[str]) -> bool:
+        if not pieces or not parts:
+            return not pieces and not parts
+        if pieces[0] == "**":
+            return fits(pieces[1:] or ["*"], parts) or fits(pieces, parts[1:])
+        same = pieces[0] == parts[0] or _expression(pieces[0], None).fullmatch(parts[0])
+        return bool(same) and fits(pieces[1:], parts[1:])
+
+    pieces = portable(pattern, campaign).split("/")
+    return fits(pieces, name.split("/")) or fits(pieces, f"{campaign}/{name}".split("/"))
+
+
 def _is_plain(folder: str, piece: str) -> bool:
     if MEMBER in piece or "*" in piece or "?" in piece:
         return False
@@ -154,6 +170,7 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
         return []
 
 
+@functools.lru_cache(maxsize=256)
 def _expression(piece: str, member: str | None) -> re.Pattern[str]:
     parts = [] if piece.startswith(".") else [r"(?!\.)"]
     again = None if member is None else re.escape(member)

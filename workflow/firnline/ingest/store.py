@@ -137,6 +137,14 @@ def _read_header(group: Any) -> Header:
     )
 
 
+def unbroken_steps(usable: np.ndarray, breaks: list[int]) -> np.ndarray:
+    """For each (member, time), how many usable steps in a row end there."""
+    place, after = np.arange(usable.shape[1], dtype=np.int32), np.array(breaks, np.intp)
+    restart = np.where(usable, -1, place)
+    restart[:, after] = np.maximum(restart[:, after], after - 1)
+    return place - np.maximum.accumulate(restart, axis=1)
+
+
 class Store:
     """A finished store, mapped into memory. A step's pointer is `member * n_times + time`."""
 
@@ -158,12 +166,7 @@ class Store:
         self.present: np.ndarray = group["present"][...]
         self.sharding = Sharding(self.header.shape, group["fields"].shards[1])
         self._shards: dict[tuple[int, int], np.ndarray] = {}
-        # For each step, how many steps in a row are present and regular up to and including it.
-        place = np.arange(self.present.shape[1], dtype=np.int32)
-        restart = np.where(self.present, -1, place)
-        breaks = np.array(self.header.breaks, np.intp)
-        restart[:, breaks] = np.maximum(restart[:, breaks], breaks - 1)
-        self.unbroken: np.ndarray = place - np.maximum.accumulate(restart, axis=1)
+        self.unbroken = unbroken_steps(self.present, self.header.breaks)
 
     def check(self, pointers: Any, length: int = 1) -> np.ndarray:
         """`pointers` as int64, if each ends `length` consecutive steps that have data."""

@@ -1,0 +1,85 @@
+"""The listed files of a dataset, and a look at what each holds."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from firnline.config.datasets import DatasetConfig
+from firnline.errors import FirnlineError
+from firnline.ingest.formats import Source
+from firnline.ingest.grids import Grid
+from firnline.ingest.listing import covers
+from firnline.ingest.series import Contents, Reader, Wanted
+from firnline.records.sources import SourceFile, locate, require_unchanged
+
+
+class FileScan(NamedTuple):
+    parts: dict[str, Contents]
+    sha256: str | None
+    """Known if the file was small enough to be read whole."""
+
+
+@dataclass(frozen=True)
+class Archive:
+    config: DatasetConfig
+    sources: Sequence[SourceFile]
+    campaign: Path
+    unpacked: Path
+    """Where files from inside zips are put."""
+
+    def path(self, file: int) -> Path:
+        return locate(self.sources[file].name, self.campaign)
+
+    def name(self, file: int, part: str = "") -> str:
+        return self.sources[file].name + (f" ({part})" if part else "")
+
+    def _source(self, file: int) -> Source:
+        return Source(self.path(file), self.sources[file].size, self.unpacked)
+
+    @contextmanager
+    def open(self, file: int, part: str) -> Iterator[Reader]:
+        try:
+            with self._source(file).open(part) as reader:
+                yield reader
+        except FirnlineError as error:
+            require_unchanged(self.sources[file], self.campaign)  # The likelier cause.
+            raise FirnlineError(f"{self.name(file, part)}: {error}") from None
+
+    def scan(self, files: range) -> list[FileScan]:
+        scans = [self._scan(file) for file in files]
+        grids: dict[bytes, Grid] = {}  # Equal grids travel between processes as one.
+        for contents in (part for scan in scans for part in scan.parts.values()):
+            contents.series = [
+                s._replace(grid=grids.setdefault(s.grid.key, s.grid)) for s in contents.series
+            ]
+        return scans
+
+    def _scan(self, file: int) -> FileScan:
+        scan, wanted = FileScan({}, None), self._wanted(self.sources[file].name)
+        try:
+            source = self._source(file)
+            if source.content is not None:
+                scan = FileScan({}, hashlib.sha256(source.content).hexdigest())
+            for part in source.parts():
+                with source.open(part) as reader:
+                    scan.parts[part] = reader.scan(wanted)
+        except FirnlineError as error:
+            scan.parts[""] = Contents(problems=[str(error)], unreadable=True)
+        try:
+            require_unchanged(self.sources[file], self.campaign)
+        except FirnlineError as error:
+            return FileScan({"": Contents(problems=[str(error)], unreadable=True)}, None)
+        return scan
+
+    def _wanted(self, name: str) -> Wanted:
+        config = self.config
+        if any(covers(pattern, name, self.campaign) for pattern in config.static_files):
+            both = any(covers(pattern, name, self.campaign) for pattern in config.files)
+            moving = [v for v in config.variables if both and v not in config.static]
+            return Wanted(config, moving, config.static)
+        return Wanted(
+            config, config.variables, [v for v in config.static if v not in config.variables]
+        )

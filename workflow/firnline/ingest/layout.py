@@ -1,0 +1,65 @@
+"""Which step of which file goes where in the store."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from firnline.ingest.grids import Selection
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Steps of some series, as columns of equal length."""
+
+    row: np.ndarray
+    step: np.ndarray
+    """Within the series."""
+    time: np.ndarray
+    """Within the store."""
+
+    def __getitem__(self, index: np.ndarray | slice) -> "Steps":
+        return Steps(self.row[index], self.step[index], self.time[index])
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def runs(self, *keys: np.ndarray) -> Iterator[np.ndarray]:
+        """The places of each group of steps that agree in `keys`, sorted by them."""
+        order = np.lexsort(keys[::-1])
+        changes = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+        return iter(np.split(order, np.flatnonzero(changes) + 1) if len(self) else ())
+
+
+@dataclass(frozen=True)
+class Layout:
+    rows: np.ndarray
+    """A row for each series, by member and then in the order of the files."""
+    addresses: list[tuple[str, Hashable]]
+    selections: list[Selection]
+    places: np.ndarray
+    """The store's time step, or -1, for each stamp of each clock; a clock is a list of stamps."""
+    clock_starts: np.ndarray
+    clock_spans: np.ndarray
+    """Each clock's first and last time step."""
+
+    def steps(self, member: int, times: range) -> tuple[Steps, np.ndarray]:
+        """All that the sources have for these times, sorted by channel, time and file.
+
+        With it comes a mask of the steps that repeat the channel and time of the one before.
+        """
+        first, stop = np.searchsorted(self.rows["member"], [member, member + 1])
+        clocks = self.rows["clock"][first:stop]
+        spans = self.clock_spans[clocks]
+        touching = np.flatnonzero((spans[:, 0] < times.stop) & (spans[:, 1] >= times.start))
+        starts = self.clock_starts[clocks[touching]]
+        counts = self.clock_starts[clocks[touching] + 1] - starts
+        step = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        time = self.places[np.repeat(starts, counts) + step]
+        found = Steps(np.repeat(first + touching, counts), step, time)
+        found = found[(time >= times.start) & (time < times.stop)]
+        channel = self.rows["channel"][found.row]
+        order = np.lexsort((found.time, channel))
+        found, repeats = found[order], np.zeros(len(order), bool)
+        repeats[1:] = (np.diff(channel[order]) == 0) & (np.diff(found.time) == 0)
+        return found, repeats

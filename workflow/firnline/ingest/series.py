@@ -1,0 +1,92 @@
+"""What the reader of a format finds in a file, and what it can be asked for."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from firnline.config.datasets import DatasetConfig
+from firnline.errors import FirnlineError
+from firnline.ingest.grids import Grid, Selection
+
+PRESSURE = "hPa"
+
+
+class Series(NamedTuple):
+    """The steps that one file holds of one variable, on one level, for one member."""
+
+    variable: str
+    level: float | None
+    """One of the config's `levels`, or None for a variable that is a single channel."""
+    vertical: str
+    """The kind of level, or else the variable's one height. All files must agree on it."""
+    member: str | None
+    times: np.ndarray | None
+    """Seconds since 1970, in the file's order. None for a static field."""
+    calendar: str
+    units: str
+    grid: Grid
+    address: Hashable
+    """Tells the reader where the values are."""
+    among_members: bool = False
+    """Whether the file holds other members too."""
+
+
+@dataclass
+class Contents:
+    series: list[Series] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)
+    """All that the file has, wanted or not."""
+    levels: dict[str, list[float]] = field(default_factory=dict)
+    """All that it has of each wanted variable."""
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    synthetic: bool = False
+    unreadable: bool = False
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to look for in one file."""
+
+    config: DatasetConfig
+    variables: Sequence[str]
+    static: Sequence[str]
+
+
+class Reader(Protocol):
+    """An open file."""
+
+    def scan(self, wanted: Wanted) -> Contents: ...
+
+    def read(self, address: Hashable, steps: np.ndarray, selection: Selection) -> np.ndarray:
+        """float32 (step, y, x), with NaN in masked cells."""
+
+    def precision(self, address: Hashable) -> float:
+        """How far packing may have moved a value."""
+
+
+def choose_levels(
+    name: str, have: Sequence[float], kind: str, config: DatasetConfig
+) -> list[tuple[int, float | None, str]]:
+    """For each level to read: its place in `have`, and `Series.level` and `Series.vertical`."""
+
+    def fits(level: float, wanted: float) -> bool:
+        in_pascals = kind == PRESSURE and wanted > 1100
+        return math.isclose(level, wanted / 100 if in_pascals else wanted, rel_tol=1e-5)
+
+    chosen = [(i, w, kind) for w in config.levels for i, level in enumerate(have) if fits(level, w)]
+    if chosen or (config.levels and (len(have) > 1 or kind == PRESSURE)):
+        return list(chosen)
+    if len(have) > 1:
+        raise FirnlineError(
+            f"{name} has {len(have)} levels. Choose some of `levels: {levels_text(have)}`."
+        )
+    screen = kind == "m" and 1.2 <= have[0] <= 2  # Models differ in their near-surface height.
+    return [(0, None, f"{2 if screen else have[0]:g} {kind}".strip())]
+
+
+def levels_text(levels: Sequence[float]) -> str:
+    return f"[{', '.join(f'{level:g}' for level in sorted(levels))}]"
