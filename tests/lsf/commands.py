@@ -34,14 +34,7 @@ def bsub(store, arguments, fault):
         complain("User <tester>: Pending job threshold reached. Retrying in 60 seconds...")
         time.sleep(0.3)
     with store:
-        site = store.site()
-        job = request | {"serial": store.count(), "id": str(site["next_id"]), "lag": site["lag"]}
-        job |= dict.fromkeys(("reason", "exit", "shown", "requeue", "forgotten", "no_history"))
-        job |= {"sessions": [], "submitted": time.time()}
-        if fault == "skip":
-            job |= {"state": "DONE", "exit": 0}
-        store.write(f"jobs/{job['serial']}", job)
-        store.write("site", site | {"next_id": site["next_id"] + 1})
+        job = store.add(request | ({"state": "DONE", "exit": 0} if fault == "skip" else {}))
         store.dispatch()
     if fault == "accept-then-hang":
         hang("LSF is processing your request. Please wait...")
@@ -185,7 +178,7 @@ def blaunch(store, arguments, fault):
         with store:
             tasks.append(
                 subprocess.Popen(
-                    " ".join(arguments),
+                    " ".join([os.environ.get("LSF_STAND_IN_ENTER", ""), *arguments]),
                     shell=True,
                     env=environment,
                     stdin=stdin,

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from tests.lsf.state import DEFAULTS, FINISHED, VARIABLE, Store, processes, send
+from tests.lsf.submission import read_request
 
 COMMANDS = ("bsub", "bjobs", "bkill", "bhist", "blaunch")
 _EXECUTABLE = """#!{python} -SE
@@ -113,6 +114,12 @@ class StandIn:
 
     def wait_until_idle(self):
         wait_for(lambda: all(job["state"] in FINISHED for job in self.jobs()), "all jobs to end")
+
+    def add_stranger(self):
+        """A pending job that is none of Firnline's, under the next id."""
+        with Store(self.folder) as store:
+            job = read_request(["-J", "stranger", "true"], store.site())
+            store.add(job | {"state": "PSUSP"})
 
     def lose_host(self, job):
         """Kill what blaunch started for a job."""

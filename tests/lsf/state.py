@@ -71,6 +71,15 @@ class Store:
         """Every job ever submitted, oldest first. Ids may repeat; serial numbers do not."""
         return [self.job(serial) for serial in range(self.count())]
 
+    def add(self, request):
+        site = self.site()
+        job = dict.fromkeys(("reason", "exit", "shown", "requeue", "forgotten", "no_history"))
+        job |= {"serial": self.count(), "id": str(site["next_id"]), "lag": site["lag"]}
+        job |= {"sessions": [], "submitted": time.time()} | request
+        self.write(f"jobs/{job['serial']}", job)
+        self.write("site", site | {"next_id": site["next_id"] + 1})
+        return job
+
     def update(self, serial, **changes):
         job = self.job(serial) | changes
         self.write(f"jobs/{serial}", job)

@@ -1,8 +1,10 @@
-"""The one place where Ray starts: private, within the job's CPUs, and contacting nothing outside."""
+"""The one place where Ray starts: private, within the job's CPUs, contacting nothing outside."""
 
+import json
 import logging
 import os
 import secrets
+import select
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,13 +13,19 @@ from pathlib import Path
 
 import psutil
 
+from firnline.cluster import hosts
 from firnline.cluster.allocation import Allocation
-from firnline.cluster.lifeline import process_group
+from firnline.cluster.lifeline import MARK, process_group
 from firnline.errors import FirnlineError
 from firnline.jobs import signals
 
 # Ray puts about 70 characters after this folder's name, and socket paths end at 107 bytes.
 _LONGEST_TEMP = 20
+
+# One per process, because Ray keeps the first token that it reads.
+_TOKEN = secrets.token_hex(32)
+_TOKEN_VARIABLE = "FIRNLINE_RAY_TOKEN"
+_RANK = "firnline-host"
 
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -45,29 +53,42 @@ def prepare_environment() -> None:
 
 @contextmanager
 def ray_session(allocation: Allocation, *, store_bytes: int = 200 << 20) -> Iterator[None]:
-    """Run a Ray of this job's own, and leave no process or file of it behind."""
+    """Run a Ray of this job's own on all its hosts, and leave no process or file of it behind."""
     prepare_environment()
+    addresses = hosts.addresses(list(allocation.hosts))
+    with _private_folder(_TOKEN) as private:
+        before = set(psutil.Process().children(recursive=True))
+        try:
+            _start_head(allocation, next(iter(addresses.values())), private, store_bytes)
+            with _other_hosts(allocation, addresses, private, store_bytes):
+                yield
+        finally:
+            _end(set(psutil.Process().children(recursive=True)) - before)
+
+
+@contextmanager
+def _private_folder(token: str) -> Iterator[Path]:
+    """Ray's HOME and temporary folder. Processes started in the block end with it."""
     temp = tempfile.gettempdir()
     private = Path(
         tempfile.mkdtemp(prefix="fl", dir=temp if len(temp) <= _LONGEST_TEMP else "/tmp")
     )
     with process_group(scratch=private):
-        before = set(psutil.Process().children(recursive=True))
+        # Unless this file is in its HOME, Ray asks cloud metadata addresses where it runs, and
+        # does so before it reads RAY_USAGE_STATS_ENABLED.
+        (private / "ray_bootstrap_config.yaml").write_text("{}")
+        (private / "token").touch(0o600)
+        (private / "token").write_text(token)
+        os.environ["RAY_AUTH_TOKEN_PATH"] = str(private / "token")
+        os.environ[MARK] = str(private)
+        os.environ["SPT_NOENV"] = "1"  # Or Ray's processes overwrite the mark with their titles.
         try:
-            _start(allocation, private, store_bytes)
-            yield
+            yield private
         finally:
-            _end(set(psutil.Process().children(recursive=True)) - before)
+            os.environ.pop(MARK, None)
 
 
-def _start(allocation: Allocation, private: Path, store_bytes: int) -> None:
-    # Unless this file is in its HOME, Ray asks cloud metadata addresses where it runs, and does so
-    # before it reads RAY_USAGE_STATS_ENABLED.
-    (private / "ray_bootstrap_config.yaml").write_text("{}")
-    token = private / "token"
-    token.touch(0o600)
-    token.write_text(secrets.token_hex(32))
-    os.environ["RAY_AUTH_TOKEN_PATH"] = str(token)
+def _start_head(allocation: Allocation, address: str, private: Path, store_bytes: int) -> None:
     home = os.path.expanduser("~")
     os.environ["HOME"] = str(private)
     try:
@@ -83,18 +104,73 @@ def _start(allocation: Allocation, private: Path, store_bytes: int) -> None:
                 log_to_driver=False,
                 logging_level=logging.ERROR,
                 runtime_env={"env_vars": {"HOME": home}},
-                _node_ip_address="127.0.0.1",
+                labels={_RANK: "0"},
+                _node_ip_address=address,
                 _temp_dir=str(private),
             )
     finally:
         os.environ["HOME"] = home
 
 
-def _end(started: set[psutil.Process]) -> None:
+@contextmanager
+def _other_hosts(
+    allocation: Allocation, addresses: dict[str, str], private: Path, store_bytes: int
+) -> Iterator[None]:
+    if len(allocation.hosts) == 1:
+        yield
+        return
     import ray
 
-    with signals.preserved():
-        ray.shutdown()
+    names = list(allocation.hosts)
+    # -P keeps the working folder off the import path: this library comes from PYTHONPATH.
+    serve = [sys.executable, "-BP", "-c", f"from {__name__} import serve_host; serve_host()"]
+    shared = {
+        "gcs_address": ray.get_runtime_context().gcs_address,
+        "num_gpus": allocation.gpus,
+        "object_store_memory": store_bytes,
+    }
+
+    def command(rank: int) -> list[str]:
+        own = {"node_ip_address": addresses[names[rank]], "num_cpus": allocation.hosts[names[rank]]}
+        return [*serve, json.dumps(shared | own | {"labels": {_RANK: str(rank)}})]
+
+    def joined() -> set[str]:
+        return {names[int(node["Labels"][_RANK])] for node in ray.nodes() if node["Alive"]}
+
+    commands = {names[rank]: command(rank) for rank in range(1, len(names))}
+    with hosts.running_on(commands, {_TOKEN_VARIABLE: _TOKEN}, joined, private):
+        yield
+
+
+def serve_host() -> None:
+    """On another host: be part of the job's Ray until standard input closes."""
+    signals.catch_termination()
+    prepare_environment()
+    with suppress(signals.Terminated), _private_folder(os.environ.pop(_TOKEN_VARIABLE)) as private:
+        os.environ["HOME"] = str(private)
+        before = set(psutil.Process().children(recursive=True))
+        try:
+            # Not `ray start`: it has fixed ports, so that two jobs could not share a host, and it
+            # insists on a setting under which Ray looks for a route to the outside.
+            from ray._private.node import Node
+            from ray._private.parameter import RayParams
+
+            ports = {"min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": 0}
+            settings = RayParams(
+                **json.loads(sys.argv[1]), **ports, temp_dir=str(private), include_log_monitor=False
+            )
+            node = Node(settings, head=False, shutdown_at_exit=False, spawn_reaper=False)
+            while not select.select([sys.stdin], [], [], 0.5)[0]:
+                if dead := node.dead_processes():
+                    sys.exit(f"Ray's {dead[0][0]} ended with status {dead[0][1].returncode}.")
+        finally:
+            _end(set(psutil.Process().children(recursive=True)) - before)
+
+
+def _end(started: set[psutil.Process]) -> None:
+    if "ray" in sys.modules:
+        with signals.preserved():
+            sys.modules["ray"].shutdown()
     for process in started:
         with suppress(psutil.NoSuchProcess):
             process.kill()

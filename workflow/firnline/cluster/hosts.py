@@ -1,0 +1,168 @@
+"""Reaching the other hosts of an LSF job, through `blaunch`."""
+
+import ipaddress
+import os
+import re
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from firnline.cluster.lifeline import process_group
+from firnline.errors import FirnlineError
+
+JOIN_VARIABLE = "FIRNLINE_JOIN_SECONDS"
+_JOIN_SECONDS = 120
+_LEAVE_SECONDS = 10
+
+# What LSF and the host set for themselves. All else is passed on, since `blaunch` may not.
+_PER_HOST = re.compile(
+    r"LS[BF]?_.*|.*_VISIBLE_DEVICES.*|HOST(NAME|TYPE)?|TMPDIR|(OLD)?PWD|SHLVL|_"
+    r"|SHELLOPTS|BASHOPTS|E?UID|PPID|KRB5CCNAME|FIRNLINE_SCRATCH"
+)
+
+
+def addresses(hosts: Sequence[str]) -> dict[str, str]:
+    """Where the hosts reach each other. This host is the first."""
+    if len(hosts) == 1:
+        return {hosts[0]: "127.0.0.1"}
+    found = {}
+    for host in hosts:
+        try:
+            found[host] = socket.gethostbyname(host)
+        except OSError as error:
+            raise FirnlineError(
+                f"LSF granted the host {host}, whose address is unknown on {hosts[0]} ({error}). "
+                "Tell your administrators, or use `nodes: 1`."
+            ) from None
+    here, other = (ipaddress.ip_address(found[host]) for host in hosts[:2])
+    if here.is_loopback and not other.is_loopback:  # As Debian's /etc/hosts has it.
+        with socket.socket(type=socket.SOCK_DGRAM) as route:
+            route.connect((str(other), 9))  # Picks a route, and sends nothing.
+            found[hosts[0]] = route.getsockname()[0]
+    return found
+
+
+@dataclass(frozen=True)
+class _Task:
+    host: str
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def last_words(self) -> str:
+        lines = self.log.read_text(errors="replace").strip().splitlines()[-15:]
+        return "".join(f"\n  {self.host}| {line}" for line in lines)
+
+
+@contextmanager
+def running_on(
+    commands: Mapping[str, Sequence[str]],
+    secrets: Mapping[str, str],
+    joined: Callable[[], set[str]],
+    scratch: Path,
+) -> Iterator[None]:
+    """Keep one command running on each host; enter when `joined()` names them all.
+
+    `secrets` join its environment.
+    A command must end when its standard input closes, as it does even if this process is killed.
+    """
+    if not shutil.which("blaunch"):
+        raise FirnlineError("A job on several hosts needs LSF's blaunch. Use `nodes: 1`.")
+    tasks: list[_Task] = []
+    leaving, patience = threading.Event(), 2
+    with process_group() as group:
+        try:
+            for host, command in commands.items():
+                log = scratch / f"blaunch-{len(tasks)}.log"
+                tasks.append(_launch(host, _script(command, secrets), log, group))
+            _await(tasks, joined)
+            threading.Thread(target=_watch, args=(tasks, leaving), daemon=True).start()
+            patience = _LEAVE_SECONDS
+            yield
+        finally:
+            leaving.set()
+            _dismiss(tasks, patience)
+
+
+def _script(command: Sequence[str], secrets: Mapping[str, str]) -> bytes:
+    """For standard input: blaunch hands its arguments to a shell, and anyone can read them."""
+    exports = [
+        f"{name}={value}"
+        for name, value in {**os.environ, **secrets}.items()
+        if name.isascii() and name.isidentifier() and not _PER_HOST.fullmatch(name)
+    ]
+    steps = (["export", *exports], ["cd", os.getcwd()], ["exec", *command])
+    return os.fsencode(" && ".join(map(shlex.join, steps)) + " || exit\n")
+
+
+def _launch(host: str, script: bytes, log: Path, group: int) -> _Task:
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            ["blaunch", "-z", host, "/bin/sh"],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            process_group=group,
+        )
+    # A blaunch that hangs reads nothing, and a pipe holds only so much.
+    threading.Thread(target=_tell, args=(process, script), daemon=True).start()
+    return _Task(host, process, log)
+
+
+def _tell(process: subprocess.Popen[bytes], text: bytes) -> None:
+    with suppress(OSError, ValueError):
+        while text and process.stdin:
+            text = text[process.stdin.write(text) :]
+
+
+def _await(tasks: list[_Task], joined: Callable[[], set[str]]) -> None:
+    seconds = float(os.environ.get(JOIN_VARIABLE, _JOIN_SECONDS))
+    deadline = time.monotonic() + seconds
+    while True:
+        present = joined()
+        if ended := [task for task in tasks if task.process.poll() is not None]:
+            raise FirnlineError(
+                f"The host {ended[0].host} did not join the job's Ray: its blaunch ended with "
+                f"status {ended[0].process.returncode}.{ended[0].last_words()}"
+            )
+        if not (absent := [task for task in tasks if task.host not in present]):
+            return
+        if time.monotonic() > deadline:
+            raise FirnlineError(
+                f"The host {', '.join(task.host for task in absent)} did not join the job's Ray "
+                f"within {seconds:g} seconds. Launch again; if hosts here are slow to start "
+                f"Python, export a larger {JOIN_VARIABLE}.{absent[0].last_words()}"
+            )
+        time.sleep(0.2)
+
+
+def _watch(tasks: list[_Task], leaving: threading.Event) -> None:
+    """Trials that wait for a lost host would wait for ever, so end the job for a new attempt."""
+    while not leaving.wait(1):
+        for task in tasks:
+            if task.process.poll() is not None:
+                print(f"The host {task.host} is lost.{task.last_words()}", file=sys.stderr)
+                os.kill(os.getpid(), signal.SIGTERM)
+                return
+
+
+def _dismiss(tasks: list[_Task], seconds: float) -> None:
+    for task in tasks:
+        if task.process.stdin:
+            task.process.stdin.close()
+    deadline = time.monotonic() + seconds
+    for task in tasks:
+        try:
+            task.process.wait(max(deadline - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            task.process.kill()
+            task.process.wait()
