@@ -5,6 +5,7 @@ one generation to the next, and each runs its constructor again: nothing else su
 one module that reaches into RLlib's Algorithm, EnvRunner and Learner.
 """
 
+import os
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,6 +18,7 @@ from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.utils import force_list
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
@@ -27,14 +29,19 @@ T = TypeVar("T")
 
 
 class Runner(SingleAgentEnvRunner):
+    def __init__(self, *, config: Any, **kwargs: Any) -> None:
+        if kwargs.get("worker_index"):
+            os.chdir(config.work_dir)
+        super().__init__(config=config, **kwargs)
+
     def restart(self, config: Any) -> None:
         self.stop()
         kept = {"worker_index": self.worker_index, "spaces": self.spaces}
-        SingleAgentEnvRunner.__init__(self, config=config, **kept)
+        Runner.__init__(self, config=config, **kept)
 
-    def apply(self, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+    def apply(self, func: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         # RLlib would exit the process instead, and the user's error would be lost with it.
-        return function(self, *args, **kwargs)
+        return func(self, *args, **kwargs)
 
     def _try_env_step(self, actions: Any) -> Any:
         # RLlib would replace the user's error with an empty RuntimeError.
@@ -42,15 +49,19 @@ class Runner(SingleAgentEnvRunner):
 
 
 class Learner(PPOTorchLearner):
-    _steps_before = 0
+    def __init__(self, *, config: Any, **kwargs: Any) -> None:
+        if config.num_learners:
+            os.chdir(config.work_dir)
+        super().__init__(config=config, **kwargs)
+        self._steps_before = 0
 
     def restart(self, config: Any, spec: Any, source: Checkpoint | None, inputs: list[str]) -> None:
         place = self._learner_index, self._placement_group
-        PPOTorchLearner.__init__(self, config=config, module_spec=spec)
+        Learner.__init__(self, config=config, module_spec=spec)
         self._learner_index, self._placement_group = place
         self.build()
-        self._steps_before = source.steps if source else 0
         if source:
+            self._steps_before = source.steps
             self._load(source, inputs)
 
     def _load(self, source: Checkpoint, inputs: list[str]) -> None:
@@ -109,6 +120,7 @@ class RestartingPPO(PPO):
         config.freeze()
         self.config, self._iteration = config, 0
         self.metrics = MetricsLogger(root=True, stats_cls_lookup=config.stats_cls_lookup)
+        self.callbacks = [make() for make in force_list(config.callbacks_class)]
         self.env_runner_group.foreach_env_runner(lambda runner: runner.restart(config))
         spec = config.get_multi_rl_module_spec(spaces=self.spaces, inference_only=False)
         self._on_learners(lambda learner: learner.restart(config, spec, source, inputs))

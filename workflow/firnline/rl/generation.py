@@ -1,6 +1,7 @@
 """One generation of PPO, and the test of a winner. Both built-in RL trainers stand on these."""
 
 import atexit
+import gc
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -61,11 +62,10 @@ _kept: list[_Kept] = []
 
 
 def train_generation(trial: Trial, recipe: Recipe) -> Trained:
-    try:
+    # A lost env runner or learner says nothing about the params, so it must not cost a trial.
+    with suppress(RayActorError):
         return _attempt(trial, recipe)
-    except RayActorError:
-        # A lost env runner or learner says nothing about the params, so it must not cost a trial.
-        return _attempt(trial, recipe)
+    return _attempt(trial, recipe)
 
 
 def _attempt(trial: Trial, recipe: Recipe) -> Trained:
@@ -76,7 +76,7 @@ def _attempt(trial: Trial, recipe: Recipe) -> Trained:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*Overriding environment")
-            algorithm = _algorithm(trial, recipe)
+            algorithm = _algorithm(trial, recipe, env)
             algorithm.restart(recipe.config(trial), source, windows.inputs)
         sampled = 0
         while sampled < recipe.values["steps"]:
@@ -108,12 +108,14 @@ def _validate(
     )
 
 
-def _algorithm(trial: Trial, recipe: Recipe) -> RestartingPPO:
+def _algorithm(trial: Trial, recipe: Recipe, env: Any) -> RestartingPPO:
     """The Algorithm of the call before, if its processes suit this one."""
     config = recipe.config(trial)
-    made_for = (recipe.system, recipe.layout, config.num_gpus_per_learner)
+    spaces = env.observation_space, env.action_space
+    made_for = (recipe.system, recipe.layout, config.num_gpus_per_learner, spaces)
     if not _kept or (_kept[0].node, _kept[0].made_for) != (_node(), made_for):
         release()
+        gc.collect()  # An Algorithm that failed half built holds its CPUs until it is collected.
         _kept.append(_Kept(config.build_algo(), str(_node()), made_for))
     return _kept[0].algorithm
 

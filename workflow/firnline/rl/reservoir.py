@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _RAIN = re.compile(r"pr|tp|mtpr|prect|prcp|pcp|prate|ppt|rr|rain.*|(total_)?precip.*", re.I)
 _SUPPLY_LEVELS = (0.4, 0.6, 0.8, 1.0)
 _DRAWDOWN_LEVELS = (0.5, 1.0)
-_SEASON_SAMPLES = 730
+_SAMPLES = 730
 EVALUATION_FILL = 0.5
 
 
@@ -68,12 +68,8 @@ class Catchment:
         self._windows, self.channels = windows, _rain_channels(windows, config.rain)
         inside = _inside(windows, config.catchment)
         self._cells, self._areas = np.flatnonzero(inside), windows.weights[inside].astype(float)
-        # The climatology, unlike the training windows, is the same for every variant.
-        steps = np.unique(np.linspace(0, windows.n_times - 1, _SEASON_SAMPLES).astype(np.int64))
-        normal = self._rain(windows.climatology(steps, self.channels).sum(axis=1))
-        known = normal[~np.isnan(normal)]
-        self._mean = float(known.mean()) if known.size else 0.0
-        if self._mean <= 0:
+        self._mean = float(self._rain(_normal_rain(windows, tuple(self.channels))[None])[0])
+        if not self._mean > 0:
             raise FirnlineError(
                 f"No rain ({' + '.join(self.channels)}) falls on the catchment in the training "
                 "split. Choose another `rain` or `catchment` in rllib.env_config."
@@ -143,6 +139,20 @@ class Reservoir(ClimateEnv):
             self.storage, self.inflow, self._targets[action]
         )
         return [self.storage / self.dam.capacity], -self.dam.cost(self.release + self.spill)
+
+
+@functools.lru_cache(maxsize=1)
+def _normal_rain(windows: "Windows", channels: tuple[str, ...]) -> np.ndarray:
+    """Each cell's training mean. Unlike the training windows, it is the same for every variant."""
+
+    def spread(values: np.ndarray) -> np.ndarray:
+        return values[np.unique(np.linspace(0, len(values) - 1, _SAMPLES).astype(np.int64))]
+
+    means = windows.climatology(spread(np.arange(windows.n_times)), channels)
+    # The climatology fills in masked cells, so the mask is taken from the data.
+    sample = windows.frames(spread(windows.val.pointers)[::20] + windows.lead, channels)
+    masked = np.isnan(sample.sum(axis=1)).all(axis=0)
+    return np.where(masked, np.nan, means.sum(axis=1).mean(axis=0, dtype=np.float64))
 
 
 def _validated(settings: dict[str, Any]) -> ReservoirConfig:

@@ -95,6 +95,8 @@ class Recipe:
         )
         for name, value in _FIXED.items():
             setattr(config, name, value)
+        # Where the user's code finds its `inputs:`, in remote processes too.
+        config.work_dir = str(trial.work_dir.resolve())
         model = {"width": values["width"], "value_chunk": values["minibatch_size"]}
         return configure(config, self.system, trial.data, encoder=self.encoder, **model)
 

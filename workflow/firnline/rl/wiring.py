@@ -65,7 +65,7 @@ class _Creator:
 
 
 class _OwnSeed(gymnasium.Wrapper):
-    """RLlib seeds with `seed + runner + env`, so that runners would repeat each other's episodes."""
+    """RLlib seeds with `seed + runner + env`, so runners would repeat each other's episodes."""
 
     def __init__(self, env: gymnasium.Env, runner: int) -> None:
         super().__init__(env)

@@ -1,0 +1,124 @@
+"""Whole campaigns, with the code and the settings that docs/rl.md shows."""
+
+import json
+import re
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import yaml
+
+from firnline.trainers import ppo, reservoir
+from tests.campaigns import REPO
+from tests.rl.ensembles import SPLIT, sections
+from tests.rl.systems import QUICK
+
+DOCS = (REPO / "docs/rl.md").read_text()
+CERA = REPO.parent / "shared/climate/cera20c_10members"
+
+
+def documented(words):
+    [block] = [b for b in re.findall(r"```\w+\n(.*?)```", DOCS, re.S) if words in b]
+    return block
+
+
+@pytest.fixture
+def irrigation(campaign, ensemble):
+    """Configures the documented system with one sweep."""
+    shutil.copytree(ensemble.path / "data", campaign.path / "data")
+    campaign.write("my_env.py", documented("# my_env.py"))
+    daily = {"daily": {"dataset": "d", "length": 2, "split": SPLIT}}
+    return lambda sweeps: campaign.configure(sections() | {"windows": daily, "sweeps": sweeps})
+
+
+def test_an_own_system_under_pbt_is_frozen_and_continues(campaign, irrigation):
+    sweep = yaml.safe_load(documented("irrigation:"))["sweeps"]["irrigation"]
+    sweep["params"] |= QUICK
+    sweep["rllib"] |= {"env_runners": 1, "envs_per_runner": 4}
+    irrigation({"whole": sweep | {"population": 2, "generations": 3}})
+    launched = campaign.launch()
+    original = (campaign.path / "my_env.py").read_text()
+    campaign.write("my_env.py", "raise SystemExit('the live file was imported')")
+    for task in launched.tasks:
+        for spec in task.job_specs():
+            campaign.run(*spec.command)
+    [whole] = campaign.lineages("whole")
+    assert [c["status"] for c in whole["checkpoints"]] == ["ok"] * 6
+    assert any(e["params_before"]["lr"] != e["params_after"]["lr"] for e in whole["exploits"])
+    assert whole["best"]["test"]["test_reward"] < 0
+
+    campaign.write("my_env.py", original)
+    for generations in (2, 3):
+        irrigation({"parts": sweep | {"population": 2, "generations": generations}})
+        campaign.run_here()
+    [parts] = campaign.lineages("parts")
+    for kept in ("sha256", "metrics", "params"):
+        assert [c[kept] for c in parts["checkpoints"]] == [c[kept] for c in whole["checkpoints"]]
+
+
+@pytest.mark.skipif(not CERA.is_dir(), reason="the real climate files are absent")
+def test_the_reservoir_under_pb2_on_a_real_ensemble(campaign):
+    campaign.configure(
+        datasets={"cera": {"files": f"{CERA}/*_1901-2010.nc", "variables": ["tp", "t2m"]}},
+        windows={
+            "w": {
+                "dataset": "cera",
+                "length": [2, 3],
+                "split": {"by": "member", "train": 0.6, "val": 0.2, "test": 0.2},
+            }
+        },
+        sweeps={
+            "dam": {
+                "windows": "w",
+                "trainer": "reservoir",
+                "scheduler": "pb2",
+                "variant": "mutate",
+                "population": 2,
+                "generations": 3,
+                "metric": "val_cost",
+                "mode": "min",
+                "params": QUICK | {"lr": {"loguniform": [1e-4, 1e-2]}, "val_episodes": 4},
+                "rllib": {"envs_per_runner": 4, "env_config": {"episode_steps": 60}},
+            }
+        },
+    )
+    campaign.snakemake("--cores", "1")
+    [lineage] = campaign.lineages("dam")
+    assert [c["status"] for c in lineage["checkpoints"]] == ["ok"] * 6 and lineage["exploits"]
+    assert len({c["metrics"]["val_cost_standard"] for c in lineage["checkpoints"]}) == 1
+    test = lineage["best"]["test"]
+    assert 0 < test["test_cost_foresight"] < min(test["test_cost"], test["test_cost_hedging"])
+    [trace] = campaign.results.glob("sweeps/dam/**/trace.npz")
+    assert not np.load(trace)["synthetic"]
+
+
+def test_the_plain_script(campaign, irrigation, tmp_path):
+    irrigation({})
+    campaign.run_here()
+    campaign.write("script.py", documented("# script.py"))
+    [windows] = campaign.folders("daily", "windows")
+    done = campaign.run(sys.executable, "script.py", windows, env={"HOME": str(tmp_path)})
+    [mean_return] = re.findall(r"^-[\d.]+$", done.stdout, re.M)
+    assert -30 < float(mean_return) < -1
+
+
+def test_the_large_configuration_reserves_4_gpus_and_100_cpus(campaign, irrigation):
+    irrigation(yaml.safe_load(documented("large:"))["sweeps"])
+    campaign.launch()
+    request = json.loads((campaign.folders("large")[0] / "request.json").read_text())
+    trial = [sum(bundle.get(kind, 0) for bundle in request["bundles"]) for kind in ("CPU", "GPU")]
+    job = [request["nodes"] * request[kind] for kind in ("cpus", "gpus")]
+    assert [4 * amount for amount in trial] == job == [100, 4]
+
+
+def test_the_example_plans_from_the_files_in_the_repository(campaign):
+    shutil.copytree(REPO / "config/examples", campaign.path / "config/examples")
+    campaign.configure((REPO / "config/examples/reservoir.yaml").read_text())
+    assert len(campaign.plan().tasks) == 3
+
+
+def test_the_documented_defaults_are_the_trainers():
+    rows = re.findall(r"^\| `(\w+)` \| ([\d.]+) \| ([\d.]+) \|", DOCS, re.M)
+    assert {name: float(value) for name, value, _ in rows} == ppo.DEFAULTS
+    assert {name: float(value) for name, _, value in rows} == reservoir.DEFAULTS
