@@ -15,7 +15,7 @@ class Score:
     """A metric named `<metric>_<baseline>` is that baseline's score."""
 
 
-def _score(metric: str, metrics: Metrics) -> Score:
+def score_of(metric: str, metrics: Metrics) -> Score:
     prefix = f"{metric}_"
     baselines = {k.removeprefix(prefix): v for k, v in metrics.items() if k.startswith(prefix)}
     return Score(metric, metrics[metric], baselines)
@@ -24,7 +24,7 @@ def _score(metric: str, metrics: Metrics) -> Score:
 def best_score(run: Run) -> Score | None:
     """The winner's value of the sweep's metric or, without one, of the first that it returned."""
     metric = run.lineage.settings.get("metric") or next(iter(run.best.metrics), None)
-    return _score(metric, run.best.metrics) if metric else None
+    return score_of(metric, run.best.metrics) if metric else None
 
 
 def held_out_score(run: Run) -> Score | None:
@@ -34,7 +34,7 @@ def held_out_score(run: Run) -> Score | None:
         return None
     metric = run.lineage.settings.get("metric") or ""
     names = (f"test_{metric.removeprefix('val_')}", metric, next(iter(test)))
-    return _score(next(name for name in names if name in test), test)
+    return score_of(next(name for name in names if name in test), test)
 
 
 def brief(value: Any) -> str:

@@ -46,14 +46,14 @@ def plan_campaign(
         planner.add(entry)
     config.document.raise_problems()
     tasks = [task for tasks in planner.tasks.values() for task in tasks]
-    return Campaign(campaign, folder, _with_upstream(tasks), planner.tasks, planner.keys)
+    return Campaign(campaign, folder, with_upstream(tasks), planner.tasks, planner.keys)
 
 
 def plan_resume(config_path: Path, campaign: Path, *, results: str | None = None) -> Campaign:
     """Every unfinished launch, from its plan. Of the config, only `results:` is used."""
     campaign = campaign.resolve()
     folder = stored_results(config_path, campaign, results)
-    return Campaign(campaign, folder, _with_upstream(stored.unfinished(folder)))
+    return Campaign(campaign, folder, with_upstream(stored.unfinished(folder)))
 
 
 def stored_results(config_path: Path, campaign: Path, override: str | None = None) -> Path:
@@ -81,7 +81,7 @@ def _selected(config: Config, only: Sequence[str]) -> list[Entry]:
     return [entry for entry in config.entries if (entry.stage, entry.name) in needed]
 
 
-def _with_upstream(tasks: list[Task]) -> list[Task]:
+def with_upstream(tasks: list[Task]) -> list[Task]:
     known = {task.folder.relative: task for task in tasks}
     for task in tasks:
         while (upstream := task.plan.upstream) and upstream not in known:

@@ -1,27 +1,32 @@
 """What the Snakefile and its rules see of a campaign.
 
 This is the one module that reaches past Snakemake's public API. Parsing cannot tell a launch from
-`--dag` or `--report`, and `onstart:` is the user's to set, so it wraps two methods of the workflow.
+`--dag` or `--report`, and `onstart:` is the user's to set, so it wraps methods of the workflow.
 """
 
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from snakemake.io import ancient
+from snakemake.sourcecache import LocalSourceFile
 from snakemake_interface_executor_plugins.settings import ExecMode
 
 from firnline.config.campaign import DEFAULT_CONFIG
 from firnline.errors import FirnlineError, suggest
+from firnline.freezing.library import workflow_folder
 from firnline.jobs.spec import JobSpec
 from firnline.planning.campaign import Campaign, plan_campaign, plan_resume
-from firnline.planning.launch import launch
+from firnline.planning.claims import launched
 from firnline.planning.task import Task
 from firnline.records.layout import MAIN, KeyFolder
 from firnline.records.models import Stage
+
+SNAKEFILE = str(workflow_folder() / "Snakefile")
+"""What the Snakefile of a campaign folder includes."""
 
 _OPTIONS = ("only", "results", "resume")
 
@@ -32,15 +37,20 @@ class CampaignRules:
     def __init__(self, workflow: Any) -> None:
         with _plain_errors():
             self._use(_plan(workflow))
+        self._is_whole = not {"only", "resume"} & set(workflow.config_settings.config)
+        self._attached: list[Any] = []
         self._wrap(workflow)
 
     def outputs(self, stage: Stage, name: str) -> list[str]:
         """The manifests of an entry of the config: one, or one per run of a sweep."""
-        # An entry that `only=` leaves out has none.
+        # An entry that `only=` leaves out has none. Otherwise a rule would quietly get no input.
+        if self._is_whole and (stage, name) not in self._campaign.entries:
+            guess = suggest(f"{stage}/{name}", map("/".join, self._campaign.entries))
+            raise SystemExit(f"campaign.outputs: the config has no {stage}/{name}. {guess}")
         return [self._name(task.tracked) for task in self._campaign.entries.get((stage, name), [])]
 
     def targets(self, wildcards: Any) -> list[str]:
-        return [self._name(task.tracked) for task in self._campaign.tasks]
+        return [self._name(task.tracked) for task in self._campaign.tasks] + self._attached
 
     def pattern(self, stage: Stage, file: str) -> str:
         return self._name(self._campaign.results / stage / "{entry}" / "{key}" / file)
@@ -79,19 +89,22 @@ class CampaignRules:
 
     def _wrap(self, workflow: Any) -> None:
         execute, prepare_dag = workflow.execute, workflow._prepare_dag
+        create_report = workflow.create_report
 
         def launch_and_execute(executor_plugin: Any, *args: Any, **kwargs: Any) -> Any:
             kind = executor_plugin.common_settings
             if kind.dryrun_exec or workflow.exec_mode != ExecMode.DEFAULT:
                 return execute(executor_plugin, *args, **kwargs)
+            claim = ExitStack()
             with _plain_errors():
                 if kind.touch_exec:
                     raise FirnlineError(
                         "--touch has no use here: keys decide what runs, not times."
                     )
-                self._use(launch(self._campaign, _say))
+                self._use(claim.enter_context(launched(self._campaign, _say)))
             try:
-                return execute(executor_plugin, *args, **kwargs)
+                with claim:
+                    return execute(executor_plugin, *args, **kwargs)
             finally:
                 from firnline.lineage.summary import print_summary
 
@@ -103,15 +116,31 @@ class CampaignRules:
             # `--report` ignores the profile, and would trip over a killed controller's marks.
             return prepare_dag(*args, **kwargs | {"ignore_incomplete": True, "nolock": True})
 
+        def draw_and_report(*args: Any, **kwargs: Any) -> Any:
+            # Figures are no rule's output, so that they never make a launch run anything.
+            from firnline.report.attach import draw_report
+
+            campaign = self._campaign
+            with _plain_errors():
+                drawn = draw_report(_config_file(workflow), campaign.folder, campaign.results, _say)
+            self._attached = drawn.files
+            workflow.report_text = workflow.report_text or LocalSourceFile(str(drawn.description))
+            return create_report(*args, **kwargs)
+
+        workflow.create_report = draw_and_report
         workflow.execute = launch_and_execute
         workflow._prepare_dag = prepare_dag_unlocked
 
 
-def _plan(workflow: Any) -> Campaign:
+def _config_file(workflow: Any) -> Path:
     files = [Path(os.path.relpath(file)) for file in workflow.overwrite_configfiles or []]
     if len(files) > 1:
         raise FirnlineError("Give one --configfile. It replaces config/config.yaml; none merge.")
-    path = files[0] if files else DEFAULT_CONFIG
+    return files[0] if files else DEFAULT_CONFIG
+
+
+def _plan(workflow: Any) -> Campaign:
+    path = _config_file(workflow)
     options = dict(workflow.config_settings.config)
     for key in options:
         if key not in _OPTIONS:

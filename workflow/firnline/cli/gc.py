@@ -1,0 +1,85 @@
+"""firnline gc"""
+
+import argparse
+import sys
+from functools import partial
+from pathlib import Path
+
+from firnline.config.campaign import DEFAULT_CONFIG
+from firnline.config.values import size_text
+from firnline.errors import FirnlineError
+from firnline.planning.campaign import Campaign, plan_campaign, stored_results
+from firnline.planning.claims import hold_results
+from firnline.upkeep import garbage
+from firnline.upkeep.garbage import Unreached
+from firnline.upkeep.text import aligned, short_path
+
+HELP = "list what the config no longer reaches, with sizes, and delete it with --yes"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "runs",
+        nargs="*",
+        metavar="RUN",
+        help="finished runs that may go too: NAME/KEY, a key, a path, or NAME for its earlier runs",
+    )
+    parser.add_argument("--yes", action="store_true", help="delete")
+    parser.add_argument(
+        "--configfile",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="repeat it for each config that shares the results folder",
+    )
+    parser.add_argument("--results", metavar="DIR", help="in place of the config's `results:`")
+
+
+def run(args: argparse.Namespace) -> int:
+    files = args.configfile or [DEFAULT_CONFIG]
+    results = stored_results(files[0], Path.cwd(), args.results)
+    if not args.yes or not results.is_dir():
+        unreached = garbage.find_unreached(_plan(files, args.results), args.runs)
+        if size := _show(unreached, [each.path for each in unreached], "would go"):
+            print(f"Nothing was deleted. Add --yes to free {size}.")
+        return 0
+    hold = partial(hold_results, results, partial(print, file=sys.stderr))
+    try:
+        with hold():
+            unreached = garbage.find_unreached(_plan(files, args.results), args.runs)
+            places = [u.path if u.kept_because else garbage.set_aside(u.path) for u in unreached]
+        size = _show(unreached, places, "deleted")
+        asides = [at for at, u in zip(places, unreached, strict=True) if not u.kept_because]
+        for aside in asides:
+            garbage.erase(aside)
+        with hold():
+            garbage.remove_empty_parents(asides)
+    except OSError as error:
+        raise FirnlineError(f"Cannot delete: {error}. Put that right and run gc again.") from None
+    print(f"Freed {size}." if size else "Nothing was deleted.")
+    return 0
+
+
+def _plan(files: list[Path], results: str | None) -> list[Campaign]:
+    try:
+        campaigns = [plan_campaign(file, Path.cwd(), results=results) for file in files]
+    except FirnlineError as error:
+        raise FirnlineError(
+            f"{error}\nNothing was deleted: gc needs a sound config to tell what is still wanted."
+        ) from None
+    for file, campaign in zip(files, campaigns, strict=True):
+        if campaign.results != campaigns[0].results:
+            raise FirnlineError(f"{file} and {files[0]} differ in `results:`. Run gc for each.")
+    return campaigns
+
+
+def _show(unreached: list[Unreached], places: list[Path], verb: str) -> str | None:
+    """Returns the size of all that goes, if anything does."""
+    rows, going = [], []
+    for each, place in zip(unreached, places, strict=True):
+        size = garbage.size_of(place)
+        fate = f"kept: {each.kept_because}" if each.kept_because else verb
+        rows.append((short_path(each.path), size_text(size), fate))
+        going += [] if each.kept_because else [size]
+    print("\n".join(aligned(rows)) or "The config reaches everything that is stored.", flush=True)
+    return size_text(sum(going)) if going else None

@@ -1,0 +1,76 @@
+"""firnline status"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from firnline.cli.selection import add_campaign_options
+from firnline.errors import FirnlineError, suggest
+from firnline.lineage.scores import brief
+from firnline.records.models import FORMAT
+from firnline.upkeep.status import KeyStatus, survey
+from firnline.upkeep.text import aligned, label_text, printable, short_path
+from firnline.upkeep.wishes import read_wishes
+
+HELP = "show the state of each dataset, windows entry and run, and how earlier keys differ"
+
+_HEADER = ("", "key", "state", "LSF job", "generation", "best")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", nargs="*", metavar="NAME", help="only these entries")
+    parser.add_argument("--json", action="store_true", help="for scripts")
+    add_campaign_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    wishes = read_wishes(args.configfile, Path.cwd(), args.results)
+    status = survey(wishes, tuple(args.names))
+    for name in set(args.names) - {key.name for key in status.keys}:
+        if not wishes.problems and not status.unreadable:
+            known = sorted({key.name for key in survey(wishes).keys})
+            raise FirnlineError(f"There is no entry '{name}'. {suggest(name, known)}")
+    if args.json:
+        document = {
+            "format": FORMAT,
+            "results": str(wishes.results),
+            "keys": [asdict(key) for key in status.keys],
+            "problems": wishes.problems + status.unreadable,
+        }
+        print(json.dumps(document, indent=1))
+        return 0
+    header, *lines = aligned([_HEADER, *map(_row, status.keys)])
+    print(header if lines else "The campaign has no dataset, windows entry or run.")
+    for key, line in zip(status.keys, lines, strict=True):
+        print(line, *(f"    {printable(note)}" for note in _notes(key)), sep="\n")
+    for title, problems in (
+        ("The config has problems, so it may ask for more than is shown:", wishes.problems),
+        ("Left out, because their records cannot be read:", status.unreadable),
+    ):
+        if problems:
+            print(f"\n{title}", *(f"  {printable(problem)}" for problem in problems), sep="\n")
+    return 0
+
+
+def _row(key: KeyStatus) -> tuple[str, ...]:
+    marks = ["(earlier)"] * (key.current is False) + ["(synthetic data)"] * key.synthetic
+    return (
+        " ".join(filter(None, [f"{key.stage}/{key.name}", label_text(key.label), *marks])),
+        key.key,
+        key.state,
+        " ".join(filter(None, [key.lsf_id, key.lsf_state])) or "-",
+        f"{key.generation}/{key.generations}" if key.generations else "-",
+        "-" if key.best is None else f"{key.metric} {brief(key.best)}",
+    )
+
+
+def _notes(key: KeyStatus) -> Iterator[str]:
+    if key.cause:
+        yield key.cause
+    if key.log:
+        yield f"log: {short_path(key.log)}"
+    if key.differences:
+        yield f"from this key to {key.compared_with}:"
+        yield from (f"  {cause}" for cause in key.differences)

@@ -1,0 +1,68 @@
+"""firnline verify"""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+from firnline.cli.selection import add_campaign_options
+from firnline.errors import FirnlineError
+from firnline.records.layout import KeyFolder
+from firnline.records.models import STAGES
+from firnline.upkeep.text import printable, short_path
+from firnline.upkeep.verify import Verifier, keys_at
+from firnline.upkeep.wishes import find_results
+
+HELP = "check every checksum from a result back to its source files"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "path",
+        nargs="?",
+        metavar="PATH",
+        help="a results folder, anything in one, a name or NAME/KEY; by default all results",
+    )
+    parser.add_argument("--campaign", type=Path, metavar="DIR", help="where source names start")
+    parser.add_argument("--no-sources", action="store_true", help="pass over the source files")
+    add_campaign_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    folders = _select(args)
+    holder = folders[0].results.parent
+    campaign = args.campaign or (holder if (holder / "Snakefile").exists() else Path.cwd())
+    verifier = Verifier(None if args.no_sources else campaign.resolve())
+    faults = set()
+    for verdict in verifier.walk(folders):
+        notes = [] if verdict.finished else ["unfinished"]
+        notes += [f"{verdict.pruned} removed by `keep: best`"] * bool(verdict.pruned)
+        remark = f" ({', '.join(notes)})" if notes else ""
+        word = "FAILED" if verdict.findings else "ok"
+        print(f"{word:<6}  {verdict.folder.relative}{remark}", flush=True)
+        for finding in verdict.findings:
+            detail = f" ({finding.detail})" if finding.detail else ""
+            print(printable(f"  {finding.kind}: {short_path(finding.path)}{detail}"))
+        faults |= {(finding.kind, finding.path) for finding in verdict.findings}
+    counts = ", ".join(f"{n:,} {kind}" for kind, n in sorted(Counter(k for k, _ in faults).items()))
+    skipped = " Source files were not checked." * args.no_sources
+    print(f"Checked {len(verifier.checksums):,} files: {counts or 'all are intact'}.{skipped}")
+    return 1 if faults else 0
+
+
+def _select(args: argparse.Namespace) -> list[KeyFolder]:
+    if args.path and (folders := keys_at(Path(args.path))):
+        return folders
+    if not args.path:
+        results = find_results(args.configfile, Path.cwd(), args.results)
+        if folders := keys_at(results):
+            return folders
+        raise FirnlineError(f"{results} holds no results. If they have moved, name their folder.")
+    try:
+        stored = keys_at(find_results(args.configfile, Path.cwd(), args.results))
+    except FirnlineError:
+        stored = []
+    name, _, key = args.path.partition("/")
+    starts = tuple(f"{stage}/{name}/{key}" for stage in STAGES)
+    if folders := [folder for folder in stored if folder.relative.startswith(starts)]:
+        return folders
+    raise FirnlineError(f"There is no result at {args.path}. `firnline status` lists them.")

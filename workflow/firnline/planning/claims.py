@@ -1,0 +1,89 @@
+"""Which keys each live launch wants, so that `gc` spares them before their jobs exist.
+
+launches/guard       held by a launch while it writes plans, and by `gc` while it decides
+launches/ID.json     the keys of one launch
+launches/ID.guard    held for as long as that launch lives
+"""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from firnline.errors import FirnlineError
+from firnline.planning.campaign import Campaign
+from firnline.planning.launch import launch
+from firnline.records import guard
+from firnline.records.files import replace_file
+from firnline.records.models import FORMAT, Record, now
+
+
+class Claim(Record):
+    format: int = FORMAT
+    start: str
+    keys: list[str]
+    """Folders, relative to results/."""
+
+
+def hold_results(results: Path, say: Callable[[str], None]) -> AbstractContextManager[None]:
+    """While this is held, no launch starts and nothing is deleted."""
+    return guard.hold(
+        results / "launches" / "guard",
+        lambda who: say(f"Waiting for {who}, which is launching or tidying in {results}"),
+    )
+
+
+def live_claims(results: Path) -> list[tuple[Claim, str]]:
+    """Each with who holds it. Writes nothing."""
+    claims = []
+    for file in sorted(results.glob("launches/*.json")):
+        with suppress(FileNotFoundError):  # That launch has just ended.
+            if who := guard.holder(file.with_suffix(".guard")):
+                claims.append((Claim.read(file), who))
+    return claims
+
+
+@contextmanager
+def launched(campaign: Campaign, say: Callable[[str], None]) -> Iterator[Campaign]:
+    """Launch, and claim the campaign's keys until the block ends or this process dies."""
+    with ExitStack() as lifetime:
+        with ExitStack() as start:
+            try:
+                if campaign.tasks:
+                    start.enter_context(hold_results(campaign.results, say))
+                    _claim(campaign, lifetime)
+            except OSError as error:
+                # Finished results may be read-only, and `launch` explains such a folder best.
+                if os.access(campaign.results, os.W_OK) and not _is_finished(campaign):
+                    raise FirnlineError(
+                        f"Cannot write to {campaign.results}: {error}. Free some space, or mend "
+                        "the folder's permissions."
+                    ) from None
+            for task in campaign.tasks:
+                if not task.snapshot and not task.folder.plan_file.exists():
+                    raise FirnlineError(f"{task.folder.path} was deleted just now. Restore it.")
+            campaign = launch(campaign, say)
+        yield campaign
+
+
+def _is_finished(campaign: Campaign) -> bool:
+    return all(task.finished for task in campaign.tasks)
+
+
+def _claim(campaign: Campaign, lifetime: ExitStack) -> None:
+    folder = campaign.results / "launches"
+    for earlier in folder.glob("*.guard"):
+        if not guard.holder(earlier):
+            _withdraw(earlier)
+    mine = folder / f"{uuid.uuid4().hex[:12]}.guard"
+    lifetime.callback(_withdraw, mine)  # After the guard is closed, or NFS would keep a stub.
+    lifetime.enter_context(guard.hold(mine))
+    claim = Claim(start=now(), keys=[task.folder.relative for task in campaign.tasks])
+    replace_file(mine.with_suffix(".json"), claim.to_bytes(), durable=False)
+
+
+def _withdraw(claim_guard: Path) -> None:
+    for file in (claim_guard.with_suffix(".json"), claim_guard):
+        with suppress(OSError):
+            file.unlink()

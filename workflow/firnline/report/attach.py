@@ -1,0 +1,55 @@
+"""The report's contents in the forms that Snakemake takes, with users' text kept as text."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from snakemake.io import report
+
+from firnline.report.contents import assemble
+from firnline.report.items import Item, Shelf
+from firnline.upkeep.text import printable
+from firnline.upkeep.wishes import read_wishes
+
+# Snakemake reads braces in a menu entry as wildcards, and puts it in a <script> unescaped. The
+# pages themselves show the exact text.
+_LOOKALIKES = str.maketrans("<>{}", "‹›❴❵")  # noqa: RUF001
+
+
+@dataclass(frozen=True)
+class Attachments:
+    files: list[Any]
+    """Flagged with `report()`."""
+    description: Path
+    """reStructuredText for the first page."""
+
+
+def draw_report(
+    config: Path, campaign: Path, results: Path, say: Callable[[str], None]
+) -> Attachments:
+    """Of the whole campaign, whatever `only=` selects."""
+    shelf = Shelf(results, spare=campaign / ".snakemake" / "firnline-report")
+    contents = assemble(read_wishes(config, campaign, str(results)), config, shelf)
+    for note in contents.notes:
+        say(f"Report: {note}")
+    files = [
+        report(
+            str(path).removeprefix(f"{campaign}/"),
+            category=section.category,
+            subcategory=printable(section.title).translate(_LOOKALIKES),
+            # The menu is sorted as text.
+            labels={"show": f"{number:0{len(str(len(section.files)))}}. {title}"},
+        )
+        for section in contents.sections
+        for number, (title, path) in enumerate(section.files, 1)
+    ]
+    # It passes through Jinja, which braces would steer, and then docutils, which limits lines.
+    html = "".join(
+        c if c.isascii() and c.isprintable() and c not in "{}" else f"&#{ord(c)};"
+        for c in contents.introduction
+    )
+    lines = html.replace("<tr>", "\n   <tr>").replace("<p>", "\n   <p>")
+    text = f".. raw:: html\n\n   {lines}\n"
+    [(_, description)] = shelf.put("report", [Item("Introduction", "rst", text.encode())])
+    return Attachments(files, description)

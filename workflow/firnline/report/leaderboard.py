@@ -1,0 +1,241 @@
+"""All finished runs side by side: pooled over seeds, and beside their control."""
+
+import csv
+import io
+import json
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from firnline.lineage import family
+from firnline.lineage.scores import Score
+from firnline.records.files import digest
+from firnline.records.layout import KeyFolder
+from firnline.records.sources import read_checksums
+from firnline.report.runs import RunView
+from firnline.upkeep.status import KeyStatus
+from firnline.upkeep.text import label_text
+
+_SEEDS = ("seed", "params.seed")
+_SCHEDULING = ("scheduler", "quantile", "resample_probability", "factors", "variant")
+_CONTROL = "random"
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Scores are ranked against each other only within one of these."""
+
+    metric: str | None
+    mode: str | None
+    data: str
+    synthetic: bool
+
+
+@dataclass(frozen=True)
+class Result:
+    """What the leaderboard keeps of a run, so that ten thousand fit in memory."""
+
+    status: KeyStatus
+    contest: Contest
+    scheduler: str | None
+    seed: Any
+    population: int
+    generations: int
+    exploits: int
+    winner: str
+    best: Score | None
+    test: Score | None
+    experiment: str
+    """Equal for runs that differ in nothing but their seed."""
+    problem: str
+    """Equal for runs that also differ in their name, and in how they are scheduled."""
+
+    @classmethod
+    def of(cls, run: RunView) -> "Result":
+        plan, best = run.plan, run.best
+        settings = {name: value for name, value in plan.settings.items() if name != "seed"}
+        seed = plan.settings.get("seed")
+        if "params.seed" in plan.label:
+            settings["params"] = {k: v for k, v in settings["params"].items() if k != "seed"}
+            own = plan.label["params.seed"]
+            seed = f"{seed}/{own}" if "seed" in plan.label else own
+        inputs = read_checksums(KeyFolder(run.folder))
+        given = [plan.code.fingerprints, plan.upstream, inputs, plan.version, run.generations]
+        unscheduled = {k: v for k, v in settings.items() if k not in _SCHEDULING}
+        data = [plan.upstream] if plan.upstream else []
+        data += [f"inputs {digest(inputs)[:6]}"] if inputs else []
+        return cls(
+            status=run.status,
+            contest=Contest(best and best.metric, run.mode, ", ".join(data), run.status.synthetic),
+            scheduler=plan.settings.get("scheduler"),
+            seed=seed,
+            population=plan.settings.get("population") or 1,
+            generations=run.generations,
+            exploits=len(family.exploits(run.by_id)),
+            winner=run.ancestry[-1].id,
+            best=best,
+            test=run.test,
+            experiment=digest([given, settings, plan.name, run.status.current]),
+            problem=digest([given, unscheduled]),
+        )
+
+
+@dataclass(frozen=True)
+class Spread:
+    mean: float | None
+    std: float | None
+    """The sample standard deviation, which one run does not have."""
+
+    @classmethod
+    def of(cls, scores: Iterable[Score | None]) -> "Spread":
+        return cls.of_values(score.value if score else None for score in scores)
+
+    @classmethod
+    def of_values(cls, numbers: Iterable[float | None]) -> "Spread":
+        given = list(numbers)
+        values = [value for value in given if value is not None]
+        if len(values) < len(given):  # A mean of the runs that went well would flatter.
+            return cls(None, None)
+        return cls(statistics.mean(values), statistics.stdev(values) if len(values) > 1 else None)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Runs that differ in nothing but their seed."""
+
+    results: list[Result]
+    control: "Group | None" = None
+    """The same search without exploits."""
+
+    @property
+    def first(self) -> Result:
+        return self.results[0]
+
+    @property
+    def title(self) -> str:
+        status = self.first.status
+        label = label_text({k: v for k, v in status.label.items() if k not in _SEEDS})
+        earlier = f"(earlier: {status.key[:6]})" * (status.current is False)
+        return " ".join(filter(None, [status.name, label, earlier]))
+
+    @property
+    def best(self) -> Spread:
+        return Spread.of(result.best for result in self.results)
+
+    @property
+    def test(self) -> Spread:
+        return Spread.of(result.test for result in self.results)
+
+    @property
+    def gain(self) -> float | None:
+        """How much better than the control. Negative if it is worse."""
+        own, control = self.best.mean, self.control.best.mean if self.control else None
+        if own is None or control is None:
+            return None
+        return own - control if self.first.contest.mode == "max" else control - own
+
+
+Leaderboard = dict[Contest, list[Group]]
+
+
+def rank(results: Iterable[Result]) -> Leaderboard:
+    """Best first, by the sweep's own metric: to choose by the test score would spoil it."""
+    pooled: dict[tuple[Contest, str], list[Result]] = {}
+    for result in results:
+        pooled.setdefault((result.contest, result.experiment), []).append(result)
+    groups = [Group(each) for each in pooled.values()]
+    controls: dict[str, list[Group]] = {}
+    for group in groups:
+        if group.first.scheduler == _CONTROL:
+            controls.setdefault(group.first.problem, []).append(group)
+    board: Leaderboard = {}
+    for group in groups:
+        if group.first.scheduler not in (None, _CONTROL):
+            group = replace(group, control=_control(group, controls.get(group.first.problem, [])))
+        board.setdefault(group.first.contest, []).append(group)
+    for contest, rivals in board.items():
+        if contest.mode:
+            sign = -1 if contest.mode == "max" else 1
+            rivals.sort(key=lambda group: (group.best.mean is None, sign * (group.best.mean or 0)))
+    return board
+
+
+def _control(group: Group, candidates: list[Group]) -> Group | None:
+    """On the same seeds, where it has them all: those runs share their starting points."""
+    seeds = {result.seed for result in group.results}
+
+    def closeness(control: Group) -> tuple[int, bool, bool]:
+        own, other = group.first.status, control.first.status
+        shared = len(seeds & {result.seed for result in control.results})
+        return shared, own.current == other.current, own.name == other.name
+
+    if not candidates:
+        return None
+    control = max(candidates, key=closeness)
+    paired = [result for result in control.results if result.seed in seeds]
+    return Group(paired) if len(paired) == len(seeds) else control
+
+
+def as_csv(board: Leaderboard) -> bytes:
+    """A row per run. The columns from `rank` on are its group's."""
+    file = io.StringIO()
+    writer = csv.DictWriter(file, COLUMNS)
+    writer.writeheader()
+    for groups in board.values():
+        for place, group in enumerate(groups, 1):
+            shared = _group_columns(group, place)
+            for result in group.results:
+                row = _run_columns(result) | shared
+                writer.writerow({name: _cell(value) for name, value in row.items()})
+    return file.getvalue().encode(errors="backslashreplace")
+
+
+COLUMNS = (
+    *("run", "sweep", "label", "current", "data", "synthetic", "scheduler", "seed", "population"),
+    *("generations", "exploits", "winner", "metric", "mode", "best", "baselines"),
+    *("test_metric", "test", "test_baselines"),
+    *("rank", "seeds", "mean", "std", "test_mean", "test_std"),
+    *("control_seeds", "control_mean", "control_std", "gain_over_control"),
+)
+
+
+def _run_columns(result: Result) -> dict[str, Any]:
+    status, contest, best, test = result.status, result.contest, result.best, result.test
+    copied = ("scheduler", "seed", "population", "generations", "exploits", "winner")
+    return {
+        "run": f"{status.name}/{status.key}",
+        "sweep": status.name,
+        "label": status.label,
+        "current": status.current,
+        **vars(contest),
+        **{name: getattr(result, name) for name in copied},
+        "best": best and best.value,
+        "baselines": best and best.baselines,
+        "test_metric": test and test.metric,
+        "test": test and test.value,
+        "test_baselines": test and test.baselines,
+    }
+
+
+def _group_columns(group: Group, place: int) -> dict[str, Any]:
+    best, test, control = group.best, group.test, group.control
+    return {
+        "rank": place if group.first.contest.mode else None,
+        "seeds": len(group.results),
+        **vars(best),
+        "test_mean": test.mean,
+        "test_std": test.std,
+        "control_seeds": control and len(control.results),
+        "control_mean": control and control.best.mean,
+        "control_std": control and control.best.std,
+        "gain_over_control": group.gain,
+    }
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False) if value else ""
+    # A spreadsheet would run such text as a formula.
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value

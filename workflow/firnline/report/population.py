@@ -1,0 +1,206 @@
+"""The figures of a population: its family tree, its scores and the winner's schedule."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from firnline.config.params import is_searched
+from firnline.lineage import family
+from firnline.lineage.models import Checkpoint
+from firnline.lineage.scores import brief, score_of
+from firnline.report.drawing import COLOURS, FAINT, INK, WINNER, name_rows, new_figure, shortened
+from firnline.report.runs import RunView
+
+_EXPLOIT = "#475569"
+_MOST_PANELS = 12
+_MOST_BASELINES = len(COLOURS) - 1
+
+
+def family_tree(run: RunView) -> Figure:
+    trials = sorted({checkpoint.trial_id for checkpoint in run.checkpoints})
+    rows, by_id = {trial: row for row, trial in enumerate(trials)}, run.by_id
+    width = np.clip(3 + 0.13 * run.generations, 9, 18)
+    height = np.clip(2.2 + 0.2 * len(trials), 3.4, 13)
+    figure = new_figure(width, height, f"Family tree of {run.title}", run.status.synthetic)
+    axes = figure.subplots()
+    # In points, from the room that one checkpoint has.
+    room = 72 * min((width - 2) / run.generations, (height - 1.5) / len(trials))
+    size, weight = np.clip(0.72 * room, 1.5, 15), np.clip(room / 16, 0.3, 1.3)
+
+    def place(checkpoint: Checkpoint) -> tuple[int, int]:
+        return checkpoint.generation, rows[checkpoint.trial_id]
+
+    edges = [(place(by_id[c.parent_id]), place(c)) for c in run.checkpoints if c.parent_id]
+    stays = [edge for edge in edges if edge[0][1] == edge[1][1]]
+    exploits = [edge for edge in edges if edge[0][1] != edge[1][1]]
+    alpha = np.clip(120 / max(len(exploits), 1), 0.3, 1)
+    axes.add_collection(LineCollection(stays, colors="#cbd2d9", linewidths=1.5 * weight))
+    axes.add_collection(LineCollection(exploits, colors=_EXPLOIT, linewidths=weight, alpha=alpha))
+    line = np.array([place(checkpoint) for checkpoint in run.ancestry]).T
+    axes.plot(*line, color=WINNER, linewidth=np.clip(room / 4, 2.2, 4), zorder=3)
+
+    healthy = [checkpoint for checkpoint in run.checkpoints if checkpoint.status == "ok"]
+    scores = np.array([family.score(c, run.metric, run.mode) for c in healthy])
+    # By rank: one diverged trial would otherwise leave all others the same colour.
+    ordered = np.sort(scores)
+    ranks = (np.searchsorted(ordered, scores, "right") - 1) / max(len(scores) - 1, 1)
+    colours = ScalarMappable(Normalize(0, 1), "viridis")
+    where = np.array([place(checkpoint) for checkpoint in healthy]).T
+    axes.scatter(*where, s=size**2, c=colours.to_rgba(ranks), linewidths=0, zorder=4)
+    ring = {"facecolors": "none", "edgecolors": WINNER, "linewidths": 1.4 * weight + 0.4}
+    axes.scatter(*line, s=size**2, zorder=5, **ring)
+    star = {"marker": "*", "color": WINNER, "markeredgecolor": "white", "linestyle": ""}
+    axes.plot(*line[:, -1], markersize=max(1.5 * size, 20), zorder=6, clip_on=False, **star)
+    failed = [place(checkpoint) for checkpoint in run.checkpoints if checkpoint.status != "ok"]
+    cross = {"marker": "x", "color": INK, "linestyle": ""}
+    if failed:
+        axes.plot(*np.array(failed).T, markersize=0.8 * size, zorder=5, **cross)
+
+    _generations(axes, run.generations)
+    name_rows(axes, trials)
+    axes.set_ylabel("trial")
+    marks = np.unique(np.linspace(0, len(ordered) - 1, 5).round().astype(int))
+    bar = figure.colorbar(colours, ax=axes, pad=0.015, aspect=6 * height)
+    sign = 1 if run.mode == "max" else -1
+    bar.set_ticks(
+        list(marks / max(len(scores) - 1, 1)), labels=[brief(sign * ordered[i]) for i in marks]
+    )
+    bar.set_label(f"{shortened(run.metric, 28)}, by rank")
+    keys = {
+        "exploit": Line2D([], [], color=_EXPLOIT),
+        "the winner's ancestry": Line2D([], [], color=WINNER, linewidth=3.5),
+        f"winner: {brief(run.best and run.best.value)}": Line2D([], [], markersize=15, **star),
+    } | ({"failed": Line2D([], [], **cross)} if failed else {})
+    axes.legend(keys.values(), keys, loc="lower left", bbox_to_anchor=(0, 1), ncols=4)
+    return figure
+
+
+def scores(run: RunView) -> Figure:
+    figure = new_figure(10, 4.6, f"Scores of {run.title}", run.status.synthetic)
+    axes, metric = figure.subplots(), run.metric or ""
+    healthy = [checkpoint for checkpoint in run.checkpoints if checkpoint.status == "ok"]
+    by_generation: dict[int, list[Checkpoint]] = {}
+    for checkpoint in healthy:
+        by_generation.setdefault(checkpoint.generation, []).append(checkpoint)
+    leaders = [family.winner(each, metric, run.mode) for each in by_generation.values()]
+
+    def series(checkpoints: Sequence[Checkpoint], name: str = metric) -> Any:
+        return np.array([(c.generation, c.metrics.get(name)) for c in checkpoints], float).T
+
+    marker = "o" if run.generations <= 30 else ""
+    dot = np.clip(400 / len(healthy), 2.5, 5)
+    keys = [
+        (axes.plot(*series(healthy), "o", color=FAINT, markersize=dot, mew=0)[0], "each trial"),
+        (axes.plot(*series(leaders), color=INK, marker=marker, ms=3)[0], "best of its generation"),
+    ]
+    line = series(run.ancestry)
+    keys += [(axes.plot(*line, color=WINNER, lw=2.2, marker=marker)[0], "the winner's ancestry")]
+    axes.plot(*line[:, -1], "*", color=WINNER, markersize=17, mec="white", zorder=5)
+    shown = [series(leaders)[1], line[1]]
+    names = list(score_of(metric, run.ancestry[-1].metrics).baselines)[:_MOST_BASELINES]
+    for name, colour in zip(names, COLOURS, strict=False):
+        # Those of each generation's best: a baseline may depend on the window's length.
+        values = series(leaders, f"{metric}_{name}")
+        style = {"marker": "_", "markersize": 30} if len(leaders) == 1 else {}
+        keys.append((axes.plot(*values, "--", color=colour, **style)[0], shortened(name, 24)))
+        shown.append(values[1])
+    _generations(axes, run.generations)
+    better = "higher" if run.mode == "max" else "lower"
+    axes.set_ylabel(f"{shortened(metric, 28)} ({better} is better)")
+    _fit(axes, np.concatenate(shown), series(healthy)[1])
+    axes.legend(*zip(*keys, strict=True), loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
+def _fit(axes: Any, needed: np.ndarray, others: np.ndarray) -> None:
+    """Keep diverged trials from flattening the curves, and say how many were left out."""
+    needed = np.append(needed[np.isfinite(needed)], np.median(others))
+    low, high = needed.min(), needed.max()
+    if low > 0 and high > 50 * low:
+        _log_scale(axes)
+        inside = (others >= low / 10) & (others <= high * 10)
+    else:
+        inside = (others >= low - 3 * (high - low)) & (others <= high + 3 * (high - low))
+    if high > low and not inside.all():
+        scale = axes.yaxis.get_transform()
+        both = np.concatenate([needed, others[inside]])
+        low, high = scale.transform(np.array([both.min(), both.max()]))
+        margin = 0.05 * (high - low)
+        axes.set_ylim(*scale.inverted().transform(np.array([low - margin, high + margin])))
+        axes.set_title(f"Off the scale: {(~inside).sum():,} score(s)", loc="right", fontsize=9)
+
+
+def searched(run: RunView) -> dict[str, list[Any]]:
+    """The value at each checkpoint of every setting that the run searches."""
+    params = run.plan.settings.get("params", {})
+    found = {
+        name: [checkpoint.params.get(name) for checkpoint in run.checkpoints]
+        for name in params
+        if is_searched(params[name])
+    }
+    variants = run.plan.settings.get("variants") or [{}]
+    for name in variants[0]:
+        if any(variant.get(name) != variants[0][name] for variant in variants):
+            found[f"variant.{name}"] = [c.variant.get(name) for c in run.checkpoints]
+    return found
+
+
+def schedule(run: RunView) -> Figure:
+    settings = searched(run)
+    names = list(settings)[:_MOST_PANELS]
+    part = f" ({len(names)} of {len(settings)} settings)" * (len(names) < len(settings))
+    title = f"The winner's schedule in {run.title}{part}; other trials in grey"
+    figure = new_figure(10, 0.8 + 1.7 * len(names), title, run.status.synthetic)
+    panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
+    order = {checkpoint.id: index for index, checkpoint in enumerate(run.checkpoints)}
+    line = [order[checkpoint.id] for checkpoint in run.ancestry]
+    generations = np.array([checkpoint.generation for checkpoint in run.checkpoints])
+    for axes, name in zip(panels, names, strict=True):
+        values, space = settings[name], run.plan.settings.get("params", {}).get(name, {})
+        if not space or "choice" in space:
+            listed = space.get("choice") or [v.get(name[8:]) for v in run.plan.settings["variants"]]
+            levels = list(dict.fromkeys(map(repr, [*listed, *values])))
+            texts = {repr(value): shortened(brief(value), 28) for value in [*listed, *values]}
+            values = [levels.index(repr(value)) for value in values]
+            step = -(-len(levels) // 7)
+            axes.set_yticks(range(0, len(levels), step), [texts[each] for each in levels[::step]])
+            axes.set_ylim(-0.5, len(levels) - 0.5)
+        elif "loguniform" in space:
+            _log_scale(axes)
+        heights = np.array(values, float)
+        axes.plot(
+            generations, heights, "o", color=FAINT, mew=0, ms=np.clip(400 / len(values), 2, 5)
+        )
+        marker = "o" if run.generations <= 30 else ""
+        style = {"color": WINNER, "linewidth": 2.2, "drawstyle": "steps-mid", "marker": marker}
+        axes.plot(generations[line], heights[line], **style)
+        axes.set_title(shortened(name, 80), loc="left")
+    _generations(panels[-1], run.generations)
+    return figure
+
+
+def _log_scale(axes: Any) -> None:
+    """Matplotlib's own labels for it are formulas, which are switched off."""
+    axes.set_yscale("log")
+    plain = FuncFormatter(lambda value, _: f"{value:g}")
+
+    def minor(value: float, position: int) -> str:
+        low, high = axes.get_ylim()
+        digits = "123456789" if high < 4 * low else "25" if high < 100 * low else ""
+        return plain(value, position) if f"{value:e}"[0] in digits else ""
+
+    axes.yaxis.set_major_formatter(plain)
+    axes.yaxis.set_minor_formatter(FuncFormatter(minor))
+
+
+def _generations(axes: Any, count: int) -> None:
+    axes.set_xlim(0.5 - count / 200, count + 0.5 + count / 200)
+    axes.xaxis.set_major_locator(MaxNLocator(20, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.set_xlabel("generation")

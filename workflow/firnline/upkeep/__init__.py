@@ -1,0 +1,1 @@
+"""Looking after a campaign: starting one, its state, its integrity and its disk space."""
