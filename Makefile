@@ -4,7 +4,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint schema
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/snakefmt" --check Snakefile rules
+
+schema: install
+	"$(BIN)/python" -m firnline.config.schema > config/schema.json
 
 .venv/installed: envs/requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Firnline needs Python 3.11 or newer. Name one, as in: make install PYTHON=python3.12")'

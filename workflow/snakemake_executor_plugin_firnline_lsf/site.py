@@ -1,5 +1,6 @@
 """How this site wants jobs asked for: profiles/lsf/site.yaml."""
 
+import functools
 import os
 import re
 from collections.abc import Mapping
@@ -55,9 +56,15 @@ def load_site(path: Path | None) -> Site:
 
 def configured_unit() -> str | None:
     """LSF_UNIT_FOR_LIMITS, if the cluster sets it."""
-    value = os.environ.get("LSF_UNIT_FOR_LIMITS", "")
-    if not value:
-        with suppress(OSError):
-            text = Path(os.environ.get("LSF_ENVDIR", "/etc"), "lsf.conf").read_text("latin-1")
-            value = ["", *re.findall(r"(?m)^\s*LSF_UNIT_FOR_LIMITS\s*=\s*\"?(\w+)", text)][-1]
-    return f"{value[0].upper()}B" if value else None
+    unit = os.environ.get("LSF_UNIT_FOR_LIMITS") or _unit_in(os.environ.get("LSF_ENVDIR", "/etc"))
+    return f"{unit[0].upper()}B" if unit else None
+
+
+@functools.cache
+def _unit_in(folder: str) -> str | None:
+    with suppress(OSError):
+        text = Path(folder, "lsf.conf").read_text("latin-1")
+        if found := re.findall(r"(?m)^\s*LSF_UNIT_FOR_LIMITS\s*=\s*\"?(\w+)", text):
+            return found[-1]
+    # volclava, a relative of LSF, has a default of its own.
+    return "MB" if os.path.exists(f"{folder}/volclava.sh") else None

@@ -1,0 +1,38 @@
+import json
+import subprocess
+
+import pytest
+
+from firnline.errors import FirnlineError
+from firnline.records import files, guard
+from firnline.records.models import Request
+
+
+def test_the_first_writer_wins_and_leaves_no_scratch(tmp_path):
+    assert [files.create_once(tmp_path / "a", content) for content in (b"1", b"2")] == [True, False]
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a": b"1"}
+
+
+def test_a_folders_checksum_is_the_documented_one(tmp_path):
+    (tmp_path / "sub").mkdir()
+    for name in ("b", "sub/a"):
+        (tmp_path / name).write_text(name)
+    by_hand = subprocess.check_output("sha256sum b sub/a | sha256sum", shell=True, cwd=tmp_path)
+    assert files.tree_sha256(files.tree_checksums(tmp_path)) == by_hand.split()[0].decode()
+
+
+def test_a_guard_names_its_holder_until_it_is_released(tmp_path):
+    path = tmp_path / "guard"
+    assert guard.holder(path) is None and not path.exists()
+    with guard.hold(path):
+        assert guard.holder(path).startswith("process ")
+    assert guard.holder(path) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "said"), [(json.dumps({"format": 2}), "Upgrade Firnline"), ('{"cpus": ', "is damaged")]
+)
+def test_a_record_from_the_future_or_a_damaged_one_is_refused(tmp_path, text, said):
+    (tmp_path / "r.json").write_text(text)
+    with pytest.raises(FirnlineError, match=said):
+        Request.read(tmp_path / "r.json")
