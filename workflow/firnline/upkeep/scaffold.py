@@ -59,9 +59,8 @@ def _files() -> Iterator[tuple[str, bytes]]:
     yield ".gitignore", _GITIGNORE.encode()
     home = workflow_folder()
     names = ["config/config.yaml", "config/schema.json"]
-    names += [f"profiles/{name}" for name in walk_files(home / "profiles")]
-    # A folder below the examples holds what running one of them made.
-    names += [f"config/examples/{n}" for n in walk_files(home / "config/examples") if "/" not in n]
+    for folder in ("profiles", "config/examples"):
+        names += [f"{folder}/{n}" for n in walk_files(home / folder) if "__pycache__" not in n]
     for name in names:
         yield name, (home / name).read_bytes()
 
