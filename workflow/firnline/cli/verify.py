@@ -33,6 +33,9 @@ def run(args: argparse.Namespace) -> int:
     campaign = args.campaign or (holder if (holder / "Snakefile").exists() else Path.cwd())
     verifier = Verifier(None if args.no_sources else campaign.resolve())
     faults = set()
+    if args.path and keys_at(given := Path(args.path)) and not given.exists():
+        print(printable(f"lost: {given} (the result around it is checked below)"))
+        faults.add(("lost", given.resolve()))
     for verdict in verifier.walk(folders):
         notes = [] if verdict.finished else ["unfinished"]
         notes += [f"{verdict.pruned} removed by `keep: best`"] * bool(verdict.pruned)

@@ -66,7 +66,7 @@ def coverage(store: Store, title: str) -> Figure:
         ends = np.cumsum(spans, axis=1)[:-1, 1]
         # With an edge, so that one missing day still shows among a century of them.
         gaps = list(zip(ends, spans[1:, 0] - ends, strict=True))
-        axes.broken_barh(gaps, (row - 0.4, 0.8), color=WINNER, linewidth=0.8)
+        axes.broken_barh(gaps, (row - 0.4, 0.8), color=WINNER, linewidth=2)
     _legend(axes, {"data": COLOURS[0], "gap": WINNER, "not covered": _UNUSED})
     return figure
 

@@ -52,12 +52,13 @@ def family_tree(run: RunView) -> Figure:
     ordered = np.sort(scores)
     ranks = (np.searchsorted(ordered, scores, "right") - 1) / max(len(scores) - 1, 1)
     colours = ScalarMappable(Normalize(0, 1), "viridis")
-    where = np.array([place(checkpoint) for checkpoint in healthy]).T
-    axes.scatter(*where, s=size**2, c=colours.to_rgba(ranks), linewidths=0, zorder=4)
+    where, winner = np.array([place(checkpoint) for checkpoint in healthy]).T, run.ancestry[-1]
+    areas = [0 if checkpoint is winner else size**2 for checkpoint in healthy]
+    axes.scatter(*where, s=areas, c=colours.to_rgba(ranks), linewidths=0, zorder=4)
     ring = {"facecolors": "none", "edgecolors": WINNER, "linewidths": 1.4 * weight + 0.4}
-    axes.scatter(*line, s=size**2, zorder=5, **ring)
+    axes.scatter(*line[:, :-1], s=size**2, zorder=5, **ring)
     star = {"marker": "*", "color": WINNER, "markeredgecolor": "white", "linestyle": ""}
-    axes.plot(*line[:, -1], markersize=max(1.5 * size, 20), zorder=6, clip_on=False, **star)
+    axes.plot(*line[:, -1], markersize=max(1.8 * size, 20), zorder=6, clip_on=False, **star)
     failed = [place(checkpoint) for checkpoint in run.checkpoints if checkpoint.status != "ok"]
     cross = {"marker": "x", "color": INK, "linestyle": ""}
     if failed:
@@ -83,8 +84,7 @@ def family_tree(run: RunView) -> Figure:
 
 
 def scores(run: RunView) -> Figure:
-    figure = new_figure(10, 4.6, f"Scores of {run.title}", run.status.synthetic)
-    axes, metric = figure.subplots(), run.metric or ""
+    metric = run.metric or ""
     healthy = [checkpoint for checkpoint in run.checkpoints if checkpoint.status == "ok"]
     by_generation: dict[int, list[Checkpoint]] = {}
     for checkpoint in healthy:
@@ -94,47 +94,59 @@ def scores(run: RunView) -> Figure:
     def series(checkpoints: Sequence[Checkpoint], name: str = metric) -> Any:
         return np.array([(c.generation, c.metrics.get(name)) for c in checkpoints], float).T
 
-    marker = "o" if run.generations <= 30 else ""
-    dot = np.clip(400 / len(healthy), 2.5, 5)
-    keys = [
-        (axes.plot(*series(healthy), "o", color=FAINT, markersize=dot, mew=0)[0], "each trial"),
-        (axes.plot(*series(leaders), color=INK, marker=marker, ms=3)[0], "best of its generation"),
-    ]
-    line = series(run.ancestry)
-    keys += [(axes.plot(*line, color=WINNER, lw=2.2, marker=marker)[0], "the winner's ancestry")]
-    axes.plot(*line[:, -1], "*", color=WINNER, markersize=17, mec="white", zorder=5)
-    shown = [series(leaders)[1], line[1]]
+    every, best, line = series(healthy), series(leaders), series(run.ancestry)
     names = list(score_of(metric, run.ancestry[-1].metrics).baselines)[:_MOST_BASELINES]
-    for name, colour in zip(names, COLOURS, strict=False):
-        # Those of each generation's best: a baseline may depend on the window's length.
-        values = series(leaders, f"{metric}_{name}")
-        style = {"marker": "_", "markersize": 30} if len(leaders) == 1 else {}
-        keys.append((axes.plot(*values, "--", color=colour, **style)[0], shortened(name, 24)))
-        shown.append(values[1])
-    _generations(axes, run.generations)
+    # Those of each generation's best: a baseline may depend on the window's length.
+    baselines = {name: series(leaders, f"{metric}_{name}") for name in names}
+    own = np.concatenate([best[1], line[1], [np.median(every[1])]])
+    others = np.concatenate([[], *(values[1] for values in baselines.values())])
+    others = others[np.isfinite(others)]
+    # A baseline far away would flatten the curves, so they then get a panel of their own.
+    is_split = np.ptp(own) > 0 and not _is_near(others, own).all()
+    figure = new_figure(11, 4.6, f"Scores of {run.title}", run.status.synthetic)
+    panels = figure.subplots(1, 1 + is_split, squeeze=False, width_ratios=[2, 1][: 1 + is_split])[0]
+    marker = "o" if run.generations <= 30 else ""
+    dot, dash = np.clip(400 / len(healthy), 2.5, 5), "_" * (len(leaders) == 1)
+    for axes in panels:
+        lines = axes.plot(*every, "o", color=FAINT, markersize=dot, mew=0)
+        lines += axes.plot(*best, color=INK, marker=marker, markersize=3)
+        lines += axes.plot(*line, color=WINNER, linewidth=2.2, marker=marker)
+        axes.plot(*line[:, -1], "*", color=WINNER, markersize=17, mec="white", zorder=5)
+        for values, colour in zip(baselines.values(), COLOURS, strict=False):
+            lines += axes.plot(*values, "--", color=colour, marker=dash, markersize=30)
+        _generations(axes, run.generations, marks=10 if axes is panels[0] else 5)
+        shown = others if axes is panels[-1] else others[_is_near(others, own)]
+        _fit(axes, np.concatenate([own, shown]), every[1])
+    if is_split:
+        panels[-1].set_title("With every baseline", loc="left")
     better = "higher" if run.mode == "max" else "lower"
-    axes.set_ylabel(f"{shortened(metric, 28)} ({better} is better)")
-    _fit(axes, np.concatenate(shown), series(healthy)[1])
-    axes.legend(*zip(*keys, strict=True), loc="upper left", bbox_to_anchor=(1, 1))
+    panels[0].set_ylabel(f"{shortened(metric, 28)} ({better} is better)")
+    labels = ["each trial", "best of its generation", "the winner's ancestry"]
+    labels += [shortened(name, 24) for name in names]
+    panels[-1].legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
-def _fit(axes: Any, needed: np.ndarray, others: np.ndarray) -> None:
+def _is_near(values: np.ndarray, core: np.ndarray) -> np.ndarray:
+    return (values >= core.min() - 6 * np.ptp(core)) & (values <= core.max() + 6 * np.ptp(core))
+
+
+def _fit(axes: Any, needed: np.ndarray, every: np.ndarray) -> None:
     """Keep diverged trials from flattening the curves, and say how many were left out."""
-    needed = np.append(needed[np.isfinite(needed)], np.median(others))
     low, high = needed.min(), needed.max()
+    if low == high:
+        return
     if low > 0 and high > 50 * low:
         _log_scale(axes)
-        inside = (others >= low / 10) & (others <= high * 10)
-    else:
-        inside = (others >= low - 3 * (high - low)) & (others <= high + 3 * (high - low))
-    if high > low and not inside.all():
-        scale = axes.yaxis.get_transform()
-        both = np.concatenate([needed, others[inside]])
-        low, high = scale.transform(np.array([both.min(), both.max()]))
-        margin = 0.05 * (high - low)
-        axes.set_ylim(*scale.inverted().transform(np.array([low - margin, high + margin])))
-        axes.set_title(f"Off the scale: {(~inside).sum():,} score(s)", loc="right", fontsize=9)
+    scale = axes.yaxis.get_transform()
+    needed, every = scale.transform(needed), scale.transform(every)
+    inside = _is_near(every, needed)
+    both = np.concatenate([needed, every[inside]])
+    limits = np.array([both.min(), both.max()]) + np.array([-0.05, 0.05]) * np.ptp(both)
+    axes.set_ylim(*scale.inverted().transform(limits))
+    if not inside.all():
+        at = {"xycoords": "axes fraction", "ha": "right", "va": "top", "fontsize": 9}
+        axes.annotate(f"{(~inside).sum():,} off the scale", (1, 1), **at)
 
 
 def searched(run: RunView) -> dict[str, list[Any]]:
@@ -200,7 +212,7 @@ def _log_scale(axes: Any) -> None:
     axes.yaxis.set_minor_formatter(FuncFormatter(minor))
 
 
-def _generations(axes: Any, count: int) -> None:
-    axes.set_xlim(0.5 - count / 200, count + 0.5 + count / 200)
-    axes.xaxis.set_major_locator(MaxNLocator(20, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+def _generations(axes: Any, count: int, marks: int = 20) -> None:
+    axes.set_xlim(max(0.5 - count / 200, 0.01), count + 0.5 + count / 200)
+    axes.xaxis.set_major_locator(MaxNLocator(marks, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.set_xlabel("generation")

@@ -103,6 +103,10 @@ def leaderboard_figure(board: Leaderboard) -> Figure | None:
                 axes.errorbar(spread.mean, row, xerr=spread.std, fmt="|", color=INK, ms=13, lw=1)
         axes.set_yticks(range(len(drawn)), [shortened(group.title, 48) for group in drawn])
         axes.set_ylim(len(drawn) - 0.5, -0.5)
+        low, high = axes.get_xlim()
+        # A difference in the fourth digit must not look like a gulf.
+        margin = max(0.02 * max(abs(low), abs(high)) - (high - low), 0) / 2
+        axes.set_xlim(low - margin, high + margin)
         axes.grid(axis="y", color="#eef0f2")
         axes.set_axisbelow(True)
         part = f"; the first {len(drawn)} of {len(groups)}" * (len(drawn) < len(groups))
@@ -113,6 +117,7 @@ def leaderboard_figure(board: Leaderboard) -> Figure | None:
         for scheduler, name in _SCHEDULERS.items()
         if scheduler in used
     }
-    keys["mean ± std"] = Line2D([], [], marker="|", markersize=11, color=INK, linewidth=1)
+    if any(group.best.std is not None for _, groups in panels for group in groups):
+        keys["mean ± std"] = Line2D([], [], marker="|", markersize=11, color=INK, linewidth=1)
     figure.legend(keys.values(), keys, loc="outside right center")
     return figure

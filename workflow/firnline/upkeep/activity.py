@@ -46,7 +46,7 @@ def _job_activity(job: JobFolder, finished: bool) -> Activity:
     cause = attempt.cause if attempt else None
     failed = bool(attempt and attempt.exit and attempt.exit < 128)
     is_guarded = bool(guard.holder(job.guard))
-    is_queued = bool(known and known.may_be_live and not finished)
+    is_queued = bool(known and known.may_be_live and known.state != "EXIT" and not finished)
     is_its_attempt = bool(known and attempt and attempt.lsf_name == known.name)
     on_lsf = submission and (is_its_attempt or is_queued or submission.submitted > since)
     if not (known and submission and on_lsf):

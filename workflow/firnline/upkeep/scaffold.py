@@ -10,8 +10,8 @@ from firnline.records.files import walk_files
 
 INCLUDE = """from firnline.planning.snakefile import SNAKEFILE
 
-
-include: SNAKEFILE
+# Not `include:`, which would forget that the rule `all` is the default target.
+workflow.include(SNAKEFILE, overwrite_default_target=True)
 """
 
 _SNAKEFILE = f'''\
