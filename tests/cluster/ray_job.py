@@ -39,6 +39,8 @@ def main(folder, gpus):
     os.environ["PYTHONPATH"] = str(folder / "it's a $place")
     (folder / "it's a $place").mkdir()
     (folder / "it's a $place" / "planted.py").touch()
+    (folder / "a (shared) folder").mkdir()
+    os.chdir(folder / "a (shared) folder")
     with ray_session(granted(Request(gpus=gpus), 1)):
         import psutil
         import ray

@@ -67,7 +67,8 @@ def test_held_jobs_run_what_was_there_at_launch(campaign, lsf, submit, tmp_path)
             import ray
             in_worker = ray.get_runtime_context().get_actor_id() is not None
             edited = hasattr(library, "EDITED")
-            return {"loss": 20 + helper.VALUE + trial.params["extra"], "ray": in_worker, "new": edited}
+            loss = 20 + helper.VALUE + trial.params["extra"]
+            return {"loss": loss, "ray": in_worker, "new": edited}
         """,
     )
     searched = SMALL | {"trainer": "train.py:train", "params": SMALL["params"] | {"extra": 300}}
@@ -174,6 +175,19 @@ def test_after_a_dead_controller_only_the_rest_is_submitted(campaign, lsf, submi
     finish(second)
     assert sorted(job["name"].split("-")[1] for job in lsf.jobs()) == list("abcde")
     assert [len(campaign.lineages(name)[0]["jobs"]) for name in "abcde"] == [1] * 5
+
+
+def test_adopted_jobs_count_against_the_job_limit(campaign, lsf, submit):
+    grid = {"trainer": "chain.py:train", "grid": {"params.n": list(range(30))}}
+    lsf.hold()
+    campaign.configure(sweeps={"early": grid})
+    first = submit("--jobs", "3")
+    hear(first, "is submitted", 3)
+    kill(first)
+    campaign.configure(sweeps={"before": grid, "early": grid, "later": grid})
+    second = submit("--jobs", "3")
+    hear(second, "LSF job", 3)
+    assert len(lsf.jobs()) == 3
 
 
 def test_ctrl_c_cancels_its_own_jobs_and_resume_continues_them(campaign, lsf, submit, gates):

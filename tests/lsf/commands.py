@@ -155,13 +155,11 @@ def blaunch(store, arguments, fault):
     if serial is None:
         complain("blaunch: not in an LSF job")
         return 255
-    job, stdin = store.job(serial), None
+    job = store.job(serial)
     hosts = [host for host, count in job["hosts"] for _ in range(count)]
     granted = set(hosts)
     while arguments[0] in ("-n", "-z"):
-        if arguments.pop(0) == "-n":
-            stdin = subprocess.DEVNULL
-        else:
+        if arguments.pop(0) == "-z":
             hosts = arguments.pop(0).split()
     if not granted.issuperset(hosts):
         complain(f"blaunch: {hosts} are not all allocated to the job")
@@ -181,7 +179,7 @@ def blaunch(store, arguments, fault):
                     " ".join([os.environ.get("LSF_STAND_IN_ENTER", ""), *arguments]),
                     shell=True,
                     env=environment,
-                    stdin=stdin,
+                    stdin=subprocess.DEVNULL,
                     start_new_session=True,
                 )
             )

@@ -82,7 +82,8 @@ def watch(store, serial, process):
 
 
 def report(store, job, status, peak):
-    lines = [f"Subject: Job {job['id']}: <{job['name']}> in cluster <stand-in>", "-" * 60]
+    lines = ["Sender: LSF System <lsfadmin@stand-in>"]
+    lines += [f"Subject: Job {job['id']}: <{job['name']}> in cluster <stand-in>", "-" * 60]
     lines += ["# LSBATCH: User input", job["script"], "-" * 60, ""]
     if job["reason"] in EXPLANATIONS:
         lines.append(f"{job['reason']}: {EXPLANATIONS[job['reason']]}.")

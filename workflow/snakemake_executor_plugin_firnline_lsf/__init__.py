@@ -36,7 +36,7 @@ class Executor(AbstractExecutor):
 
         from .client import Client
         from .controller import Controller
-        from .rules import refuse_unsupported
+        from .rules import put_adoptions_first, refuse_unsupported
         from .site import load_site
 
         super().__init__(workflow, logger)
@@ -45,6 +45,7 @@ class Executor(AbstractExecutor):
             if workflow.remote_execution_settings.immediate_submit:
                 raise FirnlineError("--immediate-submit is not supported. Leave it out.")
             refuse_unsupported(job for job in self.dag.needrun_jobs() if not job.is_local)
+            put_adoptions_first(self.dag)
             site = load_site(Path(site_file) if site_file else None)
             self._controller = Controller(
                 Client(site.command_timeout),

@@ -14,6 +14,7 @@ from firnline.records.environment import describe_environment
 from firnline.records.files import json_bytes, read_json, replace_file
 from firnline.records.layout import JobFolder
 from firnline.records.models import Request
+from firnline.records.submission import last_known
 
 from .client import Client
 from .controller import Controller
@@ -55,6 +56,9 @@ def run_probe(site: Site, campaign: Path, results: Path, request: Request, nodes
         not failures[0] and probe.ANSWER not in os.listdir(folder) and time.monotonic() < deadline
     ):
         time.sleep(1)
+    if failures[0] and (known := last_known(JobFolder(folder))) and known.ending == "refused":
+        shutil.rmtree(folder, ignore_errors=True)
+        raise FirnlineError(failures[0])
     if failures[0] or not (folder / probe.ANSWER).exists():
         raise FirnlineError(
             f"{failures[0] or 'The probe left no answer.'}\nCompute nodes must be able to run "

@@ -20,6 +20,7 @@ from .sender import Sender, wish_of
 from .site import Site
 
 _HISTORY_TRIES = 5
+_NEVER_RAN = "is DONE for LSF, but never ran and left no manifest. Launch again."
 
 
 class Busy(Exception):
@@ -118,18 +119,21 @@ class Follower:
             more = more_memory(last, request, self.site) if last.ending == "memory" else None
             return Retry(more or last.mem_mb)
         if last.ending == "done":
+            if self._files(last).void():
+                return Verdict(self._failure(last, _NEVER_RAN))
             if self.order.tracked is None:
                 return Verdict()
             os.listdir(self.order.tracked.parent)  # Makes NFS look again.
             if not self._waited("manifest", self._latency):
                 return None
         step = after(last, self.order.progress(), request, self.site)
-        if isinstance(step, Retry):
-            return step
+        return step if isinstance(step, Retry) else Verdict(self._failure(last, step))
+
+    def _failure(self, last: Submission, cause: str) -> str:
         if last.ending == "refused":
-            return Verdict(f"{self.order.title} {step}")
-        cause = f"{self.order.title} (LSF job {last.lsf_id}) {step}"
-        return Verdict(f"{cause}\n{describe_logs(self._files(last))}")
+            return f"{self.order.title} {cause}"
+        logs = describe_logs(self._files(last))
+        return f"{self.order.title} (LSF job {last.lsf_id}) {cause}\n{logs}"
 
     def _send(self, last: Submission | None, retry: Retry) -> None:
         if last and retry.why:
@@ -138,7 +142,7 @@ class Follower:
         sent = self._sender.send(self.order, self.site, files, retry)
         self._involved = True
         if sent.ending:
-            self.verdict = Verdict(f"{self.order.title} was refused by bsub:\n{sent.detail}")
+            self.verdict = Verdict(self._failure(sent, f"was refused by bsub:\n{sent.detail}"))
             return
         self._follow(sent, is_mine=True)
         if sent.lsf_id:

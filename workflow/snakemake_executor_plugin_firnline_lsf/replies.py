@@ -12,7 +12,7 @@ _PASSING = re.compile(
     re.IGNORECASE,
 )
 _PERMANENT = re.compile(
-    r"job not submitted|no such queue|too many processors|error in \w+ section|cannot exceed"
+    r"aborted by esub|no such queue|too many processors|error in \w+ section|cannot exceed"
     r"|illegal option|invalid option|^usage:",
     re.IGNORECASE,
 )
@@ -47,9 +47,11 @@ def is_refusal(reply: Reply) -> bool | None:
     if reply.status is None or reply.status < 0:
         return False
     for line in reversed(re.sub(r"\s*\n\s*(?=Job not submitted)", " ", reply.err).splitlines()):
+        if _PERMANENT.search(line):
+            return True
         if _PASSING.search(line):
             return False
-        if _PERMANENT.search(line):
+        if "Job not submitted" in line:
             return True
     return is_refusal(Reply(reply.status, "", reply.out)) if reply.out else None
 
@@ -106,18 +108,13 @@ class Account:
 
 def read_report(text: str) -> Account | None:
     """The report in a job's `-o` file. A job that LSF requeued has several: the last counts."""
-    outcomes = list(
-        re.finditer(
-            r"(?m)^(?:(TERM_[A-Z_]+):.*\s+)?"
-            r"(?:(Successfully completed)|Exited(?: with exit code (\d+))?)",
-            text,
-        )
-    )
-    if not outcomes:
-        return None
-    reason, success, code = outcomes[-1].groups()
-    reason = reason or [None, *re.findall(r"(?m)^(TERM_[A-Z_]+):", text)][-1]
-    return Account(True, 0 if success else int(code) if code else None, reason)
+    last = text.rpartition("Sender: LSF")[2]
+    outcome = re.findall(r"(?m)^(Successfully completed|Exited(?: with exit code (\d+))?)", last)
+    reason = [None, *re.findall(r"(?m)^(TERM_[A-Z_]+):", last)][-1]
+    if not outcome:
+        return Account(True, None, reason) if reason else None
+    words, code = outcome[-1]
+    return Account(True, int(code) if code else None if words == "Exited" else 0, reason)
 
 
 def read_history(reply: Reply, lsf_id: str, name: str) -> Account | None:

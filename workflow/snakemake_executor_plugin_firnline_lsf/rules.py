@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from firnline.jobs.spec import JobSpec
 from firnline.records.files import digest
 from firnline.records.layout import JobFolder
 from firnline.records.models import Request
+from firnline.records.submission import last_known
 
 from .order import Order
 
@@ -51,6 +53,19 @@ def refuse_unsupported(jobs: Iterable[Any]) -> None:
         advice = "Use a plain `shell:`, or add `localrule: True` to run the rule on this machine."
         title = "These rules need Snakemake on the compute node, where it never starts:"
         raise FirnlineError("\n".join([title, *problems, advice]))
+
+
+def put_adoptions_first(dag: Any) -> None:
+    """Jobs that are in LSF already must be the first to count against the job limit."""
+    for job in dag.needrun_jobs():
+        spec = job.params.get("job")
+        with suppress(FirnlineError, OSError):  # That job will report it, when its turn comes.
+            if (
+                isinstance(spec, JobSpec)
+                and (known := last_known(spec.folder))
+                and not known.ending
+            ):
+                dag._priority[job] = job.HIGHEST_PRIORITY
 
 
 def order_for(job: Any) -> Order:

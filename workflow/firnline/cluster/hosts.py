@@ -9,17 +9,19 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from firnline.cluster.lifeline import process_group
 from firnline.errors import FirnlineError
 
-JOIN_VARIABLE = "FIRNLINE_JOIN_SECONDS"
+_JOIN_VARIABLE = "FIRNLINE_JOIN_SECONDS"
+_TETHER_VARIABLE = "FIRNLINE_TETHER"
 _JOIN_SECONDS = 120
 _LEAVE_SECONDS = 10
 
@@ -55,6 +57,7 @@ def addresses(hosts: Sequence[str]) -> dict[str, str]:
 class _Task:
     host: str
     process: subprocess.Popen[bytes]
+    script: Path
     log: Path
 
     def last_words(self) -> str:
@@ -67,65 +70,75 @@ def running_on(
     commands: Mapping[str, Sequence[str]],
     secrets: Mapping[str, str],
     joined: Callable[[], set[str]],
+    address: str,
     scratch: Path,
 ) -> Iterator[None]:
     """Keep one command running on each host; enter when `joined()` names them all.
 
-    `secrets` join its environment.
-    A command must end when its standard input closes, as it does even if this process is killed.
+    Each gets `secrets` in its environment, starts in this working folder, which must be shared,
+    and must end when its `tether()` says so. `address` is this host's.
     """
     if not shutil.which("blaunch"):
         raise FirnlineError("A job on several hosts needs LSF's blaunch. Use `nodes: 1`.")
     tasks: list[_Task] = []
     leaving, patience = threading.Event(), 2
+    # Nothing is ever accepted. The connections break when this closes or its process is killed.
+    anchor = socket.create_server((address, 0), backlog=len(commands) + 128)
+    variables = {**secrets, _TETHER_VARIABLE: f"{address}:{anchor.getsockname()[1]}"}
     with process_group() as group:
         try:
             for host, command in commands.items():
                 log = scratch / f"blaunch-{len(tasks)}.log"
-                tasks.append(_launch(host, _script(command, secrets), log, group))
+                tasks.append(_launch(host, _write_script(command, variables), log, group))
             _await(tasks, joined)
             threading.Thread(target=_watch, args=(tasks, leaving), daemon=True).start()
             patience = _LEAVE_SECONDS
             yield
         finally:
             leaving.set()
+            anchor.close()
             _dismiss(tasks, patience)
 
 
-def _script(command: Sequence[str], secrets: Mapping[str, str]) -> bytes:
-    """For standard input: blaunch hands its arguments to a shell, and anyone can read them."""
+def tether() -> socket.socket:
+    """On another host: a socket that turns readable when the job's first host is done or dead."""
+    address, _, port = os.environ.pop(_TETHER_VARIABLE).partition(":")
+    try:
+        return socket.create_connection((address, int(port)), timeout=60)
+    except OSError as error:
+        sys.exit(f"The job's first host cannot be reached at {address}:{port}: {error}")
+
+
+def _write_script(command: Sequence[str], variables: Mapping[str, str]) -> Path:
+    """A private file, since blaunch hands its arguments to a shell and anyone can read them."""
     exports = [
         f"{name}={value}"
-        for name, value in {**os.environ, **secrets}.items()
+        for name, value in {**os.environ, **variables}.items()
         if name.isascii() and name.isidentifier() and not _PER_HOST.fullmatch(name)
     ]
-    steps = (["export", *exports], ["cd", os.getcwd()], ["exec", *command])
-    return os.fsencode(" && ".join(map(shlex.join, steps)) + " || exit\n")
+    descriptor, path = tempfile.mkstemp(prefix=".blaunch-", dir=os.getcwd())
+    steps = (["rm", "-f", path], ["export", *exports], ["cd", os.getcwd()], ["exec", *command])
+    with open(descriptor, "wb") as script:
+        script.write(os.fsencode(" && ".join(map(shlex.join, steps)) + "\n"))
+    return Path(path)
 
 
-def _launch(host: str, script: bytes, log: Path, group: int) -> _Task:
+def _launch(host: str, script: Path, log: Path, group: int) -> _Task:
+    # Tasks start in blaunch's working folder, so a path that a shell would split is not needed.
+    name = str(script) if shlex.quote(str(script)) == str(script) else script.name
     with log.open("wb") as output:
         process = subprocess.Popen(
-            ["blaunch", "-z", host, "/bin/sh"],
-            bufsize=0,
-            stdin=subprocess.PIPE,
+            ["blaunch", "-z", host, "/bin/sh", name],
+            stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             process_group=group,
         )
-    # A blaunch that hangs reads nothing, and a pipe holds only so much.
-    threading.Thread(target=_tell, args=(process, script), daemon=True).start()
-    return _Task(host, process, log)
-
-
-def _tell(process: subprocess.Popen[bytes], text: bytes) -> None:
-    with suppress(OSError, ValueError):
-        while text and process.stdin:
-            text = text[process.stdin.write(text) :]
+    return _Task(host, process, script, log)
 
 
 def _await(tasks: list[_Task], joined: Callable[[], set[str]]) -> None:
-    seconds = float(os.environ.get(JOIN_VARIABLE, _JOIN_SECONDS))
+    seconds = float(os.environ.get(_JOIN_VARIABLE, _JOIN_SECONDS))
     deadline = time.monotonic() + seconds
     while True:
         present = joined()
@@ -140,7 +153,7 @@ def _await(tasks: list[_Task], joined: Callable[[], set[str]]) -> None:
             raise FirnlineError(
                 f"The host {', '.join(task.host for task in absent)} did not join the job's Ray "
                 f"within {seconds:g} seconds. Launch again; if hosts here are slow to start "
-                f"Python, export a larger {JOIN_VARIABLE}.{absent[0].last_words()}"
+                f"Python, export a larger {_JOIN_VARIABLE}.{absent[0].last_words()}"
             )
         time.sleep(0.2)
 
@@ -157,8 +170,7 @@ def _watch(tasks: list[_Task], leaving: threading.Event) -> None:
 
 def _dismiss(tasks: list[_Task], seconds: float) -> None:
     for task in tasks:
-        if task.process.stdin:
-            task.process.stdin.close()
+        task.script.unlink(missing_ok=True)
     deadline = time.monotonic() + seconds
     for task in tasks:
         try:

@@ -138,13 +138,16 @@ def _other_hosts(
         return {names[int(node["Labels"][_RANK])] for node in ray.nodes() if node["Alive"]}
 
     commands = {names[rank]: command(rank) for rank in range(1, len(names))}
-    with hosts.running_on(commands, {_TOKEN_VARIABLE: _TOKEN}, joined, private):
+    with hosts.running_on(
+        commands, {_TOKEN_VARIABLE: _TOKEN}, joined, addresses[names[0]], private
+    ):
         yield
 
 
 def serve_host() -> None:
-    """On another host: be part of the job's Ray until standard input closes."""
+    """On another host: be part of the job's Ray for as long as its first host wants."""
     signals.catch_termination()
+    tether = hosts.tether()
     prepare_environment()
     with suppress(signals.Terminated), _private_folder(os.environ.pop(_TOKEN_VARIABLE)) as private:
         os.environ["HOME"] = str(private)
@@ -160,7 +163,7 @@ def serve_host() -> None:
                 **json.loads(sys.argv[1]), **ports, temp_dir=str(private), include_log_monitor=False
             )
             node = Node(settings, head=False, shutdown_at_exit=False, spawn_reaper=False)
-            while not select.select([sys.stdin], [], [], 0.5)[0]:
+            while not select.select([tether], [], [], 0.5)[0]:
                 if dead := node.dead_processes():
                     sys.exit(f"Ray's {dead[0][0]} ended with status {dead[0][1].returncode}.")
         finally:

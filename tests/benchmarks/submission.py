@@ -1,0 +1,115 @@
+"""Planning and submitting a 1,000-run grid: python -m tests.benchmarks.submission
+
+The yardstick is a one-rule Snakefile with as many jobs, and the least executor that Snakemake's
+plugin interface allows: one bsub per job, with nothing frozen or recorded. Both submit to the
+stand-in, which holds every job. The clock runs from the command until the last job is in.
+"""
+
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from tests.campaigns import Campaign
+from tests.executor.launches import kill
+from tests.lsf.stand_in import StandIn, wait_for
+from tests.lsf.state import Store
+
+RUNS, ROUNDS, POLLS, TARGET = 1000, 3, 4, 2.0
+PACE = ("--jobs", str(RUNS), "--seconds-between-status-checks", "2")
+
+BARE_SNAKEFILE = f"""
+    rule all:
+        input: expand("out/{{n}}.txt", n=range({RUNS}))
+
+    rule one:
+        output: "out/{{n}}.txt"
+        shell: "touch {{output}}"
+"""
+BARE_EXECUTOR = """
+    import subprocess
+    from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
+    from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
+    from snakemake_interface_executor_plugins.settings import CommonSettings
+
+    common_settings = CommonSettings(True, False, False, init_seconds_before_status_checks=2)
+
+    class Executor(RemoteExecutor):
+        def run_job(self, job):
+            said = subprocess.check_output(["bsub"], input=job.shellcmd, text=True)
+            self.report_job_submission(SubmittedJobInfo(job, said.split()[1].strip("<>")))
+
+        async def check_active_jobs(self, jobs):
+            if jobs:
+                subprocess.check_output(["bjobs", *(job.external_jobid for job in jobs)])
+            for job in jobs:
+                yield job
+
+        def cancel_jobs(self, jobs):
+            pass
+"""
+
+
+def ours(folder):
+    campaign = Campaign.create(folder)
+    grid = {"params.n": list(range(RUNS))}
+    campaign.configure(sweeps={"grid": {"trainer": "chain.py:train", "grid": grid}})
+    return campaign, ("--profile", "lsf")
+
+
+def bare(folder):
+    campaign = Campaign(folder)
+    campaign.write("Snakefile", BARE_SNAKEFILE)
+    campaign.write("workflow/snakemake_executor_plugin_bare/__init__.py", BARE_EXECUTOR)
+    # Snakemake's own brakes are off, as they are in our profile.
+    brakes = ("--max-jobs-per-timespan", "100000/1s", "--scheduler", "greedy")
+    return campaign, ("--executor", "bare", *brakes)
+
+
+def measure(side, folder):
+    """Wall seconds, the controller's own CPU seconds, and how many jobs each later poll names."""
+    lsf = StandIn(folder / "lsf")
+    lsf.hold()
+    campaign, arguments = side(folder / "campaign")
+    start = time.monotonic()
+    process = campaign.start(*arguments, *PACE, env=lsf.environment)
+    try:
+        wait_for(lambda: Store(lsf.folder).count() >= RUNS or process.poll() is not None, "", 1800)
+        wall = time.monotonic() - start
+        assert process.poll() is None, process.log.read_text()[-3000:]
+        cpu = sum(psutil.Process(process.pid).cpu_times()[:2])
+        if side is not ours:
+            return wall, cpu, []
+        lsf.wait_for_polls(1)
+        before = len(lsf.calls("bjobs"))
+        lsf.wait_for_polls(POLLS)
+        assert (len(lsf.jobs()), lsf.calls("bhist")) == (RUNS, [])
+        return wall, cpu, [sum(map(str.isdigit, call)) for call in lsf.calls("bjobs")[before:]]
+    finally:
+        kill(process)
+
+
+def main():
+    ratios, named = [], set()
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as scratch:
+            bare_wall, bare_cpu, _ = measure(bare, Path(scratch, "bare"))
+            wall, cpu, polls = measure(ours, Path(scratch, "ours"))
+        ratios.append(wall / bare_wall)
+        named |= set(polls)
+        print(
+            f"Firnline {wall:.1f} s (controller CPU {cpu:.1f} s), bare {bare_wall:.1f} s "
+            f"({bare_cpu:.1f} s): {ratios[-1]:.2f}x at load {os.getloadavg()[0]:.1f}",
+            flush=True,
+        )
+    ratio = statistics.median(ratios)
+    print(f"Median {ratio:.2f}x; target at most {TARGET}x. Jobs per call of bjobs: {sorted(named)}")
+    return int(ratio > TARGET or named != {RUNS})
+
+
+if __name__ == "__main__":
+    sys.exit(main())
