@@ -11,6 +11,8 @@ import yaml
 
 from firnline.trainers import ppo, reservoir
 from tests.campaigns import REPO
+from tests.executor.launches import LSF
+from tests.lsf.namespace import isolating_prefix
 from tests.rl.ensembles import SPLIT, sections
 from tests.rl.systems import QUICK
 
@@ -32,7 +34,7 @@ def irrigation(campaign, ensemble):
     return lambda sweeps: campaign.configure(sections() | {"windows": daily, "sweeps": sweeps})
 
 
-def test_an_own_system_under_pbt_is_frozen_and_continues(campaign, irrigation):
+def test_an_own_system_is_frozen_and_continues_on_two_lsf_hosts(campaign, irrigation, lsf):
     sweep = yaml.safe_load(documented("irrigation:"))["sweeps"]["irrigation"]
     sweep["params"] |= QUICK
     sweep["rllib"] |= {"env_runners": 1, "envs_per_runner": 4}
@@ -49,10 +51,14 @@ def test_an_own_system_under_pbt_is_frozen_and_continues(campaign, irrigation):
     assert whole["best"]["test"]["test_reward"] < 0
 
     campaign.write("my_env.py", original)
-    for generations in (2, 3):
-        irrigation({"parts": sweep | {"population": 2, "generations": generations}})
-        campaign.run_here()
+    irrigation({"parts": sweep | {"population": 2, "generations": 2}})
+    campaign.run_here()
+    # With one CPU on each host, the trial and its env runner must be on different ones.
+    spread = {"generations": 3, "resources": {"nodes": 2, "cpus": 1}}
+    irrigation({"parts": sweep | {"population": 2} | spread})
+    campaign.run(*isolating_prefix() or [], "snakemake", *LSF)
     [parts] = campaign.lineages("parts")
+    assert len(parts["jobs"][-1]["hosts"]) == 2
     for kept in ("sha256", "metrics", "params"):
         assert [c[kept] for c in parts["checkpoints"]] == [c[kept] for c in whole["checkpoints"]]
 

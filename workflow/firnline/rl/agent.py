@@ -83,7 +83,7 @@ def play(
 ) -> list[Played]:
     """Play each (seed, episode). The agent sees observations through `disguise`."""
     envs = [make_env() for _ in episodes[:_SIDE_BY_SIDE]]
-    played = []
+    played: list[Played] = []
     for first in range(0, len(episodes), _SIDE_BY_SIDE):
         group = episodes[first : first + _SIDE_BY_SIDE]
         rewards, steps = [0.0] * len(group), [0] * len(group)

@@ -49,6 +49,9 @@ class Runner(SingleAgentEnvRunner):
 
 
 class Learner(PPOTorchLearner):
+    _learner_index: int
+    _placement_group: Any
+
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         if config.num_learners:
             os.chdir(config.work_dir)

@@ -12,6 +12,7 @@ FRAME_WEIGHTS = "encoder.frame_weights"
 _CELLS = 12
 _FILTERS = 16
 _FEATURES = 64
+_BLOCK_VALUES = 1_300_000
 
 
 class PatchEncoder(nn.Module):
@@ -41,10 +42,13 @@ class PatchEncoder(nn.Module):
 
     def forward(self, fields: torch.Tensor) -> torch.Tensor:
         weights = self.frame_weights.flatten(1, 2)
-        patches = nn.functional.conv2d(
-            fields.flatten(1, 2), weights, self.frame_bias, self._patch, self._padding
-        )
-        return self.rest(patches)
+        # On a CPU, torch makes a reordered copy of the input. Small blocks keep that in the cache.
+        block = len(fields) if fields.is_cuda else max(1, _BLOCK_VALUES // fields[0].numel())
+        patches = [
+            nn.functional.conv2d(part, weights, self.frame_bias, self._patch, self._padding)
+            for part in fields.flatten(1, 2).split(block)
+        ]
+        return self.rest(torch.cat(patches))
 
 
 def with_length(values: np.ndarray, length: int, repeat: bool = False) -> np.ndarray:

@@ -77,7 +77,8 @@ class ClimateEnv(gymnasium.Env[Observation, Any]):
                 f"{type(self).__name__}.advance returned {result!r}. Return (state, reward), "
                 "followed if you like by terminated and info."
             )
-        state, reward, terminated, info = (*result, *(False, {})[len(result) - 2 :])
+        left_out: tuple[Any, ...] = (False, {})
+        state, reward, terminated, info = result + left_out[len(result) - 2 :]
         reward = _finite(reward, self)
         return self._observe(state), reward, bool(terminated), self._course.finished, info
 
@@ -146,7 +147,7 @@ class ClimateWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 
 
 def make_env(
-    system: Callable[..., Any], windows: "Windows", split: str, settings: Mapping[str, Any]
+    system: Any, windows: "Windows", split: str, settings: Mapping[str, Any]
 ) -> ClimateEnv | ClimateWrapper:
     """`system` is a subclass of ClimateEnv, or anything that makes a Gymnasium environment."""
     if isinstance(system, type) and issubclass(system, ClimateEnv):
