@@ -104,7 +104,7 @@ def period_bounds(period: Sequence[str], calendar: str) -> tuple[int, int]:
         return min(within, seconds_of(calendar, year, month + 1))
 
     *larger, smallest = date_parts(period[1])
-    return start(*date_parts(period[0])), start(*larger, smallest + 1)
+    return start(*date_parts(period[0])), start(*[*larger, smallest + 1])
 
 
 def step_text(seconds: float) -> str:

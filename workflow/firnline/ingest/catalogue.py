@@ -12,14 +12,15 @@ from firnline.ingest.archive import Archive, FileScan
 from firnline.ingest.calendars import GREGORIAN, period_bounds, seconds_of
 from firnline.ingest.findings import Findings, Tally
 from firnline.ingest.grids import Grid, Selection, align, crop
-from firnline.ingest.series import Contents, Series, levels_text
+from firnline.ingest.series import Address, Contents, Series, levels_text
 from firnline.ingest.timeline import JITTER
 from firnline.ingest.units import canonical
 
 T = TypeVar("T", bound=Hashable)
 
 ROW = np.dtype([(n, "i4") for n in ("file", "address", "selection", "member", "channel", "clock")])
-"""One series. The last two are places in `Catalogue.channels` and `Catalogue.clocks`."""
+"""One series, as places in the catalogue's lists. `selection` is -1 if it fits no store with the
+first series, and the `clock` of a static field is its number of copies."""
 ONLY_MEMBER = "0"
 
 
@@ -42,7 +43,7 @@ class Catalogue:
         self.channels: Numbered[tuple[str, float | None]] = Numbered()
         self.statics: Numbered[str] = Numbered()
         self.clocks: Numbered[bytes] = Numbered()
-        self.addresses: Numbered[tuple[str, Hashable]] = Numbered()
+        self.addresses: Numbered[tuple[str, Address]] = Numbered()
         self.selections: list[Selection] = []
         self.grid: Grid | None = None
         """The first file's. All others are brought into its order."""
@@ -95,7 +96,7 @@ class Catalogue:
 
     def _add(self, file: int, part: str, name: str, series: Series) -> None:
         static = series.times is None
-        member = clock = 0
+        member, clock = 0, series.copies
         if series.times is not None:
             label = self._member(file, series)
             self._all_members[label] = None
@@ -116,6 +117,8 @@ class Catalogue:
         else:
             self.warnings.add(f"{series.variable} has no units.", name)
         selection = self._align(series.grid, name)
+        if not static and {series.calendar, self.calendar()} not in ({series.calendar}, GREGORIAN):
+            selection = -1
         variable = series.variable
         channel = self.statics[variable] if static else self.channels[variable, series.level]
         address = self.addresses[part, series.address]
@@ -133,7 +136,7 @@ class Catalogue:
         if not self.config.period:
             return times
         start, stop = period_bounds(self.config.period, calendar)
-        return times if ((times > start - JITTER) & (times < stop + JITTER)).any() else None
+        return times if ((times > start - JITTER) & (times < stop)).any() else None
 
     def _align(self, grid: Grid, name: str) -> int:
         """The number of the selection that gives the store's grid, or -1 if none does."""
@@ -152,12 +155,10 @@ class Catalogue:
         self._grids.add(text, name)
         return number
 
-    def calendar(self) -> str | None:
-        """The one calendar of all files, if they have one."""
-        names: Any = set(self.calendars)
-        if names == GREGORIAN and self._earliest >= seconds_of("standard", 1582, 10, 15):
-            return "standard"
-        return str(names.pop()) if len(names) == 1 else None
+    def calendar(self) -> str:
+        """The first file's."""
+        first = str(next(iter(self.calendars), ""))
+        return "standard" if first in GREGORIAN and "standard" in self.calendars else first
 
     def check(self) -> None:
         """Note what is absent, and what the files disagree on."""
@@ -167,7 +168,8 @@ class Catalogue:
                 "The files lie on different grids. Regrid them, choose a `region` that they "
                 f"share, or make a dataset for each grid.{self._grids}"
             )
-        if self.calendars and not self.calendar():
+        modern = self._earliest >= seconds_of("standard", 1582, 10, 15)
+        if len(self.calendars) > 1 and not (set(self.calendars) == GREGORIAN and modern):
             self.problems.note(
                 "The files have different calendars. Convert them, or make a dataset for each "
                 f"calendar.{self.calendars}"
@@ -183,7 +185,8 @@ class Catalogue:
             if len(kinds) > 1:
                 self.problems.note(
                     f"{variable} lies on different levels in different files. Name the levels to "
-                    f"read with `levels:`, or leave some files out.{kinds}"
+                    f"read with `levels:` (for heights, also `axes: {{level: NAME}}`), or leave "
+                    f"some files out.{kinds}"
                 )
 
     def _check_complete(self) -> None:

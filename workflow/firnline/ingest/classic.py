@@ -38,7 +38,8 @@ def promised_size(file: BinaryIO) -> int:
         skip(number())
         lengths.append(number())
     skip_attributes()
-    fixed, recorded = [], []
+    fixed: list[tuple[int, int]] = []
+    recorded: list[tuple[int, int]] = []
     for _ in entries():
         skip(number())
         shape = [lengths[number()] for _ in range(number())]

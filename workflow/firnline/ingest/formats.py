@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from firnline.errors import FirnlineError
-from firnline.ingest.arrays import open_netcdf, open_zarr
+from firnline.ingest.arrays import ArrayReader
 from firnline.ingest.classic import promised_size
 from firnline.ingest.series import Reader
+from firnline.ingest.variables import open_netcdf, open_zarr
 from firnline.records.files import digest, scratch_name
 
 SMALL_BYTES = 4 * 2**20
@@ -101,22 +102,23 @@ class Source:
         return path
 
     def _reader(self) -> contextlib.AbstractContextManager[Reader]:
+        path, content = self._path, self.content
         if self.is_folder:
-            return open_zarr(self._path)
+            return ArrayReader(lambda: open_zarr(path))
         kind = _format(self._head)
         if kind == "grib":
             from firnline.ingest.grib import open_grib  # ecCodes is optional.
 
-            return open_grib(self._path)
+            return open_grib(path)
         if kind == "hdf5":
-            return open_netcdf(self._path, self.content)
+            return ArrayReader(lambda: open_netcdf(path, content), hdf5=content)
         if kind == "classic":
-            with io.BytesIO(self.content) if self.content else self._path.open("rb") as file:
+            with io.BytesIO(content) if content else path.open("rb") as file:
                 promised, size = promised_size(file), file.seek(0, os.SEEK_END)
             if size < promised:
                 raise ValueError(f"{size} of {promised} bytes")
             # From its path, because in memory the library reads past the end of a short header.
-            return open_netcdf(self._path, None)
+            return ArrayReader(lambda: open_netcdf(path, None))
         if not self._head:
             raise FirnlineError("This file is empty. Fetch it again, or leave it out.")
         if self._head.startswith((b"\x1f\x8b", b"BZh")):

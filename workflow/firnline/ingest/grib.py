@@ -33,6 +33,11 @@ class Place(NamedTuple):
     """Within the message."""
 
 
+class Places(NamedTuple):
+    steps: tuple[Place, ...]
+    chunk_steps: int = 1
+
+
 class Field(NamedTuple):
     level: float
     kind: str
@@ -125,8 +130,8 @@ class GribReader:
                     contents.series += _series(name, found, wanted, contents)
                 if name in wanted.static:
                     contents.series += [
-                        Series(name, None, "", None, None, "", f.units, f.grid, (f.place,))
-                        for f in dict.fromkeys((found[0], found[-1]))
+                        Series(name, None, "", None, None, "", f.units, f.grid, Places((f.place,)))
+                        for f in found
                     ]
             except FirnlineError as error:
                 contents.problems.append(str(error))
@@ -160,14 +165,14 @@ class GribReader:
     def read(self, address: Any, steps: np.ndarray, selection: Selection) -> np.ndarray:
         frames = []
         for step in steps:
-            with self._open(address[step]) as handle:
+            with self._open(address.steps[step]) as handle:
                 eccodes.codes_set(handle, "missingValue", _MISSING)
                 values = _plane(handle, eccodes.codes_get_values(handle))[selection.box]
             frames.append(selection.take(np.where(values == _MISSING, np.nan, values)[None]))
         return np.concatenate(frames, dtype=np.float32)
 
     def precision(self, address: Any) -> float:
-        with self._open(address[0]) as handle:
+        with self._open(address.steps[0]) as handle:
             return _optional(handle, "packingError", float) or 0.0
 
 
@@ -234,7 +239,7 @@ def _series(name: str, fields: list[Field], wanted: Wanted, contents: Contents) 
             CALENDAR,
             units,
             grid,
-            tuple(field.place for field in group),
+            Places(tuple(field.place for field in group)),
             among_members=several,
         )
         for (level, member, units, grid), group in groups.items()

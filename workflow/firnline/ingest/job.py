@@ -4,6 +4,7 @@ Each step takes over whatever an earlier attempt or another part has finished, s
 does everything for a small dataset and only the last step for a large one.
 """
 
+import itertools
 import pickle
 import shutil
 import time
@@ -18,6 +19,7 @@ from firnline.config.values import size_text
 from firnline.errors import FirnlineError
 from firnline.ingest.archive import Archive
 from firnline.ingest.catalogue import Catalogue
+from firnline.ingest.frames import Frames
 from firnline.ingest.store import STORE, write_metadata
 from firnline.ingest.summary import describe_gaps, summarize
 from firnline.ingest.survey import Survey, make_survey
@@ -31,6 +33,7 @@ from firnline.records.layout import MAIN
 WORK = "ingest"
 """The folder, beside the store, of what lets a killed job go on."""
 _BATCH_FILES = 64
+_USUAL_MEGABYTES = 4096
 _SAVED_FILES = 4096
 _SECONDS_BETWEEN_REPORTS = 30
 
@@ -40,7 +43,10 @@ def run(job: Job) -> Outcome:
     archive = Archive(config, sources.read_listing(job.folder), job.campaign, work / "unpacked")
     with guard.hold(work / "guard"):
         survey = _load(work / "survey.pickle") or _survey(job, archive, work)
-    writer = ShardWriter(archive, survey, job.folder.path / STORE, work)
+    # Decoding takes a few times the memory of what is kept.
+    spare = (job.request.mem_mb or _USUAL_MEGABYTES) * 2**20 // (16 * job.allocation.cpus)
+    frames = Frames(archive, survey, spare)
+    writer = ShardWriter(archive, survey, job.folder.path / STORE, work, frames)
     shards = range(len(survey.shards))
     if job.part == "scan":
         _require_room(job, writer, shards)
@@ -127,9 +133,19 @@ def _write(job: Job, writer: ShardWriter, shards: Sequence[int]) -> None:
     used = sorted({file for shard in pending for file in writer.files(shard)})
     writer.require_unchanged(used)
     report = _progress(job, "shards written", len(pending))
-    with mapped(writer.write, pending, job.allocation.cpus) as results:
-        for done, _ in enumerate(results, 1):
+
+    def write(neighbours: list[int]) -> int:
+        for shard in neighbours:
+            writer.write(shard)
             job.advance()
+        return len(neighbours)
+
+    # Shards that come from the same chunks go to the same process.
+    cpus = job.allocation.cpus
+    size = max(1, min(writer.frames.reach // writer.survey.sharding.steps, len(pending) // cpus))
+    tasks = [pending[at : at + size] for at in range(0, len(pending), size)]
+    with mapped(write, tasks, cpus) as results:
+        for done in itertools.accumulate(results):
             report(done)
     try:
         writer.require_unchanged([file for file in used if writer.archive.path(file).is_dir()])

@@ -1,11 +1,13 @@
 """Which step of which file goes where in the store."""
 
-from collections.abc import Hashable, Iterator
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from firnline.ingest.grids import Selection
+from firnline.ingest.series import Address
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Steps:
 class Layout:
     rows: np.ndarray
     """A row for each series, by member and then in the order of the files."""
-    addresses: list[tuple[str, Hashable]]
+    addresses: list[tuple[str, Address]]
     selections: list[Selection]
     places: np.ndarray
     """The store's time step, or -1, for each stamp of each clock; a clock is a list of stamps."""
@@ -43,12 +45,21 @@ class Layout:
     clock_spans: np.ndarray
     """Each clock's first and last time step."""
 
+    @functools.cached_property
+    def _members(self) -> np.ndarray:
+        return self.rows["member"].copy()  # Searching a column would copy it each time.
+
+    def length(self, row: int) -> int:
+        """The number of steps in a series."""
+        clock = self.rows["clock"][row]
+        return int(self.clock_starts[clock + 1] - self.clock_starts[clock])
+
     def steps(self, member: int, times: range) -> tuple[Steps, np.ndarray]:
         """All that the sources have for these times, sorted by channel, time and file.
 
         With it comes a mask of the steps that repeat the channel and time of the one before.
         """
-        first, stop = np.searchsorted(self.rows["member"], [member, member + 1])
+        first, stop = np.searchsorted(self._members, np.int32([member, member + 1]))
         clocks = self.rows["clock"][first:stop]
         spans = self.clock_spans[clocks]
         touching = np.flatnonzero((spans[:, 0] < times.stop) & (spans[:, 1] >= times.start))

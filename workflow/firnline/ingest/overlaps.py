@@ -1,6 +1,5 @@
 """Comparing what the sources hold more than once: overlapping steps and static fields."""
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from firnline.errors import FirnlineError
 from firnline.ingest.archive import Archive
 from firnline.ingest.catalogue import Catalogue
 from firnline.ingest.layout import Layout
-from firnline.ingest.series import Reader
+from firnline.ingest.series import Address, Reader
 from firnline.ingest.workers import mapped
 
 _COMPARED_CELLS = 2**21
@@ -70,47 +69,53 @@ def compare(
         yield from (result for result in results if result is not None)
 
 
+class _Static(NamedTuple):
+    values: np.ndarray
+    precision: float
+    varies: bool
+    """From step to step within one file."""
+
+
+def _read_static(catalogue: Catalogue, reader: Reader, row: Any, address: Address) -> _Static:
+    selection, steps = catalogue.selections[row["selection"]], np.arange(row["clock"])
+    rule, precision = catalogue.config.overlap, reader.precision(address)
+    kept = reader.read(address, steps[-1:] if rule == "last" else steps[:1], selection)
+    size = max(1, _COMPARED_CELLS // kept.size)
+    others = (reader.read(address, steps[at : at + size], selection) for at in steps[1::size])
+    varies = rule == "refuse" and any(_differs(kept, o, precision).any() for o in others)
+    return _Static(kept, precision, varies)
+
+
 def read_static(catalogue: Catalogue, cpus: int) -> dict[str, np.ndarray]:
     """Each static field as (y, x). Copies that differ are noted as problems."""
     archive, addresses = catalogue.archive, list(catalogue.addresses)
-    rows = catalogue.rows(static=True)
+    rows, rule = catalogue.rows(static=True), catalogue.config.overlap
     rows, names = rows[rows["selection"] >= 0], list(catalogue.statics)
 
-    def read(some: np.ndarray) -> list[tuple[np.ndarray, float]] | FirnlineError:
-        found = []
-        readers: dict[str, Reader] = {}
+    def read(row: Any) -> _Static | FirnlineError:
+        part, address = addresses[row["address"]]
         try:
-            with contextlib.ExitStack() as stack:
-                for row in some:
-                    part, address = addresses[row["address"]]
-                    if part not in readers:
-                        readers[part] = stack.enter_context(archive.open(row["file"], part))
-                    selection = catalogue.selections[row["selection"]]
-                    values = readers[part].read(address, np.zeros(1, int), selection)
-                    found.append((values, readers[part].precision(address)))
+            with archive.open(row["file"], part) as reader:
+                return _read_static(catalogue, reader, row, address)
         except FirnlineError as error:
             return error
-        return found
 
-    by_file = np.split(rows, np.flatnonzero(np.diff(rows["file"])) + 1) if len(rows) else []
-    kept: dict[str, tuple[np.ndarray, float, int]] = {}
-    with mapped(read, by_file, cpus) as results:
-        for some, result in zip(by_file, results, strict=True):
-            if isinstance(result, FirnlineError):
-                catalogue.problems.note(str(result))
+    kept: dict[str, tuple[_Static, str]] = {}
+    with mapped(lambda at: read(rows[at]), range(len(rows)), cpus) as results:
+        for row, found in zip(rows, results, strict=True):
+            if isinstance(found, FirnlineError):
+                catalogue.problems.note(str(found))
                 continue
-            for row, (values, precision) in zip(some, result, strict=True):
-                name = names[row["channel"]]
-                if name not in kept or archive.config.overlap == "last":
-                    kept[name] = values, precision, row["file"]
-                first, rough, file = kept[name]
-                if archive.config.overlap == "refuse" and _differs(
-                    first, values, rough + precision
-                ):
-                    catalogue.problems.add(
-                        f"The static field {name} differs from the first in {archive.name(file)}. "
-                        "If it changes with time, move it to `variables:`. Else choose with "
-                        "`overlap: first` or `overlap: last`.",
-                        archive.name(row["file"]),
-                    )
-    return {name: values[0] for name, (values, _, _) in kept.items()}
+            name, file = names[row["channel"]], archive.name(row["file"])
+            if name not in kept or rule == "last":
+                kept[name] = found, file
+            first, origin = kept[name]
+            apart = _differs(first.values, found.values, first.precision + found.precision).any()
+            if rule == "refuse" and (apart or found.varies):
+                catalogue.problems.add(
+                    f"The static field {name} differs from its first copy, in {origin}. If it "
+                    "changes with time, move it to `variables:`. Else choose with "
+                    "`overlap: first` or `overlap: last`.",
+                    file,
+                )
+    return {name: found.values[0] for name, (found, _) in kept.items()}

@@ -1,9 +1,9 @@
 """What the reader of a format finds in a file, and what it can be asked for."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +12,15 @@ from firnline.errors import FirnlineError
 from firnline.ingest.grids import Grid, Selection
 
 PRESSURE = "hPa"
+_HEIGHTS = ("m", "heightAboveGround", "surface")
+
+
+class Address(Protocol):
+    """Tells the reader of a file where a series' values are. Equal ones are kept once."""
+
+    @property
+    def chunk_steps(self) -> int:
+        """How many steps are stored together, so that reading one costs as much as all."""
 
 
 class Series(NamedTuple):
@@ -28,10 +37,11 @@ class Series(NamedTuple):
     calendar: str
     units: str
     grid: Grid
-    address: Hashable
-    """Tells the reader where the values are."""
+    address: Address
     among_members: bool = False
     """Whether the file holds other members too."""
+    copies: int = 1
+    """Of a static field: how many steps repeat it."""
 
 
 @dataclass
@@ -61,10 +71,10 @@ class Reader(Protocol):
 
     def scan(self, wanted: Wanted) -> Contents: ...
 
-    def read(self, address: Hashable, steps: np.ndarray, selection: Selection) -> np.ndarray:
+    def read(self, address: Any, steps: np.ndarray, selection: Selection) -> np.ndarray:
         """float32 (step, y, x), with NaN in masked cells."""
 
-    def precision(self, address: Hashable) -> float:
+    def precision(self, address: Any) -> float:
         """How far packing may have moved a value."""
 
 
@@ -78,7 +88,9 @@ def choose_levels(
         return math.isclose(level, wanted / 100 if in_pascals else wanted, rel_tol=1e-5)
 
     chosen = [(i, w, kind) for w in config.levels for i, level in enumerate(have) if fits(level, w)]
-    if chosen or (config.levels and (len(have) > 1 or kind == PRESSURE)):
+    # The 10 of `levels: [10, 50]` does not mean the height of the 10 m wind.
+    own_height = kind in _HEIGHTS and not config.axes.level
+    if config.levels and (len(have) > 1 or kind == PRESSURE or (chosen and not own_height)):
         return list(chosen)
     if len(have) > 1:
         raise FirnlineError(

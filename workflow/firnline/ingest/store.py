@@ -9,11 +9,14 @@ import numpy as np
 import zarr
 
 from firnline.errors import FirnlineError
+from firnline.ingest.buffers import empty
 from firnline.ingest.calendars import EPOCH
 from firnline.ingest.shards import Sharding
 
 STORE = "data.zarr"
 FORMAT = 1
+SMALL_WINDOW = 2**15
+"""Below this many bytes, a loop over windows takes longer than copying them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,6 +166,7 @@ class Store:
                 raise FirnlineError(f"{chunk} is missing. Restore it from a backup.")
         self.path = path
         self.header = _read_header(group)
+        self.n_times = len(self.header.times)
         self.present: np.ndarray = group["present"][...]
         self.sharding = Sharding(self.header.shape, group["fields"].shards[1])
         self._shards: dict[tuple[int, int], np.ndarray] = {}
@@ -182,23 +186,33 @@ class Store:
             )
         return given
 
+    def _shard(self, member: int, number: int) -> np.ndarray:
+        if (member, number) not in self._shards:
+            self._shards[member, number] = self.sharding.map(self.path, member, number)
+        return self._shards[member, number]
+
     def pieces(self, pointer: int, length: int) -> list[np.ndarray]:
         """The steps that end at a checked pointer, as views: one for each shard they lie in."""
-        member, last = divmod(pointer, self.sharding.shape[1])
+        member, last = divmod(pointer, self.n_times)
         time, found = last - length + 1, []
         while time <= last:
             number, start = divmod(time, self.sharding.steps)
-            shard = self._shards.get((member, number))
-            if shard is None:
-                shard = self._shards[member, number] = self.sharding.map(self.path, member, number)
-            found.append(shard[start : start + last + 1 - time])
+            found.append(self._shard(member, number)[start : start + last + 1 - time])
             time += len(found[-1])
         return found
 
     def read(self, pointers: Any, length: int = 1) -> np.ndarray:
         """A copy of the steps that end at each pointer: (pointer, length, channel, y, x)."""
         pointers = self.check(pointers, length)
-        out = np.empty((len(pointers), length, *self.sharding.shape[2:]), np.float32)
+        out = empty((len(pointers), length, *self.sharding.shape[2:]))
+        if length * self.sharding.step_bytes < SMALL_WINDOW:
+            member, time = np.divmod(pointers[:, None] + np.arange(1 - length, 1), self.n_times)
+            number, step = np.divmod(time, self.sharding.steps)
+            shards = member * self.sharding.per_member + number
+            for shard in np.unique(shards).tolist():
+                inside = shards == shard
+                out[inside] = self._shard(*divmod(shard, self.sharding.per_member))[step[inside]]
+            return out
         for window, pointer in zip(out, pointers.tolist(), strict=True):
             at = 0
             for piece in self.pieces(pointer, length):

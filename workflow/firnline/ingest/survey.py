@@ -88,7 +88,8 @@ def make_survey(catalogue: Catalogue, cpus: int) -> Survey:
 
 
 def _timeline(catalogue: Catalogue, rows: np.ndarray, calendar: str) -> Timeline | None:
-    clocks, distinct = list(catalogue.clocks), {}
+    clocks = list(catalogue.clocks)
+    distinct: dict[bytes, None] = {}
     order = np.lexsort((rows["channel"], rows["member"]))
     changes = np.diff(rows["member"][order]) | np.diff(rows["channel"][order])
     for group in np.split(rows["clock"][order], np.flatnonzero(changes) + 1):

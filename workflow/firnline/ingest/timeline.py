@@ -34,7 +34,7 @@ def build_timeline(
 ) -> Timeline | None:
     """`series` has the sorted stamps of each member and channel. None if the period has none."""
     stamps = np.unique(np.concatenate(series))
-    indices = [np.searchsorted(stamps, one) for one in series]
+    indices: list[np.ndarray] = [np.searchsorted(stamps, one) for one in series]
     exact, warnings = _steadied(stamps, _distances(stamps, indices)), []
     if moved := np.abs(exact - stamps).max():
         warnings.append(f"Time stamps that were up to {moved} s off were rounded.")
@@ -123,7 +123,7 @@ def _count(times: np.ndarray, indices: list[np.ndarray], calendar: str) -> tuple
             error = np.median(np.abs(distances / months - MONTH))
             if error <= (DAY if len(months) > 2 else 2.5 * DAY):
                 return (year * 12 + month, MONTH) if (months % 12).any() else (year, 12 * MONTH)
-    if apart(times // DAY).all() and (distances % DAY == 0).mean() >= 0.9:
+    if not (distances % DAY).any():
         return times // DAY, DAY
     return times, 1
 

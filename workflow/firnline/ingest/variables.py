@@ -1,12 +1,22 @@
-"""A variable of a NetCDF file or Zarr store, and the meaning of its stored numbers."""
+"""The variables of NetCDF files and Zarr stores, as they are stored."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import h5py
 import netCDF4
 import numpy as np
+
+from firnline.ingest.packing import Packing, read_packing
+
+Index = tuple[slice, ...]
+"""A slice with start and stop for each dimension."""
 
 
 @dataclass(eq=False)
@@ -14,27 +24,31 @@ class Variable:
     name: str
     dims: tuple[str, ...]
     shape: tuple[int, ...]
+    dtype: np.dtype
     attrs: Mapping[str, Any]
-    raw: Callable[[tuple[slice, ...]], np.ndarray]
-    """Reads stored values, given a slice with start and stop for each dimension."""
-    numeric: bool
+    raw: Callable[[Index], np.ndarray]
+    chunks: Callable[[], Any]
+    """Gives a size for each dimension if the values are stored in chunks."""
     prefilled: bool = False
-    """Whether cells that were never written hold NetCDF's default fill value."""
+    numeric: bool = field(init=False)
+    long_dims: tuple[str, ...] = field(init=False)
+    """Without those of size 1, and without the one along the letters of a text."""
+
+    def __post_init__(self) -> None:
+        self.numeric = self.dtype.kind in "iufb"
+        dims = self.dims[:-1] if self.dtype.char in "Sc" and self.dtype.itemsize == 1 else self.dims
+        self.long_dims = tuple(d for d, size in zip(dims, self.shape, strict=False) if size != 1)
 
     def text(self, attribute: str) -> str:
-        value = self.attrs.get(attribute, "")
-        return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+        return str(self.attrs.get(attribute, "")).strip()
 
-    @functools.cached_property
-    def long_dims(self) -> tuple[str, ...]:
-        """Without those of size 1, and without the characters of a text."""
-        dims = [dim for dim, size in zip(self.dims, self.shape, strict=True) if size != 1]
-        return tuple(dims if self.numeric else [dim for dim in dims if dim != self._letters])
+    @property
+    def packing(self) -> Packing:
+        return read_packing(self.name, self.attrs, self.dtype, self.prefilled)
 
-    @functools.cached_property
-    def _letters(self) -> str | None:
-        first = self.raw(tuple(slice(0, min(1, size)) for size in self.shape))
-        return self.dims[-1] if self.dims and first.dtype == "S1" else None
+    def chunk_size(self, dim: str) -> int:
+        sizes = self.chunks()
+        return int(sizes[self.dims.index(dim)]) if isinstance(sizes, list | tuple) else 1
 
     def _whole(self) -> np.ndarray:
         return self.raw(tuple(slice(0, size) for size in self.shape))
@@ -42,71 +56,91 @@ class Variable:
     @functools.cached_property
     def values(self) -> np.ndarray:
         """Of a coordinate: float64 over `long_dims`. Its valid range is often stale, so ignored."""
-        return self.decode(self._whole(), np.float64, ranged=False).squeeze()
+        return self.packing._replace(valid=None).decode(self._whole(), np.float64).squeeze()
 
     def labels(self) -> list[str]:
         """Of a coordinate that names things, such as members."""
         if self.numeric:
             return [f"{value:.15g}" for value in self.values.ravel()]
-        raw = self._whole()
-        items = [b"".join(r) for r in raw.reshape(-1, raw.shape[-1])] if self._letters else raw.flat
+        raw = np.atleast_1d(self._whole())
+        texts = map(b"".join, raw.reshape(-1, raw.shape[-1])) if raw.dtype == "S1" else raw.flat
         return [
-            (i.decode(errors="replace") if isinstance(i, bytes) else str(i)).strip() for i in items
+            (t.decode(errors="replace") if isinstance(t, bytes) else str(t)).strip() for t in texts
         ]
 
-    def numbers(self, attribute: str) -> np.ndarray:
-        value = np.ravel(self.attrs.get(attribute, ()))
-        if value.dtype.kind in "iuf":
-            return value
-        try:  # Some writers store a number as text, such as "-999.f".
-            return np.array([float(w.rstrip("f")) for w in self.text(attribute).split()])
-        except ValueError:
-            if attribute in ("scale_factor", "add_offset"):
-                raise ValueError(f"the {attribute} of {self.name} is not a number") from None
-            return np.empty(0)
 
-    def decode(self, raw: np.ndarray, dtype: Any = np.float32, ranged: bool = True) -> np.ndarray:
-        """Physical values, with NaN for fill values and for those outside the valid range."""
-        attrs, stored = self.attrs, raw.dtype
-        fills = [f for a in ("_FillValue", "missing_value") if a in attrs for f in self.numbers(a)]
-        if self.prefilled and "_FillValue" not in attrs and stored.itemsize > 1:
-            fills.append(netCDF4.default_fillvals[stored.str[1:]])
-        if stored.kind == "i" and self.text("_Unsigned").lower() == "true":
-            raw = raw.view(stored.str.replace("i", "u"))
+class Group(NamedTuple):
+    variables: dict[str, Variable]
+    attrs: Mapping[Any, Any]
 
-        def like_raw(number: Any) -> Any:
-            if stored.kind == "f":  # A double 1e20 marks the nearest float, which is not 1e20.
-                return stored.type(number)
-            return (
-                int(number) % 256**stored.itemsize if raw.dtype != stored and number < 0 else number
+
+@contextlib.contextmanager
+def open_netcdf(path: Path, content: bytes | None) -> Iterator[Group]:
+    # Always closed here: a handle left to the garbage collector can crash the next opening.
+    with netCDF4.Dataset(os.fspath(path) if content is None else "memory", memory=content) as file:
+        sizes = {name: len(dim) for name, dim in file.dimensions.items()}
+        variables = {}
+        for name, v in file.variables.items():
+            dims, stored = v.dimensions, v.datatype
+            variables[name] = Variable(
+                name,
+                dims,
+                tuple(sizes[dim] for dim in dims),
+                stored if isinstance(stored, np.dtype) else np.dtype(object),
+                v.__dict__,
+                functools.partial(_read_netcdf, v),
+                v.chunking,
+                prefilled=True,
             )
+        yield Group(variables, file.__dict__)
 
-        with np.errstate(over="ignore"):
-            masks = [raw == like_raw(fill) for fill in fills if fill == fill]
-            values = raw
-            if packed := "scale_factor" in attrs or "add_offset" in attrs:
-                scale, offset = self.numbers("scale_factor"), self.numbers("add_offset")
-                values = raw * np.float64(scale[0] if scale.size else 1) + offset[:1].sum()
-            for limit, beyond in self._limits() if ranged else ():
-                if packed and stored.kind != "f" and limit.dtype.kind == "f":
-                    # NCEP's files give the range of packed values in physical units.
-                    masks.append(beyond(values, limit) & ~np.isclose(values, limit, 0, self.step))
-                else:
-                    masks.append(beyond(raw, like_raw(limit)))
-            values = np.asarray(values).astype(dtype)
-        for mask in masks:
-            if mask.any():
-                values[mask] = np.nan
+
+def _read_netcdf(variable: Any, index: Index) -> np.ndarray:
+    if index and variable.dtype is not str:
+        # What indexing ends in. Its way there costs five times as much as a small read.
+        start, count = [s.start for s in index], [s.stop - s.start for s in index]
+        return np.asarray(variable._get(start, count, [1] * len(index)))
+    variable.set_auto_maskandscale(False)
+    return np.asarray(variable[...])
+
+
+@contextlib.contextmanager
+def open_zarr(path: Path) -> Iterator[Group]:
+    import xarray  # It knows how each version of Zarr holds dimensions and fill values.
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # Consolidated metadata is left stale by tools that append to a store.
+        store = xarray.open_zarr(path, decode_cf=False, chunks=None, consolidated=False)
+
+    def variable(name: str, v: Any) -> Variable:
+        def read(index: Index) -> np.ndarray:
+            return np.asarray(v[index].values)
+
+        return Variable(name, v.dims, v.shape, v.dtype, v.attrs, read, lambda: v.encoding["chunks"])
+
+    with store:
+        yield Group({n: variable(n, v) for n, v in sorted(store.variables.items())}, store.attrs)
+
+
+class Hdf5Image:
+    """A small NetCDF 4 file, read without the cost of NetCDF's look at all its metadata."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+
+    @functools.cached_property
+    def _file(self) -> Any:
+        return h5py.h5f.open_file_image(self._content)
+
+    def read(self, name: str, shape: tuple[int, ...]) -> np.ndarray | None:
+        """None where NetCDF might see other values than HDF5, or has a filter that h5py lacks."""
+        try:
+            stored = h5py.h5d.open(self._file, name.encode())
+            if len(shape) < 2 or stored.shape != shape:
+                return None
+            values = np.empty(shape, stored.dtype)
+            stored.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
+        except (OSError, KeyError):
+            return None
         return values
-
-    def _limits(self) -> list[tuple[Any, Any]]:
-        if "valid_range" in self.attrs and len(pair := self.numbers("valid_range")) == 2:
-            return [(pair.min(), np.less), (pair.max(), np.greater)]
-        sides = (("valid_min", np.less), ("valid_max", np.greater))
-        return [(n, beyond) for a, beyond in sides if a in self.attrs for n in self.numbers(a)[:1]]
-
-    @property
-    def step(self) -> float:
-        """The distance between two packed values, or 0."""
-        whole = self.raw(tuple(slice(0, 1) for _ in self.shape)).dtype.kind in "iu"
-        return abs(float(self.numbers("scale_factor")[:1].sum())) if whole else 0.0

@@ -1,7 +1,6 @@
 """Writing one shard, and the receipt that says it is finished."""
 
 import hashlib
-import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from firnline.errors import FirnlineError
 from firnline.ingest.archive import Archive
+from firnline.ingest.frames import Frames
 from firnline.ingest.survey import Survey
 from firnline.records.files import replace_file
 from firnline.records.models import FORMAT, Record
@@ -39,6 +39,7 @@ class ShardWriter:
     survey: Survey
     store: Path
     receipts: Path
+    frames: Frames
 
     def name(self, shard: int) -> str:
         return self.survey.sharding.name(*self.survey.shards[shard])
@@ -76,7 +77,7 @@ class ShardWriter:
         size = max(1, _BUFFER_BYTES // sharding.step_bytes)
         with scratch.open("wb") as file:
             for at in range(0, len(span), size):
-                values, complete = self._read(member, span[at : at + size])
+                values, complete = self.frames.read(member, span[at : at + size])
                 highest = np.fmax.reduce(values, axis=(2, 3))
                 lowest = np.fmin.reduce(values, axis=(2, 3))
                 present += (complete & ~np.isnan(highest).all(axis=1)).tolist()
@@ -112,25 +113,3 @@ class ShardWriter:
             digest = self.survey.digests[file]
             known = digest.tobytes().hex() if digest.any() else None
             require_unchanged(self.archive.sources[file], self.archive.campaign, known)
-
-    def _read(self, member: int, times: range) -> tuple[np.ndarray, np.ndarray]:
-        """The values at these times, and for each time whether the sources have every channel."""
-        layout, shape = self.survey.layout, self.survey.sharding.shape
-        found, repeats = layout.steps(member, times)
-        found = found[~(np.roll(repeats, -1) if self.archive.config.overlap == "last" else repeats)]
-        values = np.full((len(times), *shape[2:]), np.nan, "<f4")
-
-        def origin(run: np.ndarray) -> tuple[int, str]:
-            row = layout.rows[found.row[run[0]]]
-            return int(row["file"]), layout.addresses[row["address"]][0]
-
-        for (file, part), runs in itertools.groupby(found.runs(found.row), origin):
-            with self.archive.open(file, part) as reader:
-                for run in runs:
-                    row = layout.rows[found.row[run[0]]]
-                    address = layout.addresses[row["address"]][1]
-                    frames = reader.read(
-                        address, found.step[run], layout.selections[row["selection"]]
-                    )
-                    values[found.time[run] - times.start, row["channel"]] = frames
-        return values, np.bincount(found.time - times.start, minlength=len(times)) == shape[2]

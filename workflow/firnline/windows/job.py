@@ -10,10 +10,12 @@ from firnline.errors import FirnlineError, suggest
 from firnline.ingest.store import STORE, Header, Store
 from firnline.jobs.job import Job, Outcome
 from firnline.records.files import file_sha256, replace_file
-from firnline.windows.index import CLIMATOLOGY, INDEX, SEASONS, Index, Stretches, Variant
+from firnline.windows.index import CLIMATOLOGY, INDEX, SEASONS, Index, Moments, Stretches, Variant
 from firnline.windows.splits import assign_steps, describe_steps, find_targets
 from firnline.windows.statistics import choose_seasons, measure
 from firnline.windows.transforms import Function, steps_of, users_function
+
+_SAMPLED_STEPS = 1000
 
 
 def run(job: Job) -> Outcome:
@@ -61,7 +63,7 @@ def run(job: Job) -> Outcome:
     )
     replace_file(folder / INDEX, index.to_bytes())
 
-    warnings = _twins(store, steps)
+    warnings = _twins(store, steps) + _check_logs(config, store, train, statistics["none"])
     if "anomaly" in firsts and cycle in ("none", "time of day") and len(seasons) > 1:
         warnings += _no_seasons(header)
     for warning in warnings:
@@ -117,6 +119,37 @@ def _check_stepwise(function: Function, reference: str, frames: np.ndarray) -> N
             f"{reference} gives a step other values alone than among others, so its results would "
             "depend on how steps are read. Treat each step by itself, with fixed constants."
         )
+
+
+def _check_logs(
+    config: WindowsConfig, store: Store, train: np.ndarray, physical: dict[str, Moments]
+) -> list[str]:
+    """log1p counts negative values as zero, which is right only for noise around it."""
+    warnings = []
+    samples = np.unique(train[np.linspace(0, len(train) - 1, _SAMPLED_STEPS).astype(int)])
+    for place, name in enumerate(store.header.channels):
+        if not any(
+            _uses(v, name) and steps_of(v["transform"], name)[0] == "log1p"
+            for v in config.variants()
+        ):
+            continue
+        frames = (store.pieces(pointer, 1)[0][0, place] for pointer in samples.tolist())
+        lowest = np.fmin.reduce([np.fmin.reduce(frame, axis=None) for frame in frames])
+        if lowest < -0.1 * physical[name].std:
+            raise FirnlineError(
+                f"log1p is for amounts such as rain, and {name} goes down to {lowest:.4g}. Name "
+                "the channels that it is for, as in `transform: {pr: log1p}`."
+            )
+        if physical[name].mean + physical[name].std < 0.05:
+            warnings.append(
+                f"{name} is so small in {store.header.units[name]} that log1p hardly changes it. "
+                "Scale it in a transform of your own."
+            )
+    return warnings
+
+
+def _uses(variant: dict[str, Any], channel: str) -> bool:
+    return any(channel in variant.get(role, [channel]) for role in ("inputs", "targets"))
 
 
 def _twins(store: Store, steps: dict[str, np.ndarray]) -> list[str]:

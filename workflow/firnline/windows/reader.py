@@ -223,7 +223,7 @@ class Split(Dataset[tuple[np.ndarray, np.ndarray]]):
     @functools.cached_property
     def pointers(self) -> np.ndarray:
         """The int64 pointer of each window, in order."""
-        runs = [np.arange(r.start, r.stop, self._stride, np.int64) for r in self._stretches]
+        runs = [np.arange(r.start, r.stop, self._stride, dtype=np.int64) for r in self._stretches]
         pointers = np.concatenate(runs)
         pointers.flags.writeable = False
         return pointers

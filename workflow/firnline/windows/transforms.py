@@ -9,7 +9,8 @@ import numpy as np
 
 from firnline.config.windows import is_reference
 from firnline.errors import FirnlineError
-from firnline.ingest.store import Store
+from firnline.ingest.buffers import empty
+from firnline.ingest.store import SMALL_WINDOW, Store
 from firnline.windows.index import Moments
 
 Function = Callable[[np.ndarray], np.ndarray]
@@ -89,17 +90,27 @@ class Pipeline:
         """(pointer, length, channel, y, x) for the steps that end at each pointer."""
         store = self._store
         pointers = store.check(pointers, length)
-        out = np.empty((len(pointers), length, len(self._names), *store.header.lat.shape), "f4")
+        out = empty((len(pointers), length, len(self._names), *store.header.lat.shape))
+        steps = pointers[:, None] + np.arange(1 - length, 1)
+        if length * store.sharding.step_bytes < SMALL_WINDOW and len(pointers):
+            source = store.read(pointers, length)
+            self._fill(
+                out.reshape(-1, *out.shape[2:]),
+                source.reshape(-1, *source.shape[2:]),
+                steps.ravel(),
+            )
+            return out
         # A window at a time, so that each pass over it finds it in the processor's cache.
-        for window, pointer in zip(out, pointers.tolist(), strict=True):
+        for window, its_steps, pointer in zip(out, steps, pointers.tolist(), strict=True):
             at = 0
             for piece in store.pieces(pointer, length):
-                source = self._function(piece.copy()) if self._function else piece
-                self._fill(window[at : at + len(piece)], source, pointer - length + 1 + at)
+                self._fill(window[at : at + len(piece)], piece, its_steps[at : at + len(piece)])
                 at += len(piece)
         return out
 
-    def _fill(self, out: np.ndarray, source: np.ndarray, pointer: int) -> None:
+    def _fill(self, out: np.ndarray, source: np.ndarray, steps: np.ndarray) -> None:
+        if self._function:
+            source = self._function(source.copy())
         if self._whole and self._affine:
             if not self._scaled:
                 out[...] = source
@@ -116,8 +127,7 @@ class Pipeline:
                 if first == "log1p":
                     log1p(values)
                 elif first == "anomaly":
-                    rows = self._climatology.rows(np.arange(pointer, pointer + len(out)))
-                    values -= self._climatology.means[rows, channel]
+                    values -= self._climatology.means[self._climatology.rows(steps), channel]
             if not self._scaled:
                 return
             out -= self._mean

@@ -1,0 +1,138 @@
+"""Ingest of many small synthetic files: against xarray, against ten times as many, and listing.
+
+Each side runs in a fresh process on one core. Times are CPU seconds after the imports.
+"""
+
+import argparse
+import glob
+import multiprocessing
+import os
+import shutil
+import sys
+import tempfile
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import netCDF4
+import numpy as np
+
+FRAME = (64, 64)
+
+
+def write_archive(folder, count, variables):
+    folder.mkdir()
+    random = np.random.default_rng(0)
+    for day in range(count):
+        with netCDF4.Dataset(folder / f"day{day:06}.nc", "w") as file:
+            file.synthetic = "true"
+            for name, units, values in (
+                ("time", "days since 1950-01-01", [day]),
+                ("lat", "degrees_north", np.linspace(20, 60, FRAME[0])),
+                ("lon", "degrees_east", np.linspace(0, 40, FRAME[1])),
+            ):
+                file.createDimension(name, len(values))
+                file.createVariable(name, "f8", name).units = units
+                file[name][:] = values
+            file["time"].calendar = "standard"
+            for name in variables:
+                file.createVariable(name, "f4", ("time", "lat", "lon")).units = "K"
+                file[name][:] = random.random((1, *FRAME), np.float32)
+
+
+def with_firnline(campaign, pattern, variables):
+    from firnline.config.datasets import DatasetConfig
+    from firnline.ingest import job
+    from tests.ingest.jobs import job_for, plan_dataset
+
+    DatasetConfig.model_json_schema()
+    yield
+    job.run(job_for(plan_dataset(campaign, files=pattern, variables=variables)))
+
+
+def with_xarray(campaign, pattern, variables):
+    import dask.array
+    import xarray
+    import zarr  # noqa: F401
+
+    warnings.simplefilter("ignore")
+    dask.config.set(scheduler="synchronous")
+    yield
+    # Every check across files is off.
+    joined = xarray.open_mfdataset(
+        sorted(glob.glob(str(campaign / pattern))),
+        engine="netcdf4",
+        combine="nested",
+        concat_dim="time",
+        data_vars="minimal",
+        coords="minimal",
+        compat="override",
+        join="override",
+    )
+    encoding = {name: {"compressors": None} for name in variables}
+    joined.chunk(time=512).to_zarr(campaign / "results", encoding=encoding)
+
+
+def _measured(side, *arguments):
+    work = side(*arguments)
+    next(work)
+    start = time.process_time()
+    next(work, None)
+    seconds = time.process_time() - start
+    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    return seconds, int(status["VmHWM"].split()[0]) / 1024
+
+
+def measure(side, campaign, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        seconds, megabytes = fresh.submit(_measured, side, campaign, *arguments).result()
+    shutil.rmtree(campaign / "results")
+    print(f"{side.__name__} {arguments[0]}: {seconds:.1f} s, {megabytes:.0f} MB")
+    return seconds, megabytes
+
+
+def listing_ratio(campaign, count):
+    from firnline.config.datasets import DatasetConfig
+    from firnline.ingest.listing import list_sources
+
+    for number in range(count):
+        path = campaign / f"listed/r{number % 100}/day{number}.nc"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    config = DatasetConfig(files="listed/{member}/*.nc", variables="tas")
+    start = time.process_time()
+    found = [os.stat(name).st_size for name in sorted(glob.glob(f"{campaign}/listed/*/*.nc"))]
+    middle = time.process_time()
+    assert len(list_sources(config, campaign)) == len(found) == count
+    seconds = time.process_time() - middle
+    print(f"listing {count:,} files: {seconds:.2f} s; glob and stat: {middle - start:.2f} s")
+    return seconds / (middle - start)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--files", type=int, default=2000)
+    parser.add_argument("--variables", type=int, default=2)
+    given = parser.parse_args()
+    variables = [f"v{number}" for number in range(given.variables)]
+    with tempfile.TemporaryDirectory() as folder:
+        campaign = Path(folder)
+        write_archive(campaign / "all", 10 * given.files, variables)
+        (campaign / "some").mkdir()
+        for path in sorted((campaign / "all").iterdir())[: given.files]:
+            os.link(path, campaign / "some" / path.name)
+        theirs, _ = measure(with_xarray, campaign, "some/*.nc", variables)
+        ours, memory = measure(with_firnline, campaign, "some/*.nc", variables)
+        tenfold, more_memory = measure(with_firnline, campaign, "all/*.nc", variables)
+        listing = listing_ratio(campaign, 50 * given.files)
+    print(f"faster than open_mfdataset().to_zarr(): {theirs / ours:.1f}x (at least 3)")
+    print(f"time for ten times the files: {tenfold / ours:.1f}x (at most 12)")
+    print(f"memory for ten times the files: {more_memory / memory:.2f}x (at most 1.5)")
+    print(f"listing over a bare glob and stat: {listing:.1f}x (at most 3)")
+    met = theirs >= 3 * ours and tenfold <= 12 * ours and more_memory <= 1.5 * memory
+    sys.exit(not (met and listing <= 3))
+
+
+if __name__ == "__main__":
+    main()

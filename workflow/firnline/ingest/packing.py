@@ -1,0 +1,96 @@
+"""The meaning of a variable's stored numbers: scale, offset, fill values and valid range."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import netCDF4
+import numpy as np
+
+_ATTRIBUTES = (
+    *("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"),
+    *("valid_range", "valid_min", "valid_max"),
+)
+
+
+class Packing(NamedTuple):
+    fills: tuple[float, ...] = ()
+    scale: float = 1.0
+    offset: float = 0.0
+    unsigned: bool = False
+    valid: tuple[float, float] | None = None
+    valid_is_physical: bool = False
+    precision: float = 0.0
+    """How far packing into integers may have moved a value."""
+
+    def decode(self, raw: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
+        """Physical values, with NaN for fill values and for those outside the valid range."""
+        if self.unsigned:
+            raw = raw.view(raw.dtype.str.replace("i", "u"))
+        masks = [raw == fill for fill in self.fills]
+        values = raw
+        if (self.scale, self.offset) != (1, 0):
+            values = raw * np.float64(self.scale) + self.offset
+        if self.valid:
+            checked, slack = (values, 2 * self.precision) if self.valid_is_physical else (raw, 0)
+            masks.append((checked < self.valid[0] - slack) | (checked > self.valid[1] + slack))
+        with np.errstate(over="ignore"):
+            values = np.array(values, dtype)
+        for mask in masks:
+            values[mask] = np.nan
+        return values
+
+
+def read_packing(name: str, attrs: Mapping[str, Any], stored: np.dtype, prefilled: bool) -> Packing:
+    """`prefilled` says whether cells that were never written hold NetCDF's default fill value."""
+    given = ((key, np.ravel(attrs[key])) for key in _ATTRIBUTES if attrs.get(key) is not None)
+    return _packing(name, tuple((k, v.dtype.str, v.tobytes()) for k, v in given), stored, prefilled)
+
+
+@functools.lru_cache(maxsize=256)
+def _packing(
+    name: str, given: tuple[tuple[str, str, bytes], ...], stored: np.dtype, prefilled: bool
+) -> Packing:
+    attrs = {key: np.frombuffer(content, kind) for key, kind, content in given}
+
+    def text(attribute: str) -> str:
+        return " ".join(attrs[attribute].astype(str)).lower() if attribute in attrs else ""
+
+    def numbers(attribute: str) -> list[Any]:
+        if attribute in attrs and attrs[attribute].dtype.kind in "iuf":
+            return list(attrs[attribute].tolist())
+        try:  # Some writers store a number as text, such as "-999.f".
+            return [float(word.rstrip("f")) for word in text(attribute).split()]
+        except ValueError:
+            if attribute in ("scale_factor", "add_offset"):
+                raise ValueError(f"the {attribute} of {name} is not a number") from None
+            return []
+
+    unsigned = stored.kind == "i" and text("_Unsigned") == "true"
+
+    def as_stored(number: Any) -> Any:
+        if stored.kind == "f":  # A double 1e20 marks the nearest float, which is not 1e20.
+            with np.errstate(over="ignore"):
+                return float(stored.type(number))
+        return number % 256**stored.itemsize if unsigned and -np.inf < number < 0 else number
+
+    fills = numbers("_FillValue") + numbers("missing_value")
+    if prefilled and "_FillValue" not in attrs and stored.itemsize > 1:
+        fills.append(netCDF4.default_fillvals[stored.str[1:]])
+    scale, offset = numbers("scale_factor"), numbers("add_offset")
+    rounded = stored.kind in "iu" and bool(scale or offset)
+    pair = numbers("valid_range")
+    low, high = (pair[:1], pair[1:]) if len(pair) == 2 else map(numbers, ("valid_min", "valid_max"))
+    # NCEP's files give the range of packed values in physical units, which shows in its type.
+    physical = rounded and any(isinstance(limit, float) for limit in low + high)
+    limits = [*(low[:1] or [-np.inf]), *(high[:1] or [np.inf])]
+    limits = sorted(limits if physical else map(as_stored, limits))
+    return Packing(
+        fills=tuple(dict.fromkeys(as_stored(fill) for fill in fills if not np.isnan(fill))),
+        scale=scale[0] if scale else 1.0,
+        offset=offset[0] if offset else 0.0,
+        unsigned=unsigned,
+        valid=(limits[0], limits[1]) if low or high else None,
+        valid_is_physical=physical,
+        precision=abs(scale[0] if scale else 1) / 2 if rounded else 0.0,
+    )
