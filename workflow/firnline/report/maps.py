@@ -23,7 +23,9 @@ def draw_field(
     if min(field.shape) == 1:
         axes.scatter(lon[values.mask], lat[values.mask], c="#d1d5db", marker="x")
         size = np.clip(8000 / field.size, 4, 70)
-        shown = axes.scatter(lon, lat, c=values, s=size, linewidths=0.3, ec="#6b7280", **colours)
+        known = ~values.mask
+        edge = {"linewidths": 0.3, "edgecolors": "#6b7280"}
+        shown = axes.scatter(lon[known], lat[known], size, field[known], **edge, **colours)
     else:
         steps = tuple(slice(None, None, -(-side // _MOST_CELLS)) for side in field.shape)
         values, lat, lon = values[steps], lat[steps], lon[steps]

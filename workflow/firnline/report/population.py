@@ -214,5 +214,7 @@ def _log_scale(axes: Any) -> None:
 
 def _generations(axes: Any, count: int, marks: int = 20) -> None:
     axes.set_xlim(max(0.5 - count / 200, 0.01), count + 0.5 + count / 200)
-    axes.xaxis.set_major_locator(MaxNLocator(marks, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.xaxis.set_major_locator(
+        MaxNLocator(marks, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+    )
     axes.set_xlabel("generation")

@@ -1,0 +1,114 @@
+import csv
+import io
+import math
+
+import pytest
+
+from firnline.report.drawing import plain_style
+from firnline.report.leaderboard import Result, as_csv, rank
+from firnline.report.runs import RunView
+from firnline.report.standings import leaderboard_figure, leaderboard_page
+from firnline.upkeep.status import survey
+from firnline.upkeep.wishes import read_wishes
+from tests.report.pages import Page
+from tests.upkeep.quick import finish
+
+# A run's score is the sum of its seed's and its scheduler's, so every mean is known.
+CODE = """
+    import json
+
+    def train(trial):
+        [plan] = [file for up in trial.checkpoint_dir.parents for file in up.glob("plan.json")]
+        settings = json.loads(plan.read_text())["settings"]
+        own = {"pbt": -1, "pb2": 2, "random": 0}.get(settings.get("scheduler"), 0)
+        return {"v": own + [10, 11, 15][settings["seed"]] + trial.params.get("seed", 0)}
+
+    def test(trial):
+        return {"test_v": -train(trial)["v"]}
+"""
+SWEEP = {
+    "trainer": "known.py:train",
+    "evaluate": "known.py:test",
+    "population": 2,
+    "generations": 1,
+    "metric": "v",
+    "mode": "min",
+    "params": {"x": {"uniform": [0, 1]}},
+}
+
+
+@pytest.fixture
+def board(campaign):
+    campaign.write("known.py", CODE)
+
+    def after(**sweeps):
+        finish(campaign, sweeps=sweeps)
+        keys = survey(read_wishes(campaign.path / "config/config.yaml", campaign.path)).keys
+        return rank(Result.of(RunView.of(key)) for key in keys)
+
+    return after
+
+
+def rows(board):
+    return list(csv.DictReader(io.StringIO(as_csv(board).decode())))
+
+
+@pytest.mark.parametrize("mode, sign", [("min", 1), ("max", -1)])
+def test_seeds_are_pooled_and_set_beside_the_control(board, mode, sign):
+    grid = {"seed": [0, 1, 2], "scheduler": ["pb2", "pbt", "random"]}
+    ranked = board(s=SWEEP | {"grid": grid, "mode": mode})
+    [groups] = ranked.values()
+    expected = [("pbt", 11, sign), ("random", 12, None), ("pb2", 14, -2 * sign)][::sign]
+    assert [(g.first.scheduler, g.best.mean, g.gain) for g in groups] == expected
+    assert all(g.best.std == pytest.approx(math.sqrt(7)) for g in groups)
+    assert [g.test.mean for g in groups] == [-mean for _, mean, _ in expected]
+
+    row = next(row for row in rows(ranked) if (row["scheduler"], row["seed"]) == ("pbt", "2"))
+    numbers = [float(row[name]) for name in ("best", "test", "mean", "control_mean", "seeds")]
+    assert numbers == [14, -14, 11, 12, 3] and len(rows(ranked)) == 9
+    header, *shown = Page(leaderboard_page(ranked, [])).rows
+    cells = next(dict(zip(header, row, strict=True)) for row in shown if "PBT" in row)
+    assert [cells[n] for n in ("score", "control", "gain")] == ["11 ± 2.6", "12 ± 2.6", f"{sign:+}"]
+    with plain_style():
+        dots = [list(line.get_xdata()) for line in leaderboard_figure(ranked).axes[0].lines]
+    assert [9, 10, 14] in dots
+
+
+def test_a_control_is_the_same_search_on_the_same_seeds(board):
+    [groups] = board(
+        pbt=SWEEP | {"scheduler": "pbt", "seed": 2, "quantile": 0.5},
+        larger=SWEEP | {"scheduler": "pbt", "population": 3},
+        longer=SWEEP | {"scheduler": "pbt", "generations": 2},
+        control=SWEEP | {"scheduler": "random", "grid": {"seed": [0, 2]}},
+    ).values()
+    gains = {group.title: group.gain for group in groups}
+    assert gains == {"pbt": 1, "larger": None, "longer": None, "control": None}
+
+
+def test_an_earlier_version_is_listed_and_not_pooled(board, campaign):
+    sweep = SWEEP | {"scheduler": "random"}
+    board(s=sweep)
+    campaign.write("known.py", CODE.replace("10", "20"))
+    [groups] = board(s=sweep).values()
+    assert [(g.best.mean, g.best.std, "earlier" in g.title) for g in groups] == [
+        (10, None, True),
+        (20, None, False),
+    ]
+
+
+def test_scores_on_other_data_or_without_a_direction_are_not_ranked_together(board, campaign):
+    campaign.write("a.csv", "1")
+    sweep = SWEEP | {"scheduler": "random"}
+    plain = {"trainer": "known.py:train", "grid": {"params.seed": [0, 4]}}
+    ranked = board(s=sweep, other=sweep | {"inputs": "a.csv"}, plain=plain)
+    assert len(ranked) == 3
+    assert [(r["rank"], r["mean"]) for r in rows(ranked)] == [("1", "10.0")] * 2 + [
+        ("", "12.0")
+    ] * 2
+
+
+def test_a_sweep_named_like_a_formula_stays_text(board, campaign):
+    campaign.write("named.py", "def train(trial): return {trial.params['name']: -1}")
+    names = ["=A1", "+A1", "-A1", "@A1", "\t=A1"]
+    found = rows(board(s={"trainer": "named.py:train", "grid": {"params.name": names}}))
+    assert [(row["metric"], row["best"]) for row in found] == [(f"'{n}", "-1.0") for n in names]
