@@ -1,5 +1,6 @@
 """A key names a cause: settings, code, the upstream key and the source files."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ class Keys:
     """Gives each identity its key, seeing through a `touch` of the source files."""
 
     def __init__(self, campaign: Path, results: Path) -> None:
+        self.readable_bytes = math.inf
+        """How much of touched files may still be read, for a caller that must be quick."""
         self._campaign = campaign
         self._results = results
         self._cache_file = results / "touched.json"
@@ -73,6 +76,12 @@ class Keys:
             except (OSError, ValueError):
                 self._cache = {}
         if self._cache.get(source.name, [])[:2] != [source.size, source.stamp]:
+            self.readable_bytes -= source.size
+            if self.readable_bytes < 0:
+                raise FirnlineError(
+                    f"{source.name} has a new modification time. The next launch reads it, to "
+                    "see whether the key stays."
+                )
             try:
                 sha256 = sources.checksum(sources.locate(source.name, self._campaign))
             except OSError as error:

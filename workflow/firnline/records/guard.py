@@ -15,8 +15,13 @@ from firnline.errors import FirnlineError
 
 
 @contextmanager
-def hold(path: Path, on_wait: Callable[[str], None] | None = None) -> Iterator[None]:
-    """Hold the guard at `path`. If it is taken, tell `on_wait` by whom, and wait."""
+def hold(
+    path: Path, on_wait: Callable[[str], None] | None = None, *, signed: bool = True
+) -> Iterator[None]:
+    """Hold the guard at `path`. If it is taken, tell `on_wait` by whom, and wait.
+
+    An unsigned guard does not say who holds it, and its file never changes.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
@@ -26,8 +31,9 @@ def hold(path: Path, on_wait: Callable[[str], None] | None = None) -> Iterator[N
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         job = os.environ.get("LSB_JOBID")
         me = f"process {os.getpid()} on {socket.gethostname()}"
-        os.ftruncate(descriptor, 0)
-        os.write(descriptor, (f"{me} (LSF job {job})" if job else me).encode())
+        if signed:
+            os.ftruncate(descriptor, 0)
+            os.write(descriptor, (f"{me} (LSF job {job})" if job else me).encode())
         yield
     finally:
         os.close(descriptor)
