@@ -18,6 +18,7 @@ from firnline.training.folders import RunFolders
 from firnline.training.pool import InProcess, Pool, RayPool, require_room
 from firnline.training.population import Population
 from firnline.training.settings import RunSettings
+from firnline.windows import staging
 
 
 def run(job: Job) -> Outcome:
@@ -47,6 +48,8 @@ def open_pool(job: Job, context: Context, most: int) -> Iterator[Pool]:
     for library in ("OMP", "MKL", "OPENBLAS"):
         os.environ[f"{library}_NUM_THREADS"] = str(context.threads)
     with ExitStack() as stack:
+        if context.stage:
+            stack.callback(staging.release)  # Ray's workers are killed, so they cannot.
         if context.settings.scheduler or context.settings.rllib:
             yield RayPool(context, job.allocation, job.request.bundles, most, stack)
         else:
