@@ -159,6 +159,16 @@ def test_maps_coverage_and_split_show_the_data(campaign):
     assert np.allclose(pr.collections[0].get_array()[0], np.arange(0, 60, 10))
 
 
+def test_a_single_point_is_drawn_over_time(campaign):
+    write_member(campaign, "a")
+    [dataset] = finish(
+        campaign, datasets={"d": DATASET | {"region": {"lat": [15, 25], "lon": [25, 35]}}}
+    )
+    [(_, figure)] = data.channel_series(Store(dataset / "data.zarr"), "d")
+    tas, pr = (axes.lines[0].get_ydata().tolist() for axes in figure.axes)
+    assert tas == list(range(20, 60)) and pr == [30] * 40
+
+
 LON, LAT = np.meshgrid([350.0, 0, 10], [40.0, 30])
 
 

@@ -68,7 +68,11 @@ def test_seeds_are_pooled_and_set_beside_the_control(board, mode, sign):
     assert numbers == [14, -14, 11, 12, 3] and len(rows(ranked)) == 9
     header, *shown = Page(leaderboard_page(ranked, [])).rows
     cells = next(dict(zip(header, row, strict=True)) for row in shown if "PBT" in row)
-    assert [cells[n] for n in ("score", "control", "gain")] == ["11 ± 2.6", "12 ± 2.6", f"{sign:+}"]
+    assert [cells[n].replace("\xa0", " ") for n in ("score", "control", "gain")] == [
+        "11 ± 2.6",
+        "12 ± 2.6",
+        f"{sign:+}",
+    ]
     with plain_style():
         dots = [list(line.get_xdata()) for line in leaderboard_figure(ranked).axes[0].lines]
     assert [9, 10, 14] in dots

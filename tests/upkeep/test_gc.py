@@ -125,6 +125,21 @@ def test_nothing_goes_while_the_config_cannot_be_planned(campaign, gc, text):
     assert run.exists()
 
 
+def test_nothing_goes_while_a_result_has_lost_its_plan(gc, old):
+    (old[-1] / "plan.json").unlink()
+    assert "plan.json is gone" in gc("--yes", status=1) and old[0].exists()
+
+
+def test_a_launch_with_nothing_to_do_changes_no_file(campaign):
+    def launch():
+        with launched(campaign.plan(), print):
+            pass
+        return {path: mark for path, mark in contents(campaign.results).items() if path.is_file()}
+
+    finish(campaign, sweeps={"s": SWEEP})
+    assert launch() == launch()
+
+
 def test_a_running_job_is_spared(campaign, gc):
     run = abandoned(campaign)
     with guard.hold(run / "jobs/main/guard"):

@@ -1,19 +1,14 @@
 import re
+import tarfile
 
 import pytest
 
 from firnline.planning.campaign import plan_campaign
-from tests.campaigns import Campaign
+from tests.campaigns import REPO, Campaign
 from tests.upkeep.quick import command, contents
 
-EVERYTHING = """
-
-rule everything:
-    default_target: True
-    input:
-        rules.all.input,
-        "winners.txt",
-"""
+MANUAL = (REPO / "docs/commands.md").read_text()
+DOCUMENTED = "\n".join(["", *re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)])
 
 
 @pytest.fixture
@@ -65,10 +60,11 @@ def test_own_rules_are_built_by_name_or_by_default(here, capsys):
     here.snakemake("--cores", "1", "winners")
     assert "t00-g0001" in made.read_text()
 
-    made.unlink()
-    snakefile.write_text(snakefile.read_text() + EVERYTHING)
+    snakefile.write_text(snakefile.read_text() + DOCUMENTED)
     text = here.snakemake("--cores", "1", "--report", "r.html", "--report-after-run").stdout
-    assert made.exists() and "leaderboard.csv" in text
+    with tarfile.open(here.path / "lineages.tar") as archive:
+        assert [name.rpartition("/")[2] for name in archive.getnames()] == ["lineage-g1.json"]
+    assert "leaderboard.csv" in text
 
     snakefile.write_text(snakefile.read_text().replace('"pbt"', '"pbz"'))
     refused = here.snakemake("-n", check=False)

@@ -77,6 +77,16 @@ def test_earlier_keys_name_the_setting_or_file_even_upstream(campaign, status):
     ]
 
 
+def test_touched_sources_are_read_only_if_they_are_small(campaign, capsys, status, monkeypatch):
+    write_member(campaign, "a")
+    finish(campaign, datasets={"d": DATASET}, sweeps={"s": SWEEP})
+    os.utime(campaign.path / "data/a.nc", (1, 1))
+    assert [key["current"] for key in status()] == [True, True]
+    monkeypatch.setattr("firnline.cli.status._MOST_BYTES", 100)
+    assert [key["current"] for key in status()] == [None, True]
+    assert "data/a.nc has a new modification time" in command(campaign, capsys, "status")[1]
+
+
 def test_a_grid_point_is_compared_with_the_same_point(campaign, status):
     sweep = SWEEP | {"grid": {"seed": [1, 2]}}
     finish(campaign, sweeps={"s": sweep})

@@ -16,6 +16,7 @@ from firnline.upkeep.wishes import read_wishes
 
 HELP = "show the state of each dataset, windows entry and run, and how earlier keys differ"
 
+_MOST_BYTES = 128 << 20
 _HEADER = ("", "key", "state", "LSF job", "generation", "best")
 
 
@@ -26,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    wishes = read_wishes(args.configfile, Path.cwd(), args.results)
+    wishes = read_wishes(args.configfile, Path.cwd(), args.results, _MOST_BYTES)
     status = survey(wishes, tuple(args.names))
     for name in set(args.names) - {key.name for key in status.keys}:
         if not wishes.problems and not status.unreadable:
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     for key, line in zip(status.keys, lines, strict=True):
         print(line, *(f"    {printable(note)}" for note in _notes(key)), sep="\n")
     for title, problems in (
-        ("The config has problems, so it may ask for more than is shown:", wishes.problems),
+        ("The config may ask for more than is shown:", wishes.problems),
         ("Left out, because their records cannot be read:", status.unreadable),
     ):
         if problems:

@@ -31,6 +31,7 @@ def hold_results(results: Path, say: Callable[[str], None]) -> AbstractContextMa
     return guard.hold(
         results / "launches" / "guard",
         lambda who: say(f"Waiting for {who}, which is launching or tidying in {results}"),
+        signed=False,  # A launch with nothing to do leaves every file as it was.
     )
 
 

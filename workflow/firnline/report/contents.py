@@ -31,6 +31,8 @@ MOST_RUNS = 200
 # What damaged or missing files raise. One such result must not cost the whole report.
 _DAMAGE = (FirnlineError, OSError, ValueError, zipfile.BadZipFile, EOFError)
 _MOST_ROWS = 2000
+# Snakemake centres the first page, and would cut off the top of a tall one.
+_SCROLLING = 'style="max-height: 90vh; overflow: auto"'
 
 Figures = Iterable[tuple[str, Figure]]
 
@@ -86,7 +88,7 @@ class _Assembly:
         marks = [f"{SYNTHETIC} is used, and marked."] * any(key.synthetic for key in self._keys)
         told = (tag("p", tag("mark", shortened(note, 400))) for note in [*marks, *notes[-10:]])
         parts = [tag("h2", "Firnline campaign"), *told, *standings.leaders(board)]
-        self._contents.introduction = "".join(parts)
+        self._contents.introduction = tag("div", *parts, attributes=_SCROLLING)
         return self._contents
 
     def _add_data(self, key: KeyStatus) -> None:
@@ -183,7 +185,8 @@ def _most_wanted(started: list[KeyStatus], board: Leaderboard) -> list[KeyStatus
 def _dataset_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
     store = Store(folder / STORE)
     yield "Coverage", data.coverage(store, title)
-    yield from data.channel_maps(store, title)
+    channels = data.channel_series if store.header.lat.size == 1 else data.channel_maps
+    yield from channels(store, title)
 
 
 def _windows_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:

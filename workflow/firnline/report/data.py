@@ -15,7 +15,8 @@ from firnline.report.maps import draw_field
 from firnline.windows.index import Index, Stretches
 
 _MAPS_PER_FIGURE = 6
-_MOST_STEPS = 256
+_MOST_STEPS = 2048
+_MOST_POINTS = 20_000
 _MOST_BYTES = 1 << 30
 _UNUSED = "#e5e7eb"
 
@@ -40,6 +41,28 @@ def channel_maps(store: Store, title: str) -> Iterator[tuple[str, Figure]]:
                 shortened(name) + " (static)" * (name not in header.channels), loc="left"
             )
         yield "Channel maps" + f" {number} of {len(pages)}" * (len(pages) > 1), figure
+
+
+def channel_series(store: Store, title: str) -> Iterator[tuple[str, Figure]]:
+    """In place of maps, for a dataset of one point."""
+    header = store.header
+    member = int(store.present.any(axis=1).argmax())
+    steps = np.flatnonzero(store.present[member])
+    stride = -(-len(steps) // _MOST_POINTS)
+    steps = steps[::stride]
+    values = store.read(member * len(header.times) + steps)[:, 0, :, 0, 0]
+    title = f"{title}: member {header.members[member]}" + f", one step in {stride}" * (stride > 1)
+    pages = range(0, len(header.channels), _MAPS_PER_FIGURE)
+    for number, start in enumerate(pages, 1):
+        names = header.channels[start : start + _MAPS_PER_FIGURE]
+        figure = new_figure(10, 0.8 + 1.8 * len(names), title, header.synthetic)
+        panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
+        for channel, (axes, name) in enumerate(zip(panels, names, strict=True), start):
+            axes.plot(header.times[steps], values[:, channel], ".", markersize=2.5)
+            axes.set_title(shortened(name), loc="left")
+            axes.set_ylabel(shortened(header.units[name], 20))
+        _time_axis(panels[-1], header)
+        yield "Channel series" + f" {number} of {len(pages)}" * (len(pages) > 1), figure
 
 
 def mean_fields(store: Store) -> tuple[np.ndarray, int]:
@@ -111,6 +134,14 @@ def _members_by_time(header: Header, title: str) -> tuple[Figure, Any]:
     for row in range(len(header.members)):
         whole = [(first - step / 2, last - first + step)]
         axes.broken_barh(whole, (row - 0.4, 0.8), color=_UNUSED, linewidth=0)
+    _time_axis(axes, header)
+    axes.set_ylabel("member")
+    name_rows(axes, header.members)
+    return figure, axes
+
+
+def _time_axis(axes: Any, header: Header) -> None:
+    (first, last), step = header.times[[0, -1]], header.step_seconds or 1
     if last - first > 48 * MONTH:
         span = civil(header.times[[0, -1]], header.calendar)[0]
         marks = MaxNLocator(10, integer=True, steps=[1, 2, 5, 10]).tick_values(*span)
@@ -122,9 +153,7 @@ def _members_by_time(header: Header, title: str) -> tuple[Figure, Any]:
         texts = [date_text(time, header.calendar).replace("T", "\n") for time in times]
         axes.set_xticks(times, texts)
     axes.set_xlim(first - step / 2, last + step / 2)
-    axes.set(xlabel=f"time ({header.calendar} calendar)", ylabel="member")
-    name_rows(axes, header.members)
-    return figure, axes
+    axes.set_xlabel(f"time ({header.calendar} calendar)")
 
 
 def _legend(axes: Any, colours: dict[str, str]) -> None:

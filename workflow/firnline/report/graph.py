@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -42,7 +43,7 @@ def dependency_graph(keys: Sequence[KeyStatus], upstream: Mapping[str, str | Non
             place(root)
     part = f" ({len(placed)} of {len(boxes)} boxes)" * (len(placed) < len(boxes))
     figure = new_figure(11, 0.7 + 0.62 * rows, f"What was made from what{part}", False)
-    axes = figure.subplots()
+    axes: Any = figure.subplots()
     for (x0, y0), (x1, y1) in edges:
         axes.plot([x0, x0 + 0.48, x0 + 0.52, x1], [y0, y0, y1, y1], color=FAINT)
     for box, row in placed:

@@ -67,7 +67,9 @@ class Result:
         data += [f"inputs {digest(inputs)[:6]}"] if inputs else []
         return cls(
             status=run.status,
-            contest=Contest(best and best.metric, run.mode, ", ".join(data), run.status.synthetic),
+            contest=Contest(
+                best.metric if best else None, run.mode, ", ".join(data), run.status.synthetic
+            ),
             scheduler=plan.settings.get("scheduler"),
             seed=seed,
             population=plan.settings.get("population") or 1,

@@ -26,10 +26,10 @@ _MOST_BASELINES = len(COLOURS) - 1
 def family_tree(run: RunView) -> Figure:
     trials = sorted({checkpoint.trial_id for checkpoint in run.checkpoints})
     rows, by_id = {trial: row for row, trial in enumerate(trials)}, run.by_id
-    width = np.clip(3 + 0.13 * run.generations, 9, 18)
+    width = np.clip(2.5 + 0.105 * run.generations, 9, 18)
     height = np.clip(2.2 + 0.2 * len(trials), 3.4, 13)
     figure = new_figure(width, height, f"Family tree of {run.title}", run.status.synthetic)
-    axes = figure.subplots()
+    axes: Any = figure.subplots()
     # In points, from the room that one checkpoint has.
     room = 72 * min((width - 2) / run.generations, (height - 1.5) / len(trials))
     size, weight = np.clip(0.72 * room, 1.5, 15), np.clip(room / 16, 0.3, 1.3)
@@ -57,10 +57,15 @@ def family_tree(run: RunView) -> Figure:
     axes.scatter(*where, s=areas, c=colours.to_rgba(ranks), linewidths=0, zorder=4)
     ring = {"facecolors": "none", "edgecolors": WINNER, "linewidths": 1.4 * weight + 0.4}
     axes.scatter(*line[:, :-1], s=size**2, zorder=5, **ring)
-    star = {"marker": "*", "color": WINNER, "markeredgecolor": "white", "linestyle": ""}
+    star: dict[str, Any] = {
+        "marker": "*",
+        "color": WINNER,
+        "markeredgecolor": "white",
+        "linestyle": "",
+    }
     axes.plot(*line[:, -1], markersize=max(1.8 * size, 20), zorder=6, clip_on=False, **star)
     failed = [place(checkpoint) for checkpoint in run.checkpoints if checkpoint.status != "ok"]
-    cross = {"marker": "x", "color": INK, "linestyle": ""}
+    cross: dict[str, Any] = {"marker": "x", "color": INK, "linestyle": ""}
     if failed:
         axes.plot(*np.array(failed).T, markersize=0.8 * size, zorder=5, **cross)
 

@@ -25,7 +25,7 @@ def contest_title(contest: Contest) -> str:
 
 
 def spread_text(spread: Spread) -> str:
-    return brief(spread.mean) + ("" if spread.std is None else f" ± {spread.std:.2g}")
+    return brief(spread.mean) + ("" if spread.std is None else f"\xa0±\xa0{spread.std:.2g}")
 
 
 def leaderboard_page(board: Leaderboard, notes: list[str]) -> bytes:
@@ -39,7 +39,7 @@ def leaderboard_page(board: Leaderboard, notes: list[str]) -> bytes:
         parts += notices([f"The CSV has {len(groups) - most:,} more."] * (len(groups) > most))
     how = (
         "A score is the winner's: the mean ± the sample standard deviation over seeds. The control "
-        "is the same search with `scheduler: random`, and a positive gain beats it. Only runs with "
+        "is the same search without exploits, and a positive gain beats it. Only runs with "
         "the same metric and the same windows and inputs share a table."
     )
     return page("Leaderboard", *parts, tag("p", how if board else "No run has finished yet."))
@@ -63,9 +63,9 @@ def _row(group: Group, place: int) -> dict[str, Any]:
         "score": spread_text(group.best),
         "control": spread_text(group.control.best) if group.control else "",
         "gain": "" if gain is None else f"{gain:+.3g}",
-        "test": f"{first.test.metric} {spread_text(group.test)}" if first.test else "",
+        "test": f"{first.test.metric}\n{spread_text(group.test)}" if first.test else "",
         "baselines": "\n".join(
-            f"{'test ' * bool(first.test)}{name} {brief(spread.mean)}"
+            f"{'test ' * bool(first.test)}{name}\xa0{brief(spread.mean)}"
             for name, spread in baselines.items()
         ),
         "keys": "\n".join(keys[:5] + [f"and {len(keys) - 5} more"] * (len(keys) > 5)),

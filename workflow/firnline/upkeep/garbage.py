@@ -29,11 +29,13 @@ _SHORTEST_KEY = 6
 class Unreached:
     path: Path
     kept_because: str | None = None
+    remark: str = ""
 
 
 def find_unreached(campaigns: Sequence[Campaign], named: Sequence[str] = ()) -> list[Unreached]:
     """In an order in which they can go: downstream first. Writes nothing."""
     results = campaigns[0].results
+    _require_plans(results)
     tasks = {task.folder: task for campaign in campaigns for task in campaign.tasks}
     stored = [folder for stage in STAGES[::-1] for folder in key_folders(results, stage)]
     unreached = [folder for folder in stored if folder not in tasks]
@@ -61,8 +63,24 @@ def find_unreached(campaigns: Sequence[Campaign], named: Sequence[str] = ()) -> 
         if all(folder in kept for folder in folders):
             why = [f"  {folder.relative}: {kept[folder]}" for folder in folders[:20]]
             raise FirnlineError("\n".join([f"'{word}' cannot go, so nothing was deleted.", *why]))
-    found = [Unreached(folder.path, kept.get(folder)) for folder in unreached]
+    found = [Unreached(folder.path, kept.get(folder), _remark(folder)) for folder in unreached]
     return found + _frozen(results, kept, tasks.values()) + _leftovers(results)
+
+
+def _require_plans(results: Path) -> None:
+    """Without its plan, nothing tells what a result needs."""
+    for stage in STAGES:
+        for record in results.glob(f"{stage}/*/*/committed.*.json"):
+            if not (plan := KeyFolder(record.parent).plan_file).exists():
+                raise FirnlineError(
+                    f"{plan} is gone, so nothing was deleted. Restore it, or delete its folder."
+                )
+
+
+def _remark(folder: KeyFolder) -> str:
+    if not folder.relative.startswith("sweeps/") or _is_finished_run(folder):
+        return ""
+    return f"unfinished, with {len(list(folder.path.glob('ledger/*.json'))):,} checkpoint(s)"
 
 
 def _is_finished_run(folder: KeyFolder) -> bool:

@@ -145,6 +145,8 @@ class _Surveyor:
             return "not launched", None
         if claimed and claimed > activity.since:
             return "waiting", None
+        if not activity.since:
+            return "stopped", "its job never started"
         lines = (activity.cause or "").strip().splitlines()
         is_traceback = bool(lines) and lines[0].startswith("Traceback")
         return activity.state, lines[-1 if is_traceback else 0] if lines else None

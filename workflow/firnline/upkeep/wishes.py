@@ -1,5 +1,6 @@
 """What the config asks for today, as far as it can be read."""
 
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,15 +24,24 @@ class Wishes:
     """If there are any, the config may ask for more than `tasks`."""
 
 
-def read_wishes(config_path: Path, campaign: Path, override: str | None = None) -> Wishes:
-    """Unlike a launch, this goes on with the entries that are sound. Writes nothing."""
+def read_wishes(
+    config_path: Path, campaign: Path, override: str | None = None, most_bytes: float = math.inf
+) -> Wishes:
+    """Unlike a launch, this goes on with the entries that are sound. Writes nothing.
+
+    Telling a touched file from a changed one means reading it, which `most_bytes` limits.
+    """
     campaign = campaign.resolve()
     results = find_results(config_path, campaign, override)
     try:
         config = load_config(config_path)
         planner = Planner(config, campaign, results)
+        planner.keys.readable_bytes = most_bytes
         for entry in config.entries:
-            planner.add(entry)
+            try:
+                planner.add(entry)
+            except FirnlineError as error:
+                config.document.complain((entry.stage, entry.name), str(error))
         tasks = with_upstream([task for tasks in planner.tasks.values() for task in tasks])
     except FirnlineError as error:
         return Wishes(results, problems=[str(error)])
