@@ -1,4 +1,4 @@
-"""Firnline. Edit config/config.yaml, then run `snakemake --cores all` or `snakemake --profile lsf`."""
+# Edit config/config.yaml, then run `snakemake --cores all` or `snakemake --profile lsf`.
 
 from firnline.planning.snakefile import CampaignRules
 

@@ -1,4 +1,4 @@
-"""Climate files to one Zarr store. Only a large dataset has scan and block jobs."""
+# Climate files to one Zarr store. Only a large dataset has scan and block jobs.
 
 
 rule scan:

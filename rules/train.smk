@@ -1,4 +1,4 @@
-"""Window variants to checkpoints, their ledger and their lineage."""
+# Window variants to checkpoints, their ledger and their lineage.
 
 
 rule train:

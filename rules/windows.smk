@@ -1,4 +1,4 @@
-"""A dataset, or the user's own inputs, to window variants."""
+# A dataset, or the user's own inputs, to window variants.
 
 
 rule windows:

@@ -26,7 +26,7 @@ TRAINER = """
 
 
 def per_call(stamps):
-    """Seconds per trial and generation, from generation 2 on, so that start-up counts for neither."""
+    """Seconds per trial and generation, from generation 2 on, which leaves start-up out."""
     starts = {}
     for line in stamps.read_text().splitlines():
         generation, stamp = line.split()

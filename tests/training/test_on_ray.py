@@ -65,7 +65,7 @@ def test_workers_get_their_share_and_their_deaths_are_survived(campaign):
             print("said", trial.id, trial.generation)
             os.system("echo by a child >&2")
             tried = trial.work_dir / "tried"
-            if (trial.id, trial.generation) == ("t01", 1) or (trial.id == "t02" and not tried.exists()):
+            if trial.id == "t01" or (trial.id == "t02" and not tried.exists()):
                 if trial.generation == 1:
                     tried.touch()
                     os.kill(os.getpid(), 9)

@@ -10,7 +10,8 @@ PREP = """
         assert str(settings["length"]) != os.environ.get("FAIL") and settings["layers"] == [8, 8]
 
     def train(trial):
-        return {"size": len((trial.data_dir / "cut").read_text()), "length": trial.variant["length"]}
+        cut = (trial.data_dir / "cut").read_text()
+        return {"size": len(cut), "length": trial.variant["length"]}
 """
 
 

@@ -78,7 +78,7 @@ def load_config(path: Path) -> Config:
     data = {key: value for key, value in data.items() if not key.startswith(("x-", "."))}
     validate(Outline, data, document.complain)
     where = validate(Outline, {"results": data.get("results")}, lambda *_: None) or Outline()
-    sections = {s: data[s] if isinstance(data.get(s), dict) else {} for s in STAGES}
+    sections: dict[Stage, dict[str, Any]] = {s: data[s] if isinstance(data.get(s), dict) else {} for s in STAGES}
     names = {stage: list(section) for stage, section in sections.items()}
     config = Config(document, where.results, names, [])
     for stage, section in sections.items():
@@ -128,7 +128,7 @@ def _add(
     for inner, message in faults:
         config.document.complain(locate_setting(stage, name, point, inner), message)
     if settings and not faults:
-        config.entries.append(Entry(stage, name, settings, plain(point)))  # type: ignore[arg-type]
+        config.entries.append(Entry(stage, name, settings, plain(point)))
 
 
 def _add_pin(config: Config, stage: Stage, name: str, data: dict[str, Any]) -> None:

@@ -36,7 +36,8 @@ def imports_of(content: bytes) -> Iterator[Import]:
 
 def module_files(root: Path, module: str) -> list[str]:
     """The files below `root` that importing `module` runs, its packages' `__init__` included."""
-    found, folder = [], ""
+    found: list[str] = []
+    folder = ""
     for part in filter(None, module.split(".")):
         if part == "*" and found:  # A package's `__all__` may name any of its modules.
             return found + [folder + file.name for file in sorted((root / folder).glob("*.py"))]

@@ -1,5 +1,6 @@
 """What PB2 learns from: how much each call improved on the checkpoint that it started from."""
 
+import math
 import random
 import statistics
 from collections.abc import Sequence
@@ -41,23 +42,33 @@ def observe(settings: RunSettings, space: Space, past: Sequence[Checkpoint]) -> 
 def bandit_choice(dimension: Dimension, seen: Sequence[Observation], rng: random.Random) -> Any:
     """Pick an unordered choice by discounted Thompson sampling.
 
-    A call wins if it gained more than the median of its generation, and loses if it gained less or
-    failed. Only that order counts, because gains shrink as training goes on.
+    Each call is compared with the calls of its generation that used another choice, and wins
+    against those that gained less or failed. Only that order counts, because gains shrink as
+    training goes on.
     """
     wins, losses = ([1.0] * len(dimension.values) for _ in range(2))
     newest = seen[-1].checkpoint.generation
     for generation, group in groupby(seen, lambda each: each.checkpoint.generation):
-        calls = [(each, _gain(each)) for each in group]
-        median = statistics.median(gain for _, gain in calls if gain is not None)
+        calls = [(dimension.index(each.point[dimension.name]), _gain(each)) for each in group]
         weight = _DISCOUNT ** (newest - generation)
-        for each, gain in calls:
-            won = 0.0 if gain is None or gain < median else 1.0 if gain > median else 0.5
-            arm = dimension.index(each.point[dimension.name])
-            wins[arm] += weight * won
-            losses[arm] += weight * (1 - won)
+        for arm, gain in calls:
+            if duels := [(gain > g) + (gain == g) / 2 for a, g in calls if a != arm]:
+                wins[arm] += weight * statistics.fmean(duels)
+                losses[arm] += weight * (1 - statistics.fmean(duels))
     draws = [rng.betavariate(won, lost) for won, lost in zip(wins, losses, strict=True)]
     return dimension.values[draws.index(max(draws))]
 
 
-def _gain(each: Observation) -> float | None:
-    return None if each.after is None else each.after - (each.before or 0.0)
+def gains_apart_from(unordered: Sequence[Dimension], seen: Sequence[Observation]) -> list[float]:
+    """Each gain less its choices' mean gain. PB2's model knows no choices, and allows no noise."""
+    gains = [_gain(each) for each in seen]
+    for dimension in unordered:
+        arms = [dimension.index(each.point[dimension.name]) for each in seen]
+        pairs = list(zip(arms, gains, strict=True))
+        means = {arm: statistics.fmean(g for a, g in pairs if a == arm) for arm in set(arms)}
+        gains = [gain - means[arm] for arm, gain in pairs]
+    return gains
+
+
+def _gain(each: Observation) -> float:
+    return -math.inf if each.after is None else each.after - (each.before or 0.0)

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from firnline.cluster.ray_session import prepare_environment
 from firnline.lineage.models import Checkpoint
-from firnline.training.observations import Observation, bandit_choice, observe
+from firnline.training.observations import Observation, bandit_choice, gains_apart_from, observe
 from firnline.training.settings import RunSettings
 from firnline.training.space import Dimension, Point, Space, derive_seed
 
@@ -187,8 +187,8 @@ class _Pb2(_Repeatable, PB2):
             {"Trial": each.checkpoint.id, "Time": each.checkpoint.generation - back}
             | self.encode(each.point)
             | {"Reward": reward}
-            for each in pairs
-            for back, reward in ((1, each.before), (0, each.after))
+            for each, gain in zip(pairs, gains_apart_from(self._unordered, pairs), strict=True)
+            for back, reward in ((1, each.before), (0, (each.before or 0.0) + gain))
         ]
         self.data = pd.DataFrame(rows)
         # The points already chosen in this generation steer it away from choosing them again.

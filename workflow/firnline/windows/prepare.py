@@ -33,7 +33,8 @@ def run(job: Job) -> Outcome:
             stack.enter_context(ray_session(job.allocation, store_bytes=_store_bytes(job)))
         for variant, folder in due:
             _build(job, config, variant, folder)
-    outputs, variants = {}, []
+    outputs: dict[str, str] = {}
+    variants = []
     for variant, folder in folders:
         path = str(folder.relative_to(job.folder.path))
         files = read_json(folder.with_suffix(".json"))
