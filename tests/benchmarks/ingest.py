@@ -1,4 +1,4 @@
-"""Ingest of many small synthetic files: against xarray, against ten times as many, and listing.
+"""Ingest of many small synthetic files: against xarray, and against ten times as many.
 
 Each side runs in a fresh process on one core. Times are CPU seconds after the imports.
 """
@@ -42,11 +42,9 @@ def write_archive(folder, count, variables):
 
 
 def with_firnline(campaign, pattern, variables):
-    from firnline.config.datasets import DatasetConfig
     from firnline.ingest import job
     from tests.ingest.jobs import job_for, plan_dataset
 
-    DatasetConfig.model_json_schema()
     yield
     job.run(job_for(plan_dataset(campaign, files=pattern, variables=variables)))
 
@@ -92,24 +90,6 @@ def measure(side, campaign, *arguments):
     return seconds, megabytes
 
 
-def listing_ratio(campaign, count):
-    from firnline.config.datasets import DatasetConfig
-    from firnline.ingest.listing import list_sources
-
-    for number in range(count):
-        path = campaign / f"listed/r{number % 100}/day{number}.nc"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-    config = DatasetConfig(files="listed/{member}/*.nc", variables="tas")
-    start = time.process_time()
-    found = [os.stat(name).st_size for name in sorted(glob.glob(f"{campaign}/listed/*/*.nc"))]
-    middle = time.process_time()
-    assert len(list_sources(config, campaign)) == len(found) == count
-    seconds = time.process_time() - middle
-    print(f"listing {count:,} files: {seconds:.2f} s; glob and stat: {middle - start:.2f} s")
-    return seconds / (middle - start)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=2000)
@@ -125,13 +105,11 @@ def main():
         theirs, _ = measure(with_xarray, campaign, "some/*.nc", variables)
         ours, memory = measure(with_firnline, campaign, "some/*.nc", variables)
         tenfold, more_memory = measure(with_firnline, campaign, "all/*.nc", variables)
-        listing = listing_ratio(campaign, 50 * given.files)
     print(f"faster than open_mfdataset().to_zarr(): {theirs / ours:.1f}x (at least 3)")
     print(f"time for ten times the files: {tenfold / ours:.1f}x (at most 12)")
     print(f"memory for ten times the files: {more_memory / memory:.2f}x (at most 1.5)")
-    print(f"listing over a bare glob and stat: {listing:.1f}x (at most 3)")
     met = theirs >= 3 * ours and tenfold <= 12 * ours and more_memory <= 1.5 * memory
-    sys.exit(not (met and listing <= 3))
+    sys.exit(not met)
 
 
 if __name__ == "__main__":

@@ -91,6 +91,15 @@ def test_forecasts_are_dated_by_their_valid_time(tmp_path):
     assert first_cell(result) == [0, 50, 100, 150]
 
 
+def test_other_variables_that_hold_dates_are_not_the_time(tmp_path):
+    source, clock = field(3), field().time.attrs
+    source["observed"] = source.tas.assign_attrs(clock)
+    source["average_T1"] = "time", [7, 8, 9], clock
+    source.coords["reftime"] = (), 99, clock
+    save(source, tmp_path / "a.nc")
+    assert dates(ingest(tmp_path).open()) == ["2000-01-01", "2000-01-02", "2000-01-03"]
+
+
 def test_gaps_and_uneven_members_are_kept_and_reported(tmp_path):
     save(field(8).isel(time=[0, 1, 2, 5, 6, 7]), tmp_path / "r1.nc")
     save(field(3, start=5), tmp_path / "r2.nc")

@@ -243,7 +243,7 @@ def test_variants_are_no_copies(tmp_path):
 
 
 def test_staging_makes_one_copy_for_a_node_and_the_last_reader_removes_it(tmp_path, monkeypatch):
-    monkeypatch.setenv("FIRNLINE_SCRATCH", str(tmp_path / "scratch"))
+    monkeypatch.setenv("FIRNLINE_STAGE_DIR", str(tmp_path / "scratch"))
     save(field(30), tmp_path / "a.nc")
     dataset = ingest(tmp_path)
     made, context = make_windows(dataset, transform="none"), multiprocessing.get_context("fork")
@@ -271,7 +271,7 @@ def test_staging_makes_one_copy_for_a_node_and_the_last_reader_removes_it(tmp_pa
 
 
 def test_store_too_large_to_stage_is_read_in_place(made, tmp_path, monkeypatch):
-    monkeypatch.setenv("FIRNLINE_SCRATCH", str(tmp_path))
+    monkeypatch.setenv("FIRNLINE_STAGE_DIR", str(tmp_path))
     usage = shutil.disk_usage(tmp_path)._replace(free=1)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     with pytest.warns(UserWarning, match="read where it is"):

@@ -68,6 +68,9 @@ class Archive:
                     scan.parts[part] = reader.scan(wanted)
         except FirnlineError as error:
             scan.parts[""] = Contents(problems=[str(error)], unreadable=True)
+        except Exception as error:
+            error.add_note(f"This happened while scanning {self.name(file)}.")
+            raise
         try:
             require_unchanged(self.sources[file], self.campaign)
         except FirnlineError as error:

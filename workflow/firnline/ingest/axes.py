@@ -142,7 +142,9 @@ class AxisFinder:
                 return None
             start = meaning == "forecast_reference_time"
             attached = self._attached(v)
-            return dated, len(v.long_dims), not start, meaning == "time", marked, usual, attached
+            if len(v.long_dims) > 1 and not (attached and (marked or usual)):
+                return None  # A field of dates, such as when each cell was observed.
+            return len(v.long_dims), dated, not start, meaning == "time", marked, usual, attached
 
         time = self._best("time", rank)
         if time is None and required:

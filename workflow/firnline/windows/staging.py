@@ -17,7 +17,7 @@ from firnline.errors import FirnlineError
 from firnline.records import guard
 from firnline.records.files import digest, walk_files
 
-SCRATCH_VARIABLE = "FIRNLINE_SCRATCH"
+SCRATCH_VARIABLE = "FIRNLINE_STAGE_DIR"
 
 _held: dict[Path, int] = {}
 
