@@ -3,6 +3,7 @@
 The yardstick is a one-rule Snakefile with as many jobs, and the least executor that Snakemake's
 plugin interface allows: one bsub per job, with nothing frozen or recorded. Both submit to the
 stand-in, which holds every job. The clock runs from the command until the last job is in.
+The two run side by side, so that they meet the same load.
 """
 
 import os
@@ -10,6 +11,7 @@ import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -71,7 +73,7 @@ def bare(folder):
 
 
 def measure(side, folder):
-    """Wall seconds, the controller's own CPU seconds, and how many jobs each later poll names."""
+    """Wall seconds, CPU time in words, and how many jobs each later poll names."""
     lsf = StandIn(folder / "lsf")
     lsf.hold()
     campaign, arguments = side(folder / "campaign")
@@ -81,7 +83,8 @@ def measure(side, folder):
         wait_for(lambda: Store(lsf.folder).count() >= RUNS or process.poll() is not None, "", 1800)
         wall = time.monotonic() - start
         assert process.poll() is None, process.log.read_text()[-3000:]
-        cpu = sum(psutil.Process(process.pid).cpu_times()[:2])
+        times = psutil.Process(process.pid).cpu_times()
+        cpu = f"CPU {sum(times[:2]):.1f} s, with LSF's commands {sum(times[:4]):.1f} s"
         if side is not ours:
             return wall, cpu, []
         lsf.wait_for_polls(1)
@@ -96,14 +99,14 @@ def measure(side, folder):
 def main():
     ratios, named = [], set()
     for _ in range(ROUNDS):
-        with tempfile.TemporaryDirectory() as scratch:
-            bare_wall, bare_cpu, _ = measure(bare, Path(scratch, "bare"))
-            wall, cpu, polls = measure(ours, Path(scratch, "ours"))
+        with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
+            sides = pool.map(measure, (bare, ours), (Path(scratch, name) for name in "ab"))
+            (bare_wall, bare_cpu, _), (wall, cpu, polls) = sides
         ratios.append(wall / bare_wall)
         named |= set(polls)
         print(
-            f"Firnline {wall:.1f} s (controller CPU {cpu:.1f} s), bare {bare_wall:.1f} s "
-            f"({bare_cpu:.1f} s): {ratios[-1]:.2f}x at load {os.getloadavg()[0]:.1f}",
+            f"Firnline {wall:.1f} s ({cpu}), bare {bare_wall:.1f} s "
+            f"({bare_cpu}): {ratios[-1]:.2f}x at load {os.getloadavg()[0]:.1f}",
             flush=True,
         )
     ratio = statistics.median(ratios)

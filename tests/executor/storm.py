@@ -11,20 +11,21 @@ FAULTS = ("outage", "unclear bsub", "crash", "preempt", "wall time", "forget", "
 
 
 def weather(campaign, lsf, seed, every=1):
-    """Relaunch until all is done, with a fault at `every`-th start of a job. Counts the faults."""
+    """Run the campaign, with a fault at `every`-th ledger record. Counts the faults."""
     rng, seen = random.Random(seed), Counter()
     faults = [fault for _ in range(3) for fault in rng.sample(FAULTS, len(FAULTS))]
     campaign.write("profiles/lsf/site.yaml", "settle_time: 2\nmax_attempts: 10")
     lsf.set(slots=2, noise=True, lag=1, kill_interval=5)
     arguments = (*LSF, "--jobs", "6")
-    process, starts = campaign.start(*arguments), 0
+    process, due = campaign.start(*arguments), 1
 
     def has_news():
-        return process.poll() is not None or sum("started" in job for job in lsf.jobs()) > starts
+        records = campaign.results.glob("sweeps/*/*/ledger/*.json")
+        return process.poll() is not None or (len(list(records)) >= due and lsf.jobs("RUN"))
 
     try:
-        while wait_for(has_news, "a job to start", 900) and process.poll() is None:
-            starts += every
+        while wait_for(has_news, "a record", 900) and process.poll() is None:
+            due += every
             running = lsf.jobs("RUN")
             if not faults or not running:
                 continue

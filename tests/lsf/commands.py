@@ -169,7 +169,9 @@ def blaunch(store, arguments, fault):
     tasks = []
     for host in hosts:
         # As on another machine, a task shares neither session nor fate with its blaunch.
-        environment = job["environment"] | {k: v for k, v in os.environ.items() if k[:2] == "LS"}
+        environment = store.environment(job) | {
+            k: v for k, v in os.environ.items() if k[:2] == "LS"
+        }
         environment["LSF_STAND_IN_HOST"] = host
         if job["gpus"]:
             environment["CUDA_VISIBLE_DEVICES"] = ",".join(str(4 + n) for n in range(job["gpus"]))

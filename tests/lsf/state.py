@@ -64,6 +64,9 @@ class Store:
     def job(self, serial):
         return self.read(f"jobs/{serial}")
 
+    def environment(self, job):
+        return self.read(f"spool/{job['serial']}")
+
     def count(self):
         return len(os.listdir(f"{self.folder}/jobs"))
 
@@ -76,6 +79,8 @@ class Store:
         job = dict.fromkeys(("reason", "exit", "shown", "requeue", "forgotten", "no_history"))
         job |= {"serial": self.count(), "id": str(site["next_id"]), "lag": site["lag"]}
         job |= {"sessions": [], "submitted": time.time()} | request
+        # Apart, because it is large and bjobs reads every job.
+        self.write(f"spool/{job['serial']}", job.pop("environment"))
         self.write(f"jobs/{job['serial']}", job)
         self.write("site", site | {"next_id": site["next_id"] + 1})
         return job

@@ -24,7 +24,7 @@ def launch(store, job):
     slots = [host for host, count in job["hosts"] for _ in range(count)]
     with open(f"{script}.hosts", "w") as file:
         file.writelines(f"{host}\n" for host in slots)
-    environment = job["environment"] | {
+    environment = store.environment(job) | {
         "LSB_JOBID": job["id"],
         "LSB_JOBNAME": job["name"],
         "LSB_JOBINDEX": "0",
