@@ -132,6 +132,7 @@ def test_a_bad_sweep_names_its_cause(campaign, sweep, said):
     ("text", "said"),
     [
         ("sweeps:\n\ts: 1\n", "config.yaml:2: not valid YAML"),
+        ("a: 1\nb:\xa0c\nd: 2", "config.yaml:2: not valid YAML: this line has a no-break space"),
         ("- a\n", "expected sections"),
         ("a: &a [*a]\n", "contain itself"),
         ("sweeps: {a/b: {command: x}}", "a name becomes a folder"),
@@ -142,7 +143,7 @@ def test_a_bad_sweep_names_its_cause(campaign, sweep, said):
             "more than 200,000 values",
         ),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_file_names_its_cause(campaign, text, said):
     assert said in problems(campaign, text)

@@ -65,12 +65,13 @@ class Document:
 
 def read_document(path: Path) -> Document:
     document = Document(path)
+    text = _read_text(path)
     try:
-        root = yaml.compose(_read_text(path), Loader=yaml.BaseLoader)
+        root = yaml.compose(text, Loader=yaml.BaseLoader)
         if root is not None:
             document.data = _build(root, (), document)
     except yaml.YAMLError as error:
-        raise FirnlineError(_syntax_message(path, error)) from None
+        raise FirnlineError(_syntax_message(path, text, error)) from None
     except RecursionError:
         raise FirnlineError(f"{path} nests without end. Does an anchor contain itself?") from None
     return document
@@ -97,7 +98,10 @@ def _read_text(path: Path) -> str:
         raise FirnlineError(f"{path}:{line}: this is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _syntax_message(path: Path, error: yaml.YAMLError) -> str:
+def _syntax_message(path: Path, text: str, error: yaml.YAMLError) -> str:
+    if pasted := re.search(r"(?m)^[^#\n]*\xa0", text):
+        line = text.count("\n", 0, pasted.end()) + 1
+        return f"{path}:{line}: not valid YAML: this line has a no-break space. Type a plain one."
     mark = getattr(error, "problem_mark", None)
     problem = getattr(error, "problem", None) or str(error)
     return (

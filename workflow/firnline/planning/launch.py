@@ -18,6 +18,8 @@ _EXPLAINED = 5
 
 def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
     """Returns the campaign with each task as it now stands on disk."""
+    if not campaign.tasks:
+        say("warning: the config has no datasets, windows or sweeps.")
     try:
         for line in _new_keys(campaign):
             say(line)

@@ -1,0 +1,100 @@
+"""The manual's examples, run as they are printed. The RL and command pages have their own tests."""
+
+import re
+import shutil
+import sys
+
+import pytest
+import yaml
+
+from firnline.config.datasets import DatasetConfig
+from firnline.config.resources import Resources
+from firnline.config.sweeps import SweepConfig
+from firnline.config.windows import WindowsConfig
+from tests.campaigns import REPO
+from tests.training.in_process import finished
+
+PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (REPO / page).read_text(), re.DOTALL)
+
+
+def run_sweep(campaign, text):
+    # PyYAML reads 1e-3 as text.
+    [sweep] = yaml.safe_load(text.replace("1e-", "1.0e-"))["sweeps"].values()
+    campaign.configure(text)
+    keys = [task.plan.key for task in campaign.plan().tasks]
+    finished(campaign, **sweep)
+    assert sorted(lineage["key"] for lineage in campaign.lineages("s")) == sorted(keys)
+    return campaign.lineages("s")
+
+
+@pytest.fixture
+def reader(campaign):
+    shutil.copytree(REPO / "config", campaign.path / "config")
+    campaign.write("train.py", blocks("docs/trainers.md", "python")[0])
+    return campaign
+
+
+def test_a_function_and_reading_its_run(reader):
+    [lineage] = run_sweep(reader, blocks("docs/trainers.md", "yaml")[0])
+    weight = 1.0
+    for params in lineage["best"]["schedule"]:
+        weight *= 1 - 2 * params["lr"]
+    assert lineage["best"]["test"] == {"test_loss": pytest.approx(weight**2)}
+    (reader.results / "sweeps/s").rename(reader.results / "sweeps/mine")
+    reader.write("look.py", blocks("docs/lineage.md", "python")[0])
+    assert lineage["best"]["checkpoint_id"] in reader.run(sys.executable, "look.py").stdout
+
+
+def test_a_program(reader):
+    reader.write(
+        "fit.py",
+        """
+        import pathlib, sys
+        given = dict(zip(sys.argv[1::2], sys.argv[2::2]))
+        before = pathlib.Path(given["--resume"]).read_text() if "--resume" in given else ""
+        pathlib.Path(given["--out"], "checkpoint.pth.tar").write_text(given["--epochs"])
+        print("val_loss:", before + given["--epochs"])
+        """,
+    )
+    [lineage] = run_sweep(reader, blocks("docs/trainers.md", "yaml")[1])
+    assert [c["metrics"]["loss"] for c in lineage["checkpoints"]] == [5, 5, 510, 510]
+
+
+def test_a_grid_of_sweeps(reader):
+    lineages = run_sweep(reader, blocks("docs/configuration.md", "yaml")[1])
+    assert sorted(len(lineage["exploits"]) for lineage in lineages) == [0, 0, 2, 2]
+
+
+def test_the_other_configs_can_be_planned(reader):
+    demo = (REPO / "config/config.yaml").read_text()
+    for text, names in [
+        (
+            demo + blocks("README.md", "yaml")[0],
+            ["north_america", "annual", "pbt", "pb2", "control"],
+        ),
+        (blocks("docs/trainers.md", "yaml")[2], ["per_user"]),
+        (blocks("docs/configuration.md", "yaml")[0], []),
+    ]:
+        reader.configure(text)
+        assert [task.plan.name for task in reader.plan().tasks] == names
+
+
+def test_every_setting_is_in_the_manual():
+    manual = "".join(page.read_text() for page in PAGES)
+    models = (DatasetConfig, WindowsConfig, SweepConfig, Resources)
+    names = {name for model in models for name in model.model_fields}
+    assert {name for name in names if not re.search(rf"`{name}[`:]", manual)} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
