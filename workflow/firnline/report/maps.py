@@ -36,6 +36,8 @@ def draw_field(
         is_placed = is_placed and np.abs(np.diff(lon, axis=0)).max() < 90
         place = (lon, lat) if is_placed else (np.arange(lat.shape[1]), np.arange(lat.shape[0]))
         shown = axes.pcolormesh(*place, values, shading="nearest", **colours)
+    if is_placed:
+        axes.set_ylim(np.clip(axes.get_ylim(), -90, 90))
     axes.set(xlabel="longitude" if is_placed else "x", ylabel="latitude" if is_placed else "y")
     axes.figure.colorbar(shown, ax=axes, label=shortened(unit, 28), pad=0.02)
 
