@@ -78,7 +78,9 @@ def load_config(path: Path) -> Config:
     data = {key: value for key, value in data.items() if not key.startswith(("x-", "."))}
     validate(Outline, data, document.complain)
     where = validate(Outline, {"results": data.get("results")}, lambda *_: None) or Outline()
-    sections: dict[Stage, dict[str, Any]] = {s: data[s] if isinstance(data.get(s), dict) else {} for s in STAGES}
+    sections: dict[Stage, dict[str, Any]] = {
+        s: data[s] if isinstance(data.get(s), dict) else {} for s in STAGES
+    }
     names = {stage: list(section) for stage, section in sections.items()}
     config = Config(document, where.results, names, [])
     for stage, section in sections.items():

@@ -2,7 +2,8 @@
 
 import copy
 import shutil
-from contextlib import ExitStack, chdir
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +29,10 @@ def run(job: Job) -> Outcome:
     folders = [(each, variant_folder(job.folder.path, each)) for each in config.variants()]
     due = [(each, folder) for each, folder in folders if not folder.with_suffix(".json").exists()]
     check_sources(job.folder, job.campaign)
-    with ExitStack() as stack:
-        if due and job.plan.code.uses_ray:
-            stack.enter_context(ray_session(job.allocation, store_bytes=_store_bytes(job)))
-        for variant, folder in due:
-            _build(job, config, variant, folder)
+    if due:
+        with _working(job, config):
+            for variant, folder in due:
+                _build(job, config, variant, folder)
     outputs: dict[str, str] = {}
     variants = []
     for variant, folder in folders:
@@ -47,19 +47,29 @@ def _store_bytes(job: Job) -> int:
     return max((job.request.mem_mb << 20) // 4, 100 << 20) if job.request.mem_mb else _STORE_BYTES
 
 
-def _build(job: Job, config: PreparedConfig, variant: dict[str, Any], folder: Path) -> None:
+@contextmanager
+def _working(job: Job, config: PreparedConfig) -> Iterator[None]:
     links = live_links(config.inputs, read_listing(job.folder), (), job.campaign)
     scratch = job.folder.path / "work"
-    for leftover in (folder, scratch):
-        shutil.rmtree(leftover, ignore_errors=True)
-    folder.mkdir(parents=True)
+    shutil.rmtree(scratch, ignore_errors=True)
     work = working_folder(scratch, links)
     furnish(work, job.code, links)
-    with chdir(work):
-        try:
+    # Ray starts in this folder, so that relative names mean the same in its workers.
+    with chdir(work), ExitStack() as stack:
+        if job.plan.code.uses_ray:
+            stack.enter_context(ray_session(job.allocation, store_bytes=_store_bytes(job)))
+        yield
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _build(job: Job, config: PreparedConfig, variant: dict[str, Any], folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    try:
+        with chdir(Path.cwd()):
             job.code.load(config.prepare)(copy.deepcopy(variant), folder)
-        except SystemExit as stop:
-            raise FirnlineError(f"{config.prepare} called sys.exit({stop.code!r}).") from None
+    except SystemExit as stop:
+        raise FirnlineError(f"{config.prepare} called sys.exit({stop.code!r}).") from None
     raise_if_terminated()
     check_sources(job.folder, job.campaign)
     files = tree_checksums(folder, follow_links=True)
@@ -67,11 +77,10 @@ def _build(job: Job, config: PreparedConfig, variant: dict[str, Any], folder: Pa
         raise FirnlineError(
             f"{config.prepare} wrote nothing for {variant}. Write into its second argument."
         )
-    if any(path.is_symlink() and scratch in path.readlink().parents for path in folder.rglob("*")):
-        raise FirnlineError(
-            f"{config.prepare} linked to its working folder. Copy the files instead."
-        )
+    if any(
+        path.is_symlink() and folder not in path.resolve().parents for path in folder.rglob("*")
+    ):
+        raise FirnlineError(f"{config.prepare} linked to files that may change. Copy them instead.")
     create_once(folder.with_suffix(".json"), json_bytes(files))
-    shutil.rmtree(scratch, ignore_errors=True)
     job.advance()
     job.say(f"built {variant}")
