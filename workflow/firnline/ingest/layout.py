@@ -59,7 +59,7 @@ class Layout:
 
         With it comes a mask of the steps that repeat the channel and time of the one before.
         """
-        first, stop = np.searchsorted(self._members, np.int32([member, member + 1]))
+        first, stop = np.searchsorted(self._members, np.array([member, member + 1], np.int32))
         clocks = self.rows["clock"][first:stop]
         spans = self.clock_spans[clocks]
         touching = np.flatnonzero((spans[:, 0] < times.stop) & (spans[:, 1] >= times.start))
