@@ -103,6 +103,7 @@ def test_pointers_are_exact_beyond_the_reach_of_floats():
     [
         ({}, {"sise": 3}, "unexpected keyword argument 'sise'. It takes: size"),
         ({}, {"episode_steps": 0}, "episode_steps is a whole number"),
+        ({"__init__": lambda self, size=3: None}, {}, "Rename that to `setup`"),
         ({"state_space": None}, {}, "needs a state_space"),
         ({"start": lambda self: [1, 2]}, {}, r"state of shape \(2,\)"),
         ({"advance": lambda self, a, w: 1.0}, {}, r"Return \(state, reward\)"),

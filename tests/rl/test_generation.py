@@ -7,6 +7,7 @@ import signal
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from pydantic import ValidationError
 
 from firnline import FirnlineError, open_windows, rl
@@ -158,6 +159,19 @@ def test_an_existing_environment_and_an_own_encoder(trial, windows_folder):
     longer = open_windows(windows_folder, length=3, lead=1)
     with pytest.raises(FirnlineError, match="variant: inherit"):
         ppo.train(trial(second, rllib=own, data=longer))
+
+
+def test_composite_actions_reach_the_system_as_its_space_has_them(trial):
+    class Panel(Tank):
+        action_space = spaces.Dict(
+            {"gates": spaces.MultiDiscrete([3, 2]), "pump": spaces.Box(5, 6, (1,))}
+        )
+
+        def advance(self, action, weather):
+            assert self.action_space.contains(action)
+            return super().advance(action["gates"][0], weather)
+
+    assert -0.5 <= ppo.train(trial(rllib={"env": Panel}))["val_reward"] < 0
 
 
 def test_a_checkpoint_is_the_same_wherever_the_results_lie(

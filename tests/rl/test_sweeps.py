@@ -63,6 +63,33 @@ def test_an_own_system_is_frozen_and_continues_on_two_lsf_hosts(campaign, irriga
         assert [c[kept] for c in parts["checkpoints"]] == [c[kept] for c in whole["checkpoints"]]
 
 
+def test_a_remote_learner_with_an_encoder_whose_file_has_a_taken_name(campaign, irrigation):
+    campaign.write("size.txt", "3")
+    campaign.write(
+        "nets/time.py",
+        """
+        from pathlib import Path
+        from torch import nn
+
+        class Mean(nn.Module):
+            def __init__(self, shape):
+                super().__init__()
+                self.mix = nn.Linear(shape[1], int(Path("size.txt").read_text()))
+
+            def forward(self, fields):
+                return self.mix(fields.mean((1, 3, 4)))
+        """,
+    )
+    rllib = {"encoder": "nets/time.py:Mean", "learners": 1, "envs_per_runner": 4}
+    sweep = {"windows": "daily", "env": "my_env.py:Field", "params": QUICK, "rllib": rllib}
+    irrigation({"once": sweep | {"inputs": ["size.txt"]}})
+    campaign.run_here()
+    [lineage], [folder] = campaign.lineages("once"), campaign.folders("once")
+    weights = np.load(folder / lineage["checkpoints"][0]["path"] / "weights.npz")
+    assert weights["encoder.mix.weight"].shape == (3, 2)
+    assert lineage["best"]["test"]["test_return"] < 0
+
+
 @pytest.mark.skipif(not CERA.is_dir(), reason="the real climate files are absent")
 def test_the_reservoir_under_pb2_on_a_real_ensemble(campaign):
     campaign.configure(

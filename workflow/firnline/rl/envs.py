@@ -151,6 +151,12 @@ def make_env(
 ) -> ClimateEnv | ClimateWrapper:
     """`system` is a subclass of ClimateEnv, or anything that makes a Gymnasium environment."""
     if isinstance(system, type) and issubclass(system, ClimateEnv):
+        try:
+            inspect.signature(system).bind(windows, split, **settings)
+        except TypeError:
+            raise FirnlineError(
+                f"{system.__name__} has an __init__ of its own. Rename that to `setup`."
+            ) from None
         return system(windows, split, **settings)
     name, own = getattr(system, "__name__", repr(system)), dict(settings)
     if not callable(system):
