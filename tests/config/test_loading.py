@@ -10,6 +10,7 @@ from firnline.config.document import read_document
 from firnline.config.schema import schema_text
 from firnline.config.values import megabytes, minutes, plain
 from firnline.errors import FirnlineError
+from firnline.planning.stored import variants_of
 from tests.campaigns import REPO
 
 SWEEP = """
@@ -62,6 +63,7 @@ def test_all_problems_come_at_once_with_file_line_key_and_fix(campaign):
         ("1: result:", "Did you mean 'results'?"),
         ("3: datasets.d.files:", "nothing/*.nc"),
         ("5: windows.w.dataset:", "Choose from: d"),
+        ("7: sweeps.a.population:", "needs a `scheduler:`"),
         ("9: sweeps.a.populaton:", "Did you mean 'population'?"),
         ("11: sweeps.a.seed:", "already set on line 10"),
         ("13: sweeps.a.resources.mem:", "8GB"),
@@ -212,3 +214,31 @@ def test_the_schema_is_current_and_accepts_every_example():
         jsonschema.validate(plain(read_document(path).data), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"sweeps": {"s": {"populaton": 4}}}, schema)
+
+
+def test_a_typo_hides_no_other_fault_of_its_entry(campaign):
+    said = problems(campaign, "sweeps: {s: {trainer: gone.py:f, scheduler: pbt, populaton: 4}}")
+    assert all(f"s.{key}:" in said for key in ("populaton", "trainer", "generations", "metric"))
+    assert "s.population:" not in said
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("", "no datasets, windows or sweeps"),
+        ("sweeps: {s: {command: a, grid: {params.lr: [1, 2]}}}", "Put {lr} in it"),
+        ("sweeps: {s: {command: [ls, $HOME/x]}}", "no shell expands $HOME/x"),
+        ("sweeps: {s: {trainer: chain.py:train, params: {augment: no}}}", "Write false"),
+        ("windows: {w: {prepare: chain.py:link, input: x}}", "Did you mean 'inputs'?"),
+    ],
+)
+def test_a_likely_mistake_gets_a_warning(campaign, text, said):
+    campaign.configure(text)
+    [warning] = campaign.plan().warnings
+    assert said in warning
+
+
+def test_settings_for_prepare_pass_untouched(campaign):
+    own = {"files": "abc", "cap": None, "transform": "a.py:b", "jobs": 3}
+    campaign.configure(windows={"w": {"prepare": "chain.py:link"} | own})
+    assert variants_of(campaign.plan().tasks[0].plan) == [own]

@@ -144,3 +144,17 @@ def test_the_manifest_has_the_git_commit_and_counts_untracked_code_as_dirty(camp
     for trainer, dirty in (("chain.py:train", False), ("new.py:train", True)):
         code = finished(campaign, trainer=trainer)["code"]
         assert (code["git_commit"], code["git_dirty"]) == (commit, dirty)
+
+
+@pytest.mark.parametrize("line", ["cd {}; python chain.py", "python ~/campaign/chain.py"])
+def test_a_script_may_not_reach_back_into_the_campaign_folder(campaign, monkeypatch, line):
+    monkeypatch.setenv("HOME", str(campaign.path.parent))
+    campaign.write("run.sh", line.format(campaign.path))
+    with pytest.raises(FirnlineError, match="Use a relative path"):
+        frozen_names(campaign, command="sh run.sh")
+
+
+def test_scripts_in_a_shell_line_and_settings_from_elsewhere_are_frozen(campaign):
+    net = str(campaign.write(campaign.path.parent / "net.yaml", ""))
+    command = ["bash", "-c", f"python chain.py {campaign.path}/data.csv", net]
+    assert frozen_names(campaign, command=command) == {"chain.py", net}

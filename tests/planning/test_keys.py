@@ -12,6 +12,7 @@ from firnline.freezing.library import Library
 from firnline.planning.campaign import plan_resume
 from firnline.planning.launch import launch
 from firnline.records import sources
+from firnline.records.inputs import check_inputs
 from tests import chain
 from tests.campaigns import Campaign
 from tests.training.in_process import finished
@@ -39,7 +40,7 @@ class Launched:
         campaign.write("model.py", "def train(trial): return {'loss': 1}")
         campaign.configure(self.config)
         self.tasks = campaign.launch().tasks
-        sources.check_sources(self.tasks[0].folder, campaign.path)
+        check_inputs(self.tasks[0].folder, campaign.path)
 
     def new(self):
         """The entries that would get a new folder."""

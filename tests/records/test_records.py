@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import subprocess
 
 import pytest
@@ -36,3 +37,15 @@ def test_a_record_from_the_future_or_a_damaged_one_is_refused(tmp_path, text, sa
     (tmp_path / "r.json").write_text(text)
     with pytest.raises(FirnlineError, match=said):
         Request.read(tmp_path / "r.json")
+
+
+def test_a_forked_child_does_not_keep_the_guard(tmp_path):
+    fork = multiprocessing.get_context("fork")
+    started, done = fork.Event(), fork.Event()
+    with guard.hold(tmp_path / "guard"):
+        child = fork.Process(target=lambda: started.set() or done.wait(60))
+        child.start()
+        assert started.wait(60) and guard.holder(tmp_path / "guard")
+    assert guard.holder(tmp_path / "guard") is None and child.is_alive()
+    done.set()
+    child.join()

@@ -176,3 +176,46 @@ def test_a_killed_job_takes_its_program_along_and_work_dir_survives(campaign, en
         None if ending == 9 else 143,
         0,
     ]
+
+
+def test_weights_left_in_the_working_folder_are_never_lost_in_silence(campaign):
+    saving = POPULATION | {"metrics_from": {"loss": r"(\d)"}}
+    saving["command"] = ["sh", "-c", "echo 1 | tee model.pt"]
+    status, log = train(campaign, **saving, resume_args=["{source_dir}/model.pt"])
+    assert status == 1 and "it wrote model.pt in its working folder" in log
+    assert "wrote no checkpoint" in finished(campaign, **saving)["warnings"][0]
+    assert len(list(campaign.folders("s")[1].rglob("model.pt"))) == 4
+    saving["command"] = ["sh", "-c", 'echo 1 | tee m; ln -s "$PWD/m" "$0"', "{checkpoint_dir}"]
+    assert "m is a link into work_dir" in train(campaign, **saving)[1]
+
+
+def test_a_trainer_that_changes_its_source_stops_the_run(campaign):
+    script = 'echo 1 | tee "$0/w"; test -z "$1" || echo more >> "$1/w"'
+    sweep = POPULATION | {"metrics_from": {"loss": r"(\d)"}, "resume_args": ["{source_dir}"]}
+    sweep["command"] = ["sh", "-c", script, "{checkpoint_dir}"]
+    for said in ("the trainer changed its source", "is not what the ledger recorded"):
+        status, log = train(campaign, **sweep)
+        assert status == 1 and said in log
+    assert len(list(campaign.folders("s")[0].glob("ledger/*"))) == 2
+
+
+def test_an_output_named_like_a_leftover_is_recorded_and_spares_the_frozen_copy(campaign):
+    campaign.write("model.h5", "old" * 10**6)
+    finished(campaign, command=["sh", "-c", 'echo new > "$0"', "model.h5"])
+    run = firnline.load_run(campaign.folders("s")[0])
+    assert (run.checkpoint_dir() / "model.h5").read_text() == "new\n"
+    campaign.firnline("verify")
+
+
+def test_a_file_added_to_an_input_folder_never_reaches_the_job(campaign, tmp_path):
+    for folder in (campaign.path / "data", tmp_path / "far"):
+        campaign.write(folder / "a", "")
+    sweeps = {"near": {"command": "ls data", "inputs": "data"}}
+    sweeps["far"] = {"command": ["ls", str(tmp_path / "far")], "inputs": str(tmp_path / "far")}
+    campaign.configure(sweeps=sweeps)
+    near, far = campaign.launch().tasks
+    for folder in (campaign.path / "data", tmp_path / "far"):
+        campaign.write(folder / "b", "")
+    campaign.run(*near.job_spec().command)
+    assert (near.folder.path / "trials/t00/g0001-a1.log").read_text() == "a\n"
+    assert "far/b was added" in campaign.run(*far.job_spec().command, check=False).stdout

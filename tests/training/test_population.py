@@ -132,6 +132,7 @@ def test_raising_generations_continues_and_lowering_trains_nothing(campaign, fau
         ("return {'loss': float('nan')}", "nan"),
         ("return {'loss': float('-inf')}", "-inf"),
         ("return {'los': 0, 'acc': 1}", "returned: los, acc"),
+        ("raise RuntimeError('</torch_1>: No space left on device (28)')", "torch_1"),
         ("return 0.0", "returned a float"),
     ],
 )
@@ -256,3 +257,10 @@ def test_the_papers_toy_needs_exploits(campaign):
     best = {run.lineage.label["scheduler"]: run.best.metrics["q"] for run in runs}
     assert best["pbt"] >= 1.19 and best["pb2"] >= 1.19
     assert best["random"] == pytest.approx(0.39, abs=0.001)
+
+
+def test_a_library_imported_inside_the_trainer_is_seeded(campaign):
+    campaign.write("t.py", "def train(trial):\n import numpy\n return {'x': numpy.random.rand()}")
+    campaign.configure(sweeps={"s": {"trainer": "t.py:train"}})
+    campaign.run_here()
+    assert campaign.lineages("s")[0]["checkpoints"][0]["metrics"] == {"x": 0.5488135039273248}

@@ -1,13 +1,14 @@
 """How a command finds the campaign, and a run in it."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from firnline.config.campaign import DEFAULT_CONFIG
 from firnline.errors import FirnlineError, suggest
 from firnline.lineage.run import Run, finished_lineages, load_run
 from firnline.planning.campaign import plan_campaign, stored_results
-from firnline.records.layout import KeyFolder, committed, key_folders
+from firnline.records.layout import KeyFolder, key_folders
 
 SWEEP_HELP = "a sweep's name, NAME/KEY, a key, or the path of a run"
 
@@ -30,14 +31,20 @@ def find_run(args: argparse.Namespace) -> Run:
     name, _, key = args.sweep.partition("/")
     named = [f for f in folders if f.path.parent.name == name and f.path.name.startswith(key)]
     matching = named or [f for f in folders if len(name) >= 6 and f.path.name.startswith(name)]
-    if not matching:
+    current = [] if key else _in_config(args, name)
+    if not (matching or current):
         guess = suggest(name, sorted({folder.path.parent.name for folder in folders}))
         raise FirnlineError(f"No run of '{args.sweep}' has been launched. {guess}")
-    finished = [folder for folder in matching if finished_lineages(folder.path)]
+    finished = [folder for folder in current if finished_lineages(folder.path)]
+    if not finished:
+        finished = _latest([folder for folder in matching if finished_lineages(folder.path)])
+        if current and finished:
+            print(
+                f"The config's run is unfinished; this is an earlier {name}.",
+                file=sys.stderr,
+            )
     if not finished:
         raise FirnlineError(f"No run of '{args.sweep}' has finished. See `firnline status`.")
-    if named and not key and len(finished) > 1:
-        finished = _in_config(args, name) or _latest(finished)
     if len(finished) > 1:
         listed = (f"  {f.path.parent.name}/{f.path.name}  {f.plan().label}" for f in finished[:40])
         raise FirnlineError("\n".join([f"'{args.sweep}' has several runs. Name one:", *listed]))
@@ -49,8 +56,7 @@ def _in_config(args: argparse.Namespace, name: str) -> list[KeyFolder]:
         campaign = plan_campaign(args.configfile, Path.cwd(), only=[name], results=args.results)
     except FirnlineError:
         return []
-    tasks = campaign.entries["sweeps", name]
-    return [task.folder for task in tasks if committed(task.tracked).exists()]
+    return list(dict.fromkeys(task.folder for task in campaign.entries["sweeps", name]))
 
 
 def _latest(folders: list[KeyFolder]) -> list[KeyFolder]:

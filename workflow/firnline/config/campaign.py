@@ -1,5 +1,6 @@
 """A whole config file, entry by entry, so that one bad entry hides no other's faults."""
 
+import difflib
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,6 +50,8 @@ class Entry:
     name: str
     settings: DatasetConfig | WindowsConfig | PreparedConfig | SweepConfig | Pin
     point: dict[str, Any] = field(default_factory=dict)
+    faulty: bool = False
+    """It is here to have its files checked, and makes no task."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Config:
     results: str
     names: dict[Stage, list[str]]
     entries: list[Entry]
-    """Those that are valid, upstream first. `document.problems` tells of the rest."""
+    """Upstream first. `document.problems` tells of those that are missing or faulty."""
 
 
 def locate_setting(stage: Stage, name: str, point: dict[str, Any], inner: Location) -> Location:
@@ -115,6 +118,13 @@ def _add(
     data = {key: value for key, value in data.items() if key != "pin"}
     model = model_for(stage, data)
     settings = validate(model, data, lambda *fault: faults.append(fault))
+    if settings is None:  # Look behind typos and `resources`, for the faults that they hide.
+        settings = validate(model, _repaired(model, data), lambda *_: None)
+    if isinstance(settings, PreparedConfig):
+        for key in settings.model_extra or {}:
+            if close := difflib.get_close_matches(key, PreparedConfig.model_fields, 1, 0.85):
+                message = f"this is passed to `prepare`. Did you mean '{close[0]}'?"
+                config.document.warn((stage, name, key), message)
     if isinstance(settings, SweepConfig):
         faults.extend(settings.problems())
     links: dict[Stage, tuple[str, Stage]] = {
@@ -129,8 +139,16 @@ def _add(
             faults.append(((key,), f"there is no '{named}' under `{section}:`. {guess}"))
     for inner, message in faults:
         config.document.complain(locate_setting(stage, name, point, inner), message)
-    if settings and not faults:
-        config.entries.append(Entry(stage, name, settings, plain(point)))
+    if settings:
+        config.entries.append(Entry(stage, name, settings, plain(point), faulty=bool(faults)))
+
+
+def _repaired(model: type[Settings], data: dict[str, Any]) -> dict[str, Any]:
+    known = {key: value for key, value in data.items() if key in model.model_fields}
+    for key in data.keys() - known.keys():
+        for close in difflib.get_close_matches(key, model.model_fields, 1):
+            known.setdefault(close, data[key])
+    return known | {"resources": None}
 
 
 def _add_pin(config: Config, stage: Stage, name: str, data: dict[str, Any]) -> None:
@@ -143,6 +161,9 @@ def _add_pin(config: Config, stage: Stage, name: str, data: dict[str, Any]) -> N
         if key not in known and model is not PreparedConfig:
             complain((key,), f"unknown key. {suggest(key, known)}")
     applying = NOT_IN_KEY if stage == "sweeps" else ("resources",)
+    if ignored := [key for key in data if key not in (*applying, "pin")]:
+        message = f"the stored plan is used, whatever these say: {', '.join(ignored)}."
+        config.document.warn((stage, name, "pin"), message)
     kept = validate(SweepConfig, {key: data[key] for key in applying if key in data}, complain)
     given = {key: getattr(kept, key) for key in kept.model_fields_set} if kept else {}
     if (pin := validate(Pin, given | {"pin": data["pin"]}, complain)) and kept:

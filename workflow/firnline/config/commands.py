@@ -67,7 +67,11 @@ def _pattern(text: str) -> str:
     return text
 
 
-Word = Annotated[Text, AfterValidator(lambda w: os.path.expanduser(w) if w[:2] == "~/" else w)]
+def _home(word: str) -> str:
+    return re.sub(r"^(--?[\w.-]+=)?~(?=/)", lambda m: (m[1] or "") + os.path.expanduser("~"), word)
+
+
+Word = Annotated[Text, AfterValidator(_home)]
 Words = Annotated[
     list[Word],
     BeforeValidator(_split),

@@ -45,15 +45,24 @@ class Document:
     data: Any = None
     lines: dict[Location, int] = field(default_factory=dict)
     problems: list[tuple[int, str]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def complain(self, location: Sequence[str | int], message: str) -> None:
+        if (problem := self._placed(location, message)) not in self.problems:
+            self.problems.append(problem)
+
+    def warn(self, location: Sequence[str | int], message: str) -> None:
+        """For what is allowed, and more often a mistake than not."""
+        line, text = self._placed(location, message)
+        if (warning := f"{self.path}:{line}: {text}") not in self.warnings:
+            self.warnings.append(warning)
+
+    def _placed(self, location: Sequence[str | int], message: str) -> tuple[int, str]:
         known = tuple(location)
         while known and known not in self.lines:
             known = known[:-1]
         key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
-        problem = (self.lines.get(known, 1), f"{key}: {message}" if key else message)
-        if problem not in self.problems:
-            self.problems.append(problem)
+        return self.lines.get(known, 1), f"{key}: {message}" if key else message
 
     def raise_problems(self) -> None:
         if self.problems:
@@ -119,6 +128,11 @@ def _build(node: yaml.Node, location: Location, document: Document) -> Any:
     if node.tag.startswith("!") or "python/" in node.tag:
         document.complain(location, f"the tag {node.tag} is not supported. Write a plain value.")
     if isinstance(node, yaml.ScalarNode):
+        in_params = any(str(step).partition(".")[0] == "params" for step in location[2:])
+        worded = not node.style and node.value.lower() in ("no", "off")
+        if worded and in_params and location[-1] != "mutate":
+            advice = "which Python takes for true. Write false, or quote it."
+            document.warn(location, f"the trainer gets the text '{node.value}', {advice}")
         return node.value if node.style else _scalar(node.value)
     if isinstance(node, yaml.SequenceNode):
         return [_build(item, (*location, i), document) for i, item in enumerate(node.value)]

@@ -37,6 +37,7 @@ class Frozen:
     commands: dict[str, list[str]]
     """With files under their names in the frozen copy."""
     problems: list[tuple[Location, str]]
+    reads_trial_file: bool
 
 
 class Freezer:
@@ -91,11 +92,12 @@ class Freezer:
             fingerprints=dict(sorted(prints.items())),
             roots=[frozen_name(root) for root in user.roots],
             environments=sorted(user.environments),
-            uses_ray=user.uses_ray,
+            libraries=sorted(user.libraries),
             git_commit=commit,
             git_dirty=(modified or not tracked.issuperset(user.files)) if commit else None,
         )
-        return Frozen(snapshot, planned, commands, problems)
+        reads = any(b"FIRNLINE_TRIAL" in content for content in user.files.values())
+        return Frozen(snapshot, planned, commands, problems, reads)
 
     @cached_property
     def _git_state(self) -> tuple[str | None, bool, set[str]]:

@@ -19,6 +19,7 @@ MAX_BYTES = 100 << 20
 MAX_FILES = 10_000
 
 SCRIPTS = (".py", ".sh", ".bash", ".R", ".r", ".jl", ".pl", ".m", ".lua")
+_SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".nml")
 _NEVER_CODE = {"__pycache__", ".git", ".snakemake", ".ipynb_checkpoints", ".DS_Store"}
 _NEVER_CODE |= {".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
@@ -31,7 +32,7 @@ class UserCode:
         self.executables: set[str] = set()
         self.roots: list[str] = []
         self.environments: set[str] = set()
-        self.uses_ray = False
+        self.libraries: set[str] = set()
         self._campaign = campaign
         self._results = results
         self._inputs = [Path(name) for name in inputs]
@@ -79,6 +80,8 @@ class UserCode:
         for previous, word in zip(["", *words], words, strict=False):
             if previous == "-m":
                 self._follow(Import(f"{word}.__main__"), "__main__.py")
+            elif re.fullmatch(r"-\w*c", previous) and Path(words[0]).name in ("sh", "bash"):
+                self.add_shell(word)
             option, value = re.fullmatch(r"(--?[\w.-]+=|)(.*)", word, re.DOTALL).groups()  # type: ignore[union-attr]
             frozen = self._add_mentioned(value)
             if frozen and not previous and "/" not in frozen:
@@ -90,11 +93,25 @@ class UserCode:
 
     def add_shell(self, text: str, folder: str = ".") -> None:
         """Freeze the scripts that shell lines mention."""
-        for word in re.findall(r"[\w./+-]+", re.sub(r"(?m)^\s*#.*", "", text)):
+        text = re.sub(r"(?m)^\s*#.*", "", text)
+        self._refuse_live_paths(text)
+        for word in re.findall(r"[\w./+-]+", text):
             if word.endswith(SCRIPTS) or "/bin/" in word:
                 for candidate in (word, os.path.join(folder, word.lstrip("/"))):
                     if not os.path.isabs(candidate):
                         self._add_mentioned(candidate)
+
+    def _refuse_live_paths(self, text: str) -> None:
+        """`cd` into the campaign folder, or a full path to its code, would undo the freezing."""
+        text = re.sub(r"\$HOME\b|\$\{HOME\}|~(?=/)", lambda _: os.path.expanduser("~"), text)
+        for rest in re.findall(re.escape(str(self._campaign)) + r"(?![\w.-])([\w./+-]*)", text):
+            path = self._campaign / rest.lstrip("/")
+            is_code = rest.endswith(SCRIPTS) or path == self._campaign or any(path.glob("*.py"))
+            if is_code and path.exists() and live_name(str(path), self._campaign):
+                raise FirnlineError(
+                    f"a shell line names {path}, so the job would run whatever is there when it "
+                    "starts. Use a relative path: the job starts among frozen copies."
+                )
 
     def _is_missing_script(self, word: str, previous: str) -> bool:
         interpreter = re.fullmatch(r"python[\d.]*|bash|sh|Rscript|julia", Path(previous).name)
@@ -113,8 +130,10 @@ class UserCode:
             if not outside:
                 self.environments.add(str(holder.relative_to(self._campaign)))
             return None
-        if not name.endswith(SCRIPTS) and (outside or self._is_input(name)):
+        if self._is_input(name) and not name.endswith(SCRIPTS):
             return None if outside else name
+        if outside and not name.endswith(SCRIPTS + _SETTINGS):
+            return None
         self._refuse_bulk(name, [name])
         self._add_file(name)
         return frozen_name(name)
@@ -153,7 +172,7 @@ class UserCode:
         elif top == "firnline":
             return
         else:
-            self.uses_ray |= top == "ray"
+            self.libraries |= {top} & {"numpy", "ray", "torch"}
             folders = list(dict.fromkeys([beside, *self.roots, *self._inherited]))
         # Every match is frozen, since which one wins depends on how the program is started.
         for folder in folders:

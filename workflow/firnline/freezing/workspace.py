@@ -7,19 +7,15 @@ from pathlib import Path
 
 from firnline.freezing.frozen import FrozenCode
 from firnline.records.files import walk_files
+from firnline.records.inputs import MOST_LINKS
 from firnline.records.sources import SourceFile
-
-# Small files are copied, so that a script which writes beside `__file__` writes here.
-_LARGEST_COPY = 1 << 20
-# With a link per file, new files in `data/` stay here. That is too slow for a large folder.
-_MOST_LINKS = 1000
 
 
 def live_links(
     inputs: Iterable[str], listing: list[SourceFile], environments: Iterable[str], campaign: Path
 ) -> dict[str, Path]:
     names = [source.name for source in listing]
-    if len(names) > _MOST_LINKS:
+    if len(names) > MOST_LINKS:
         folders = [os.path.normpath(entry) for entry in inputs if (campaign / entry).is_dir()]
         prefixes = tuple(f"{folder}/" for folder in folders)
         names = folders + [name for name in names if not name.startswith(prefixes)]
@@ -33,23 +29,18 @@ def working_folder(base: Path, links: Iterable[str]) -> Path:
     return base.joinpath(*["campaign"] * depth)
 
 
-def furnish(folder: Path, code: FrozenCode, links: Mapping[str, Path]) -> set[str]:
-    """Fill `folder`, leaving what an earlier attempt saved there. Returns the code's names."""
+def furnish(folder: Path, code: FrozenCode, links: Mapping[str, Path]) -> None:
+    """Fill `folder`, leaving what an earlier attempt saved there."""
     folder.mkdir(parents=True, exist_ok=True)
-    names = set(walk_files(code.user_folder)) if code.user_folder.exists() else set()
-    for name in names:
+    # Copies, so that a script which writes over one, or beside `__file__`, writes here.
+    for name in walk_files(code.user_folder) if code.user_folder.exists() else ():
         frozen, here = code.user_folder / name, folder / name
         here.parent.mkdir(parents=True, exist_ok=True)
         here.unlink(missing_ok=True)
-        status = frozen.stat()
-        if status.st_size > _LARGEST_COPY:
-            here.symlink_to(os.path.relpath(frozen, here.parent))
-        else:
-            shutil.copyfile(frozen, here)
-            here.chmod(status.st_mode | 0o200)
+        shutil.copyfile(frozen, here)
+        here.chmod(frozen.stat().st_mode | 0o200)
     for name, target in links.items():
         _link(Path(os.path.normpath(folder / name)), target)
-    return names
 
 
 def _link(here: Path, target: Path) -> None:

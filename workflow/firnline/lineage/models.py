@@ -49,7 +49,7 @@ class Entry(Checkpoint):
     files: dict[str, str]
     log: str
     work_dir: str | None = None
-    """Kept as the result of a sweep without a scheduler."""
+    """Kept for a sweep without a scheduler, and for a call that wrote nowhere else."""
     work_files: dict[str, str] = {}
     host: str
     node: str | None = None

@@ -23,6 +23,7 @@ class Campaign:
     entries: dict[tuple[Stage, str], list[Task]] = field(default_factory=dict)
     """The tasks of each entry of the config."""
     keys: Keys | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 def results_folder(config: Config, campaign: Path, override: str | None = None) -> Path:
@@ -46,7 +47,10 @@ def plan_campaign(
         planner.add(entry)
     config.document.raise_problems()
     tasks = [task for tasks in planner.tasks.values() for task in tasks]
-    return Campaign(campaign, folder, with_upstream(tasks), planner.tasks, planner.keys)
+    if not config.entries:
+        config.document.warn((), "there are no datasets, windows or sweeps.")
+    warnings = config.document.warnings
+    return Campaign(campaign, folder, with_upstream(tasks), planner.tasks, planner.keys, warnings)
 
 
 def plan_resume(config_path: Path, campaign: Path, *, results: str | None = None) -> Campaign:

@@ -18,8 +18,6 @@ _EXPLAINED = 5
 
 def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
     """Returns the campaign with each task as it now stands on disk."""
-    if not campaign.tasks:
-        say("warning: the config has no datasets, windows or sweeps.")
     try:
         for line in _new_keys(campaign):
             say(line)
@@ -65,7 +63,8 @@ def _store(task: Task, environment: str) -> Task:
         sources.write_listing(folder, task.sources)
     plan = task.plan
     if not create_once(folder.plan_file, plan.to_bytes()):
-        plan = folder.plan()  # An earlier launch's plan wins, unless its code is gone.
+        # An earlier launch's plan wins, unless its code is gone.
+        plan = folder.plan().model_copy(update={"label": plan.label})
         if not (folder.results / "frozen" / plan.code.frozen).exists():
             if not task.snapshot:
                 raise FirnlineError(

@@ -17,12 +17,12 @@ from firnline.errors import FirnlineError
 from firnline.freezing.freezer import Freezer, Frozen, Wanted
 from firnline.ingest.listing import count_blocks, list_sources
 from firnline.planning import stored
-from firnline.planning.inputs import list_inputs
 from firnline.planning.keys import Keys, identity_of
 from firnline.planning.requests import data_request, run_request
 from firnline.planning.settings import dump_settings
-from firnline.planning.sweep_checks import check_sweep
+from firnline.planning.sweep_checks import check_sweep, unused_by_command
 from firnline.planning.task import Task
+from firnline.records.inputs import list_inputs
 from firnline.records.models import Plan, Request, Stage, now
 from firnline.records.sources import SourceFile, portable
 from firnline.training.space import variant_axes
@@ -40,6 +40,7 @@ class Planner:
         self._freezer = Freezer(campaign, results)
         self._inputs = cache(lambda entries: list_inputs(entries, campaign, results))
         self._defaults = cache(self._freezer.library.trainer_defaults)
+        self._generations: dict[str, int | None] = {}
         self._variants: dict[str, list[dict[str, Any]]] = {}
 
     def add(self, entry: Entry) -> None:
@@ -52,7 +53,13 @@ class Planner:
             tasks = self._runs(entry, settings.resolved())
         else:
             tasks = self._windows(entry, settings)
-        self.tasks.setdefault((entry.stage, entry.name), []).extend(tasks or [])
+        tasks = tasks if tasks and not entry.faulty else []
+        self.tasks.setdefault((entry.stage, entry.name), []).extend(tasks)
+        for task in tasks:
+            asked = self._generations.setdefault(task.folder.relative, task.request.generations)
+            if asked != task.request.generations:
+                fault = f"another entry asks this run for {asked} generations. Make them agree."
+                self._note(entry, [(("generations",), fault)])
 
     def _dataset(self, entry: Entry, dataset: DatasetConfig) -> list[Task]:
         listing = self._noting(entry, "files", list_sources, dataset, self._campaign)
@@ -112,12 +119,11 @@ class Planner:
             prepared = bool(upstream and "prepare" in upstream.plan.settings)
             defaults = self._defaults(built_in) if built_in else None
             self._note(entry, check_sweep(sweep, variants, prepared, defaults))
-        if (
-            listing is None
-            or request is None
-            or frozen.problems
-            or (sweep.windows and not upstream)
-        ):
+        if sweep.command and not frozen.reads_trial_file:
+            for inner, message in unused_by_command(sweep):
+                self._config.document.warn((entry.stage, entry.name, *inner), message)
+        unfed = sweep.windows and not upstream
+        if listing is None or request is None or frozen.problems or unfed:
             return []
         sweep = _with_commands(sweep, frozen.commands)
         if sweep.variant != "each":
@@ -153,8 +159,9 @@ class Planner:
         above = upstream.folder.relative if upstream else None
         identity = identity_of(entry.stage, version, chosen, frozen.planned, above, listing)
         folder = self.keys.folder(entry.stage, entry.name, identity, listing)
+        label = entry.point | (label or {})
         if folder.plan_file.exists():
-            plan = folder.plan()
+            plan = folder.plan().model_copy(update={"label": label})  # A grid may have grown.
             if not (self._results / "frozen" / plan.code.frozen).exists():
                 plan = plan.model_copy(update={"code": frozen.planned})  # The key says it is alike.
         else:
@@ -165,7 +172,7 @@ class Planner:
                 identity=identity,
                 version=version,
                 settings=resolved,
-                label=entry.point | (label or {}),
+                label=label,
                 upstream=above,
                 code=frozen.planned,
                 blocks=blocks,

@@ -4,10 +4,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from firnline.config.datasets import DatasetConfig
+from firnline.config.prepared import PreparedConfig
+from firnline.config.sweeps import SweepConfig
 from firnline.config.values import Settings
 from firnline.records.sources import portable
 
-_PATHS = ("files", "static_files", "inputs", "code", "pythonpath")
+_PATHS = {
+    DatasetConfig: ("files", "static_files"),
+    PreparedConfig: ("inputs", "code"),
+    SweepConfig: ("inputs", "code", "pythonpath"),
+}
 _REFERENCES = ("trainer", "prepare", "transform", "function", "env", "encoder")
 _NESTED = ("evaluate", "rllib")
 
@@ -19,12 +26,12 @@ def dump_settings(
 
     Only the latter are hashed, so that a release which adds a setting moves no key.
     """
-    exclude = set(left_out)
+    own = settings.model_extra or {}  # The user's settings for `prepare`, which pass untouched.
+    exclude = {*left_out, *own}
     resolved = settings.model_dump(mode="json", exclude=exclude, exclude_none=True)
     chosen = settings.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
-    # Over a dataset, `inputs` names channels.
-    paths = () if "dataset" in resolved else _PATHS
-    return _movable(resolved, paths, campaign), _movable(chosen, paths, campaign)
+    paths = _PATHS.get(type(settings), ())
+    return _movable(resolved, paths, campaign) | own, _movable(chosen, paths, campaign) | own
 
 
 def _movable(settings: dict[str, Any], paths: tuple[str, ...], campaign: Path) -> dict[str, Any]:
@@ -43,7 +50,7 @@ def _movable(settings: dict[str, Any], paths: tuple[str, ...], campaign: Path) -
     for key, value in settings.items():
         if key in paths:
             result[key] = [path(item) for item in value]
-        elif key in _REFERENCES and (key == "prepare" or "prepare" not in settings):
+        elif key in _REFERENCES:
             result[key] = reference(value)
         elif key in _NESTED and isinstance(value, dict):
             result[key] = _movable(value, (), campaign)

@@ -37,6 +37,8 @@ class CampaignRules:
     def __init__(self, workflow: Any) -> None:
         with _plain_errors():
             self._use(_plan(workflow))
+        for warning in self._campaign.warnings if workflow.exec_mode == ExecMode.DEFAULT else ():
+            _say(f"warning: {warning}")
         self._is_whole = not {"only", "resume"} & set(workflow.config_settings.config)
         self._attached: list[Any] = []
         self._wrap(workflow)
@@ -108,9 +110,8 @@ class CampaignRules:
             finally:
                 from firnline.lineage.summary import print_summary
 
-                print_summary(
-                    [task.tracked for task in self._campaign.tasks], self._campaign.folder
-                )
+                labels = {task.tracked: task.plan.label for task in self._campaign.tasks}
+                print_summary(labels, self._campaign.folder)
 
         def prepare_dag_unlocked(*args: Any, **kwargs: Any) -> Any:
             # `--report` ignores the profile, and would trip over a killed controller's marks.

@@ -1,5 +1,6 @@
 """Faults of a sweep that show only once its variants and its trainer are known."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -50,3 +51,18 @@ def check_sweep(
                 yield ("start", index, name), f"this is not searched. {suggest(name, spaces)}"
             elif not admits(spaces[name], value):
                 yield ("start", index, name), f"{value!r} lies outside {spaces[name]}."
+
+
+def unused_by_command(sweep: SweepConfig) -> Iterator[Problem]:
+    """What a command is never told, so that searching it would have no effect."""
+    words = [word for each in sweep.commands().values() for word in each]
+    if any("FIRNLINE_TRIAL" in word for word in words):
+        return
+    used = placeholders(words)
+    for name in sweep.params.keys() - used:
+        yield ("params", name), f"the command never gets this. Put {{{name}}} in it."
+    if sweep.scheduler and "source_dir" not in used:
+        yield ("command",), "it never gets {source_dir}, so it cannot resume. Add `resume_args:`."
+    for word in words:
+        if re.match(r"(--?[\w.-]+=)?\$\{?\w+\}?/", word):
+            yield ("command",), f"no shell expands {word}. Write the path out, or start it with ~/."

@@ -13,6 +13,19 @@ from pathlib import Path
 
 from firnline.errors import FirnlineError
 
+_held: set[int] = set()
+
+
+def _let_go() -> None:
+    """A forked child shares its parent's locks, and as an orphan would keep them for ever."""
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    for descriptor in _held:
+        os.dup2(nothing, descriptor, inheritable=False)
+    os.close(nothing)
+
+
+os.register_at_fork(after_in_child=_let_go)
+
 
 @contextmanager
 def hold(
@@ -24,6 +37,7 @@ def hold(
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    _held.add(descriptor)
     try:
         if not _try_lock(descriptor, fcntl.LOCK_EX, path):
             if on_wait:
@@ -36,6 +50,7 @@ def hold(
             os.write(descriptor, (f"{me} (LSF job {job})" if job else me).encode())
         yield
     finally:
+        _held.discard(descriptor)
         os.close(descriptor)
 
 

@@ -51,7 +51,8 @@ class PlannedCode(Record):
     """Where the user's imports are found, relative to the frozen copy of the campaign folder."""
     environments: list[str] = []
     """Python environments inside the campaign folder that a command names. They are not frozen."""
-    uses_ray: bool = False
+    libraries: list[str] = []
+    """Which of numpy, ray and torch the user's code imports."""
     git_commit: str | None = None
     git_dirty: bool | None = None
 

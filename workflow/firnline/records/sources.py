@@ -91,16 +91,3 @@ def read_checksums(folder: KeyFolder) -> dict[str, str]:
     """The SHA-256 of each source by name; empty until a job has read them all."""
     path = folder.path / "checksums.json"
     return files.read_json(path) if path.exists() else {}
-
-
-def check_sources(folder: KeyFolder, campaign: Path) -> None:
-    """Refuse sources that changed since launch, and record their checksums the first time."""
-    listing, known = read_listing(folder), read_checksums(folder)
-    fresh = {}
-    for source in listing:
-        require_unchanged(source, campaign, known.get(source.name))
-        if not known:
-            fresh[source.name] = checksum(locate(source.name, campaign))
-            require_unchanged(source, campaign)
-    if fresh:
-        write_checksums(folder, fresh)

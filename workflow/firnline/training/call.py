@@ -19,6 +19,7 @@ class Context:
     """Live files that appear in a working folder, by their relative names: inputs, environments."""
     windows: Path | None
     prepared: bool
+    libraries: list[str]
     stage: bool
     threads: int
     device: str
@@ -30,6 +31,8 @@ class Call:
     """Without what the worker loads for itself: `data`, `device` and `rllib`."""
     log: Path
     evaluating: bool = False
+    source_files: dict[str, str] = field(default_factory=dict)
+    """The checksums that the ledger has for the source."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Result:
     """The job is at fault, not the trial, as when the disk is full."""
     files: dict[str, str] = field(default_factory=dict)
     work_files: dict[str, str] = field(default_factory=dict)
+    """What the call made in its working folder, if that is kept."""
     host: str = ""
     node: str | None = None
     start: str = ""

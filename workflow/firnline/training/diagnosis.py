@@ -1,12 +1,24 @@
-"""What a run's failures have in common."""
+"""Warnings that follow from a run's records."""
 
 from collections.abc import Mapping
 
 from firnline.lineage.family import changes
-from firnline.lineage.models import Checkpoint
+from firnline.lineage.models import Checkpoint, Entry
+from firnline.training.settings import RunSettings
 
 
-def blame_settings(by_id: Mapping[str, Checkpoint]) -> list[str]:
+def diagnose(by_id: Mapping[str, Entry], settings: RunSettings) -> list[str]:
+    healthy = [entry for entry in by_id.values() if entry.status == "ok"]
+    warnings = _blame_settings(by_id) if len(healthy) < len(by_id) else []
+    if settings.scheduler and any(not entry.files.keys() - {"metrics.json"} for entry in healthy):
+        warnings.append(
+            "A call wrote no checkpoint, so no weights pass from it to the next generation. Save "
+            "them in checkpoint_dir. What it wrote in work_dir is kept."
+        )
+    return warnings
+
+
+def _blame_settings(by_id: Mapping[str, Checkpoint]) -> list[str]:
     """A warning for each setting whose every change was followed by a failure."""
     steps = [
         (changes(by_id[child.parent_id], child), child.status == "failed")

@@ -25,7 +25,7 @@ class RunFolders:
     context: Context
 
     def new_call(
-        self, assignment: Assignment, parent: Checkpoint | None, *, evaluating: bool = False
+        self, assignment: Assignment, parent: Entry | None, *, evaluating: bool = False
     ) -> Call:
         stem = self._stem(assignment, evaluating)
         stem.parent.mkdir(parents=True, exist_ok=True)
@@ -49,13 +49,14 @@ class RunFolders:
             source=self._source(parent) if parent else None,
             data_dir=variant_folder(windows, assignment.variant) if windows else None,
         )
-        return Call(trial, log, evaluating)
+        return Call(trial, log, evaluating, parent.files if parent else {})
 
     def entry(self, assignment: Assignment, call: Call, result: Result) -> Entry:
         trial = call.trial
-        keeps_work = not (self.context.settings.scheduler or call.evaluating)
+        single = not (self.context.settings.scheduler or call.evaluating)
+        keeps_work = single or bool(result.work_files)
         folder, files = trial.checkpoint_dir, result.files
-        if keeps_work and not files:  # The program wrote where it ran.
+        if single and not files:  # The program wrote where it ran.
             folder, files = trial.work_dir, result.work_files
         return Entry(
             **dict(assignment),

@@ -21,7 +21,7 @@ def call_function(context: Context, call: Call) -> Any:
     with _output_to(call.log), chdir(trial.work_dir):
         function = _function(context, call.evaluating)
         trial = replace(trial, data=_data(context, call), rllib=_rllib(context))
-        _seed_and_limit(trial.seed, context.threads)
+        _seed_and_limit(trial.seed, context)
         try:
             return function(trial)
         except SystemExit as stop:
@@ -56,14 +56,16 @@ def _rllib(context: Context) -> dict[str, Any]:
     return settings | {k: context.code.load(settings[k]) for k in ("env", "encoder") if settings[k]}
 
 
-def _seed_and_limit(seed: int, threads: int) -> None:
+def _seed_and_limit(seed: int, context: Context) -> None:
     """A worker serves many trials, and none may inherit another's random state."""
+    for name in {"numpy", "torch"}.intersection(context.libraries):
+        importlib.import_module(name)  # The function may import it only when it is called.
     random.seed(seed)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
         torch.manual_seed(seed)
-        torch.set_num_threads(threads)
+        torch.set_num_threads(context.threads)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from firnline.records.files import file_sha256, read_json
 from firnline.records.layout import committed
 from firnline.records.sources import read_listing
 from firnline.training.call import Context
-from firnline.training.diagnosis import blame_settings
+from firnline.training.diagnosis import diagnose
 from firnline.training.folders import RunFolders
 from firnline.training.pool import InProcess, Pool, RayPool, require_room
 from firnline.training.population import Population
@@ -37,6 +37,7 @@ def context_of(job: Job) -> Context:
         links=live_links(settings.inputs, listing, job.plan.code.environments, job.campaign),
         windows=job.upstream.path if job.upstream else None,
         prepared=bool(job.upstream and "prepare" in job.upstream.plan().settings),
+        libraries=job.plan.code.libraries,
         stage=job.request.stage,
         threads=min(int(own["CPU"]), job.allocation.cpus),
         device="cuda" if own.get("GPU") else "cpu",
@@ -65,7 +66,7 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
     by_id = {entry.id: entry for entry in population.ledger.entries(generations)}
     winner = family.winner(by_id.values(), settings.metric, settings.mode)
     records = [population.ledger.file(entry) for entry in by_id.values()]
-    warnings = blame_settings(by_id)
+    warnings = diagnose(by_id, settings)
     evaluation = None
     if settings.evaluate or settings.trainer in BUILT_IN:
         if evaluation := population.evaluate(winner):

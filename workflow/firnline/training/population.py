@@ -13,11 +13,11 @@ from firnline.lineage.ledger import Ledger, pruned_mark
 from firnline.lineage.models import Assignment, Entry
 from firnline.lineage.scores import brief
 from firnline.records.files import create_once
-from firnline.records.sources import check_sources
+from firnline.records.inputs import check_inputs
 from firnline.training.call import Call, Result
 from firnline.training.command_call import log_tail
 from firnline.training.decisions import decide
-from firnline.training.diagnosis import blame_settings
+from firnline.training.diagnosis import diagnose
 from firnline.training.folders import RunFolders
 from firnline.training.pool import Pool
 from firnline.training.pruning import Pruner
@@ -34,7 +34,9 @@ class Population:
         self._folders = folders
         self._pool = pool
         self._settings = folders.context.settings
-        self._check_inputs = _now_and_then(partial(check_sources, job.folder, job.campaign))
+        self._check_inputs = _now_and_then(
+            partial(check_inputs, job.folder, job.campaign, self._settings.inputs)
+        )
         self._warned: set[str] = set()
 
     def train(self, generations: int) -> None:
@@ -85,7 +87,7 @@ class Population:
         for index, call, result in self._pool.run(calls):
             if result.fatal:
                 raise FirnlineError(
-                    f"The job cannot go on: {result.error}. No trial is marked failed for it; put "
+                    f"The job cannot go on: {result.error}. No trial is marked failed for it. Put "
                     "that right and launch again."
                 )
             if result.error:
@@ -128,7 +130,7 @@ class Population:
         failed = [entry for entry in entries if entry.status == "failed"]
         for entry in failed:
             self._job.say(f"{entry.id} failed: {entry.error} ({self._folders.run / entry.log})")
-        for warning in blame_settings(by_id) if failed else []:
+        for warning in diagnose(by_id, settings):
             if warning not in self._warned:
                 self._warned.add(warning)
                 self._job.say(f"warning: {warning}")

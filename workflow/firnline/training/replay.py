@@ -8,10 +8,10 @@ from pathlib import Path
 from firnline.errors import FirnlineError
 from firnline.jobs.job import Job
 from firnline.jobs.runner import enter
-from firnline.lineage.models import Checkpoint
+from firnline.lineage.models import Checkpoint, Entry
 from firnline.lineage.run import load_run
 from firnline.lineage.scores import brief
-from firnline.records.sources import check_sources
+from firnline.records.inputs import check_inputs
 from firnline.training.folders import RunFolders
 from firnline.training.job import context_of, open_pool
 
@@ -19,12 +19,12 @@ from firnline.training.job import context_of, open_pool
 def replay(job: Job) -> bool:
     """Print each step beside its record. True if every score is the same."""
     job.code.check()
-    check_sources(job.folder, job.campaign)
     line = load_run(job.folder.tracked(generations=job.request.generations)).ancestry()
     context = context_of(job)
+    check_inputs(job.folder, job.campaign, context.settings.inputs)
     scratch = Path(tempfile.mkdtemp(prefix="replay-", dir=job.folder.path))
     folders = RunFolders(scratch, context)
-    steps: list[tuple[Checkpoint, Checkpoint]] = []
+    steps: list[tuple[Checkpoint, Entry]] = []
     with open_pool(job, context, most=1) as pool:
         for recorded in line:
             assignment = recorded.assignment()

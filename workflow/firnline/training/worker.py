@@ -4,6 +4,7 @@ import contextlib
 import errno
 import math
 import os
+import re
 import socket
 import time
 import traceback
@@ -12,6 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from firnline.config.commands import placeholders
+from firnline.freezing.frozen import USER_FOLDER
 from firnline.freezing.workspace import furnish
 from firnline.lineage.models import Metrics
 from firnline.records.files import file_sha256, scratch_name, walk_files
@@ -35,8 +38,19 @@ def perform(context: Context, call: Call) -> Result:
 
 
 def _perform(context: Context, call: Call) -> Result:
-    settings, trial = context.settings, call.trial
-    code = furnish(trial.work_dir, context.code, context.links)
+    """Anything that the trainer raises is its own failure; what happens around it is the job's."""
+    if damage := _source_damage(call):
+        return Result(error=f"{damage} is not what the ledger recorded. Restore it", fatal=True)
+    furnish(call.trial.work_dir, context.code, context.links)
+    result = _run(context, call)
+    if damage := _source_damage(call):
+        advice = "Other trials start from it too, so write only to checkpoint_dir"
+        return Result(error=f"the trainer changed its source, {damage}. {advice}", fatal=True)
+    return result if result.error else _collect(context, call, result.metrics)
+
+
+def _run(context: Context, call: Call) -> Result:
+    settings = context.settings
     evaluation = settings.evaluate if call.evaluating else None
     is_command = bool(evaluation.command if evaluation else settings.command)
     metrics: Metrics = {}
@@ -47,10 +61,37 @@ def _perform(context: Context, call: Call) -> Result:
             _require_score(settings.metric, metrics, returned, is_command)
     except Exception as error:
         return _failure(error, call, metrics)
+    return Result(metrics)
+
+
+def _source_damage(call: Call) -> Path | None:
+    for name, sha256 in call.source_files.items():
+        file = call.trial.source.checkpoint_dir / name if call.trial.source else Path()
+        if not file.is_file() or file_sha256(file) != sha256:
+            return file
+    return None
+
+
+def _collect(context: Context, call: Call, metrics: Metrics) -> Result:
+    """Hash what the call wrote, and see that no weights go with its working folder."""
+    settings, trial = context.settings, call.trial
     files = _durable_checksums(trial.checkpoint_dir)
-    if settings.scheduler or call.evaluating:
+    if call.evaluating:
         return Result(metrics, files=files)
-    made = {n: sha for n, sha in _durable_checksums(trial.work_dir).items() if n not in code}
+    for path in trial.checkpoint_dir.rglob("*") if settings.scheduler else ():
+        if path.is_symlink() and path.resolve().is_relative_to(trial.work_dir):
+            fault = f"{path.name} is a link into work_dir, which is scratch. Move the file instead"
+            return _failure(CallFailed(fault), call, metrics)
+    if settings.scheduler and files.keys() - {"metrics.json"}:
+        return Result(metrics, files=files)
+    frozen = context.code.checksums()
+    present = _durable_checksums(trial.work_dir).items()
+    made = {name: sha for name, sha in present if frozen.get(f"{USER_FOLDER}/{name}") != sha}
+    resumes = "source_dir" in placeholders([*(settings.command or []), *settings.resume_args])
+    if settings.scheduler and resumes:
+        elsewhere = f"; it wrote {next(iter(made))} in its working folder" if made else ""
+        fault = f"the command saved nothing in {{checkpoint_dir}} to resume from{elsewhere}"
+        return _failure(CallFailed(fault), call, metrics)
     return Result(metrics, files=files, work_files=made)
 
 
@@ -95,9 +136,10 @@ def _failure(error: Exception, call: Call, metrics: Metrics) -> Result:
 def _disk_is_full(error: Exception, call: Call) -> bool:
     """Libraries and programs word this as they please, so also try a write."""
     said = "".join(traceback.format_exception(error)) + log_tail(call.log, 30)
-    if any(os.strerror(number) in said for number in _NO_SPACE):
-        return True
-    if getattr(error, "errno", None) in _NO_SPACE:
+    # A DataLoader says the same when a batch outgrows shared memory, and that is the trial's fault.
+    shared_memory = re.search(r"/dev/shm|</torch_|shared memory", said)
+    worded = any(os.strerror(number) in said for number in _NO_SPACE)
+    if (worded or getattr(error, "errno", None) in _NO_SPACE) and not shared_memory:
         return True
     probe = scratch_name(call.log)
     try:

@@ -14,7 +14,8 @@ from firnline.freezing.workspace import furnish, live_links, working_folder
 from firnline.jobs.job import Job, Outcome
 from firnline.jobs.signals import raise_if_terminated
 from firnline.records.files import create_once, digest, json_bytes, read_json, tree_checksums
-from firnline.records.sources import check_sources, read_listing
+from firnline.records.inputs import check_inputs
+from firnline.records.sources import read_listing
 
 # Ray Data passes its blocks through the object store.
 _STORE_BYTES = 1 << 30
@@ -28,7 +29,7 @@ def run(job: Job) -> Outcome:
     config = PreparedConfig.model_validate(job.plan.settings)
     folders = [(each, variant_folder(job.folder.path, each)) for each in config.variants()]
     due = [(each, folder) for each, folder in folders if not folder.with_suffix(".json").exists()]
-    check_sources(job.folder, job.campaign)
+    check_inputs(job.folder, job.campaign, config.inputs)
     if due:
         with _working(job, config):
             for variant, folder in due:
@@ -56,7 +57,7 @@ def _working(job: Job, config: PreparedConfig) -> Iterator[None]:
     furnish(work, job.code, links)
     # Ray starts in this folder, so that relative names mean the same in its workers.
     with chdir(work), ExitStack() as stack:
-        if job.plan.code.uses_ray:
+        if "ray" in job.plan.code.libraries:
             stack.enter_context(ray_session(job.allocation, store_bytes=_store_bytes(job)))
         yield
     shutil.rmtree(scratch, ignore_errors=True)
@@ -71,7 +72,7 @@ def _build(job: Job, config: PreparedConfig, variant: dict[str, Any], folder: Pa
     except SystemExit as stop:
         raise FirnlineError(f"{config.prepare} called sys.exit({stop.code!r}).") from None
     raise_if_terminated()
-    check_sources(job.folder, job.campaign)
+    check_inputs(job.folder, job.campaign, config.inputs)
     files = tree_checksums(folder, follow_links=True)
     if not files:
         raise FirnlineError(
