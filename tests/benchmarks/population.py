@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from firnline.cluster.allocation import Allocation
 from firnline.cluster.ray_session import ray_session
@@ -94,7 +95,8 @@ def resume(folder):
     stamps = folder / "stamps"
     os.environ["STAMPS"] = str(stamps)
     sweep = chain.SWEEP | {"trainer": "timed.py:train", "scheduler": "pb2", "population": 16}
-    finished(campaign, **sweep | {"generations": 50})
+    with mock.patch("firnline.training.schedulers._Pb2._modelled", return_value=None):
+        finished(campaign, **sweep | {"generations": 50})  # Drawing instead fills it quickly.
     assert len(Ledger(campaign.folders("s")[0]).by_id) == 800
     stamps.unlink()
     campaign.configure(sweeps={"s": sweep | {"generations": 51}})
