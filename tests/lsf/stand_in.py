@@ -22,10 +22,10 @@ sys.exit(main({command!r}, sys.argv[1:]))
 
 def wait_for(condition, what="a condition", seconds=240):
     """The first true value of `condition()`."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.02
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(pause := min(pause * 1.2, 0.25))
     return value
 
 
