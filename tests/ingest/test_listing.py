@@ -140,3 +140,22 @@ def test_spellings_of_one_meaning_dump_alike(a, b):
 def test_bad_setting(settings, fix):
     with pytest.raises(ValidationError, match=fix):
         configured(**settings)
+
+
+def test_double_star_passes_over_results_but_not_the_users_files_beside_them(campaign):
+    own = ["data/a.zarr", "results/datasets/era5/raw/b.zarr"]
+    made = "results/datasets/d/0123/data.zarr"
+    for store in (*own, made, "results/frozen/train-0123/mask.zarr"):
+        campaign.write(f"{store}/zarr.json", "{}")
+    campaign.write("results/datasets/d/0123/plan.json", "{}")
+    for pattern, names in (("**/*.zarr", own), ("results/datasets/d/**/*.zarr", [made])):
+        found = list_sources(configured(pattern), campaign.path, campaign.results)
+        assert [source.name for source in found] == names
+
+
+def test_dataset_does_not_become_its_own_source(campaign):
+    campaign.write("a.zarr/zarr.json", "{}")
+    campaign.configure(datasets={"d": {"files": "**/*.zarr", "variables": "tas"}})
+    [task] = campaign.launch().tasks
+    campaign.write(f"{task.folder.path}/data.zarr/zarr.json", "{}")
+    assert [again.folder for again in campaign.plan().tasks] == [task.folder]

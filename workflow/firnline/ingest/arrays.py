@@ -40,6 +40,7 @@ class ArrayReader(contextlib.ExitStack):
         super().__init__()
         self._opener, self._hdf5 = opener, Hdf5Image(hdf5) if hdf5 else None
         self._latest: dict[str, np.ndarray | None] = {}
+        self.clipped = False
 
     @functools.cached_property
     def _group(self) -> Group:
@@ -66,6 +67,7 @@ class ArrayReader(contextlib.ExitStack):
                     if 0 in data.shape:
                         contents.warnings.append(f"{data.name} has no steps.")
                         continue
+                    contents.warnings += _lost_chunks(data)
                     key = (data.dims, data.text("coordinates"), static)
                     if key not in known:
                         known[key] = AxisFinder(data, variables, wanted.config).find(static)
@@ -96,7 +98,9 @@ class ArrayReader(contextlib.ExitStack):
         have = [address.roles.index(role) for role in spans if role in address.roles]
         order = have + [axis for axis in range(len(index)) if axis not in have]
         shape = [s.stop - s.start if role in address.roles else 1 for role, s in spans.items()]
-        versions = address.packing.decode(self._raw(address, index)).transpose(order).reshape(shape)
+        unpacked, clipped = address.packing.unpack(self._raw(address, index))
+        self.clipped |= clipped
+        versions = unpacked.transpose(order).reshape(shape)
         values = versions[address.versions[0] if address.versions else 0]
         for later in address.versions[1:]:  # Preliminary data counts only where final is absent.
             values = np.where(np.isnan(values), versions[later], values)
@@ -104,6 +108,17 @@ class ArrayReader(contextlib.ExitStack):
 
     def precision(self, address: Any) -> float:
         return float(address.packing.precision)
+
+
+def _lost_chunks(data: Variable) -> list[str]:
+    """Zarr cannot tell a chunk that a copy lost from one that was left out as all fill."""
+    fill = data.absent_as()
+    if fill is None or np.isnan(value := data.packing.decode(np.array([fill], data.dtype))[0]):
+        return []
+    return [
+        f"Some chunks of {data.name} have no file, and read as {value:g} throughout. If that is "
+        "not their value, the store is incomplete: copy it again."
+    ]
 
 
 def _series(data: Variable, axes: Axes, wanted: Wanted, static: bool) -> Iterator[Series]:

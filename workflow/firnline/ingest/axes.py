@@ -27,6 +27,7 @@ _DEGREES = {"lat": re.compile(r"degrees?[_ ]?n(orth)?"), "lon": re.compile(r"deg
 _HECTOPASCALS = {"pa": 0.01, "kpa": 10.0, "bar": 1000.0} | dict.fromkeys(
     ("hpa", "mb", "mbar", "millibar", "millibars", "hectopascal"), 1.0
 )
+_RADIANS = ("rad", "radian", "radians")
 _BOUNDS = ("_bnds", "_bounds", "_bound")
 
 
@@ -107,7 +108,11 @@ class AxisFinder:
         fitting = [v for v in self.file.values() if v is not self.data and dims >= set(v.long_dims)]
         named = getattr(self.config.axes, axis, None)
         if found := [v for v in fitting if v.name == named]:
+            if axis != "member" and not found[0].numeric:
+                raise FirnlineError(f"{named} holds text, and the {axis} needs numbers. Mend it.")
             return found[0]
+        if named and axis != "level":  # Surface fields lie beside those on levels.
+            self.warnings.append(f"`axes` names '{named}', which is no axis of {self.data.name}.")
         ranked = [(score, v) for v in fitting if (score := rank(v))]
         top = max((score for score, _ in ranked), default=None)
         best = [v for score, v in ranked if score == top]
@@ -157,21 +162,31 @@ class AxisFinder:
 
     def _dates(self, time: Variable) -> tuple[np.ndarray, str]:
         calendar, units = self._calendar(time), time.text("units")
-        if not calendars.is_time_unit(units):
-            if not self.config.time_units:
+        if not calendars.gives_dates(units, calendar):
+            # The CDS has given monthly means a `date` such as 19900601.
+            digits = time.name == "date" and units in ("", "1") and (time.values > 1e7).all()
+            if not (self.config.time_units or digits):
                 raise FirnlineError(
                     f"The time axis '{time.name}' has the units '{units}', which give no dates. "
                     "Say what its numbers mean, as in `time_units: months since 1989-01-01`."
                 )
-            units = self.config.time_units
+            units = self.config.time_units or calendars.ABSOLUTE
         values, stated = time.values, time.text("bounds")
         names = [stated] if stated else [time.name + ending for ending in _BOUNDS]
         bounds = next((self.file[name] for name in names if name in self.file), None)
         if bounds and len(edge := [d for d in bounds.long_dims if d not in time.long_dims]) == 1:
             middles = bounds.values.mean(bounds.long_dims.index(edge[0]))
-            if middles.shape == values.shape and np.isfinite(middles).all():
-                values, stated = middles, ""
-                units = own if calendars.is_time_unit(own := bounds.text("units")) else units
+            width = np.ptp(bounds.values, axis=bounds.long_dims.index(edge[0]))
+            if middles.shape == values.shape and np.isfinite(middles).all() and bounds.values.any():
+                own = (
+                    text if calendars.gives_dates(text := bounds.text("units"), calendar) else units
+                )
+                if own == units and (np.abs(middles - values) > 1.5 * width + 1).any():
+                    self.warnings.append(
+                        f"The stamps of '{time.name}' lie far outside their bounds, which date the "
+                        f"steps. If the stamps are right, remove {bounds.name} from the file."
+                    )
+                values, units, stated = middles, own, ""
         if stated:
             self.warnings.append(
                 f"The time bounds '{stated}' are absent or empty, so steps are dated by their "
@@ -282,6 +297,10 @@ class AxisFinder:
                 f"{lon_dims}, which is no grid that Firnline reads. Regrid it, or correct `axes:`."
             )
         y, x = (dims[0] if dims else None for dims in (lat_dims, lon_dims))
+        if y != x and any(v and v.long_dims and np.isnan(v.values).any() for v in (lat, lon)):
+            raise FirnlineError(
+                f"Some latitudes or longitudes of {self.data.name} are missing. Fetch it again."
+            )
         if y == x:
             return y, None, Grid("points", lats.ravel(), lons.ravel(), self._stations(y))
         return y, x, Grid("regular", lats.ravel(), lons.ravel())
@@ -290,7 +309,7 @@ class AxisFinder:
         """A coordinate's dimensions and values, less the time axis that WRF repeats it along."""
         if v is None:
             return (), np.array(np.nan)
-        values = v.values
+        values = np.degrees(v.values) if v.text("units").lower() in _RADIANS else v.values
         if along := [axis for axis, dim in enumerate(v.long_dims) if dim in time_dims]:
             if np.ptp(values, axis=tuple(along)).any():
                 raise FirnlineError(f"{v.name} changes with time. Regrid to one fixed grid.")

@@ -28,6 +28,15 @@ _SECONDS = {
     "nanosecond": 1e-9,
 }
 _MONTHS = {"month": 1, "year": 12, "common_year": 12}
+_ORIGIN = re.compile(
+    r"(-?\d{1,5})(?!\d)(?:-(\d\d?)(?!\d)(?:-(\d\d?)(?!\d))?)?"
+    r"(?:[ T_]+(\d\d?)(?::(\d\d?)(?::(\d\d?(?:\.\d+)?))?)?(?!\d))?"
+    r"(?:(?:\s*(?:UTC|GMT)|\s+|(?<=:\d\d)|(?<=\.\d)|(?<=\.\d{3}))([+-])(\d\d?):?(\d\d)?)?"
+    r"(?:[-+:.\sT0]|Z|UTC?|GMT)*",
+    re.IGNORECASE,
+)
+"""A date, then perhaps a time and a zone, then nothing that could change them."""
+ABSOLUTE = "day as %Y%m%d"
 
 warnings.filterwarnings("ignore", category=cftime.CFWarning)  # About year 0, which models do use.
 
@@ -49,15 +58,24 @@ def _month_start(calendar: str, year: int, month: int) -> int:
 
 @functools.lru_cache(maxsize=256)
 def _origin(text: str, calendar: str) -> tuple[Any, float]:
-    parts = re.fullmatch(r"(-?\d+)(-\d+)?(-\d+)?(?:[ T]+(\d+)(:\S+)?)?(.*)", text.strip())
+    # cftime passes over whatever it does not understand, so it gets only this one spelling.
+    dashed = re.sub(r"^(\d{4})([/.]?)(\d\d)\2(\d\d)(?!\d)", r"\1-\3-\4", text.strip())
+    parts = _ORIGIN.fullmatch(re.sub(r"^(\d{4})/(\d\d?)/", r"\1-\2-", dashed))
     if not parts:
-        raise ValueError(f"'{text}' is not a date")
-    year, month, day, hour, minute, zone = parts.groups()
-    # cftime passes over an hour without minutes, and a zone without its leading zero.
-    zone = re.sub(r"^\s*([+-])(\d)\b", r" \g<1>0\2", zone)
-    full = f"{year}{month or '-1'}{day or '-1'} {hour or 0}{minute or ':00'}{zone}"
+        raise ValueError(f"'{text}' is not a date such as 1950-01-31 18:00")
+    year, month, day, hour, minute, second, sign, hours, minutes = parts.groups()
+    full = f"{year}-{month or 1}-{day or 1} {hour or 0}:{minute or 0}:{second or 0}"
+    if sign:
+        full += f" {sign}{hours:0>2}:{minutes or '00'}"
     date = cftime.num2date(0, f"seconds since {full}", calendar)
     return date, float(cftime.date2num(date, EPOCH, calendar))
+
+
+def gives_dates(units: str, calendar: str) -> bool:
+    try:
+        return is_time_unit(units) and decode(np.empty(0), units, calendar) is not None
+    except (ValueError, OverflowError):
+        return False
 
 
 def decode(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
@@ -66,6 +84,8 @@ def decode(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
     unit, values = unit.lower().removesuffix("s"), np.asarray(values, np.float64)
     if word.lower() == "as":  # CDO's absolute time, such as 19900630.75
         days = [(int(v) // 10000, int(v) // 100 % 100, int(v) % 100) for v in values.flat]
+        if not all(1 <= month <= 12 and 1 <= day <= 31 for _, month, day in days):
+            raise ValueError("its numbers are not dates such as 19900630")
         starts = np.reshape([seconds_of(calendar, *day) for day in days], values.shape)
         return starts + values % 1 * DAY
     date, start = _origin(origin, calendar)

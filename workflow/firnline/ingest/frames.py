@@ -28,6 +28,8 @@ class Frames:
         self.reach = min(longest, spare_bytes // survey.sharding.step_bytes)
         """The most steps that are read ahead."""
         self._ahead: dict[int, _Ahead] = {}
+        self.clipped: set[int] = set()
+        """The channels in which a valid range has masked values."""
 
     def read(self, member: int, times: range) -> tuple[np.ndarray, np.ndarray]:
         """The values at these times, and for each time whether the sources have every channel."""
@@ -46,7 +48,11 @@ class Frames:
                 for run in runs:
                     row = int(found.row[run[0]])
                     frames = self._series(reader, row, found.step[run])
-                    values[found.time[run] - times.start, layout.rows["channel"][row]] = frames
+                    channel = int(layout.rows["channel"][row])
+                    values[found.time[run] - times.start, channel] = frames
+                    if reader.clipped:
+                        self.clipped.add(channel)
+                        reader.clipped = False
         return values, np.bincount(found.time - times.start, minlength=len(times)) == self._shape[2]
 
     def _series(self, reader: Reader, row: int, steps: np.ndarray) -> np.ndarray:

@@ -92,7 +92,7 @@ def _optional(handle: Any, key: str, kind: type) -> Any:
 
 class GribReader:
     def __init__(self, file: BinaryIO, path: Path) -> None:
-        self._file, self._path = file, path
+        self._file, self._path, self.clipped = file, path, False
         self._grids: dict[str, Grid] = {}
 
     def _handles(self) -> Iterator[tuple[Place, Any]]:

@@ -162,7 +162,7 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
         source.name: digest.tobytes().hex()
         for source, digest in zip(archive.sources, survey.digests, strict=True)
     }
-    written, huge = {}, set()
+    written, suspect, clipped = {}, set(), set()
     for shard, (member, number) in enumerate(survey.shards):
         receipt = writer.receipt(shard)
         if receipt is None:
@@ -170,7 +170,8 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
         present[member, survey.sharding.span(number)] = [mark == "1" for mark in receipt.present]
         written[writer.name(shard)] = receipt.sha256
         checksums.update(receipt.sources)
-        huge.update(receipt.huge)
+        suspect.update(receipt.suspect)
+        clipped.update(receipt.clipped)
     for source in archive.sources:
         sources.require_unchanged(source, job.campaign, checksums[source.name])
     if not present.any():
@@ -184,9 +185,14 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
 
     warnings = [*survey.warnings, *describe_gaps(header, present)]
     warnings += [
-        f"{header.channels[channel]} has values beyond 1e19. If they mark missing data, declare "
-        "them as the files' _FillValue."
-        for channel in sorted(huge)
+        f"{header.channels[channel]} has values beyond 1e19, or such as -9999. If they mark "
+        "missing data, declare them as the files' _FillValue."
+        for channel in sorted(suspect)
+    ]
+    warnings += [
+        f"{header.channels[channel]} has values outside its files' valid range, which were masked. "
+        "If the range is stale, as after a change of units, remove it from the files."
+        for channel in sorted(clipped)
     ]
     for warning in warnings:
         job.say(f"warning: {warning}")

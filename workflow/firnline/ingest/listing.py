@@ -29,13 +29,15 @@ def is_zarr(path: str | Path) -> bool:
     return any(os.path.exists(f"{path}/{mark}") for mark in _ZARR_MARKS)
 
 
-def list_sources(config: DatasetConfig, campaign: Path) -> list[SourceFile]:
+def list_sources(
+    config: DatasetConfig, campaign: Path, results: Path | None = None
+) -> list[SourceFile]:
     """The files of each pattern in turn, in natural order. `overlap: first` refers to it."""
     found: dict[str, SourceFile] = {}
     problems, left_out = [], set()
     for pattern in (*config.files, *config.static_files):
         try:
-            matches = list(match(pattern, campaign))
+            matches = list(match(pattern, campaign, results))
             if not matches:
                 problems.append(_nothing(pattern, campaign))
             for name, member in matches:
@@ -94,11 +96,14 @@ def _start(pattern: str, campaign: Path) -> tuple[str, str, list[str]]:
     return f"{campaign}/", "", pattern.split("/")
 
 
-def match(pattern: str, campaign: Path) -> Iterator[tuple[str, str | None]]:
+def match(
+    pattern: str, campaign: Path, results: Path | None = None
+) -> Iterator[tuple[str, str | None]]:
     """The name and member of all that a pattern matches."""
     folder, prefix, pieces = _start(pattern, campaign)
     inside = f"{campaign}/"
-    for name, member in _walk(folder, pieces, None, frozenset()):
+    real = os.path.realpath(results) if results else None
+    for name, member in _walk(folder, pieces, None, frozenset(), real):
         yield (prefix + name).removeprefix(inside), member
 
 
@@ -124,14 +129,16 @@ def _is_plain(folder: str, piece: str) -> bool:
 
 
 def _walk(
-    folder: str, pieces: list[str], member: str | None, above: frozenset[str]
+    folder: str, pieces: list[str], member: str | None, above: frozenset[str], results: str | None
 ) -> Iterator[tuple[str, str | None]]:
     piece, rest = pieces[0], pieces[1:]
     found: list[tuple[str, str | None]]
     if piece == "**":
         if (real := os.path.realpath(folder)) in above:
             return
-        yield from _walk(folder, rest or ["*"], member, above)
+        if results and results in above and _is_result(real, results):
+            return
+        yield from _walk(folder, rest or ["*"], member, above, results)
         below = [e.name for e in _entries(folder) if e.is_dir() and not is_zarr(e.path)]
         found = [(name, member) for name in below if not name.startswith(".")]
         rest, above = pieces, above | {real}
@@ -149,8 +156,15 @@ def _walk(
         yield from found
         return
     for name, whose in found:
-        for deeper, final in _walk(f"{folder}{name}/", rest, whose, above):
+        for deeper, final in _walk(f"{folder}{name}/", rest, whose, above, results):
             yield f"{name}/{deeper}", final
+
+
+def _is_result(folder: str, results: str) -> bool:
+    """Whether Firnline made a folder. The user's own may lie beside these, on scratch."""
+    parts = os.path.relpath(folder, results).split("/")
+    keyed = len(parts) == 3 and parts[0] != ".." and os.path.exists(f"{folder}/plan.json")
+    return keyed or parts == ["frozen"]
 
 
 def _exists(path: str) -> bool:

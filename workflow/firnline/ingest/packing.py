@@ -25,20 +25,26 @@ class Packing(NamedTuple):
 
     def decode(self, raw: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
         """Physical values, with NaN for fill values and for those outside the valid range."""
+        return self.unpack(raw, dtype)[0]
+
+    def unpack(self, raw: np.ndarray, dtype: Any = np.float32) -> tuple[np.ndarray, bool]:
+        """As `decode`, and whether the valid range masked anything but fill values."""
         if self.unsigned:
             raw = raw.view(raw.dtype.str.replace("i", "u"))
-        masks = [raw == fill for fill in self.fills]
+        masks, clipped = [raw == fill for fill in self.fills], False
         values = raw
         if (self.scale, self.offset) != (1, 0):
             values = raw * np.float64(self.scale) + self.offset
         if self.valid:
             checked, slack = (values, 2 * self.precision) if self.valid_is_physical else (raw, 0)
-            masks.append((checked < self.valid[0] - slack) | (checked > self.valid[1] + slack))
+            outside = (checked < self.valid[0] - slack) | (checked > self.valid[1] + slack)
+            clipped = bool((outside & ~np.any(masks, axis=0)).any())
+            masks.append(outside)
         with np.errstate(over="ignore"):
             values = np.array(values, dtype)
         for mask in masks:
             values[mask] = np.nan
-        return values
+        return values, clipped
 
 
 def read_packing(name: str, attrs: Mapping[str, Any], stored: np.dtype, prefilled: bool) -> Packing:

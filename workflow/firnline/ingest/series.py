@@ -69,6 +69,9 @@ class Wanted:
 class Reader(Protocol):
     """An open file."""
 
+    clipped: bool
+    """Set when a read has masked values for lying outside their valid range."""
+
     def scan(self, wanted: Wanted) -> Contents: ...
 
     def read(self, address: Any, steps: np.ndarray, selection: Selection) -> np.ndarray:

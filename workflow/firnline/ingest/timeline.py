@@ -50,8 +50,8 @@ def build_timeline(
         at = differs.argmax()
         pair = [date_text(time, calendar) for time in (exact[first][inverse][at], exact[at])]
         warnings.append(
-            f"Files stamp the same {step_text(unit)[2:]} differently, such as {pair[0]} and "
-            f"{pair[1]}. These count as one step, with the earlier date."
+            f"Files stamp the same {step_text(unit).removeprefix('1 ')} differently, such as "
+            f"{pair[0]} and {pair[1]}. These count as one step, with the earlier date."
         )
     step = _usual(_distances(counts, indices))
     # How many steps lead from each stamp to the next; more than one across a gap.
@@ -125,6 +125,10 @@ def _count(times: np.ndarray, indices: list[np.ndarray], calendar: str) -> tuple
                 return (year * 12 + month, MONTH) if (months % 12).any() else (year, 12 * MONTH)
     if not (distances % DAY).any():
         return times // DAY, DAY
+    # Three-hourly means are dated between the three-hourly instants of other variables.
+    step = int(distances.min())
+    if not (DAY % step or (distances % step).any()) and np.ptp(times % step):
+        return times // step, step
     return times, 1
 
 

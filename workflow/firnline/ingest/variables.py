@@ -30,6 +30,8 @@ class Variable:
     chunks: Callable[[], Any]
     """Gives a size for each dimension if the values are stored in chunks."""
     prefilled: bool = False
+    absent_as: Callable[[], Any] = lambda: None
+    """Gives the stored value that stands in for chunks without a file, if there are any."""
     numeric: bool = field(init=False)
     long_dims: tuple[str, ...] = field(init=False)
     """Without those of size 1, and without the one along the letters of a text."""
@@ -117,10 +119,20 @@ def open_zarr(path: Path) -> Iterator[Group]:
         def read(index: Index) -> np.ndarray:
             return np.asarray(v[index].values)
 
-        return Variable(name, v.dims, v.shape, v.dtype, v.attrs, read, lambda: v.encoding["chunks"])
+        facts = (name, v.dims, v.shape, v.dtype, v.attrs, read, lambda: v.encoding["chunks"])
+        return Variable(*facts, absent_as=functools.partial(_absent_as, path / name))
 
     with store:
         yield Group({n: variable(n, v) for n, v in sorted(store.variables.items())}, store.attrs)
+
+
+def _absent_as(path: Path) -> Any:
+    import zarr
+
+    array = zarr.open_array(path, mode="r")
+    pieces = np.prod(-(-np.array(array.shape) // (array.shards or array.chunks)))
+    names = (name for _, _, files in os.walk(path, followlinks=True) for name in files)
+    return (array.fill_value or 0) if sum(name[-1].isdigit() for name in names) < pieces else None
 
 
 class Hdf5Image:

@@ -18,6 +18,7 @@ from firnline.records.sources import checksum, require_unchanged
 _BUFFER_BYTES = 16 * 2**20
 _HUGE = 1e19
 """Fill values such as 1e20 and 9.97e36 lie above this, and measurements below."""
+_USUAL_FILLS = np.array([-99.9, -99.99, -999, -999.9, -9999, -9999.9, -99999, -32767, -32768], "f4")
 
 
 class Receipt(Record):
@@ -25,8 +26,10 @@ class Receipt(Record):
     sha256: str
     present: str
     """A 0 or 1 for each step."""
-    huge: list[int]
+    suspect: list[int]
     """The channels that hold what looks like an undeclared fill value."""
+    clipped: list[int]
+    """Those in which a valid range has masked values."""
     sources: dict[str, str]
     """The checksums that this shard's writer was to take."""
 
@@ -73,7 +76,7 @@ class ShardWriter:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Only one job writes a shard, so a fixed name is safe, and a kill leaves no litter.
         scratch = self.receipt_file(shard).with_suffix(".part")
-        digest, present, huge = hashlib.sha256(), [], set()
+        digest, present, suspect = hashlib.sha256(), [], set()
         size = max(1, _BUFFER_BYTES // sharding.step_bytes)
         with scratch.open("wb") as file:
             for at in range(0, len(span), size):
@@ -81,7 +84,8 @@ class ShardWriter:
                 highest = np.fmax.reduce(values, axis=(2, 3))
                 lowest = np.fmin.reduce(values, axis=(2, 3))
                 present += (complete & ~np.isnan(highest).all(axis=1)).tolist()
-                huge.update(np.nonzero((highest > _HUGE) | (lowest < -_HUGE))[1].tolist())
+                odd = (highest > _HUGE) | (lowest < -_HUGE) | np.isin(lowest, _USUAL_FILLS)
+                suspect.update(np.nonzero(odd)[1].tolist())
                 digest.update(values.data)
                 file.write(values.data)
             digest.update(sharding.index(number))
@@ -97,7 +101,11 @@ class ShardWriter:
         os.replace(scratch, path)
         marks = "".join("01"[step] for step in present)
         done = Receipt(
-            sha256=digest.hexdigest(), present=marks, huge=sorted(huge), sources=checksums
+            sha256=digest.hexdigest(),
+            present=marks,
+            suspect=sorted(suspect),
+            clipped=sorted(self.frames.clipped),
+            sources=checksums,
         )
         replace_file(self.receipt_file(shard), done.to_bytes(), durable=False)
 

@@ -62,7 +62,7 @@ class Planner:
                 self._note(entry, [(("generations",), fault)])
 
     def _dataset(self, entry: Entry, dataset: DatasetConfig) -> list[Task]:
-        listing = self._noting(entry, "files", list_sources, dataset, self._campaign)
+        listing = self._noting(entry, "files", list_sources, dataset, self._campaign, self._results)
         request = self._noting(entry, "resources", data_request, dataset.resources)
         if listing is None or request is None:
             return []
