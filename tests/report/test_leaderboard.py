@@ -89,6 +89,21 @@ def test_a_control_is_the_same_search_on_the_same_seeds(board):
     assert gains == {"pbt": 1, "larger": None, "longer": None, "control": None}
 
 
+def test_a_single_run_that_joins_a_grid_is_pooled_and_paired(board):
+    sweep = SWEEP | {"params": SWEEP["params"] | {"seed": 4}, "scheduler": "pbt"}
+    board(s=sweep)
+    control = sweep | {"scheduler": "random", "grid": {"params.seed": [4, 6, 50]}}
+    [groups] = board(s=sweep | {"grid": {"params.seed": [4, 6]}}, control=control).values()
+    assert [(g.title, g.best.mean, g.gain) for g in groups] == [("s", 14, 1), ("control", 30, None)]
+
+
+def test_equal_scores_share_a_rank(board):
+    sweep = SWEEP | {"scheduler": "random"}
+    ranked = board(a=sweep, b=sweep | {"population": 3}, c=sweep | {"seed": 1})
+    assert [row["rank"] for row in rows(ranked)] == ["1", "1", "3"]
+    assert [row[0] for row in Page(leaderboard_page(ranked, [])).rows] == ["#", "1", "1", "3"]
+
+
 def test_an_earlier_version_is_listed_and_not_pooled(board, campaign):
     sweep = SWEEP | {"scheduler": "random"}
     board(s=sweep)

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -56,10 +56,10 @@ class Result:
         plan, best = run.plan, run.best
         settings = {name: value for name, value in plan.settings.items() if name != "seed"}
         seed = plan.settings.get("seed")
-        if "params.seed" in plan.label:
-            settings["params"] = {k: v for k, v in settings["params"].items() if k != "seed"}
-            own = plan.label["params.seed"]
-            seed = f"{seed}/{own}" if "seed" in plan.label else own
+        # Not by the label: a run that was launched alone, and joined a grid later, stores none.
+        if isinstance(own := settings.get("params", {}).get("seed"), int | float | str):
+            settings["params"] = settings["params"] | {"seed": None}
+            seed = f"{seed}/{own}" if seed else own
         inputs = read_checksums(KeyFolder(run.folder))
         given = [plan.code.fingerprints, plan.upstream, inputs, plan.version, run.generations]
         unscheduled = {k: v for k, v in settings.items() if k not in _SCHEDULING}
@@ -163,6 +163,13 @@ def rank(results: Iterable[Result]) -> Leaderboard:
     return board
 
 
+def with_ranks(groups: list[Group]) -> Iterator[tuple[int | None, Group]]:
+    """Equal scores share a rank: PBT ties with its control whenever no exploit paid off."""
+    ranks: dict[float | None, int] = {}
+    for place, group in enumerate(groups, 1):
+        yield ranks.setdefault(group.best.mean, place) if group.first.contest.mode else None, group
+
+
 def _control(group: Group, candidates: list[Group]) -> Group | None:
     """On the same seeds, where it has them all: those runs share their starting points."""
     seeds = {result.seed for result in group.results}
@@ -185,7 +192,7 @@ def as_csv(board: Leaderboard) -> bytes:
     writer = csv.DictWriter(file, COLUMNS)
     writer.writeheader()
     for groups in board.values():
-        for place, group in enumerate(groups, 1):
+        for place, group in with_ranks(groups):
             shared = _group_columns(group, place)
             for result in group.results:
                 row = _run_columns(result) | shared
@@ -220,10 +227,10 @@ def _run_columns(result: Result) -> dict[str, Any]:
     }
 
 
-def _group_columns(group: Group, place: int) -> dict[str, Any]:
+def _group_columns(group: Group, place: int | None) -> dict[str, Any]:
     best, test, control = group.best, group.test, group.control
     return {
-        "rank": place if group.first.contest.mode else None,
+        "rank": place,
         "seeds": len(group.results),
         **vars(best),
         "test_mean": test.mean,

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 
 from firnline.lineage.scores import brief
 from firnline.report.drawing import COLOURS, INK, new_figure, shortened
-from firnline.report.leaderboard import Contest, Group, Leaderboard, Spread
+from firnline.report.leaderboard import Contest, Group, Leaderboard, Spread, with_ranks
 from firnline.report.pages import Markup, notices, page, table, tag
 
 # Browsers refuse an embedded page past about 2 MB.
@@ -32,7 +32,7 @@ def leaderboard_page(board: Leaderboard, notes: list[str]) -> bytes:
     parts = notices(notes)
     most = max(_MOST_ROWS // max(len(board), 1), 1)
     for contest, groups in list(board.items())[:_MOST_ROWS]:
-        rows = [_row(group, place) for place, group in enumerate(groups[:most], 1)]
+        rows = [_row(group, place) for place, group in with_ranks(groups[:most])]
         header = [name for name in rows[0] if any(row[name] not in ("", "-") for row in rows)]
         parts += [tag("h2", contest_title(contest))]
         parts += [table(header, ([row[name] for name in header] for row in rows))]
@@ -45,7 +45,7 @@ def leaderboard_page(board: Leaderboard, notes: list[str]) -> bytes:
     return page("Leaderboard", *parts, tag("p", how if board else "No run has finished yet."))
 
 
-def _row(group: Group, place: int) -> dict[str, Any]:
+def _row(group: Group, place: int | None) -> dict[str, Any]:
     first, gain = group.first, group.gain
     shown = first.test or first.best
     scores = [result.test or result.best for result in group.results]
@@ -55,7 +55,7 @@ def _row(group: Group, place: int) -> dict[str, Any]:
     }
     keys = [result.status.key for result in group.results]
     return {
-        "#": place if first.contest.mode else "",
+        "#": place or "",
         "sweep": shortened(group.title, 200),
         "scheduler": _SCHEDULERS[first.scheduler],
         "trials x generations": f"{first.population} x {first.generations}",
