@@ -106,6 +106,19 @@ def test_a_result_that_another_reads_as_input_is_kept(campaign, gc, old):
     assert all(folder.exists() for folder in old)
 
 
+def test_a_result_whose_path_a_setting_names_is_kept(campaign, gc, old):
+    params = SWEEP["params"] | {"pretrained": str(old[-1] / "trials/t00/g0001-a1/weights")}
+    campaign.configure(sweeps={"tune": SWEEP | {"params": params}})
+    assert "sweeps/tune" in gc("--yes", "s", status=1)
+    assert all(folder.exists() for folder in old)
+
+
+def test_a_store_that_outlived_its_sources_is_marked(campaign, gc, old):
+    assert "cannot be made again" not in gc("s")
+    (campaign.path / "data/a.nc").unlink()
+    assert "would go (cannot be made again: data/a.nc is gone)" in gc("s")
+
+
 def test_every_config_that_is_named_counts(campaign, gc):
     run = abandoned(campaign)
     campaign.write("second.yaml", json.dumps({"sweeps": {"s": SWEEP}}))

@@ -1,5 +1,6 @@
 """What no config reaches, which of that may go, and its removal."""
 
+import json
 import os
 import re
 import shutil
@@ -22,6 +23,7 @@ from firnline.upkeep.liveness import live_jobs
 
 _TRASH = ".trash"
 _FROZEN = re.compile(r"\.?\w+-[0-9a-f]{12}(\.\w+\.tmp)?")
+_KEY_IN_PATH = re.compile(r"(?<=/)[0-9a-f]{12}\b")
 _SHORTEST_KEY = 6
 
 
@@ -50,10 +52,13 @@ def find_unreached(campaigns: Sequence[Campaign], named: Sequence[str] = ()) -> 
         if folder not in released and _is_finished_run(folder):
             kept.setdefault(folder, "a finished run; name it to delete it")
     kept |= dict.fromkeys(tasks, "the config asks for it")
+    by_key: dict[str, list[KeyFolder]] = {}
+    for folder in stored:
+        by_key.setdefault(folder.path.name, []).append(folder)
     waiting = list(kept)
     while waiting:
         user = waiting.pop()
-        for needed in _needs(user, tasks.get(user), campaigns[0].folder):
+        for needed in _needs(user, tasks.get(user), campaigns[0].folder, by_key):
             if needed not in kept:
                 kept[needed] = f"{user.relative} needs it"
                 waiting.append(needed)
@@ -63,7 +68,7 @@ def find_unreached(campaigns: Sequence[Campaign], named: Sequence[str] = ()) -> 
         if all(folder in kept for folder in folders):
             why = [f"  {folder.relative}: {kept[folder]}" for folder in folders[:20]]
             raise FirnlineError("\n".join([f"'{word}' cannot go, so nothing was deleted.", *why]))
-    found = [Unreached(folder.path, kept.get(folder), _remark(folder)) for folder in unreached]
+    found = [Unreached(f.path, kept.get(f), _remark(f, campaigns[0].folder)) for f in unreached]
     return found + _frozen(results, kept, tasks.values()) + _leftovers(results)
 
 
@@ -77,8 +82,14 @@ def _require_plans(results: Path) -> None:
                 )
 
 
-def _remark(folder: KeyFolder) -> str:
-    if not folder.relative.startswith("sweeps/") or _is_finished_run(folder):
+def _remark(folder: KeyFolder, campaign: Path) -> str:
+    if not folder.relative.startswith("sweeps/"):
+        # After a purge of scratch, the store may be the last copy.
+        names = (source.name for source in sources.read_listing(folder))
+        own = (name for name in names if not name.startswith(sources.PACKAGE))
+        gone = next((name for name in own if not os.path.exists(campaign / name)), None)
+        return f"cannot be made again: {gone} is gone" if gone else ""
+    if _is_finished_run(folder):
         return ""
     return f"unfinished, with {len(list(folder.path.glob('ledger/*.json'))):,} checkpoint(s)"
 
@@ -111,13 +122,18 @@ def _matching(word: str, stored: list[KeyFolder]) -> list[KeyFolder]:
     return found
 
 
-def _needs(folder: KeyFolder, task: Task | None, campaign: Path) -> Iterator[KeyFolder]:
-    """Its upstream, and each result whose files it has as sources."""
+def _needs(
+    folder: KeyFolder, task: Task | None, campaign: Path, by_key: dict[str, list[KeyFolder]]
+) -> Iterator[KeyFolder]:
+    """Its upstream, and each result whose files it has as sources or names in a setting."""
     if not task and not folder.plan_file.exists():
         return
     results = folder.results
-    if upstream := (task.plan if task else folder.plan()).upstream:
-        yield KeyFolder(results / upstream)
+    plan = task.plan if task else folder.plan()
+    if plan.upstream:
+        yield KeyFolder(results / plan.upstream)
+    for key in _KEY_IN_PATH.findall(json.dumps(plan.settings)):  # As in `--pretrained PATH`.
+        yield from by_key.get(key, [])
     for source in (task and task.sources) or sources.read_listing(folder):
         path = campaign / source.name
         for spelling in (Path(os.path.normpath(path)), Path(os.path.realpath(path))):
