@@ -17,6 +17,10 @@ CODE = """
         Path("model.h5").write_text("weights")
         return {"loss": 1}
 
+    def forgetful(trial):
+        Path("notes").write_text(trial.id)
+        return {"loss": trial.generation}
+
     def test(trial):
         (trial.checkpoint_dir / "plot").write_text("picture")
         return {"test_loss": 0.5}
@@ -34,8 +38,9 @@ def original(tmp_path_factory):
     windows = CONFIG["windows"] | {"p": {"prepare": "own.py:build", "inputs": "events.csv"}}
     sweeps = {
         "s": SWEEP | {"windows": "w", "evaluate": "own.py:test"},
-        "once": {"trainer": "own.py:once", "windows": "p"},
+        "once": {"trainer": "own.py:once", "windows": "p", "inputs": "events.csv"},
         "pruned": SWEEP | {"keep": "best", "generations": 4},
+        "scratch": SWEEP | {"trainer": "own.py:forgetful", "keep": "best", "generations": 3},
     }
     finish(campaign, CONFIG | {"windows": windows, "sweeps": sweeps})
     return campaign
@@ -68,7 +73,7 @@ def test_sound_results_pass_and_nothing_is_written(moved, capsys):
     (moved.path / "data/a.nc").touch()
     before = contents(moved.path)
     code, text = command(moved, capsys, "verify")
-    assert code == 0 and text.count("ok  ") == 6 and "removed by `keep: best`" in text, text
+    assert code == 0 and text.count("ok  ") == 7 and "removed by `keep: best`" in text, text
     assert contents(moved.path) == before
 
 
@@ -87,6 +92,7 @@ def test_sound_results_pass_and_nothing_is_written(moved, capsys):
         ("once", "events.csv"),
         ("once", "results/windows/p/*/variants/*/rows"),
         ("once", "results/sweeps/once/*/trials/*/*/model.h5"),
+        ("scratch", "results/sweeps/scratch/*/trials/t01/g0002-work/notes"),
     ],
 )
 def test_exactly_the_harmed_file_is_named(moved, capsys, start, pattern, harm, word):
@@ -163,6 +169,40 @@ def test_an_edited_plan_and_a_truncated_record_are_named(moved, capsys):
     assert f"unreadable: {record.relative_to(moved.path)}" in found
 
 
+@pytest.mark.parametrize(
+    "pattern, old, new",
+    [
+        (f"{RUN}/decisions/g0002.json", '"seed": ', '"seed": 1'),
+        ("results/datasets/d/*/checksums.json", '": "', '": "0'),
+        ("results/datasets/d/*/sources.json", "a.nc", "b.nc"),
+        ("results/sweeps/once/*/trials/*/*-work/own.py", "weights", "other"),
+    ],
+)
+def test_an_edit_to_a_file_without_a_checksum_of_its_own_is_named(moved, capsys, pattern, old, new):
+    file = one(moved, pattern)
+    file.write_text(file.read_text().replace(old, new))
+    code, text = command(moved, capsys, "verify")
+    assert code == 1 and findings(text) == {f"changed: {file.relative_to(moved.path)}"}
+
+
+def test_a_source_that_is_a_result_moves_with_the_results(campaign, capsys):
+    [run] = finish(campaign, sweeps={"s": SWEEP})
+    start = (run / "trials/t00/g0001-a1/weights").relative_to(campaign.path)
+    finish(campaign, sweeps={"tune": SWEEP | {"inputs": str(start)}})
+    archive = campaign.results.rename(campaign.path / "archive")
+    assert command(campaign, capsys, "verify", archive / "sweeps/tune")[0] == 0
+    flip(archive / start.relative_to("results"))
+    assert command(campaign, capsys, "verify", archive / "sweeps/tune")[0] == 1
+
+
+def test_a_run_of_which_a_purge_left_only_folders_is_lost(moved, capsys):
+    for path in one(moved, RUN).rglob("*"):
+        if not path.is_dir():
+            path.unlink()
+    code, text = command(moved, capsys, "verify")
+    assert code == 1 and "FAILED  sweeps/s/" in text
+
+
 def test_only_what_a_result_was_made_from_is_checked(moved, capsys):
     flip(moved.path / "data/a.nc")
     assert command(moved, capsys, "verify", "once")[0] == 0
@@ -201,3 +241,14 @@ def test_an_unfinished_run_is_checked_as_far_as_it_came(campaign, capsys):
     assert code == 0 and "(unfinished)" in text
     flip(run / "trials/t00/g0001-a1/weights")
     assert command(campaign, capsys, "verify")[0] == 1
+
+
+def test_a_record_that_an_unfinished_run_has_lost_is_named(campaign, capsys):
+    campaign.write(
+        "late.py", "import chain\ndef f(t): return chain.train(t) if t.generation < 3 else 1"
+    )
+    sweep = SWEEP | {"trainer": "late.py:f", "generations": 3}
+    [run] = finish(campaign, sweeps={"s": sweep}, status=1)
+    (record := run / "ledger/t01-g0001.json").unlink()
+    code, text = command(campaign, capsys, "verify")
+    assert code == 1 and findings(text) == {f"lost: {record.relative_to(campaign.path)}"}

@@ -1,24 +1,31 @@
 """From a result back to its source files, checking every recorded checksum. Writes nothing."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from firnline.errors import FirnlineError
 from firnline.freezing.frozen import INDEX, USER_FOLDER
-from firnline.lineage import family
 from firnline.lineage.ledger import pruned_mark
 from firnline.lineage.models import Entry, Lineage
 from firnline.records import guard, sources
 from firnline.records.files import read_json, tree_sha256
 from firnline.records.layout import KeyFolder, committed
-from firnline.records.models import STAGES, Manifest, Plan, Record
+from firnline.records.models import STAGES, Manifest, Plan
 from firnline.upkeep.checksums import Checksums, Finding, added_files
+from firnline.upkeep.consistency import (
+    check_ledger,
+    check_source_records,
+    contradiction,
+    is_trained,
+    read_record,
+    source_files,
+)
 
-R = TypeVar("R", bound=Record)
 _TRACKED = ("manifest.json", "scan.json", "block-*.json", "lineage-g*.json")
+_IN_RESULTS = re.compile(rf"(?:^|/)((?:{'|'.join(STAGES)})/[^/]+/[0-9a-f]{{12}}/.+)")
 
 
 @dataclass
@@ -44,7 +51,9 @@ def keys_at(path: Path) -> list[KeyFolder]:
 
 def _is_key(path: Path) -> bool:
     is_placed = path.parent.parent.name in STAGES
-    return is_placed and bool((path / "plan.json").exists() or _manifests(path))
+    # A purge of old files leaves folders, so `jobs/` tells of a key that has lost its records.
+    marks = (path / "plan.json", KeyFolder(path).job().path)
+    return is_placed and bool(any(mark.exists() for mark in marks) or _manifests(path))
 
 
 def _manifests(folder: Path) -> list[Path]:
@@ -81,13 +90,13 @@ class Verifier:
     def _check(self, verdict: Verdict) -> Iterator[Finding]:
         folder, unread = verdict.folder, verdict.findings
         is_run = folder.relative.startswith("sweeps/")
-        plan = _read(Plan, folder.plan_file, unread)
+        plan = read_record(Plan, folder.plan_file, unread)
         verdict.finished = _is_committed(folder)
         manifests: dict[Path, Manifest] = {}
         for tracked in _manifests(folder.path):
             yield from _compare_copies(tracked)
             file = committed(tracked) if committed(tracked).exists() else tracked
-            if manifest := _read(Lineage if is_run else Manifest, file, unread):
+            if manifest := read_record(Lineage if is_run else Manifest, file, unread):
                 manifests[file] = manifest
         for file, manifest in manifests.items():
             yield from self._manifest(verdict, file, manifest, plan)
@@ -113,7 +122,8 @@ class Verifier:
             {committed(path): sha for path, sha in above.items()},
             f"{verdict.folder.relative} was made from it",
         )
-        yield from self._sources({i.path: i.sha256 for i in manifest.inputs if i.kind == "file"})
+        yield from self._sources(verdict.folder, source_files(manifest))
+        yield from check_source_records(verdict.folder, manifest)
         if plan:
             planned = (plan.stage, plan.name, plan.key, plan.settings, plan.code.frozen)
             made = (manifest.stage, manifest.name, manifest.key, manifest.settings, code.name)
@@ -130,7 +140,7 @@ class Verifier:
             if is_idle and succeeded and not _is_committed(folder):
                 yield Finding("lost", folder.path, "its job succeeded, and no manifest is left")
             yield from self._code(code, read_json(code / INDEX)["files"])
-            yield from self._sources(sources.read_checksums(folder))
+            yield from self._sources(folder, sources.read_checksums(folder))
         except FileNotFoundError:
             yield Finding("lost", code / INDEX, "frozen code")
         except (FirnlineError, OSError, ValueError, KeyError) as error:
@@ -156,68 +166,81 @@ class Verifier:
         except (OSError, ValueError, KeyError, TypeError):
             yield Finding("changed", code / INDEX, "frozen code")
 
-    def _sources(self, recorded: dict[str, str]) -> Iterator[Finding]:
+    def _sources(self, folder: KeyFolder, recorded: dict[str, str]) -> Iterator[Finding]:
         if self._campaign is None:
             return
         located = {}
         for name, sha256 in recorded.items():
             try:
-                located[sources.locate(name, self._campaign)] = sha256
+                path = sources.locate(name, self._campaign)
             except FirnlineError as error:
                 yield Finding("lost", Path(name), str(error))
+                continue
+            # A source that is another result has moved along with the results.
+            inner = _IN_RESULTS.search(name)
+            if inner and not os.path.exists(path) and os.path.exists(folder.results / inner[1]):
+                path = folder.results / inner[1]
+            located[path] = sha256
         yield from self.checksums.compare(located, "source file")
 
     def _run(self, verdict: Verdict, manifests: dict[Path, Manifest]) -> Iterator[Finding]:
         run = verdict.folder.path
         files = sorted([*run.glob("ledger/*.json"), *run.glob("evaluations/*.json")])
-        records = {file: e for file in files if (e := _read(Entry, file, verdict.findings))}
-        code = {n for m in manifests.values() for n in m.code.files}
-        code = {n.removeprefix(f"{USER_FOLDER}/") for n in code if n.startswith(f"{USER_FOLDER}/")}
+        records = {file: e for file in files if (e := read_record(Entry, file, verdict.findings))}
+        furnished = next(map(_furnished, manifests.values()), None)
         for file, entry in records.items():
-            if entry.path and pruned_mark(run / entry.path).exists():
-                verdict.pruned += 1
-            elif entry.path:
-                found = list(self._call(run, file, entry, code if manifests else None))
-                # A running job may have pruned it while it was being read.
-                yield from () if found and pruned_mark(run / entry.path).exists() else found
+            if not entry.path:
+                continue
+            mark = pruned_mark(run / entry.path)
+            found = [] if mark.exists() else list(self._checkpoint(run, file, entry))
+            is_pruned = mark.exists()  # A running job may have pruned it while it was being read.
+            verdict.pruned += is_pruned
+            yield from () if is_pruned else found
+            if entry.work_dir and not (is_pruned and not (run / entry.work_dir).exists()):
+                yield from self._work(run / entry.work_dir, entry, furnished)
+        yield from check_ledger(run, [e for f, e in records.items() if is_trained(f)])
         for file, lineage in manifests.items():
             assert isinstance(lineage, Lineage)
             recorded = {run / name: sha256 for name, sha256 in lineage.outputs.items()}
             if any(self.checksums.compare(recorded)) or not recorded.keys() <= records.keys():
                 continue  # The fault lies with the ledger, and has been told.
-            if fault := _contradiction(lineage, {path: records[path] for path in recorded}):
+            if fault := contradiction(lineage, {path: records[path] for path in recorded}):
                 yield Finding("changed", file, f"the ledger contradicts its {fault}")
 
-    def _call(
-        self, run: Path, file: Path, entry: Entry, code: set[str] | None
-    ) -> Iterator[Finding]:
+    def _checkpoint(self, run: Path, file: Path, entry: Entry) -> Iterator[Finding]:
         if tree_sha256(entry.files) != entry.sha256:
             yield Finding("changed", file, "its checksums contradict each other")
-        what = (
-            f"{'evaluation of' if file.parent.name == 'evaluations' else 'checkpoint'} {entry.id}"
-        )
-        folders = {entry.path: entry.files, entry.work_dir: entry.work_files}
-        for name, files in folders.items():
-            if not name:
-                continue
-            if files and not (run / name).is_dir():
-                yield Finding("lost", run / name, what)
-                continue
-            yield from self.checksums.compare({run / name / n: s for n, s in files.items()}, what)
-            if name != entry.work_dir:
-                yield from added_files(run / name, files, what)
-            elif code is not None:  # A working folder also holds a copy of the user's code.
-                yield from added_files(run / name, {*files, *code}, what)
+        if entry.path and entry.path != entry.work_dir:
+            what = f"{'checkpoint' if is_trained(file) else 'evaluation of'} {entry.id}"
+            yield from self._files(run / entry.path, entry.files, what)
+            yield from added_files(run / entry.path, entry.files, what)
+
+    def _work(
+        self, folder: Path, entry: Entry, furnished: dict[str, str] | None
+    ) -> Iterator[Finding]:
+        what = f"working folder of {entry.id}"
+        made = entry.work_files | (entry.files if entry.path == entry.work_dir else {})
+        yield from self._files(folder, made, what)
+        if furnished is None:
+            return
+        # The call may have deleted what it was given, and a copy may have made files of links.
+        for other in added_files(folder, made, what):
+            if other.kind == "added" and (name := str(other.path.relative_to(folder))) in furnished:
+                yield from self.checksums.compare({other.path: furnished[name]}, what)
+            else:
+                yield other
+
+    def _files(self, folder: Path, files: dict[str, str], what: str) -> Iterator[Finding]:
+        if files and not folder.is_dir():
+            yield Finding("lost", folder, what)
+        else:
+            yield from self.checksums.compare({folder / n: s for n, s in files.items()}, what)
 
 
-def _read(model: type[R], file: Path, findings: list[Finding]) -> R | None:
-    try:
-        return model.read(file)
-    except FileNotFoundError:
-        findings.append(Finding("lost", file))
-    except (FirnlineError, OSError) as error:
-        findings.append(Finding("unreadable", file, str(error).removeprefix(f"{file} ")))
-    return None
+def _furnished(manifest: Manifest) -> dict[str, str]:
+    """The checksums of what a working folder starts with: the user's code, and the inputs."""
+    own, code = f"{USER_FOLDER}/", manifest.code.files.items()
+    return source_files(manifest) | {n.removeprefix(own): s for n, s in code if n.startswith(own)}
 
 
 def _is_committed(folder: KeyFolder) -> bool:
@@ -265,31 +288,3 @@ def _check_link(folder: KeyFolder, finished: bool) -> Iterator[Finding]:
             yield Finding("changed", link, "it equals no committed lineage")
     elif finished:
         yield Finding("lost", link, "it is a link to the lineage last asked for")
-
-
-def _contradiction(lineage: Lineage, recorded: dict[Path, Entry]) -> str | None:
-    """The first field that does not follow from the records."""
-    trained = [entry for file, entry in recorded.items() if file.parent.name == "ledger"]
-    tested = [entry for file, entry in recorded.items() if file.parent.name != "ledger"]
-    by_id = {entry.id: entry.checkpoint() for entry in trained}
-    if lineage.checkpoints != list(by_id.values()):
-        return "checkpoints"
-    try:
-        settings = lineage.settings
-        winner = family.winner(by_id.values(), settings.get("metric"), settings.get("mode"))
-        exploits, line = family.exploits(by_id), family.ancestry(winner, by_id)
-    except (KeyError, ValueError):
-        return "checkpoints"
-    best, test = lineage.best, tested[0] if tested else None
-    expected = {
-        "exploits": (lineage.exploits, exploits),
-        "generations": (lineage.generations, max(c.generation for c in by_id.values())),
-        "winner": (best.checkpoint_id, winner.id),
-        "schedule": (best.schedule, [checkpoint.params for checkpoint in line]),
-        "variants": (best.variants, [checkpoint.variant for checkpoint in line]),
-        "test scores": (
-            (best.test, lineage.evaluation),
-            (test and test.metrics, test and test.path),
-        ),
-    }
-    return next((name for name, (said, true) in expected.items() if said != true), None)
