@@ -7,7 +7,7 @@ import pytest
 
 from firnline.errors import FirnlineError
 from firnline.ingest.calendars import date_text, decode, gives_dates
-from tests.ingest.archives import at_times, dates, field, save
+from tests.ingest.archives import at_times, dates, field, grib_message, save
 from tests.ingest.jobs import ingest
 
 
@@ -127,3 +127,22 @@ def test_zarr_store_that_lost_chunks(tmp_path):
     shutil.rmtree(store / "lat/c")
     with pytest.raises(FirnlineError, match="latitudes or longitudes of tas are missing"):
         ingest(tmp_path, files="*.zarr")
+
+
+def test_period_from_a_year_zero_that_the_calendar_lacks(tmp_path):
+    save(field(2, calendar="standard"), tmp_path / "a.nc")
+    assert dates(ingest(tmp_path, period=[0, 2000]).open()) == ["2000-01-01", "2000-01-02"]
+
+
+def test_grib_monthly_means_and_an_unfinished_download(tmp_path):
+    pytest.importorskip("eccodes")
+    january, february = (
+        grib_message(np.eye(3), dataDate=date, stepType="avg", stepRange=f"0-{24 * days}")
+        for date, days in ((20000101, 31), (20000201, 29))
+    )
+    (tmp_path / "a.nc").write_bytes(january + february)
+    whole = ingest(tmp_path, variables="avg_t")
+    assert dates(whole.open()) == ["2000-01-16T12:00:00", "2000-02-15T12:00:00"]
+    assert not whole.warnings
+    (tmp_path / "a.nc").write_bytes(january + bytes(len(february)))
+    assert "no GRIB message" in ingest(tmp_path, variables="avg_t").warnings

@@ -121,12 +121,14 @@ def test_bad_param(params, masked):
         call(masked[1], variant={"length": 2}, **params)
 
 
-@pytest.mark.parametrize("place", [{"lon": 0}, {"lat": 0, "lon": 0}])
-def test_stations_with_targets_in_different_units(place, tmp_path):
+@pytest.mark.parametrize(("place", "stated"), [({"lon": 0}, True), ({"lat": 0, "lon": 0}, False)])
+def test_stations_with_targets_in_different_units(place, stated, tmp_path):
     source = drifting().isel(place, drop=True)
     if "lat" in source.dims:
         source = source.assign_coords(lon=source.lat.copy().assign_attrs(units="degrees_east"))
     source["pr"] = (source.tas * 1e-6).assign_attrs(units="m")
+    if not stated:
+        source.tas.attrs = source.pr.attrs = {}
     save(source, tmp_path / "a.nc")
     made = make_windows(ingest(tmp_path, variables=["tas", "pr"]), length=1, transform="anomaly")
     metrics, _ = call(made)

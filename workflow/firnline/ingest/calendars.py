@@ -120,6 +120,8 @@ def period_bounds(period: Sequence[str], calendar: str) -> tuple[int, int]:
     """The first second of a period and the first after it. 31 February is the end of February."""
 
     def start(year: int, month: int = 1, day: int = 1, hour: int = 0, minute: int = 0) -> int:
+        if year == 0 and calendar in ("standard", "julian"):  # These have no year 0.
+            return seconds_of(calendar, 1)
         within = seconds_of(calendar, year, month, day) + hour * 3600 + minute * 60
         return min(within, seconds_of(calendar, year, month + 1))
 

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from firnline.errors import FirnlineError
-from firnline.ingest.calendars import seconds_of
+from firnline.ingest.calendars import DAY, seconds_of
 from firnline.ingest.grids import Grid, Selection
 from firnline.ingest.series import PRESSURE, Contents, Series, Wanted, choose_levels
 
@@ -24,6 +24,8 @@ CALENDAR = "proleptic_gregorian"
 _MISSING = 3e38
 _PRESSURES = {"isobaricInhPa": 1.0, "isobaricInPa": 0.01}
 _REGULAR = ("regular_ll", "regular_gg")
+_PADDING = 128
+"""The most bytes that a bulletin's heading or GRIB 1's rounding puts between messages."""
 
 
 class Place(NamedTuple):
@@ -90,10 +92,19 @@ def _optional(handle: Any, key: str, kind: type) -> Any:
     return eccodes.codes_get(handle, key, kind) if known else None
 
 
+def _averaged_seconds(handle: Any) -> int:
+    if _optional(handle, "stepType", str) != "avg":
+        return 0
+    unit, start, end = (_optional(handle, k, int) for k in ("stepUnits", "startStep", "endStep"))
+    return int((end or 0) - (start or 0)) * {1: 3600, 2: DAY}.get(unit, 0)
+
+
 class GribReader:
     def __init__(self, file: BinaryIO, path: Path) -> None:
         self._file, self._path, self.clipped = file, path, False
         self._grids: dict[str, Grid] = {}
+        self._skipped = 0
+        """The longest run of bytes that is no message."""
 
     def _handles(self) -> Iterator[tuple[Place, Any]]:
         end = 0
@@ -104,6 +115,7 @@ class GribReader:
                         eccodes.codes_get(handle, "offset", int),
                         eccodes.codes_get_message(handle),
                     )
+                    self._skipped = max(self._skipped, offset - end)
                     end, fields = offset + len(message), _split(message)
                     if len(fields) == 1:
                         yield Place(offset, len(message), 0), handle
@@ -111,6 +123,7 @@ class GribReader:
                 for number, field in enumerate(fields):
                     with _released(eccodes.codes_new_from_message(field)) as part:
                         yield Place(offset, len(message), number), part
+        self._skipped = max(self._skipped, self._path.stat().st_size - end)
         self._file.seek(end)
         if (rest := self._file.read(4096).lstrip(b"\0")) and b"GRIB".startswith(rest[:4]):
             raise ValueError("it is truncated")
@@ -124,6 +137,11 @@ class GribReader:
             for name in {*names} & {*wanted.variables, *wanted.static}:
                 fields[name].append(self._field(handle, place))
         contents = Contents(variables=list(present))
+        if self._skipped > _PADDING:
+            contents.warnings.append(
+                "Part of this is no GRIB message. Unless that is padding, steps are lost, as in an "
+                "unfinished download: fetch it again."
+            )
         for name, found in fields.items():
             try:
                 if name in wanted.variables:
@@ -143,6 +161,8 @@ class GribReader:
         if month := _optional(handle, "verifyingMonth", int):
             day, clock = month * 100 + 1, 0  # A seasonal forecast's January is valid on 1 February.
         time = seconds_of(CALENDAR, day // 10000, day // 100 % 100, day % 100)
+        if not month and (span := _averaged_seconds(handle)) >= 28 * DAY:
+            time -= span // 2  # Likewise the mean of January.
         number = _optional(handle, "number", int)
         section = eccodes.codes_get(handle, "md5GridSection")
         if section not in self._grids:

@@ -163,7 +163,7 @@ def score(model: Forecaster, trial: Trial, split: str) -> tuple[dict[str, float]
     # The squared error of the climatology is the mean of o * o.
     acc = means["fo"] / np.maximum(np.sqrt(means["ff"] * means["climatology"]), 1e-300)
     # Kelvins and millimetres cannot be added, so mixed targets count in standard deviations.
-    mixed = len({data.units[name] for name in data.targets}) > 1
+    mixed = len({data.units[name] or name for name in data.targets}) > 1
     scale = np.array([data.std[name] if mixed else 1 for name in data.targets])
     metrics = {}
     for name in ("model", *BASELINES):
