@@ -1,12 +1,13 @@
 """PPO with pointers against PPO with images in the observation, on synthetic fields.
 
 Frames are 4 x 100 x 100, windows 4 long, and one remote env runner samples. Each side runs in a
-process and a Ray of its own. It needs Linux, about 6 GB of memory and 2.5 GB of disk.
+process and a Ray of its own. It needs Linux, about 8 GB of memory and 2.5 GB of disk.
 """
 
 import json
 import os
 import pickle
+import select
 import subprocess
 import sys
 import tempfile
@@ -25,7 +26,7 @@ from tests.rl.ensembles import SPLIT, write_member
 
 DAYS = 150
 BATCH = 1024
-ITERATIONS = 3
+ITERATIONS = 4
 SETTINGS = {"train_batch_size_per_learner": BATCH, "minibatch_size": 128, "num_epochs": 4}
 
 
@@ -64,7 +65,7 @@ def megabytes(processes):
 
 
 def train(side, folder):
-    """Runs in the measured process, and tells the watcher when training starts and ends."""
+    """Runs in the measured process, and trains one iteration for each line of its input."""
     import torch
     from ray.rllib.algorithms.ppo import PPOConfig
 
@@ -78,12 +79,14 @@ def train(side, folder):
     config.env_runners(num_env_runners=1, num_envs_per_env_runner=16, sample_timeout_s=None)
     config = rl.configure(config, Tank, open_windows(folder))
     algorithm = (with_images(config) if side == "images" else config).build_algo()
-    print("built", flush=True)
-    sys.stdin.readline()
-    algorithm.train()
-    before = cpu_seconds()
-    results = [algorithm.train() for _ in range(ITERATIONS)]
-    seconds = cpu_seconds() - before
+    print("ready", flush=True)
+    results, spent = [], []
+    for _ in sys.stdin:
+        before = cpu_seconds()
+        results.append(algorithm.train())
+        spent.append(cpu_seconds() - before)
+        print("ready", flush=True)
+    results, seconds = results[1:], sum(spent[1:])  # The first iteration warms up.
     steps = sum(result["env_runners"]["num_env_steps_sampled"] for result in results)
     [size] = algorithm.env_runner_group.foreach_env_runner(
         lambda runner: len(pickle.dumps(sample := runner.sample())) / sum(map(len, sample)),
@@ -100,8 +103,6 @@ def change_over(folder):
     from firnline.trainers import ppo
     from tests.rl.systems import Tank
 
-    print("built", flush=True)
-    sys.stdin.readline()
     params = {"steps": 8, "train_batch_size_per_learner": 8, "minibatch_size": 8, "val_episodes": 2}
     seconds = {"started": [], "kept": []}
     for number, how in enumerate(["started", "kept"] * 3):
@@ -125,34 +126,60 @@ def change_over(folder):
     return {how: float(np.median(values)) for how, values in seconds.items()}
 
 
-def measure(side, folder):
-    with subprocess.Popen(
-        [sys.executable, "-m", __spec__.name, side, str(folder)],
-        cwd=REPO,
-        env=os.environ | {"PYTHONPATH": str(REPO)},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as child:
-        if "built\n" not in child.stdout:
-            sys.exit(f"The side '{side}' did not start.")
-        processes = family(psutil.Process(child.pid))
-        before = peak = megabytes(processes)
-        child.stdin.close()
-        while child.poll() is None:
-            peak = np.maximum(peak, megabytes(processes))
-            time.sleep(0.02)
-        if child.returncode:
-            sys.exit(f"The side '{side}' failed.")
-        found = json.loads(child.stdout.read().splitlines()[-1])
-    return found | {"private": peak[0], "growth": peak[1] - before[1]}
+class Side:
+    """A measured process. It works only when told to, so that the sides can take turns."""
+
+    def __init__(self, name, folder):
+        self.name = name
+        self.child = subprocess.Popen(
+            [sys.executable, "-m", __spec__.name, name, str(folder)],
+            cwd=REPO,
+            env=os.environ | {"PYTHONPATH": str(REPO)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def begin(self):
+        self._await_ready()
+        self.processes = family(psutil.Process(self.child.pid))
+        self.before = self.peak = megabytes(self.processes)
+
+    def iterate(self):
+        print(file=self.child.stdin, flush=True)
+        while not select.select([self.child.stdout], [], [], 0.02)[0]:
+            self.peak = np.maximum(self.peak, megabytes(self.processes))
+        self._await_ready()
+
+    def _await_ready(self):
+        if "ready\n" not in self.child.stdout:
+            sys.exit(f"The side '{self.name}' failed.")
+
+    def result(self):
+        output, _ = self.child.communicate()
+        if self.child.returncode:
+            sys.exit(f"The side '{self.name}' failed.")
+        return json.loads(output.splitlines()[-1])
+
+
+def take_turns(sides):
+    """A busy machine slows even CPU time, so every side must meet the same load."""
+    for side in sides:
+        side.begin()
+    for side in sides * (1 + ITERATIONS):
+        side.iterate()
+    return [
+        side.result() | {"private": side.peak[0], "growth": side.peak[1] - side.before[1]}
+        for side in sides
+    ]
 
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         small, large = build(Path(scratch, "small"), DAYS), build(Path(scratch, "large"), 10 * DAYS)
-        images, pointers = measure("images", small), measure("pointers", small)
-        tenfold, seconds = measure("pointers", large), measure("change-over", small)
+        sides = [Side("images", small), Side("pointers", small), Side("pointers", large)]
+        images, pointers, tenfold = take_turns(sides)
+        seconds = Side("change-over", small).result()
     heads = ("bytes/step", "growth MB", "private MB", "steps/CPU s", "loss")
     print(" " * 22 + "".join(f"{head:>12}" for head in heads))
     for name, row in [("images", images), ("pointers", pointers), ("pointers, 10x data", tenfold)]:

@@ -214,7 +214,7 @@ def test_the_reservoirs_trace_bears_out_its_scores(trial):
         ({"rllib": {"env_runners": 50}}, "need 50 CPUs"),
         ({"rllib": {"gpus_per_learner": 1}}, "need 1 GPUs"),
         ({"rllib": {"encoder": lambda shape: torch.nn.Identity()}}, r"to \(batch, features\)"),
-        ({"rllib": {"env": dict}}, "Gymnasium environment"),
+        ({"rllib": {"env": type("Plain", (), {})}}, "Gymnasium environment"),
         ({"minibatch_size": 31.5}, "whole number"),
     ],
 )
