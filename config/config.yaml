@@ -1,5 +1,6 @@
-# The demo: forecast next year's air temperature over North America. docs/configuration.md has
-# every setting. Data: Met Office, Open Government Licence, from the iris-sample-data package.
+# The demo: forecast next year's air temperature over North America. Every setting is in
+# schema.json, and in docs/ of Firnline's repository.
+# Data: Met Office, Open Government Licence, from the iris-sample-data package.
 # yaml-language-server: $schema=schema.json
 results: results
 

@@ -4,9 +4,12 @@ import re
 import shutil
 import sys
 
+import numpy as np
 import pytest
+import xarray as xr
 import yaml
 
+import firnline
 from firnline.config.datasets import DatasetConfig
 from firnline.config.resources import Resources
 from firnline.config.sweeps import SweepConfig
@@ -49,6 +52,19 @@ def test_a_function_and_reading_its_run(reader):
     assert lineage["best"]["checkpoint_id"] in reader.run(sys.executable, "look.py").stdout
 
 
+def test_from_files_to_a_trainer(reader):
+    reader.configure(blocks("docs/trainers.md", "yaml")[1])
+    reader.write("damped.py", blocks("docs/trainers.md", "python")[1])
+    (reader.path / "data").mkdir()
+    time = xr.date_range("2000-01-01", periods=200, use_cftime=True)
+    for member, phase in (("r1", 0), ("r2", 1)):
+        wave = ("time", np.sin(np.arange(200) / 9 + phase), {"units": "K"})
+        xr.Dataset({"tas": wave}, {"time": time}).to_netcdf(reader.path / f"data/{member}.nc")
+    reader.run_here()
+    best = firnline.load_run(reader.results / "sweeps/damped").best
+    assert best.metrics["val_mse"] < 0.25  # Forecasting the mean scores about 1.
+
+
 def test_a_program(reader):
     reader.write(
         "fit.py",
@@ -60,7 +76,7 @@ def test_a_program(reader):
         print("val_loss:", before + given["--epochs"])
         """,
     )
-    [lineage] = run_sweep(reader, blocks("docs/trainers.md", "yaml")[1])
+    [lineage] = run_sweep(reader, blocks("docs/trainers.md", "yaml")[2])
     assert [c["metrics"]["loss"] for c in lineage["checkpoints"]] == [5, 5, 510, 510]
 
 
@@ -76,7 +92,7 @@ def test_the_other_configs_can_be_planned(reader):
             demo + blocks("README.md", "yaml")[0],
             ["north_america", "annual", "pbt", "pb2", "control"],
         ),
-        (blocks("docs/trainers.md", "yaml")[2], ["per_user"]),
+        (blocks("docs/trainers.md", "yaml")[3], ["per_user"]),
         (blocks("docs/configuration.md", "yaml")[0], []),
     ]:
         reader.configure(text)
@@ -98,3 +114,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+
+
+def test_the_lsf_request_is_the_one_printed(reader, lsf):
+    reader.configure("sweeps:\n  s:\n    command: ls\n" + blocks("docs/lsf.md", "yaml")[0])
+    printed = re.search(r"That asks for `bsub (.*?)`", (REPO / "docs/lsf.md").read_text())[1]
+    assert printed in reader.firnline("doctor").stdout

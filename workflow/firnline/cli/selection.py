@@ -9,6 +9,7 @@ from firnline.errors import FirnlineError, suggest
 from firnline.lineage.run import Run, finished_lineages, load_run
 from firnline.planning.campaign import plan_campaign, stored_results
 from firnline.records.layout import KeyFolder, key_folders
+from firnline.upkeep.text import label_text
 
 SWEEP_HELP = "a sweep's name, NAME/KEY, a key, or the path of a run"
 
@@ -36,6 +37,8 @@ def find_run(args: argparse.Namespace) -> Run:
         guess = suggest(name, sorted({folder.path.parent.name for folder in folders}))
         raise FirnlineError(f"No run of '{args.sweep}' has been launched. {guess}")
     finished = [folder for folder in current if finished_lineages(folder.path)]
+    if 0 < len(finished) < len(current):
+        print(f"{len(finished)} of {name}'s {len(current)} runs have finished.", file=sys.stderr)
     if not finished:
         finished = _latest([folder for folder in matching if finished_lineages(folder.path)])
         if current and finished:
@@ -46,7 +49,10 @@ def find_run(args: argparse.Namespace) -> Run:
     if not finished:
         raise FirnlineError(f"No run of '{args.sweep}' has finished. See `firnline status`.")
     if len(finished) > 1:
-        listed = (f"  {f.path.parent.name}/{f.path.name}  {f.plan().label}" for f in finished[:40])
+        listed = (
+            f"  {f.path.parent.name}/{f.path.name}  {label_text(f.plan().label)}"
+            for f in finished[:40]
+        )
         raise FirnlineError("\n".join([f"'{args.sweep}' has several runs. Name one:", *listed]))
     return load_run(finished[0].path)
 

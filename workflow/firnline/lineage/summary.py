@@ -23,6 +23,8 @@ def print_summary(manifests: dict[Path, dict[str, Any]], campaign: Path) -> None
     runs = [load_run(path) for path in finished[:MAX_ROWS]]
     titles = [_title(run, manifests[path]) for run, path in zip(runs, finished, strict=False)]
     table = Table("sweep", "best", "test", "baselines", "exploits", box=box.SIMPLE_HEAD)
+    for column in table.columns:
+        column.overflow = "fold"
     for run, title in zip(runs, titles, strict=True):
         best, test = best_score(run), held_out_score(run)
         shown = test or best
