@@ -20,7 +20,7 @@ from firnline.planning import stored
 from firnline.planning.keys import Keys, identity_of
 from firnline.planning.requests import data_request, run_request
 from firnline.planning.settings import dump_settings
-from firnline.planning.sweep_checks import check_sweep, unused_by_command
+from firnline.planning.sweep_checks import check_sweep, unlike_tasks, unused_by_command
 from firnline.planning.task import Task
 from firnline.records.inputs import list_inputs
 from firnline.records.models import Plan, Request, Stage, now
@@ -119,9 +119,11 @@ class Planner:
             prepared = bool(upstream and "prepare" in upstream.plan.settings)
             defaults = self._defaults(built_in) if built_in else None
             self._note(entry, check_sweep(sweep, variants, prepared, defaults))
+        doubts = list(unlike_tasks(sweep, variants))
         if sweep.command and not frozen.reads_trial_file:
-            for inner, message in unused_by_command(sweep):
-                self._config.document.warn((entry.stage, entry.name, *inner), message)
+            doubts += unused_by_command(sweep)
+        for inner, message in doubts:
+            self._config.document.warn((entry.stage, entry.name, *inner), message)
         unfed = sweep.windows and not upstream
         if listing is None or request is None or frozen.problems or unfed:
             return []

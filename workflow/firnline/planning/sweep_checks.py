@@ -53,6 +53,14 @@ def check_sweep(
                 yield ("start", index, name), f"{value!r} lies outside {spaces[name]}."
 
 
+def unlike_tasks(sweep: SweepConfig, variants: list[dict[str, Any]]) -> Iterator[Problem]:
+    """Scores of different tasks do not compare."""
+    for name in ("lead", "targets"):
+        if sweep.variant != "each" and name in variant_axes(variants):
+            fault = f"the variants differ in `{name}`, so the easiest wins. Use `variant: each`."
+            yield ("windows",), fault
+
+
 def unused_by_command(sweep: SweepConfig) -> Iterator[Problem]:
     """What a command is never told, so that searching it would have no effect."""
     words = [word for each in sweep.commands().values() for word in each]
