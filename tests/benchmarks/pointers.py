@@ -2,6 +2,9 @@
 
 Frames are 4 x 100 x 100, windows 4 long, and one remote env runner samples. Each side runs in a
 process and a Ray of its own. It needs Linux, about 8 GB of memory and 2.5 GB of disk.
+
+The image side estimates values for the whole train batch at once, as RLlib's own modules do. So
+the ratios of memory and speed measure pointers and the chunked value pass together.
 """
 
 import json

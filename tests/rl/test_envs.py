@@ -3,6 +3,7 @@ import warnings
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
 from firnline import FirnlineError, open_windows
@@ -108,6 +109,14 @@ def test_pointers_are_exact_beyond_the_reach_of_floats():
         ({"start": lambda self: [1, 2]}, {}, r"state of shape \(2,\)"),
         ({"advance": lambda self, a, w: 1.0}, {}, r"Return \(state, reward\)"),
         ({"advance": lambda self, a, w: ([0], w["pr"].mean())}, {}, "reward of nan. Masked"),
+        ({"advance": lambda self, a, w: ([w["pr"].mean()], 0)}, {}, "state with nan. Masked"),
+        ({"advance": lambda self, a, w: ([0], w["pr"])}, {}, "A reward is one number"),
+        ({"action_space": spaces.Discrete(3, start=-1)}, {}, "counts actions from 0"),
+        (
+            {"action_space": spaces.Dict(a=spaces.MultiDiscrete([2, 2], start=[0, 1]))},
+            {},
+            "counts actions from 0",
+        ),
     ],
 )
 def test_mistakes_in_a_system_are_named(windows, changes, settings, message):
@@ -124,3 +133,27 @@ def test_an_episode_cannot_leave_its_stretch(windows):
     stamps(env, seed=0)
     with pytest.raises(FirnlineError, match="is over"):
         env.step(0)
+
+
+def test_episode_steps_reaches_a_system_that_asks_for_it(windows):
+    class Own(Tank):
+        def setup(self, episode_steps=9):
+            self.told = episode_steps, self.episode_steps
+
+    def by_name(episode_steps=9):
+        return Valve({"days": episode_steps})
+
+    def by_dict(config):
+        return Valve({"days": config.get("episode_steps", 9)})
+
+    assert make_env(Own, windows, "train", {"episode_steps": 12}).told == (12, 12)
+    assert len(tiles_of(Reservoir(windows, episode_steps=12))[0]) == 13
+    for system in (by_name, by_dict):
+        assert len(stamps(make_env(system, windows, "val", {"episode_steps": 12}), seed=0)) == 12
+
+
+def test_a_wrapped_environments_nan_is_named(windows):
+    env = make_env(Valve, windows, "train", {})
+    env.unwrapped._observe = lambda: {"day": 0, "noise": [np.nan]}
+    with pytest.raises(FirnlineError, match="Valve gave a state with nan"):
+        env.reset(seed=0)

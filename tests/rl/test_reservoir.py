@@ -7,9 +7,10 @@ import pytest
 from scipy.optimize import LinearConstraint, minimize
 
 from firnline import FirnlineError, open_windows
+from firnline.config.datasets import Region
 from firnline.rl import baselines
 from firnline.rl.envs import tiles_of
-from firnline.rl.reservoir import Dam, Reservoir, _rain_channels
+from firnline.rl.reservoir import Dam, Reservoir, _inside, _rain_channels
 from tests.campaigns import REPO
 
 DAM = Dam(capacity=4, demand=0.8, safe_release=2, flood_cost=0.5)
@@ -53,6 +54,19 @@ def test_inflow_is_the_catchments_area_mean_without_masked_cells(windows):
     assert ratio == pytest.approx(ratio[0], rel=1e-5)
     inflows = np.concatenate([env.catchment.inflows(episode) for episode in episodes])
     assert inflows.mean() == pytest.approx(1, abs=0.1)
+
+
+def test_a_catchment_keeps_its_edges_on_a_grid_stored_as_float32():
+    lon, lat = np.meshgrid(*[np.float32([10.1, 10.2, 10.3, 10.4, 10.5]).astype(float)] * 2)
+    inside = _inside(SimpleNamespace(lat=lat, lon=lon), Region(lat=[10.2, 10.3], lon=[10.2, 10.3]))
+    assert np.argwhere(inside).tolist() == [[1, 1], [1, 2], [2, 1], [2, 2]]
+
+
+@pytest.mark.parametrize(("moment", "message"), [("mean", "anomalies"), ("std", "Set capacity")])
+def test_rain_that_gives_no_reservoir_is_named(windows, moment, message):
+    getattr(windows, moment)["pr"] = 0.0
+    with pytest.raises(FirnlineError, match=message):
+        Reservoir(windows)
 
 
 def test_every_variant_runs_the_same_reservoir(windows, windows_folder):
@@ -108,7 +122,7 @@ def test_usual_names_of_precipitation_are_known(channels, found):
     assert _rain_channels(SimpleNamespace(channels=channels), None) == found
 
 
-@pytest.mark.parametrize("channels", [["tas", "prw"], ["pr", "tp"]])
+@pytest.mark.parametrize("channels", [["tas", "prw"], ["pr", "tp"], ["precipitable_water"]])
 def test_precipitation_is_never_guessed(channels):
     with pytest.raises(FirnlineError, match="Which of the channels"):
         _rain_channels(SimpleNamespace(channels=channels), None)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Observation = dict[str, np.ndarray]
 Step = tuple[Observation, float, bool, bool, dict[str, Any]]
 
+_MASKED = "Masked cells of the weather are NaN: leave them out, as np.nanmean does."
+
 
 class ClimateEnv(gymnasium.Env[Observation, Any]):
     """A system that cannot affect the climate.
@@ -34,7 +36,9 @@ class ClimateEnv(gymnasium.Env[Observation, Any]):
     def __init__(self, windows: "Windows", split: str = "train", **settings: Any) -> None:
         self.windows, self.split = windows, split
         name = type(self).__name__
-        overridden = {key: settings.pop(key) for key in ["episode_steps"] if key in settings}
+        overridden = {key: settings[key] for key in ["episode_steps"] if key in settings}
+        # `setup` may read it, and may also set a default that env_config overrides.
+        vars(self).update(overridden)
         _call(self.setup, f"{name}.setup", **settings)
         vars(self).update(overridden)
         if not hasattr(self, "action_space"):
@@ -90,7 +94,7 @@ class ClimateEnv(gymnasium.Env[Observation, Any]):
                 f"{type(self).__name__} gave a state of shape {values.shape}, but its state_space "
                 f"has shape {space.shape}."
             )
-        return self._course.observation(values)
+        return self._course.observation(_finite_state(values, self))
 
 
 class ClimateWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
@@ -143,13 +147,21 @@ class ClimateWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 
     def _observe(self, state: Any) -> Observation:
         flat = spaces.flatten(self.env.observation_space, state)
-        return self._course.observation(np.asarray(flat))
+        return self._course.observation(_finite_state(np.asarray(flat), self.unwrapped))
 
 
 def make_env(
     system: Any, windows: "Windows", split: str, settings: Mapping[str, Any]
 ) -> ClimateEnv | ClimateWrapper:
     """`system` is a subclass of ClimateEnv, or anything that makes a Gymnasium environment."""
+    env = _build(system, windows, split, settings)
+    _require_zero_start(env.action_space)
+    return env
+
+
+def _build(
+    system: Any, windows: "Windows", split: str, settings: Mapping[str, Any]
+) -> ClimateEnv | ClimateWrapper:
     if isinstance(system, type) and issubclass(system, ClimateEnv):
         try:
             inspect.signature(system).bind(windows, split, **settings)
@@ -161,7 +173,7 @@ def make_env(
     name, own = getattr(system, "__name__", repr(system)), dict(settings)
     if not callable(system):
         raise FirnlineError(f"env is {name}. Name a class, or a function that makes one.")
-    steps = own.pop("episode_steps", None)
+    steps = own.get("episode_steps")
     # RLlib's convention is one argument that holds all the settings.
     takes_dict = list(inspect.signature(system).parameters) in (["config"], ["env_config"])
     env = system(own) if takes_dict else _call(system, name, **own)
@@ -180,20 +192,44 @@ def tiles_of(env: ClimateEnv | ClimateWrapper, at_most: int | None = None) -> li
 
 def _call(function: Callable[..., Any], name: str, /, **settings: Any) -> Any:
     signature = inspect.signature(function)
+    if "episode_steps" not in signature.parameters:
+        settings.pop("episode_steps", None)
     try:
         signature.bind(**settings)
     except TypeError as error:
-        known = ", ".join([*signature.parameters, "episode_steps"])
+        known = ", ".join(dict.fromkeys([*signature.parameters, "episode_steps"]))
         raise FirnlineError(
             f"env_config does not fit {name}: {error}. It takes: {known}."
         ) from None
     return function(**settings)
 
 
-def _finite(reward: Any, env: object) -> float:
-    if not math.isfinite(reward):
+def _require_zero_start(space: spaces.Space[Any]) -> None:
+    """RLlib ignores `start`, and would send actions that lie outside the space."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for part in space.values() if isinstance(space, spaces.Dict) else space:
+            _require_zero_start(part)
+    elif np.any(getattr(space, "start", 0)):
         raise FirnlineError(
-            f"{type(env).__name__} gave a reward of {reward}. Masked cells of the weather are NaN: "
-            "leave them out, as np.nanmean does."
+            f"RLlib counts actions from 0, and {space} does not. Leave out `start`, and add it "
+            "to the action yourself."
         )
+
+
+def _finite(reward: Any, env: object) -> float:
+    try:
+        finite = math.isfinite(reward)
+    except TypeError:
+        raise FirnlineError(
+            f"{type(env).__name__} gave a reward of {reward!r}. A reward is one number."
+        ) from None
+    if not finite:
+        raise FirnlineError(f"{type(env).__name__} gave a reward of {reward}. {_MASKED}")
     return float(reward)
+
+
+def _finite_state(state: np.ndarray, env: object) -> np.ndarray:
+    if not np.isfinite(state).all():
+        first = state[~np.isfinite(state)][0]
+        raise FirnlineError(f"{type(env).__name__} gave a state with {first}. {_MASKED}")
+    return state

@@ -18,10 +18,14 @@ from firnline.rl.episodes import Weather
 if TYPE_CHECKING:
     from firnline.windows.reader import Windows
 
-_RAIN = re.compile(r"pr|tp|mtpr|prect|prcp|pcp|prate|ppt|rr|rain.*|(total_)?precip.*", re.I)
+_RAIN = re.compile(
+    r"pr|tp|mtpr|prect|prcp|pcp|prate|ppt|rr|rain.*|(total_)?precip(?!itable).*", re.I
+)
 _SUPPLY_LEVELS = (0.4, 0.6, 0.8, 1.0)
 _DRAWDOWN_LEVELS = (0.5, 1.0)
 _SAMPLES = 730
+_ROUNDING = 1e-4
+"""Degrees by which float32 coordinates may miss a catchment's edge."""
 EVALUATION_FILL = 0.5
 
 
@@ -115,6 +119,11 @@ class Reservoir(ClimateEnv):
         self.catchment = Catchment(self.windows, config)
         rain = self.catchment.channels
         mean = sum(self.windows.mean[name] for name in rain)
+        if not mean > 0:
+            raise FirnlineError(
+                f"{' + '.join(rain)} has a mean of {mean:g}. Name amounts of precipitation, not "
+                "anomalies, as `rain` in rllib.env_config."
+            )
         variation = sum(self.windows.std[name] for name in rain) / mean
         self.dam = dam = Dam(
             capacity=config.capacity or 4 * variation,
@@ -122,6 +131,8 @@ class Reservoir(ClimateEnv):
             safe_release=config.safe_release or config.demand + variation,
             flood_cost=config.flood_cost,
         )
+        if not dam.capacity > 0:
+            raise FirnlineError("The rain never varies. Set capacity in rllib.env_config.")
         if dam.safe_release < dam.demand:
             raise FirnlineError("safe_release is below demand, so supply would flood. Raise it.")
         spare = dam.safe_release - dam.demand
@@ -186,10 +197,11 @@ def _rain_channels(windows: "Windows", named: list[str] | None) -> list[str]:
 def _inside(windows: "Windows", region: Region) -> np.ndarray:
     inside = np.ones(windows.lat.shape, bool)
     if region.lat:
-        inside &= (region.lat[0] <= windows.lat) & (windows.lat <= region.lat[1])
+        south, north = region.lat
+        inside &= (south - _ROUNDING <= windows.lat) & (windows.lat <= north + _ROUNDING)
     if region.lon:
         west, east = region.lon
-        inside &= (windows.lon - west) % 360 <= east - west
+        inside &= (windows.lon - west + _ROUNDING) % 360 <= east - west + 2 * _ROUNDING
     if not inside.any():
         raise FirnlineError(
             f"No cell lies in the catchment. The grid spans latitudes {windows.lat.min():g} to "

@@ -17,6 +17,13 @@ from firnline.training.trial import Trial
 _OURS = ("steps", "val_episodes", "width")
 _WHOLE = (*_OURS, "train_batch_size_per_learner", "minibatch_size", "num_epochs")
 
+# RLlib trains on without a word with a negative rate, or with a discount above 1.
+_RANGES: dict[tuple[str, ...], tuple[str, Callable[[float], bool]]] = {
+    ("gamma", "lambda_"): ("from 0 to 1", lambda value: 0 <= value <= 1),
+    ("clip_param", "grad_clip"): ("above 0", lambda value: value > 0),
+    ("lr", "entropy_coeff", "kl_coeff", "vf_loss_coeff"): ("from 0 up", lambda value: value >= 0),
+}
+
 _FIXED = {
     # A runner that is dropped or replaced mid-generation would make the result depend on timing.
     "sample_timeout_s": None,
@@ -70,6 +77,7 @@ class Recipe:
         for name, default in defaults.items():
             if isinstance(default, float) and type(values[name]) is int:
                 values[name] = float(values[name])
+        _check_ranges(values)
         return cls(system=system, encoder=trial.rllib.get("encoder"), layout=layout, values=values)
 
     def config(self, trial: Trial) -> Any:
@@ -121,6 +129,17 @@ def _check_names(
                 f"RLlib's PPOConfig has no setting '{name}'. "
                 + (hint if hint.startswith("Did") else "Remove it from rllib.")
             )
+
+
+def _check_ranges(values: Mapping[str, Any]) -> None:
+    for names, (words, holds) in _RANGES.items():
+        for name in names:
+            value = values[name]
+            schedule = name in ("lr", "entropy_coeff") and isinstance(value, list)
+            if schedule or (name == "grad_clip" and value is None):
+                continue
+            if not isinstance(value, int | float) or not holds(value):
+                raise FirnlineError(f"{name} is a number {words}, not {value!r}.")
 
 
 def reserved_learner_gpus(layout: RllibConfig, device: str) -> float:
