@@ -19,11 +19,12 @@ REPO = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 
 
-def wait_for(condition, seconds=240):
-    deadline = time.monotonic() + seconds
+def wait_for(condition, what="a condition", seconds=240):
+    """The first true value of `condition()`."""
+    deadline, pause = time.monotonic() + seconds, 0.02
     while not (value := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(pause := min(pause * 1.2, 0.25))
     return value
 
 

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import psutil
 
-from tests.campaigns import Campaign
+from tests.campaigns import Campaign, wait_for
 from tests.executor.launches import kill
-from tests.lsf.stand_in import StandIn, wait_for
+from tests.lsf.stand_in import StandIn
 from tests.lsf.state import Store
 
 RUNS, ROUNDS, POLLS, TARGET = 1000, 3, 4, 2.0

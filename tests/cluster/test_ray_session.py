@@ -18,8 +18,8 @@ from firnline.cluster.allocation import Allocation, granted
 from firnline.cluster.hosts import addresses
 from firnline.errors import FirnlineError
 from firnline.records.models import Request
+from tests.campaigns import wait_for
 from tests.lsf.namespace import FAR, NEAR, isolating_prefix, two_host_prefix
-from tests.lsf.stand_in import wait_for
 
 
 class RayJob:

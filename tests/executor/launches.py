@@ -12,7 +12,7 @@ from snakemake_executor_plugin_firnline_lsf.client import Client
 from snakemake_executor_plugin_firnline_lsf.controller import Controller
 from snakemake_executor_plugin_firnline_lsf.order import Order
 from snakemake_executor_plugin_firnline_lsf.site import Site
-from tests.lsf.stand_in import wait_for
+from tests.campaigns import wait_for
 
 LSF = ("--profile", "lsf", "--seconds-between-status-checks", "1")
 

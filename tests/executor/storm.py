@@ -4,8 +4,8 @@ import random
 from collections import Counter
 from itertools import pairwise
 
+from tests.campaigns import wait_for
 from tests.executor.launches import LSF, kill
-from tests.lsf.stand_in import wait_for
 
 FAULTS = ("outage", "unclear bsub", "crash", "preempt", "wall time", "forget", "kill launch")
 

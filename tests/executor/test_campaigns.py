@@ -8,11 +8,10 @@ import pytest
 
 from firnline.records.files import file_sha256
 from tests import chain
-from tests.campaigns import Campaign
+from tests.campaigns import Campaign, wait_for
 from tests.executor import storm
 from tests.executor.launches import LSF, finish, hear, kill, manifests
 from tests.lsf.namespace import isolating_prefix
-from tests.lsf.stand_in import wait_for
 
 DATA = {
     "datasets": {

@@ -9,8 +9,8 @@ from firnline.errors import FirnlineError
 from firnline.records import guard
 from firnline.records.submission import last_known
 from snakemake_executor_plugin_firnline_lsf.client import Client
+from tests.campaigns import wait_for
 from tests.executor.launches import AWAIT_GO, FINISH, order
-from tests.lsf.stand_in import wait_for
 
 COUNTED = f"echo run >> runs; {FINISH}"
 RUN_ON = "touch began; sleep 600"

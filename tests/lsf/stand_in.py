@@ -4,9 +4,9 @@ import json
 import os
 import signal
 import sys
-import time
 from pathlib import Path
 
+from tests.campaigns import wait_for
 from tests.lsf.state import DEFAULTS, FINISHED, VARIABLE, Store, processes, send
 from tests.lsf.submission import read_request
 
@@ -18,15 +18,6 @@ sys.pycache_prefix = {cache!r}
 from commands import main
 sys.exit(main({command!r}, sys.argv[1:]))
 """
-
-
-def wait_for(condition, what="a condition", seconds=240):
-    """The first true value of `condition()`."""
-    deadline, pause = time.monotonic() + seconds, 0.02
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(pause := min(pause * 1.2, 0.25))
-    return value
 
 
 class StandIn:

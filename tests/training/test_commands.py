@@ -169,7 +169,7 @@ def test_a_killed_job_takes_its_program_along_and_work_dir_survives(campaign, en
     grandchild = psutil.Process(int(saved.read_text()))
     job.send_signal(ending)
     job.wait()
-    wait_for(lambda: not grandchild.is_running() or grandchild.status() == "zombie", 30)
+    wait_for(lambda: not grandchild.is_running() or grandchild.status() == "zombie", seconds=30)
     assert not task.finished
     campaign.run_here()
     assert [a["exit"] for a in campaign.lineages("s")[0]["jobs"]] == [
