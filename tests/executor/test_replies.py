@@ -57,6 +57,12 @@ Tue: Exited by sig
     assert read_history(Reply(0, history, ""), "7", "absent") is None
 
 
+@pytest.mark.parametrize("rest", ["", ": job killed;", "\n-----", "\nSummary of time"])
+def test_a_reason_in_the_history_needs_no_explanation(rest):
+    history = f"Job <7>, User <u>\nExited with exit code 1. TERM_MEMLIMIT{rest}"
+    assert read_history(Reply(0, history, ""), "7", "ours") == Account(True, 1, "TERM_MEMLIMIT")
+
+
 def test_of_a_requeued_jobs_reports_the_last_counts():
     first = "TERM_PREEMPT: job killed after preemption.\nExited with exit code 130.\n"
     assert read_report(first) == Account(True, 130, "TERM_PREEMPT")

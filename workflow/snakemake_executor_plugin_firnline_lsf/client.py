@@ -36,13 +36,13 @@ class Client:
 
     def list_jobs(self, ids: Sequence[str]) -> Reply:
         """Without ids, all of this user's."""
-        return self._run("bjobs", ["-a", "-json", "-o", "jobid stat job_name", *ids])
+        return self._ask("bjobs", ["-a", "-json", "-o", "jobid stat job_name", *ids])
 
     def history(self, lsf_id: str) -> Reply:
-        return self._run("bhist", ["-n", "0", "-l", lsf_id])
+        return self._ask("bhist", ["-n", "0", "-l", lsf_id])
 
     def kill(self, ids: Sequence[str]) -> Reply:
-        return self._run("bkill", ids)
+        return self._ask("bkill", ids)
 
     def hurry(self) -> None:
         """From another thread: cut off the command under way unless it ends soon."""
@@ -59,6 +59,13 @@ class Client:
         timer.daemon = True
         timer.start()
         return timer
+
+    def _ask(self, name: str, arguments: Sequence[str]) -> Reply:
+        """A login node that is out of processes or of room in /tmp is one more outage."""
+        try:
+            return self._run(name, arguments)
+        except OSError as error:
+            return Reply(126, "", f"{name} cannot be run: {error}")
 
     def _run(
         self, name: str, arguments: Sequence[str], text: str = "", folder: Path | None = None

@@ -111,7 +111,7 @@ class Controller:
             if self._stopping:
                 return
             with self._handling(follower):
-                row = listing.rows.get(live.name) if listing else None
+                row = listing.find(live.name) if listing else None
                 was_asked = self._listed_all == (live.lsf_id is None)
                 if row or (listing and was_asked and live.lsf_id not in listing.unanswered):
                     follower.observe(row)
@@ -161,14 +161,15 @@ class Controller:
                     break
                 time.sleep(0.05)
         if listing := self._list([]):
-            rows = {f: listing.rows.get(live.name) for f, live in mine.items()}
+            rows = {f: listing.find(live.name) for f, live in mine.items()}
         else:
             rows = dict.fromkeys(mine)
         ids = [row.lsf_id for row in rows.values() if row and not row.is_over]
         recently = time.monotonic() - _ID_LIFETIME
         taken = {row.lsf_id for row in listing.rows.values()} if listing else set()
         for follower, live in mine.items():  # Too new for bjobs, or bjobs is out.
-            if live.lsf_id and live.lsf_id not in taken and follower.confirmed_at > recently:
+            is_still_its_own = follower.confirmed_at > recently and not follower.has_exited()
+            if live.lsf_id and live.lsf_id not in taken and is_still_its_own:
                 ids.append(live.lsf_id)
         reply = self._client.kill(ids) if ids else None
         answered = set(re.findall(r"Job <(\d+)>", reply.out + reply.err)) if reply else set()

@@ -20,6 +20,7 @@ from .sender import Sender, wish_of
 from .site import Site
 
 _HISTORY_TRIES = 5
+_HISTORY_PATIENCE = 40  # In settle times: ten minutes by default.
 _NEVER_RAN = "is DONE for LSF, but never ran and left no manifest. Launch again."
 
 
@@ -46,6 +47,7 @@ class Follower:
         self._sender, self._latency, self._say = sender, latency, say
         # What had ended before this launch came is history, not this launch's failure.
         self._involved = False
+        self._last_alike: Submission | None = None  # Of those followed, with this launch's wish.
         self._since: dict[str, float] = {}
         self._history_tries = 0
 
@@ -88,11 +90,13 @@ class Follower:
                 if (stored := files.read()).ending is None:
                     files.void()
                     cancelled = stored.cancelled and ended[0] != "done"
-                    files.update(
+                    stored = files.update(
                         lsf_id=row.lsf_id if row else stored.lsf_id or files.started_as(),
                         ending="cancelled" if cancelled else ended[0],
                         detail=ended[1],
                     )
+            if self._involved and stored.wish == wish_of(self.order, self.site):
+                self._last_alike = stored
             if ended[0] == "unsent":
                 self._sender.note_unsent(live)
             self.live = None
@@ -101,6 +105,10 @@ class Follower:
         """A manifest settles it, whatever LSF says or fails to say. A job may first finish."""
         if self.order.is_proven() and (not row or row.state != "RUN" or self._waited("exit", 0)):
             self.verdict = Verdict()
+
+    def has_exited(self) -> bool:
+        """By the job's own record."""
+        return self.live is not None and os.path.exists(self._files(self.live).exit)
 
     def withdraw(self) -> None:
         """Mark the live submission as cancelled, and keep it from starting."""
@@ -114,7 +122,10 @@ class Follower:
     def _next_step(self, last: Submission) -> Retry | Verdict | None:
         request = self.order.request
         if last.wish != wish_of(self.order, self.site):
-            return Retry()
+            if self._last_alike is None:
+                return Retry()
+            # Or two launches that take turns would never count their own failures.
+            last = self._last_alike
         if not self._involved:
             more = more_memory(last, request, self.site) if last.ending == "memory" else None
             return Retry(more or last.mem_mb)
@@ -163,7 +174,8 @@ class Follower:
         if status == 0 or (row and row.state == "DONE" and status is None):
             return name_ending(0, None)
         lsf_id = row.lsf_id if row else live.lsf_id or files.started_as()
-        if row is None and status is None and account is None:
+        is_traceless = row is None and status is None and account is None
+        if is_traceless:
             # A new job can take a while to show in bjobs, and a running one holds its guard.
             if not self._waited("missing", self.site.settle_time):
                 return None
@@ -178,6 +190,12 @@ class Follower:
             is_answer = history.is_over if history else "No matching job" in reply.err + reply.out
             self._history_tries += 1
             if not is_answer and reply.status != 127 and self._history_tries < _HISTORY_TRIES:
+                return None
+            # Once a job with a guard has started, that guard has told us already.
+            is_unseen = is_traceless and not (self.order.tracked and files.started_as())
+            may_be_live = is_unseen and not is_answer and (history or reply.is_outage)
+            patience = _HISTORY_PATIENCE * self.site.settle_time
+            if may_be_live and not self._waited("missing", patience):
                 return None
             account = history if history and history.is_over else account
         account = account or Account()

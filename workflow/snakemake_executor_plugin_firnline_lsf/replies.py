@@ -5,10 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+# Phrases rather than words, since a refusal repeats the name of a queue or a project.
 _PASSING = re.compile(
-    r"not responding|LSF is down|cannot connect|please wait|still trying|try (again|later)"
-    r"|library call|connection|timed? ?out|temporar|threshold reached|retrying|too many pending"
-    r"|pending jobs? limit|communication|master (host|LIM)|system call failed",
+    r"not responding|LSF is down|cannot connect|please wait|still trying|try (again )?later"
+    r"|library call|connection (reset|refused|closed|lost|fail)|timed out|\btime ?out\b(?!:)"
+    r"|temporarily|temporary (fail|error)|threshold reached|retrying|too many pending"
+    r"|pending jobs? limit|communication (error|fail)|master (host|LIM)|system call failed",
     re.IGNORECASE,
 )
 _PERMANENT = re.compile(
@@ -35,6 +37,10 @@ class Reply:
     def gist(self) -> str:
         said = self.lines[-1] if self.lines else "no answer"
         return f"{said} (timed out)" if self.status is None else said
+
+    @property
+    def is_outage(self) -> bool:
+        return bool(_PASSING.search(self.gist))
 
 
 def submitted_id(reply: Reply) -> str | None:
@@ -74,6 +80,11 @@ class Listing:
     unanswered: frozenset[str] = frozenset()
     """Ids for which LSF gave an error other than "not found"."""
 
+    def find(self, name: str) -> Row | None:
+        """A site's esub may have added to the name."""
+        alike = (row for shown, row in self.rows.items() if name in shown)
+        return self.rows.get(name) or next(alike, None)
+
 
 def read_listing(reply: Reply, ids: Sequence[str]) -> Listing | None:
     """None unless `bjobs` gave a whole answer."""
@@ -88,8 +99,14 @@ def read_listing(reply: Reply, ids: Sequence[str]) -> Listing | None:
             for record in records
             if {"JOBID", "STAT", "JOB_NAME"} <= set(record)
         }
-        errors = (r for r in records if "ERROR" in r and "not found" not in r["ERROR"])
-        return Listing(rows, frozenset(str(record.get("JOBID")) for record in errors))
+        errors = [
+            record
+            for record in (document, *records)
+            if record.get("ERROR") and not re.search("not found|job found", record["ERROR"])
+        ]
+        if any("JOBID" not in record for record in errors):
+            return None
+        return Listing(rows, frozenset(str(record["JOBID"]) for record in errors))
     text = f"{reply.out}\n{reply.err}"
     if ids:
         return Listing() if set(re.findall(r"Job <(\d+)> is not found", text)) >= set(ids) else None
@@ -122,10 +139,10 @@ def read_history(reply: Reply, lsf_id: str, name: str) -> Account | None:
     # Lines wrap in the middle of words, so spaces cannot be trusted.
     for entry in re.split(r"(?=Job<\d+>,)", re.sub(r"\s+", "", reply.out)):
         named = re.search(r"JobName<([^>]*)>", entry)
-        if not entry.startswith(f"Job<{lsf_id}>") or (named and named[1] != name):
+        if not entry.startswith(f"Job<{lsf_id}>") or (named and name not in named[1]):
             continue
         events = entry.rpartition("Submittedfrom")[2]  # Before it stands the job's own script.
-        reason = [None, *re.findall(r"TERM_[A-Z_]+(?=[:;.]|$)", events)][-1]
+        reason = [None, *re.findall(r"TERM_[A-Z_]+(?![a-z])", events)][-1]
         if not reason and "Signal<KILL>requested" in events:
             reason = "TERM_OWNER"
         if "Donesuccessfully" in events:

@@ -2,6 +2,7 @@
 
 import re
 
+from firnline.errors import FirnlineError
 from firnline.records.models import Request
 
 from .site import Site, configured_unit
@@ -12,6 +13,11 @@ _SECTION = r"\s*(\w+)\[([^\]]*)\]\s*"
 
 def resource_arguments(request: Request, site: Site) -> list[str]:
     """`site` already has the entry's overrides."""
+    if ours := [word for word in site.extra_args if re.fullmatch(r"-(J|K|I[A-Za-z]{0,2})", word)]:
+        raise FirnlineError(
+            f"Take {ours[0]} out of `extra_args`: Firnline follows a job by a name of its own, "
+            "and needs bsub to return at once."
+        )
     span = "hosts=1" if request.nodes == 1 else f"ptile={request.cpus}"
     arguments = ["-n", str(request.cpus * request.nodes), "-R", f"span[{span}]"]
     if queue := (request.gpus and site.gpu_queue) or site.queue:

@@ -26,18 +26,27 @@ rm -f {exit}
 trap : INT TERM USR2
 (
     export {variables}
-{setup}    cd {campaign} && exec {command}
+    exec {command}
 ) >> {log} 2>&1 < /dev/null
 status=$?
 echo $status > {exit}
 exit $status
 """
-_SETUP = """    eval {0} || {{ printf 'This set-up line failed: %s\\n' {0}; exit 1; }}\n"""
+_SETUP = """eval {0} || {{ printf 'This set-up line failed: %s\\n' {0}; exit 1; }}\n"""
 
 
 def _quote(text: object) -> str:
     """On one line, so that no value can pass for a `#BSUB` line."""
     return shlex.quote(str(text)).replace("\n", "'\"$nl\"'")
+
+
+def _after_setup(command: tuple[str, ...], site: Site, campaign: Path) -> tuple[str, ...]:
+    """In a bash of its own, since a site may hand the script to sh whatever its first line."""
+    if not site.setup:
+        return command
+    lines = "".join(_SETUP.format(shlex.quote(line)) for line in site.setup)
+    start = f"cd {shlex.quote(str(campaign))} && exec {shlex.join(command)}"
+    return ("/bin/bash", "-c", lines + start)
 
 
 def job_script(order: Order, site: Site, campaign: Path, files: SubmissionFiles, name: str) -> str:
@@ -49,6 +58,5 @@ def job_script(order: Order, site: Site, campaign: Path, files: SubmissionFiles,
         exit=_quote(files.exit),
         log=_quote(files.log),
         variables=" ".join(f"{key}={_quote(value)}" for key, value in variables.items()),
-        setup="".join(_SETUP.format(_quote(line)) for line in site.setup),
-        command=" ".join(map(_quote, order.command)),
+        command=" ".join(map(_quote, _after_setup(order.command, site, campaign))),
     )

@@ -31,6 +31,11 @@ def unique_name(title: str) -> str:
     return f"fl-{words}-{uuid.uuid4().hex[:10]}"
 
 
+def _wording(said: str, name: str) -> str:
+    """Without what differs from one submission to the next."""
+    return re.sub(r"\d+", "", said.replace(name, ""))
+
+
 @dataclass
 class Sender:
     client: Client
@@ -59,17 +64,15 @@ class Sender:
         script = job_script(order, site, self.campaign, files, name)
         reply = self.client.submit(arguments, script, self.campaign if plain else files.folder.path)
         if lsf_id := submitted_id(reply):
+            self._strange.clear()
             return files.update(lsf_id=lsf_id, state="PEND")
         refused = is_refusal(reply)
         if refused is None:
             # Sites word things their own way. What bsub keeps saying while bjobs works is a no.
-            words = re.sub(r"\d+", "", reply.gist)
-            refused = self._strange[words] >= _STRANGE_REPLIES
-            if not refused:
-                return files.update(detail=reply.gist)
+            refused = self._strange[_wording(reply.gist, name)] >= _STRANGE_REPLIES
         if refused and files.void():
             return files.update(ending="refused", detail="\n".join(reply.lines))
         return files.update(detail=reply.gist)
 
     def note_unsent(self, submission: Submission) -> None:
-        self._strange[re.sub(r"\d+", "", submission.detail)] += 1
+        self._strange[_wording(submission.detail, submission.name)] += 1
