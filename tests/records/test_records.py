@@ -6,6 +6,7 @@ import pytest
 
 from firnline.errors import FirnlineError
 from firnline.records import files, guard
+from firnline.records.environment import describe_environment
 from firnline.records.models import Request
 
 
@@ -49,3 +50,10 @@ def test_a_forked_child_does_not_keep_the_guard(tmp_path):
     assert guard.holder(tmp_path / "guard") is None and child.is_alive()
     done.set()
     child.join()
+
+
+def test_what_a_package_bundles_is_not_installed(tmp_path, monkeypatch):
+    for folder, package in (("site-packages", "a-1.0"), ("site-packages/a/bundled", "a-2.0")):
+        (tmp_path / folder / f"{package}.dist-info").mkdir(parents=True)
+        monkeypatch.syspath_prepend(tmp_path / folder)
+    assert describe_environment()["packages"]["a"] == "1.0"

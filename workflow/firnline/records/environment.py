@@ -11,7 +11,8 @@ from typing import Any
 def describe_environment() -> dict[str, Any]:
     # Folder names hold all that is needed; opening each package's metadata is slow on NFS.
     packages: dict[str, str] = {}
-    for folder in sys.path:
+    # Importing Ray puts the copies that it bundles on the path, and those are not installed.
+    for folder in (path for path in sys.path if not re.search(r"(site|dist)-packages/.", path)):
         for entry in os.listdir(folder) if os.path.isdir(folder) else ():
             if match := re.fullmatch(r"([^-]+)-([^-]+).*\.(dist|egg)-info", entry):
                 packages.setdefault(re.sub(r"[_.]+", "-", match[1]).lower(), match[2])
