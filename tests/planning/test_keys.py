@@ -212,3 +212,9 @@ def test_keys_never_move(campaign):
     campaign.write("t.py", "def train(trial): return {'loss': 1}")
     campaign.configure(sweeps={"s": chain.SWEEP | {"trainer": "t.py:train"}})
     assert campaign.plan().tasks[0].plan.key == "35e66d405a51"
+
+
+def test_the_runs_of_a_grid_are_created_in_its_order(campaign):
+    campaign.configure(sweeps={"s": {"command": "true", "grid": {"seed": list(range(50))}}})
+    created = [task.plan.created for task in campaign.plan().tasks]
+    assert created == sorted(set(created))

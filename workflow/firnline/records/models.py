@@ -16,7 +16,8 @@ STAGES: tuple[Stage, ...] = ("datasets", "windows", "sweeps")
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
+    # Plans are put in order by this, and one launch makes several in a millisecond.
+    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 class Record(BaseModel):
