@@ -1,4 +1,4 @@
-"""Stores a small synthetic campaign of the current format: python -m tests.formats.make_fixture
+"""Stores small synthetic campaigns of this format: python -m tests.formats.make_fixture
 
 Run it once for each new format. An existing fixture stands for users' results and never changes.
 """
@@ -44,6 +44,25 @@ CONFIG = {
     },
 }
 
+STOPPING_CODE = """
+    import errno, os
+    import chain, firnline
+
+    def train(trial):
+        if "DISK_IS_FULL" in os.environ and (trial.id, trial.generation) == ("t02", 2):
+            raise OSError(errno.ENOSPC, "planted")
+        print("library:", firnline.__file__)
+        return chain.train(trial) | {"mean": trial.data.gather(trial.data.val.pointers).mean()}
+
+    def test(trial):
+        return {"test_loss": len(trial.data.test)}
+"""
+STOPPING = {
+    "datasets": CONFIG["datasets"],
+    "windows": {"monthly": CONFIG["windows"]["monthly"]},
+    "sweeps": {"population": CONFIG["sweeps"]["population"]},
+}
+
 
 def anonymous(entry):
     entry.uid = entry.gid = 0
@@ -51,11 +70,12 @@ def anonymous(entry):
     return entry
 
 
-def main():
+def store(name, code, config, env=None):
+    """With `env`, the launch is expected to stop."""
     with tempfile.TemporaryDirectory() as folder:
         campaign = Campaign.create(Path(folder))
-        campaign.write("own.py", CODE)
-        campaign.configure(CONFIG)
+        campaign.write("own.py", code)
+        campaign.configure(config)
         (campaign.path / "data").mkdir()
         time = xr.date_range(
             "2000-01-01", periods=24, freq="MS", calendar="noleap", use_cftime=True
@@ -64,12 +84,21 @@ def main():
             field = (("time", "lat", "lon"), values, {"units": "K"})
             axes = {"time": time, "lat": [10.0, 20.0], "lon": [0.0, 10.0, 20.0]}
             xr.Dataset({"t": field}, axes).to_netcdf(campaign.path / f"data/{member}.nc")
-        campaign.snakemake("--cores", "2")
-        for log in campaign.results.rglob("*.log"):
+        campaign.snakemake("--cores", "2", env=env, check=not env)
+        for log in (*campaign.results.rglob("*.log"), *campaign.results.rglob("attempt-*.json")):
             log.write_text(log.read_text().replace(f"{campaign.path}/", ""))
-        with tarfile.open(Path(__file__).with_name(f"format-{FORMAT}.tar.xz"), "x:xz") as archive:
-            for name in ("config", "data", "own.py", "chain.py", "results"):
-                archive.add(campaign.path / name, name, filter=anonymous)
+        with tarfile.open(Path(__file__).with_name(name), "x:xz") as archive:
+            for member in ("config", "data", "own.py", "chain.py", "results"):
+                archive.add(campaign.path / member, member, filter=anonymous)
+
+
+def main():
+    for name, *making in (
+        (f"format-{FORMAT}.tar.xz", CODE, CONFIG),
+        (f"format-{FORMAT}-unfinished.tar.xz", STOPPING_CODE, STOPPING, {"DISK_IS_FULL": "1"}),
+    ):
+        if not Path(__file__).with_name(name).exists():
+            store(name, *making)
 
 
 if __name__ == "__main__":
