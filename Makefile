@@ -18,10 +18,11 @@ lint: .venv/installed-dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
 	"$(BIN)/snakefmt" --check Snakefile rules
 
 schema: install
-	"$(BIN)/python" -m firnline.config.schema > config/schema.json
+	"$(BIN)/python" -m firnline.planning.schema > config/schema.json
 
 .venv/installed: envs/requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Firnline needs Python 3.11 or newer. Name one, as in: make install PYTHON=python3.12")'

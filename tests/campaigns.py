@@ -116,8 +116,8 @@ class Campaign:
 
     def run_here(self, check=True, **options):
         """Plan, and run each unfinished job's command without Snakemake. Returns the output."""
-        tasks = [task for task in self.launch(**options).tasks if not task.finished]
-        specs = [spec for task in tasks for spec in task.job_specs()]
+        tasks = [task for task in self.launch(**options).planned if not task.finished]
+        specs = [spec for task in tasks for spec in task.batch_jobs()]
         return "".join(self.run(*spec.command, check=check).stdout for spec in specs)
 
     def folders(self, name, stage="sweeps"):

@@ -28,7 +28,7 @@ def run_sweep(campaign, text):
     # PyYAML reads 1e-3 as text.
     [sweep] = yaml.safe_load(text.replace("1e-", "1.0e-"))["sweeps"].values()
     campaign.configure(text)
-    keys = [task.plan.key for task in campaign.plan().tasks]
+    keys = [task.plan.key for task in campaign.plan().planned]
     finished(campaign, **sweep)
     assert sorted(lineage["key"] for lineage in campaign.lineages("s")) == sorted(keys)
     return campaign.lineages("s")
@@ -96,7 +96,7 @@ def test_the_other_configs_can_be_planned(reader):
         (blocks("docs/configuration.md", "yaml")[0], []),
     ]:
         reader.configure(text)
-        assert [task.plan.name for task in reader.plan().tasks] == names
+        assert [task.plan.name for task in reader.plan().planned] == names
 
 
 def test_every_setting_is_in_the_manual():

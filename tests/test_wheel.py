@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from firnline.records.files import tree_checksums
+from firnline.storage.checksums import tree_checksums
 from tests.campaigns import REPO, Campaign
 from tests.executor.launches import LSF
 

@@ -105,7 +105,7 @@ def resume(folder):
     stamps = folder / "stamps"
     os.environ["STAMPS"] = str(stamps)
     sweep = chain.SWEEP | {"trainer": "timed.py:train", "scheduler": "pb2", "population": 16}
-    with mock.patch("firnline.training.schedulers._Pb2._modelled", return_value=None):
+    with mock.patch("firnline.search.tune_schedulers._Pb2._modelled", return_value=None):
         finished(campaign, **sweep | {"generations": 50})  # Drawing instead fills it quickly.
     assert len(Ledger(campaign.folders("s")[0]).by_id) == 800
     stamps.unlink()

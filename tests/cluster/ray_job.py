@@ -10,7 +10,7 @@ from pathlib import Path
 from firnline.cluster.allocation import granted
 from firnline.cluster.ray_session import ray_session
 from firnline.errors import FirnlineError
-from firnline.jobs import signals
+from firnline.processes import signals
 from firnline.records.models import Request
 
 

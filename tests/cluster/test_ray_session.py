@@ -55,7 +55,7 @@ class RayJob:
         pids = [*seen["started"], *self.lsf.processes(self.job)]
         pids += [worker["stray"] for worker in seen["workers"]]
         folders = [worker["scratch"] for worker in seen["workers"]]
-        scripts = self.folder.rglob(".blaunch-*")
+        scripts = self.folder.rglob(".host-*")
         return [*filter(is_alive, pids), *filter(os.path.exists, folders), *scripts]
 
     def status(self):
@@ -147,7 +147,7 @@ def test_a_host_that_never_joins_is_an_error(lsf, tmp_path):
     assert job.status() == 1
     assert "127.0.0.2 did not join the job's Ray within 1 seconds" in job.log
     assert "waiting for the remote host" in job.log
-    assert (lsf.processes(), list(job.folder.rglob(".blaunch-*"))) == ([], [])
+    assert (lsf.processes(), list(job.folder.rglob(".host-*"))) == ([], [])
 
 
 def test_lsfs_variables_count_only_in_a_job_of_ours(monkeypatch):

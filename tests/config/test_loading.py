@@ -5,12 +5,11 @@ import jsonschema
 import pytest
 import yaml
 
-from firnline.config.campaign import load_config
 from firnline.config.document import read_document
-from firnline.config.schema import schema_text
 from firnline.config.values import megabytes, minutes, plain
 from firnline.errors import FirnlineError
-from firnline.planning.stored import variants_of
+from firnline.planning.entries import load_config
+from firnline.planning.schema import schema_text
 from tests.campaigns import REPO
 
 SWEEP = """
@@ -167,7 +166,7 @@ def test_text_settings_keep_their_spelling(campaign):
           s: {command: [echo, 1e-3, 0.10, true], resources: {walltime: 12:30}}
         """
     )
-    dataset, sweep = (entry.settings for entry in load_config(path).entries)
+    dataset, sweep = (entry.settings for [entry] in load_config(path).entries.values())
     assert (dataset.members, dataset.variables) == (["010", "1.10", "1e3"], ["2"])
     assert (sweep.command, sweep.resources.walltime) == (["echo", "1e-3", "0.10", "true"], 750)
 
@@ -202,9 +201,9 @@ def test_every_spelling_gives_the_same_key(campaign, monkeypatch, content):
     monkeypatch.setenv("HOME", str(campaign.path))
     monkeypatch.setenv("DATA", str(campaign.write("data/x", "1").parent))
     file = campaign.configure(PLAIN)
-    [expected] = campaign.plan().tasks
+    [expected] = campaign.plan().planned
     file.write_bytes(content)
-    assert campaign.plan().tasks[0].plan.key == expected.plan.key
+    assert campaign.plan().planned[0].plan.key == expected.plan.key
 
 
 def test_the_schema_is_current_and_accepts_every_example():
@@ -241,4 +240,5 @@ def test_a_likely_mistake_gets_a_warning(campaign, text, said):
 def test_settings_for_prepare_pass_untouched(campaign):
     own = {"files": "abc", "cap": None, "transform": "a.py:b", "jobs": 3}
     campaign.configure(windows={"w": {"prepare": "chain.py:link"} | own})
-    assert variants_of(campaign.plan().tasks[0].plan) == [own]
+    [made] = campaign.plan().planned
+    assert made.stage.settings_of(made.plan).variants() == [own]

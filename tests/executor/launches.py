@@ -6,12 +6,12 @@ import signal
 import threading
 from contextlib import suppress
 
+from firnline.batch.job import BatchJob
+from firnline.batch.lsf.client import Client
+from firnline.batch.lsf.controller import Controller
+from firnline.batch.lsf.site import Site
 from firnline.records.layout import JobFolder
 from firnline.records.models import Request
-from snakemake_executor_plugin_firnline_lsf.client import Client
-from snakemake_executor_plugin_firnline_lsf.controller import Controller
-from snakemake_executor_plugin_firnline_lsf.order import Order
-from snakemake_executor_plugin_firnline_lsf.site import Site
 from tests.campaigns import wait_for
 
 LSF = ("--profile", "lsf", "--seconds-between-status-checks", "1")
@@ -25,7 +25,9 @@ def order(folder, script=FINISH, name="job", **request):
     key = folder / name
     key.mkdir(parents=True, exist_ok=True)
     command = ("/bin/sh", "-c", f'cd "$0"; {script}', str(key))
-    return Order(name, JobFolder(key / "jobs"), command, Request(**request), key / "manifest.json")
+    return BatchJob(
+        name, JobFolder(key / "jobs"), command, Request(**request), key / "manifest.json"
+    )
 
 
 class Launch:

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from firnline.records.files import file_sha256
+from firnline.storage.checksums import file_sha256
 from tests import chain
 from tests.campaigns import Campaign, wait_for
 from tests.executor import storm
@@ -60,7 +60,7 @@ def test_held_jobs_run_what_was_there_at_launch(campaign, lsf, submit, tmp_path)
     campaign.write(
         "train.py",
         """
-        import helper, firnline.training.worker as library
+        import helper, firnline.calls.worker as library
 
         def train(trial):
             import ray
@@ -81,7 +81,7 @@ def test_held_jobs_run_what_was_there_at_launch(campaign, lsf, submit, tmp_path)
         "train.py": ("campaign/train.py", "def train(trial): return {'loss': -1}"),
         "helper.py": ("campaign/helper.py", "VALUE = 2"),
         "scripts/train.py": ("__main__.py", "raise SystemExit('the live script ran')"),
-        "workflow/firnline/training/worker.py": ("firnline/training/worker.py", "EDITED = 1"),
+        "workflow/firnline.calls.worker.py": ("firnline/calls/worker.py", "EDITED = 1"),
     }
     at_launch = {frozen: file_sha256(campaign.path / live) for live, (frozen, _) in edits.items()}
     packages = tmp_path / "packages"

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from firnline.batch.lsf.client import Client
+from firnline.batch.submission import last_known
 from firnline.errors import FirnlineError
-from firnline.records import guard
-from firnline.records.submission import last_known
-from snakemake_executor_plugin_firnline_lsf.client import Client
+from firnline.storage import guard
 from tests.campaigns import wait_for
 from tests.executor.launches import AWAIT_GO, FINISH, order
 

@@ -1,8 +1,8 @@
 import pytest
 
+from firnline.batch.lsf import probe
 from firnline.cli import main
-from firnline.cluster import probe
-from firnline.records.files import json_bytes, read_json
+from firnline.storage.files import json_bytes, read_json
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@
 
 import pytest
 
-from snakemake_executor_plugin_firnline_lsf.endings import name_ending
-from snakemake_executor_plugin_firnline_lsf.replies import (
+from firnline.batch.lsf.endings import name_ending
+from firnline.batch.lsf.replies import (
     Account,
     Listing,
     Reply,

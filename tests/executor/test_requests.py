@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from firnline.batch.lsf.request import resource_arguments
+from firnline.batch.lsf.site import Site, load_site
 from firnline.errors import FirnlineError
 from firnline.records.models import Request
-from snakemake_executor_plugin_firnline_lsf.request import resource_arguments
-from snakemake_executor_plugin_firnline_lsf.site import Site, load_site
 from tests.lsf.state import Store
 from tests.lsf.submission import read_request
 

@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import pytest
 
+from firnline.batch.lsf.client import Client
+from firnline.batch.lsf.follower import Follower
+from firnline.batch.lsf.replies import Reply, Row, is_refusal, read_listing
+from firnline.batch.lsf.request import resource_arguments
+from firnline.batch.lsf.script import job_script
+from firnline.batch.lsf.sender import Sender
+from firnline.batch.lsf.site import Site
+from firnline.batch.submission import SubmissionFiles
 from firnline.errors import FirnlineError
 from firnline.records.models import Request
-from firnline.records.submission import SubmissionFiles
-from snakemake_executor_plugin_firnline_lsf.client import Client
-from snakemake_executor_plugin_firnline_lsf.follower import Follower
-from snakemake_executor_plugin_firnline_lsf.replies import Reply, Row, is_refusal, read_listing
-from snakemake_executor_plugin_firnline_lsf.request import resource_arguments
-from snakemake_executor_plugin_firnline_lsf.script import job_script
-from snakemake_executor_plugin_firnline_lsf.sender import Sender
-from snakemake_executor_plugin_firnline_lsf.site import Site
 from tests.executor.launches import order
 
 NO_HISTORY = Reply(255, "", "No matching job found")

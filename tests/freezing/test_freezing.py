@@ -21,7 +21,7 @@ class C(B, metaclass=M):
 
 def frozen_names(campaign, **sweep):
     campaign.configure(sweeps={"s": sweep})
-    [task] = campaign.plan().tasks
+    [task] = campaign.plan().planned
     return set(task.plan.code.fingerprints)
 
 
@@ -88,10 +88,10 @@ def test_a_trainer_runs_frozen_wherever_it_lies(campaign, name):
     file = campaign.write(name, f"{imported}\ndef train(trial): return {{'v': part.V}}")
     file.with_name("part.py").write_text("V = 1")
     campaign.configure(sweeps={"s": {"trainer": f"{name}:train"}})
-    [task] = campaign.launch().tasks
+    [task] = campaign.launch().planned
     file.unlink()
     file.with_name("part.py").write_text("V = 2")
-    campaign.run(*task.job_spec().command)
+    campaign.run(*task.batch_job().command)
     assert campaign.lineages("s")[0]["checkpoints"][0]["metrics"] == {"v": 1}
 
 
@@ -116,14 +116,14 @@ def test_frozen_files_are_read_only_and_racing_launches_agree(campaign):
     with ThreadPoolExecutor(4) as pool:
         launches = list(pool.map(lambda _: campaign.launch(), range(4)))
     [folder] = [path for path in (campaign.results / "frozen").iterdir() if path.is_dir()]
-    assert {each.tasks[0].plan.code.frozen for each in launches} == {folder.name}
+    assert {each.planned[0].plan.code.frozen for each in launches} == {folder.name}
     for path in folder.rglob("*"):
         assert bool(path.stat().st_mode & 0o200) == path.is_dir()
 
 
 def test_changed_frozen_code_is_refused_and_the_advice_works(campaign):
     campaign.configure(sweeps={"s": {"trainer": "chain.py:train"}})
-    [task] = campaign.launch().tasks
+    [task] = campaign.launch().planned
     frozen = campaign.results / "frozen" / task.plan.code.frozen
     os.chmod(frozen / "campaign/chain.py", 0o644)
     (frozen / "campaign/chain.py").write_text("")

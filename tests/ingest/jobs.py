@@ -23,7 +23,7 @@ def _planned(campaign, stage, config, **more):
     folder = KeyFolder(campaign / "results" / stage / "entry" / key)
     folder.path.mkdir(parents=True)
     plan = Plan(
-        stage=stage,
+        section=stage,
         name="entry",
         key=key,
         identity=key,

@@ -11,7 +11,7 @@ from firnline.errors import FirnlineError
 from firnline.ingest import formats
 from firnline.ingest.classic import promised_size
 from firnline.records import sources
-from firnline.records.files import file_sha256, tree_checksums
+from firnline.storage.checksums import file_sha256, tree_checksums
 from tests.ingest.archives import dates, field, grib_message, save
 from tests.ingest.jobs import ingest
 

@@ -16,14 +16,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firnline import ingest as stage
 from firnline.errors import FirnlineError
-from firnline.ingest import arrays, formats, job, shards, writer
+from firnline.ingest import arrays, formats, job, writer
 from firnline.ingest.archive import Archive
-from firnline.ingest.store import Store
+from firnline.ingest.stage import STAGE
 from firnline.ingest.workers import mapped
-from firnline.records import guard, sources
-from firnline.records.files import file_sha256
+from firnline.records import sources
+from firnline.storage import guard
+from firnline.storage.checksums import file_sha256
+from firnline.store import shards
+from firnline.store.reader import Store
 from tests.ingest.archives import field, save
 from tests.ingest.jobs import Result, ingest, job_for, plan_dataset
 
@@ -81,7 +83,7 @@ def test_any_cut_into_files_gives_the_same_store(uncut, random):
 
 
 def test_golden_store(tmp_path):
-    """If this fails, the same files give another store: raise VERSION, then record it here."""
+    """If this fails, the same files give another store: raise `version`, then record it here."""
     months = field(5).isel(time=[0, 1, 3, 4], lat=[2, 1, 0])
     months["time"] = "time", [31.0, 59, 120, 151], {**months.time.attrs, "bounds": "edges"}
     months["edges"] = ("time", "two"), [[0, 31], [31, 59], [90, 120], [120, 151]]
@@ -92,7 +94,7 @@ def test_golden_store(tmp_path):
     chunks = sorted((n, sha) for n, sha in result.outcome.outputs.items() if "/c/" in n)
     header = Store(result.path / "data.zarr").header
     facts = (chunks, header.calendar, header.step_seconds, header.breaks, header.units)
-    assert (stage.VERSION, hashlib.sha256(repr(facts).encode()).hexdigest()[:16]) == (
+    assert (STAGE.version, hashlib.sha256(repr(facts).encode()).hexdigest()[:16]) == (
         1,
         "be692d129f36b48e",
     )

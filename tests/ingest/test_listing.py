@@ -156,6 +156,6 @@ def test_double_star_passes_over_results_but_not_the_users_files_beside_them(cam
 def test_dataset_does_not_become_its_own_source(campaign):
     campaign.write("a.zarr/zarr.json", "{}")
     campaign.configure(datasets={"d": {"files": "**/*.zarr", "variables": "tas"}})
-    [task] = campaign.launch().tasks
+    [task] = campaign.launch().planned
     campaign.write(f"{task.folder.path}/data.zarr/zarr.json", "{}")
-    assert [again.folder for again in campaign.plan().tasks] == [task.folder]
+    assert [again.folder for again in campaign.plan().planned] == [task.folder]

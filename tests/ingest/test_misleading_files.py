@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from firnline.errors import FirnlineError
-from firnline.ingest.calendars import date_text, decode, gives_dates
+from firnline.store.calendars import date_text, decode, gives_dates
 from tests.ingest.archives import at_times, dates, field, grib_message, save
 from tests.ingest.jobs import ingest
 

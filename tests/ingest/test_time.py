@@ -6,8 +6,8 @@ import pytest
 
 from firnline.config.datasets import CALENDARS
 from firnline.errors import FirnlineError
-from firnline.ingest.calendars import DAY, MONTH, date_text, decode
 from firnline.ingest.timeline import build_timeline
+from firnline.store.calendars import DAY, MONTH, date_text, decode
 from tests.ingest.archives import at_times, dates, field, save
 from tests.ingest.jobs import ingest
 

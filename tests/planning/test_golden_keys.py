@@ -46,4 +46,4 @@ def test_the_keys_of_a_whole_chain_never_move(campaign):
     names = ("scale", "build", "train")
     campaign.write("own.py", "".join(f"def {n}(x): pass\n" for n in names) + "class System: pass")
     campaign.configure(CONFIG)
-    assert [task.folder.relative for task in campaign.plan().tasks] == KEYS
+    assert [task.folder.relative for task in campaign.plan().planned] == KEYS

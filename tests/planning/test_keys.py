@@ -6,13 +6,14 @@ import shutil
 
 import pytest
 
-from firnline import ingest, training, windows
 from firnline.errors import FirnlineError
 from firnline.freezing.library import Library
 from firnline.planning.campaign import plan_resume
 from firnline.planning.launch import launch
 from firnline.records import sources
 from firnline.records.inputs import check_inputs
+from firnline.stages.registry import stage_for
+from firnline.trainers.versions import VERSIONS
 from tests import chain
 from tests.campaigns import Campaign
 from tests.training.in_process import finished
@@ -39,13 +40,13 @@ class Launched:
         campaign.write("train.py", "from model import train")
         campaign.write("model.py", "def train(trial): return {'loss': 1}")
         campaign.configure(self.config)
-        self.tasks = campaign.launch().tasks
-        check_inputs(self.tasks[0].folder, campaign.path)
+        self.planned = campaign.launch().planned
+        check_inputs(self.planned[0].folder, campaign.path)
 
     def new(self):
         """The entries that would get a new folder."""
         self.campaign.configure(self.config)
-        tasks = self.campaign.plan().tasks
+        tasks = self.campaign.plan().planned
         return {task.plan.name for task in tasks if not task.folder.plan_file.exists()}
 
 
@@ -99,24 +100,30 @@ def test_files(launched, file, text, new):
     assert launched.new() == new
 
 
-@pytest.mark.parametrize(
-    ("module", "new"),
-    [("trainers/forecast.py", {"built"}), ("trainers/reservoir.py", set()), ("jobs/job.py", set())],
-)
-def test_of_firnlines_code_only_the_trainer_in_use_counts(launched, monkeypatch, module, new):
+@pytest.mark.parametrize(("trainer", "new"), [("forecast", {"built"}), ("reservoir", set())])
+def test_of_the_built_in_trainers_versions_only_the_one_in_use_counts(
+    launched, monkeypatch, trainer, new
+):
+    monkeypatch.setitem(VERSIONS, trainer, VERSIONS[trainer] + 1)
+    assert launched.new() == new
+
+
+@pytest.mark.parametrize("module", ["trainers/forecast.py", "jobs/job.py"])
+def test_firnlines_own_code_moves_no_key(launched, monkeypatch, module):
     files = dict(Library().files)
     files[f"firnline/{module}"] += b"\nEDITED = 1\n"
     monkeypatch.setattr(Library, "files", files)
-    assert launched.new() == new
-    frozen = launched.tasks[0].plan.code.frozen
-    assert launched.campaign.plan().tasks[0].plan.code.frozen == frozen
+    assert launched.new() == set()
+    frozen = launched.planned[0].plan.code.frozen
+    assert launched.campaign.plan().planned[0].plan.code.frozen == frozen
 
 
 @pytest.mark.parametrize(
-    ("stage", "new"), [(ingest, ALL), (windows, ALL - {"d"}), (training, {"own", "built"})]
+    ("section", "new"), [("datasets", ALL), ("windows", ALL - {"d"}), ("sweeps", {"own", "built"})]
 )
-def test_a_stages_version(launched, monkeypatch, stage, new):
-    monkeypatch.setattr(stage, "VERSION", stage.VERSION + 1)
+def test_a_stages_version(launched, monkeypatch, section, new):
+    stage = stage_for(section, {})
+    monkeypatch.setattr(stage, "version", stage.version + 1)
     assert launched.new() == new
 
 
@@ -161,7 +168,7 @@ def test_a_search_over_leads_gets_a_warning(launched):
 
 def test_only_plans_the_named_sweeps_and_what_they_need(launched):
     (launched.campaign.path / "train.py").unlink()
-    tasks = launched.campaign.plan(only=["built"]).tasks
+    tasks = launched.campaign.plan(only=["built"]).planned
     assert [task.plan.name for task in tasks] == ["d", "w", "built"]
     with pytest.raises(FirnlineError, match="Did you mean 'built'"):
         launched.campaign.plan(only=["biult"])
@@ -173,12 +180,12 @@ def test_a_new_key_is_explained(launched):
     launched.new()
     said = []
     launch(launched.campaign.plan(), said.append)
-    assert f"Since {launched.tasks[2].plan.key}" in said[0]
+    assert f"Since {launched.planned[2].plan.key}" in said[0]
     assert said[1:] == ["  seed: 0 -> 3", "  model.py changed"]
 
 
 def test_pins_look_at_no_live_file(launched):
-    dataset, _, own, _ = launched.tasks
+    dataset, _, own, _ = launched.planned
     shutil.rmtree(launched.campaign.path / "data")
     (launched.campaign.path / "model.py").unlink()
     launched.config["datasets"]["d"] |= {"pin": dataset.plan.key, "variables": "other"}
@@ -188,9 +195,9 @@ def test_pins_look_at_no_live_file(launched):
     [pinned] = launched.campaign.plan().entries["sweeps", "own"]
     assert (pinned.plan, pinned.request.generations, pinned.request.cpus) == (own.plan, 7, 5)
 
-    launched.config = {"sweeps": {"other": {"pin": [t.plan.key for t in launched.tasks[2:]]}}}
+    launched.config = {"sweeps": {"other": {"pin": [t.plan.key for t in launched.planned[2:]]}}}
     launched.new()
-    assert [t.plan for t in launched.campaign.plan().tasks] == [t.plan for t in launched.tasks]
+    assert [t.plan for t in launched.campaign.plan().planned] == [t.plan for t in launched.planned]
 
 
 def test_a_pinned_run_continues_with_its_frozen_trainer(campaign):
@@ -203,18 +210,20 @@ def test_a_pinned_run_continues_with_its_frozen_trainer(campaign):
 
 def test_resume_finds_launches_that_the_config_has_left_behind(launched):
     config = launched.campaign.configure("sweeps: {broken: {populaton: 1}}")
-    resumed = plan_resume(config, launched.campaign.path).tasks
-    assert {t.job_spec().command for t in resumed} == {t.job_spec().command for t in launched.tasks}
+    resumed = plan_resume(config, launched.campaign.path).planned
+    assert {t.batch_job().command for t in resumed} == {
+        t.batch_job().command for t in launched.planned
+    }
 
 
 def test_keys_never_move(campaign):
     """If this fails, users' finished runs would be trained again."""
     campaign.write("t.py", "def train(trial): return {'loss': 1}")
     campaign.configure(sweeps={"s": chain.SWEEP | {"trainer": "t.py:train"}})
-    assert campaign.plan().tasks[0].plan.key == "35e66d405a51"
+    assert campaign.plan().planned[0].plan.key == "35e66d405a51"
 
 
 def test_the_runs_of_a_grid_are_created_in_its_order(campaign):
     campaign.configure(sweeps={"s": {"command": "true", "grid": {"seed": list(range(50))}}})
-    created = [task.plan.created for task in campaign.plan().tasks]
+    created = [task.plan.created for task in campaign.plan().planned]
     assert created == sorted(set(created))

@@ -78,7 +78,7 @@ def test_a_second_launch_waits_for_the_holder_and_a_dead_one_blocks_nobody(campa
 
 def test_resume_finishes_what_was_launched_before_an_edit(campaign):
     campaign.configure(sweeps={"s": QUICK})
-    [task] = campaign.launch().tasks
+    [task] = campaign.launch().planned
     campaign.write("chain.py", "not python")
     campaign.firnline("resume")
     assert [lineage["key"] for lineage in campaign.lineages("s")] == [task.plan.key]
@@ -87,7 +87,7 @@ def test_resume_finishes_what_was_launched_before_an_edit(campaign):
 
 def test_a_job_needs_nothing_of_the_checkout(campaign):
     campaign.configure(sweeps={"s": QUICK})
-    [task] = campaign.launch().tasks
+    [task] = campaign.launch().planned
     for name in (
         "workflow/firnline/__init__.py",
         "scripts/train.py",
@@ -95,6 +95,6 @@ def test_a_job_needs_nothing_of_the_checkout(campaign):
         "config/config.yaml",
     ):
         campaign.write(name, "raise SystemExit('live code ran')")
-    assert task.job_spec().command[0] == sys.executable
-    campaign.run(*task.job_spec().command)
+    assert task.batch_job().command[0] == sys.executable
+    campaign.run(*task.batch_job().command)
     assert task.finished

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from firnline.errors import FirnlineError
-from firnline.records import files, guard
 from firnline.records.environment import describe_environment
 from firnline.records.models import Request
+from firnline.storage import checksums, files, guard
 
 
 def test_the_first_writer_wins_and_leaves_no_scratch(tmp_path):
@@ -20,7 +20,7 @@ def test_a_folders_checksum_is_the_documented_one(tmp_path):
     for name in ("b", "sub/a"):
         (tmp_path / name).write_text(name)
     by_hand = subprocess.check_output("sha256sum b sub/a | sha256sum", shell=True, cwd=tmp_path)
-    assert files.tree_sha256(files.tree_checksums(tmp_path)) == by_hand.split()[0].decode()
+    assert checksums.tree_sha256(checksums.tree_checksums(tmp_path)) == by_hand.split()[0].decode()
 
 
 def test_a_guard_names_its_holder_until_it_is_released(tmp_path):

@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_hex
 
-from firnline.ingest.store import Store
 from firnline.lineage.models import Checkpoint
 from firnline.report import data, evaluations, population
 from firnline.report.drawing import SYNTHETIC, WINNER, new_figure, plain_style, png
 from firnline.report.maps import draw_field
 from firnline.report.runs import RunView
+from firnline.store.reader import Store
 from firnline.windows.index import Index
-from tests.upkeep.quick import DATASET, WINDOWS, finish, write_member
+from tests.quick import DATASET, WINDOWS, finish, write_member
 
 DAY = 86400
 

@@ -4,14 +4,14 @@ import math
 
 import pytest
 
+from firnline.planning.lenient import plan_leniently
 from firnline.report.drawing import plain_style
-from firnline.report.leaderboard import Result, as_csv, rank
+from firnline.report.leaderboard import ScoredRun, as_csv, rank
 from firnline.report.runs import RunView
 from firnline.report.standings import leaderboard_figure, leaderboard_page
-from firnline.upkeep.status import survey
-from firnline.upkeep.wishes import read_wishes
+from firnline.status.survey import survey
+from tests.quick import finish
 from tests.report.pages import Page
-from tests.upkeep.quick import finish
 
 # A run's score is the sum of its seed's and its scheduler's, so every mean is known.
 CODE = """
@@ -43,8 +43,8 @@ def board(campaign):
 
     def after(**sweeps):
         finish(campaign, sweeps=sweeps)
-        keys = survey(read_wishes(campaign.path / "config/config.yaml", campaign.path)).keys
-        return rank(Result.of(RunView.of(key)) for key in keys)
+        keys = survey(plan_leniently(campaign.path / "config/config.yaml", campaign.path)).keys
+        return rank(ScoredRun.of(RunView.of(key)) for key in keys)
 
     return after
 
@@ -59,7 +59,7 @@ def test_seeds_are_pooled_and_set_beside_the_control(board, mode, sign):
     ranked = board(s=SWEEP | {"grid": grid, "mode": mode})
     [groups] = ranked.values()
     expected = [("pbt", 11, sign), ("random", 12, None), ("pb2", 14, -2 * sign)][::sign]
-    assert [(g.first.scheduler, g.best.mean, g.gain) for g in groups] == expected
+    assert [(g.first.scheduler.name, g.best.mean, g.gain) for g in groups] == expected
     assert all(g.best.std == pytest.approx(math.sqrt(7)) for g in groups)
     assert [g.test.mean for g in groups] == [-mean for _, mean, _ in expected]
 

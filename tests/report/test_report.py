@@ -8,13 +8,13 @@ import subprocess
 
 import pytest
 
+from firnline.planning.lenient import plan_leniently
 from firnline.report import contents as assembly
 from firnline.report.items import Shelf
-from firnline.upkeep.wishes import read_wishes
 from tests.campaigns import Campaign
 from tests.lsf.namespace import isolating_prefix
+from tests.quick import CONFIG, DATASET, SWEEP, contents, finish, write_member
 from tests.report.pages import Page, open_report
-from tests.upkeep.quick import CONFIG, DATASET, SWEEP, contents, finish, write_member
 
 AWKWARD = "</script><img src=x><!-- {{7*7}} {% x %} {w} `a`_ $x^$ é\n.. raw:: html"
 METRIC = f"=1+1 {AWKWARD}"
@@ -132,7 +132,7 @@ def test_a_browser_without_a_network_renders_it(reported, tmp_path):
 def assemble(campaign):
     config = campaign.path / "config/config.yaml"
     shelf = Shelf(campaign.results, campaign.path / "spare")
-    return assembly.assemble(read_wishes(config, campaign.path), config, shelf)
+    return assembly.assemble(plan_leniently(config, campaign.path), config, shelf)
 
 
 def files_of(made, category):

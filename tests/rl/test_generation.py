@@ -12,7 +12,6 @@ from pydantic import ValidationError
 
 from firnline import FirnlineError, open_windows, rl
 from firnline.config.rllib import RllibConfig
-from firnline.freezing.library import Library
 from firnline.rl import generation
 from firnline.rl.checkpoint import Checkpoint
 from firnline.rl.envs import tiles_of
@@ -221,13 +220,6 @@ def test_the_reservoirs_trace_bears_out_its_scores(trial):
 def test_bad_settings_are_named(trial, changes, message):
     with pytest.raises(FirnlineError, match=message):
         ppo.train(trial(**changes))
-
-
-def test_all_that_decides_a_result_is_in_the_key():
-    library = Library()
-    ours = {name for name in library.files if name.startswith("firnline/rl/")}
-    assert ours - library.trainer_fingerprints("reservoir").keys() <= {"firnline/rl/session.py"}
-    assert "firnline/rl/baselines.py" not in library.trainer_fingerprints("ppo")
 
 
 @pytest.mark.parametrize(

@@ -42,8 +42,8 @@ def test_an_own_system_is_frozen_and_continues_on_two_lsf_hosts(campaign, irriga
     launched = campaign.launch()
     original = (campaign.path / "my_env.py").read_text()
     campaign.write("my_env.py", "raise SystemExit('the live file was imported')")
-    for task in launched.tasks:
-        for spec in task.job_specs():
+    for task in launched.planned:
+        for spec in task.batch_jobs():
             campaign.run(*spec.command)
     [whole] = campaign.lineages("whole")
     assert [c["status"] for c in whole["checkpoints"]] == ["ok"] * 6
@@ -148,7 +148,7 @@ def test_the_large_configuration_reserves_4_gpus_and_100_cpus(campaign, irrigati
 def test_the_example_plans_from_the_files_in_the_repository(campaign):
     shutil.copytree(REPO / "config/examples", campaign.path / "config/examples")
     campaign.configure((REPO / "config/examples/reservoir.yaml").read_text())
-    assert len(campaign.plan().tasks) == 3
+    assert len(campaign.plan().planned) == 3
 
 
 def test_the_documented_defaults_are_the_trainers():

@@ -3,11 +3,11 @@
 import sys
 from unittest import mock
 
+from firnline.calls.pool import InProcess
 from firnline.cluster.allocation import Allocation
 from firnline.jobs.job import Job
 from firnline.jobs.runner import attempt
 from firnline.training import job as training
-from firnline.training.pool import InProcess
 
 
 def work(job):
@@ -18,7 +18,7 @@ def work(job):
 def train(campaign, **sweep):
     """Launch a sweep named `s`. Returns the exit status and the job's log for its last run."""
     campaign.configure(sweeps={"s": sweep})
-    for task in campaign.launch().tasks:
+    for task in campaign.launch().planned:
         log = campaign.path / "unused.log"
         job = Job(
             task.folder, task.plan, task.request, "main", Allocation.local(1), campaign.path, log

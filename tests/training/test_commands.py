@@ -86,9 +86,9 @@ def test_the_working_folder_has_frozen_code_and_inputs_and_nothing_live(campaign
 def test_an_input_that_changed_since_launch_is_refused(campaign):
     data = campaign.write("data.csv", "1")
     campaign.configure(sweeps={"s": {"command": "cat data.csv", "inputs": "data.csv"}})
-    [task] = campaign.launch().tasks
+    [task] = campaign.launch().planned
     data.write_text("22")
-    refused = campaign.run(*task.job_spec().command, check=False)
+    refused = campaign.run(*task.batch_job().command, check=False)
     assert (
         refused.returncode == 1 and "data.csv changed after this job was launched" in refused.stdout
     )
@@ -150,10 +150,10 @@ def test_pythonpath_and_an_inherited_path_both_lead_to_frozen_code(campaign):
     campaign.env["PYTHONPATH"] = f"lib:{campaign.path}/src"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", campaign.env["PYTHONPATH"])
-        [task] = campaign.launch().tasks
+        [task] = campaign.launch().planned
     campaign.write("lib/net.py", "VALUE = 2")
     campaign.write("src/layers.py", "VALUE = 20")
-    campaign.run(*task.job_spec().command)
+    campaign.run(*task.batch_job().command)
     assert campaign.lineages("s")[0]["checkpoints"][0]["metrics"] == {"v": 11}
 
 
@@ -163,8 +163,8 @@ def test_a_killed_job_takes_its_program_along_and_work_dir_survives(campaign, en
         "run.sh", "test -e pid && exit 0\nsleep 600 &\necho $! > pid.tmp; mv pid.tmp pid\nwait\n"
     )
     campaign.configure(sweeps={"s": {"command": "sh run.sh"}})
-    [task] = campaign.launch().tasks
-    job = campaign.spawn(*task.job_spec().command)
+    [task] = campaign.launch().planned
+    job = campaign.spawn(*task.batch_job().command)
     [saved] = wait_for(lambda: list(task.folder.path.glob("trials/*/*/pid")))
     grandchild = psutil.Process(int(saved.read_text()))
     job.send_signal(ending)
@@ -213,9 +213,9 @@ def test_a_file_added_to_an_input_folder_never_reaches_the_job(campaign, tmp_pat
     sweeps = {"near": {"command": "ls data", "inputs": "data"}}
     sweeps["far"] = {"command": ["ls", str(tmp_path / "far")], "inputs": str(tmp_path / "far")}
     campaign.configure(sweeps=sweeps)
-    near, far = campaign.launch().tasks
+    near, far = campaign.launch().planned
     for folder in (campaign.path / "data", tmp_path / "far"):
         campaign.write(folder / "b", "")
-    campaign.run(*near.job_spec().command)
+    campaign.run(*near.batch_job().command)
     assert (near.folder.path / "trials/t00/g0001-a1.log").read_text() == "a\n"
-    assert "far/b was added" in campaign.run(*far.job_spec().command, check=False).stdout
+    assert "far/b was added" in campaign.run(*far.batch_job().command, check=False).stdout

@@ -37,8 +37,8 @@ def test_a_run_killed_at_random_moments_equals_an_undisturbed_one(campaign, tmp_
         (1, rng.randint(13, 18), False),
     ]:
         campaign.configure(sweeps={"s": sweep | {"resources": {"cpus": cpus}}})
-        [task] = campaign.launch().tasks
-        job = campaign.spawn(*task.job_spec().command, env={"PAUSE": "0.1"})
+        [task] = campaign.launch().planned
+        job = campaign.spawn(*task.batch_job().command, env={"PAUSE": "0.1"})
         wait_for(lambda n=records: len(list(ledger.glob("*.json"))) >= n)
         time.sleep(rng.uniform(0, 0.15))
         (os.killpg if whole_group else os.kill)(job.pid, signal.SIGKILL)
@@ -113,7 +113,7 @@ def test_workers_get_their_share_and_their_deaths_are_survived(campaign):
 )
 def test_what_this_machine_cannot_give_is_refused_before_ray_starts(campaign, resources, said):
     campaign.configure(sweeps={"s": chain.SWEEP | {"resources": resources}})
-    [task] = campaign.launch().tasks
-    command = (*task.job_spec().command, "--threads", "2")
+    [task] = campaign.launch().planned
+    command = (*task.batch_job().command, "--threads", "2")
     refused = campaign.run(*command, check=False, env={"CUDA_VISIBLE_DEVICES": ""})
     assert refused.returncode == 1 and said in refused.stdout

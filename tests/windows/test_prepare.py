@@ -35,7 +35,7 @@ def test_each_variant_is_built_once_even_across_a_failure(campaign):
     )
     calls = campaign.write("calls", "")
     campaign.env["CALLS"] = str(calls)
-    command = campaign.launch().tasks[0].job_spec().command
+    command = campaign.launch().planned[0].batch_job().command
     failed = campaign.run(*command, env={"FAIL": "4"}, check=False)
     assert failed.returncode == 1 and "AssertionError" in failed.stdout
     campaign.run_here()

@@ -10,8 +10,9 @@ import torch
 
 from firnline import open_windows
 from firnline.errors import FirnlineError
-from firnline.ingest import buffers, shards, store
-from firnline.windows import staging, statistics, transforms
+from firnline.store import buffers, local_copy, shards
+from firnline.store import reader as store
+from firnline.windows import statistics, transforms
 from firnline.windows.reader import open_variant
 from firnline.windows.weights import area_weights
 from tests.ingest.archives import at_times, field, save
@@ -250,17 +251,17 @@ def test_staging_makes_one_copy_for_a_node_and_the_last_reader_removes_it(tmp_pa
     barrier = context.Barrier(3, timeout=120)
 
     def read():
-        windows = open_variant(made.path, {}, test=False, stage=True)
+        windows = open_variant(made.path, {}, test=False, is_local=True)
         barrier.wait()
         barrier.wait()
         np.testing.assert_array_equal(windows.train[0][1], field(1, start=2).tas)
-        staging.release()
+        local_copy.release()
 
     readers = [context.Process(target=read) for _ in range(2)]
     for reader in readers:
         reader.start()
     barrier.wait()
-    staging.release()
+    local_copy.release()
     assert len(list(tmp_path.glob("scratch/*/*/zarr.json"))) == 1
     shutil.rmtree(dataset.path / "data.zarr/fields")
     barrier.wait()
@@ -275,7 +276,7 @@ def test_store_too_large_to_stage_is_read_in_place(made, tmp_path, monkeypatch):
     usage = shutil.disk_usage(tmp_path)._replace(free=1)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     with pytest.warns(UserWarning, match="read where it is"):
-        windows = open_variant(made.path, {"length": 3}, test=False, stage=True)
+        windows = open_variant(made.path, {"length": 3}, test=False, is_local=True)
     np.testing.assert_array_equal(windows.frames(0)[1], PR[0])
 
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from firnline import open_windows
-from firnline import windows as stage
 from firnline.config.windows import SPLITS, WindowsConfig
 from firnline.errors import FirnlineError
+from firnline.windows.stage import STAGE
 from tests.ingest.archives import at_times, field, save
 from tests.ingest.jobs import ingest, make_windows
 
@@ -161,7 +161,7 @@ def test_refusal(settings, cause, gappy):
 
 
 def test_golden_windows(tmp_path):
-    """If this fails, the same dataset gives other windows: raise VERSION, then record it here."""
+    """If this fails, the same dataset gives other windows: raise `version`, then record it here."""
     source = field(900).isel(time=np.delete(np.arange(900), 40)) ** 2 % 37
     save(source, tmp_path / "a.nc")
     transforms = ["standardize", "anomaly+standardize", "log1p+standardize"]
@@ -173,7 +173,7 @@ def test_golden_windows(tmp_path):
         for name in SPLITS:
             order.update(np.concatenate(list(getattr(windows, name).pointer_batches(9))).tobytes())
         sums.append(float(sum(np.abs(part).sum() for part in next(windows.train.batches(4)))))
-    assert (stage.VERSION, order.hexdigest()[:16]) == (1, "cb773fd9b72e5a42")
+    assert (STAGE.version, order.hexdigest()[:16]) == (1, "cb773fd9b72e5a42")
     assert sums == pytest.approx([112.98132, 113.85028, 102.24744], rel=1e-5)
 
 

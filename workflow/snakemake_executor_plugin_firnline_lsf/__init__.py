@@ -32,12 +32,14 @@ class Executor(AbstractExecutor):
     """Not a RemoteExecutor: that starts Snakemake on the node, and forgets its jobs in a poll."""
 
     def __init__(self, workflow: Any, logger: Any) -> None:
+        from firnline.batch.lsf.client import Client
+        from firnline.batch.lsf.controller import Controller
+        from firnline.batch.lsf.site import load_site
         from firnline.errors import FirnlineError
-
-        from .client import Client
-        from .controller import Controller
-        from .rules import put_adoptions_first, refuse_unsupported
-        from .site import load_site
+        from snakemake_executor_plugin_firnline_lsf.rules import (
+            put_adoptions_first,
+            refuse_unsupported,
+        )
 
         super().__init__(workflow, logger)
         site_file = workflow.executor_settings.site
@@ -69,8 +71,7 @@ class Executor(AbstractExecutor):
     def run_job(self, job: Any) -> None:
         # No job.prepare(): it would delete a manifest that another launch has just finished.
         from firnline.errors import FirnlineError
-
-        from .rules import order_for
+        from snakemake_executor_plugin_firnline_lsf.rules import batch_job_of
 
         info = SubmittedJobInfo(job)
 
@@ -82,13 +83,13 @@ class Executor(AbstractExecutor):
                 self.report_job_error(info, failure.partition("\n")[0])
 
         try:
-            order = order_for(job)
+            batch_job = batch_job_of(job)
         except FirnlineError as error:
             report(str(error))
             return
         job.register()
         self.report_job_submission(info)
-        self._controller.add(order, report)
+        self._controller.add(batch_job, report)
 
     def shutdown(self) -> None:
         self._controller.stop()

@@ -1,4 +1,4 @@
-"""From Snakemake's jobs to orders. All that is used beyond the plugin interface is here."""
+"""From Snakemake's jobs to batch jobs. All that is used beyond the plugin interface is here."""
 
 import os
 import shlex
@@ -10,14 +10,12 @@ from typing import Any
 from snakemake.io import is_flagged
 from snakemake.shell import shell
 
+from firnline.batch.job import BatchJob
+from firnline.batch.submission import last_known
 from firnline.errors import FirnlineError
-from firnline.jobs.spec import JobSpec
-from firnline.records.files import digest
 from firnline.records.layout import JobFolder
 from firnline.records.models import Request
-from firnline.records.submission import last_known
-
-from .order import Order
+from firnline.storage.checksums import digest
 
 _DIRECTIVES = {
     "script": "script",
@@ -58,23 +56,23 @@ def refuse_unsupported(jobs: Iterable[Any]) -> None:
 def put_adoptions_first(dag: Any) -> None:
     """Jobs that are in LSF already must be the first to count against the job limit."""
     for job in dag.needrun_jobs():
-        spec = job.params.get("job")
+        ours = job.params.get("job")
         with suppress(FirnlineError, OSError):  # That job will report it, when its turn comes.
             if (
-                isinstance(spec, JobSpec)
-                and (known := last_known(spec.folder))
+                isinstance(ours, BatchJob)
+                and (known := last_known(ours.folder))
                 and not known.ending
             ):
                 dag._priority[job] = job.HIGHEST_PRIORITY
 
 
-def order_for(job: Any) -> Order:
+def batch_job_of(job: Any) -> BatchJob:
     refuse_unsupported(job.jobs if job.is_group() else [job])  # A checkpoint can add rules late.
-    spec = job.params.get("job")
-    return Order.of(spec) if isinstance(spec, JobSpec) else _plain_order(job)
+    ours = job.params.get("job")
+    return ours if isinstance(ours, BatchJob) else _plain_job(job)
 
 
-def _plain_order(job: Any) -> Order:
+def _plain_job(job: Any) -> BatchJob:
     def amount(name: str) -> int | None:
         value = job.resources.get(name)
         if value is not None and not isinstance(value, int | float):
@@ -90,7 +88,7 @@ def _plain_order(job: Any) -> Order:
     wildcards = dict(job.wildcards_dict)
     folder = Path(".snakemake", "lsf", job.rule.name, digest(wildcards)[:12]).absolute()
     title = " ".join([job.rule.name, *(f"{name}={value}" for name, value in wildcards.items())])
-    return Order(title, JobFolder(folder), ("/bin/sh", "-c", _plain_script(job)), request)
+    return BatchJob(title, JobFolder(folder), ("/bin/sh", "-c", _plain_script(job)), request)
 
 
 def _plain_script(job: Any) -> str:

@@ -5,14 +5,14 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from firnline.config.campaign import DEFAULT_CONFIG
 from firnline.config.values import size_text
 from firnline.errors import FirnlineError
+from firnline.garbage import removal
+from firnline.garbage.unreached import Unreached, find_unreached
 from firnline.planning.campaign import Campaign, plan_campaign, stored_results
 from firnline.planning.claims import hold_results
-from firnline.upkeep import garbage
-from firnline.upkeep.garbage import Unreached
-from firnline.upkeep.text import aligned, short_path
+from firnline.planning.entries import DEFAULT_CONFIG
+from firnline.text import aligned, short_path
 
 HELP = "list what the config no longer reaches, with sizes, and delete it with --yes"
 
@@ -39,21 +39,21 @@ def run(args: argparse.Namespace) -> int:
     files = args.configfile or [DEFAULT_CONFIG]
     results = stored_results(files[0], Path.cwd(), args.results)
     if not args.yes or not results.is_dir():
-        unreached = garbage.find_unreached(_plan(files, args.results), args.runs)
+        unreached = find_unreached(_plan(files, args.results), args.runs)
         if size := _show(unreached, [each.path for each in unreached], "would go"):
             print(f"Nothing was deleted. Add --yes to free {size}.")
         return 0
     hold = partial(hold_results, results, partial(print, file=sys.stderr))
     try:
         with hold():
-            unreached = garbage.find_unreached(_plan(files, args.results), args.runs)
-            places = [u.path if u.kept_because else garbage.set_aside(u.path) for u in unreached]
+            unreached = find_unreached(_plan(files, args.results), args.runs)
+            places = [u.path if u.kept_because else removal.set_aside(u.path) for u in unreached]
         size = _show(unreached, places, "deleted")
         asides = [at for at, u in zip(places, unreached, strict=True) if not u.kept_because]
         for aside in asides:
-            garbage.erase(aside)
+            removal.erase(aside)
         with hold():
-            garbage.remove_empty_parents(asides)
+            removal.remove_empty_parents(asides)
     except OSError as error:
         raise FirnlineError(f"Cannot delete: {error}. Put that right and run gc again.") from None
     print(f"Freed {size}." if size else "Nothing was deleted.")
@@ -77,7 +77,7 @@ def _show(unreached: list[Unreached], places: list[Path], verb: str) -> str | No
     """Returns the size of all that goes, if anything does."""
     rows, going = [], []
     for each, place in zip(unreached, places, strict=True):
-        size = garbage.size_of(place)
+        size = removal.size_of(place)
         fate = f"kept: {each.kept_because}" if each.kept_because else verb
         fate += f" ({each.remark})" * bool(each.remark)
         rows.append((short_path(each.path), size_text(size), fate))

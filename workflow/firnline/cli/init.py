@@ -5,7 +5,7 @@ import shlex
 import textwrap
 from pathlib import Path
 
-from firnline.upkeep.scaffold import INCLUDE, write_campaign
+from firnline.cli.scaffold import INCLUDE, write_campaign
 
 HELP = "write a campaign folder that runs the demo; existing files are never changed"
 

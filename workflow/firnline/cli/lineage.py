@@ -5,7 +5,7 @@ import argparse
 from firnline.cli.selection import SWEEP_HELP, add_campaign_options, find_run
 from firnline.lineage.family import changes
 from firnline.lineage.models import Checkpoint
-from firnline.lineage.scores import brief
+from firnline.text import brief
 
 HELP = "print what a checkpoint's weights went through"
 

@@ -4,9 +4,10 @@ import argparse
 import os
 import sys
 
+from firnline.batch import batch_system
+from firnline.batch.submission import last_known
 from firnline.cli.selection import add_campaign_options, results_of
 from firnline.planning.stored import unfinished
-from firnline.records.submission import last_known
 
 HELP = (
     "continue every unfinished launch from its plan, whatever the config says now; "
@@ -21,16 +22,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     results = results_of(args)
-    tasks = unfinished(results)
-    if not tasks:
+    planned = unfinished(results)
+    if not planned:
         print("Every launch is finished.")
         return 0
-    for task in tasks:
-        print(f"Resuming {task.folder.relative}", flush=True)
+    for result in planned:
+        print(f"Resuming {result.folder.relative}", flush=True)
     placed = any(
         word.startswith(("--profile", "--cores", "-c", "--exec")) for word in args.passed_on
     )
-    on_lsf = any(last_known(job) for t in tasks for job in t.folder.jobs())
-    where = [] if placed else ["--profile", "lsf"] if on_lsf else ["--cores", "all"]
+    submitted = any(last_known(job) for each in planned for job in each.folder.jobs())
+    usual = ["--profile", batch_system().profile] if submitted else ["--cores", "all"]
+    where = [] if placed else usual
     options = ["--config", "resume=all", f"results={results}"]
     os.execv(sys.executable, [sys.executable, "-m", "snakemake", *args.passed_on, *where, *options])

@@ -4,12 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from firnline.config.campaign import DEFAULT_CONFIG
 from firnline.errors import FirnlineError, suggest
 from firnline.lineage.run import Run, finished_lineages, load_run
 from firnline.planning.campaign import plan_campaign, stored_results
+from firnline.planning.entries import DEFAULT_CONFIG
 from firnline.records.layout import KeyFolder, key_folders
-from firnline.upkeep.text import label_text
+from firnline.text import label_text
 
 SWEEP_HELP = "a sweep's name, NAME/KEY, a key, or the path of a run"
 
@@ -62,7 +62,7 @@ def _in_config(args: argparse.Namespace, name: str) -> list[KeyFolder]:
         campaign = plan_campaign(args.configfile, Path.cwd(), only=[name], results=args.results)
     except FirnlineError:
         return []
-    return list(dict.fromkeys(task.folder for task in campaign.entries["sweeps", name]))
+    return list(dict.fromkeys(result.folder for result in campaign.entries["sweeps", name]))
 
 
 def _latest(folders: list[KeyFolder]) -> list[KeyFolder]:

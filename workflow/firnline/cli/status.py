@@ -8,11 +8,10 @@ from pathlib import Path
 
 from firnline.cli.selection import add_campaign_options
 from firnline.errors import FirnlineError, suggest
-from firnline.lineage.scores import brief
+from firnline.planning.lenient import plan_leniently
 from firnline.records.models import FORMAT
-from firnline.upkeep.status import KeyStatus, survey
-from firnline.upkeep.text import aligned, label_text, printable, short_path
-from firnline.upkeep.wishes import read_wishes
+from firnline.status.survey import KeyStatus, survey
+from firnline.text import aligned, brief, label_text, printable, short_path
 
 HELP = "show the state of each dataset, windows entry and run, and how earlier keys differ"
 
@@ -27,18 +26,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    wishes = read_wishes(args.configfile, Path.cwd(), args.results, _MOST_BYTES)
-    status = survey(wishes, tuple(args.names))
+    campaign = plan_leniently(args.configfile, Path.cwd(), args.results, _MOST_BYTES)
+    status = survey(campaign, tuple(args.names))
     for name in set(args.names) - {key.name for key in status.keys}:
-        if not wishes.problems and not status.unreadable:
-            known = sorted({key.name for key in survey(wishes).keys})
+        if not campaign.problems and not status.unreadable:
+            known = sorted({key.name for key in survey(campaign).keys})
             raise FirnlineError(f"There is no entry '{name}'. {suggest(name, known)}")
     if args.json:
         document = {
             "format": FORMAT,
-            "results": str(wishes.results),
+            "results": str(campaign.results),
             "keys": [asdict(key) for key in status.keys],
-            "problems": wishes.problems + status.unreadable,
+            "problems": campaign.problems + status.unreadable,
         }
         print(json.dumps(document, indent=1))
         return 0
@@ -47,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     for key, line in zip(status.keys, lines, strict=True):
         print(line, *(f"    {printable(note)}" for note in _notes(key)), sep="\n")
     for title, problems in (
-        ("The config may ask for more than is shown:", wishes.problems),
+        ("The config may ask for more than is shown:", campaign.problems),
         ("Left out, because their records cannot be read:", status.unreadable),
     ):
         if problems:

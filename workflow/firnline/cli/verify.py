@@ -6,11 +6,11 @@ from pathlib import Path
 
 from firnline.cli.selection import add_campaign_options
 from firnline.errors import FirnlineError
+from firnline.planning.lenient import find_results
 from firnline.records.layout import KeyFolder
-from firnline.records.models import STAGES
-from firnline.upkeep.text import printable, short_path
-from firnline.upkeep.verify import Verifier, keys_at
-from firnline.upkeep.wishes import find_results
+from firnline.stages.registry import sections
+from firnline.text import printable, short_path
+from firnline.verify.verifier import Verifier, keys_at
 
 HELP = "check every checksum from a result back to its source files"
 
@@ -65,7 +65,7 @@ def _select(args: argparse.Namespace) -> list[KeyFolder]:
     except FirnlineError:
         stored = []
     name, _, key = args.path.partition("/")
-    starts = tuple(f"{stage}/{name}/{key}" for stage in STAGES)
+    starts = tuple(f"{section}/{name}/{key}" for section in sections())
     if folders := [folder for folder in stored if folder.relative.startswith(starts)]:
         return folders
     raise FirnlineError(f"There is no result at {args.path}. `firnline status` lists them.")

@@ -1,10 +1,9 @@
 """The hosts, CPUs and GPUs that a job may use."""
 
-import os
 import socket
 from dataclasses import dataclass
 
-from firnline.jobs.spec import LSF_NAME_VARIABLE
+from firnline.batch import batch_system
 from firnline.records.models import Request
 
 
@@ -26,13 +25,8 @@ class Allocation:
 
 
 def granted(request: Request, threads: int | None) -> Allocation:
-    """What LSF granted or, in a local run, the request within Snakemake's `--cores`."""
-    if LSF_NAME_VARIABLE not in os.environ:
+    """What the batch system granted or, in a local run, the request within `--cores`."""
+    grant = batch_system().grant()
+    if grant is None:
         return Allocation.local(min(request.cpus, threads or request.cpus), request.gpus)
-    words = os.environ.get("LSB_MCPU_HOSTS", "").split()
-    hosts: dict[str, int] = {}
-    for host, count in zip(words[::2], words[1::2], strict=True):
-        hosts[host] = hosts.get(host, 0) + int(count)
-    return (
-        Allocation(hosts, request.gpus) if hosts else Allocation.local(request.cpus, request.gpus)
-    )
+    return Allocation(grant.hosts or {socket.gethostname(): request.cpus}, request.gpus)

@@ -1,10 +1,9 @@
-"""Reaching the other hosts of an LSF job, through `blaunch`."""
+"""Reaching the other hosts of a job."""
 
 import ipaddress
 import os
 import re
 import shlex
-import shutil
 import signal
 import socket
 import subprocess
@@ -17,17 +16,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from firnline.cluster.lifeline import process_group
+from firnline.batch import batch_system
 from firnline.errors import FirnlineError
+from firnline.processes.lifeline import process_group
 
 _JOIN_VARIABLE = "FIRNLINE_JOIN_SECONDS"
 _TETHER_VARIABLE = "FIRNLINE_TETHER"
 _JOIN_SECONDS = 120
 _LEAVE_SECONDS = 10
 
-# What LSF and the host set for themselves. All else is passed on, since `blaunch` may not.
+# What a host sets for itself. All else is passed on, since the batch system may not.
 _PER_HOST = re.compile(
-    r"LS[BF]?_.*|.*_VISIBLE_DEVICES.*|HOST(NAME|TYPE)?|TMPDIR|(OLD)?PWD|SHLVL|_"
+    r".*_VISIBLE_DEVICES.*|HOST(NAME|TYPE)?|TMPDIR|(OLD)?PWD|SHLVL|_"
     r"|SHELLOPTS|BASHOPTS|E?UID|PPID|KRB5CCNAME|FIRNLINE_SCRATCH"
 )
 
@@ -42,7 +42,7 @@ def addresses(hosts: Sequence[str]) -> dict[str, str]:
             found[host] = socket.gethostbyname(host)
         except OSError as error:
             raise FirnlineError(
-                f"LSF granted the host {host}, whose address is unknown on {hosts[0]} ({error}). "
+                f"The job has the host {host}, whose address is unknown on {hosts[0]} ({error}). "
                 "Tell your administrators, or use `nodes: 1`."
             ) from None
     here, other = (ipaddress.ip_address(found[host]) for host in hosts[:2])
@@ -54,8 +54,9 @@ def addresses(hosts: Sequence[str]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class _Task:
+class _Remote:
     host: str
+    launcher: str
     process: subprocess.Popen[bytes]
     script: Path
     log: Path
@@ -78,9 +79,7 @@ def running_on(
     Each gets `secrets` in its environment, starts in this working folder, which must be shared,
     and must end when its `tether()` says so. `address` is this host's.
     """
-    if not shutil.which("blaunch"):
-        raise FirnlineError("A job on several hosts needs LSF's blaunch. Use `nodes: 1`.")
-    tasks: list[_Task] = []
+    remotes: list[_Remote] = []
     leaving, patience = threading.Event(), 2
     # Nothing is ever accepted. The connections break when this closes or its process is killed.
     anchor = socket.create_server((address, 0), backlog=len(commands) + 128)
@@ -88,16 +87,16 @@ def running_on(
     with process_group() as group:
         try:
             for host, command in commands.items():
-                log = scratch / f"blaunch-{len(tasks)}.log"
-                tasks.append(_launch(host, _write_script(command, variables), log, group))
-            _await(tasks, joined)
-            threading.Thread(target=_watch, args=(tasks, leaving), daemon=True).start()
+                log = scratch / f"host-{len(remotes)}.log"
+                remotes.append(_launch(host, command, variables, log, group))
+            _await(remotes, joined)
+            threading.Thread(target=_watch, args=(remotes, leaving), daemon=True).start()
             patience = _LEAVE_SECONDS
             yield
         finally:
             leaving.set()
             anchor.close()
-            _dismiss(tasks, patience)
+            _dismiss(remotes, patience)
 
 
 def tether() -> socket.socket:
@@ -110,71 +109,76 @@ def tether() -> socket.socket:
 
 
 def _write_script(command: Sequence[str], variables: Mapping[str, str]) -> Path:
-    """A private file, since blaunch hands its arguments to a shell and anyone can read them."""
+    """A private file, since arguments may go through a shell, and anyone can read them."""
     exports = [
         f"{name}={value}"
         for name, value in {**os.environ, **variables}.items()
-        if name.isascii() and name.isidentifier() and not _PER_HOST.fullmatch(name)
+        if name.isascii() and name.isidentifier()
+        if not (_PER_HOST.fullmatch(name) or batch_system().sets_per_host(name))
     ]
-    descriptor, path = tempfile.mkstemp(prefix=".blaunch-", dir=os.getcwd())
+    descriptor, path = tempfile.mkstemp(prefix=".host-", dir=os.getcwd())
     steps = (["rm", "-f", path], ["export", *exports], ["cd", os.getcwd()], ["exec", *command])
     with open(descriptor, "wb") as script:
         script.write(os.fsencode(" && ".join(map(shlex.join, steps)) + "\n"))
     return Path(path)
 
 
-def _launch(host: str, script: Path, log: Path, group: int) -> _Task:
-    # Tasks start in blaunch's working folder, so a path that a shell would split is not needed.
+def _launch(
+    host: str, command: Sequence[str], variables: Mapping[str, str], log: Path, group: int
+) -> _Remote:
+    script = _write_script(command, variables)
+    # It starts in this working folder, so a path that a shell would split is not needed.
     name = str(script) if shlex.quote(str(script)) == str(script) else script.name
+    try:
+        remote = batch_system().on_host(host, ["/bin/sh", name])
+    except FirnlineError:
+        script.unlink()
+        raise
     with log.open("wb") as output:
         process = subprocess.Popen(
-            ["blaunch", "-z", host, "/bin/sh", name],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            process_group=group,
+            remote, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=group
         )
-    return _Task(host, process, script, log)
+    return _Remote(host, remote[0], process, script, log)
 
 
-def _await(tasks: list[_Task], joined: Callable[[], set[str]]) -> None:
+def _await(remotes: list[_Remote], joined: Callable[[], set[str]]) -> None:
     seconds = float(os.environ.get(_JOIN_VARIABLE, _JOIN_SECONDS))
     deadline = time.monotonic() + seconds
     while True:
         present = joined()
-        if ended := [task for task in tasks if task.process.poll() is not None]:
+        if ended := next((each for each in remotes if each.process.poll() is not None), None):
             raise FirnlineError(
-                f"The host {ended[0].host} did not join the job's Ray: its blaunch ended with "
-                f"status {ended[0].process.returncode}.{ended[0].last_words()}"
+                f"The host {ended.host} did not join the job's Ray: its {ended.launcher} "
+                f"ended with status {ended.process.returncode}.{ended.last_words()}"
             )
-        if not (absent := [task for task in tasks if task.host not in present]):
+        if not (absent := [remote for remote in remotes if remote.host not in present]):
             return
         if time.monotonic() > deadline:
             raise FirnlineError(
-                f"The host {', '.join(task.host for task in absent)} did not join the job's Ray "
+                f"The host {', '.join(each.host for each in absent)} did not join the job's Ray "
                 f"within {seconds:g} seconds. Launch again; if hosts here are slow to start "
                 f"Python, export a larger {_JOIN_VARIABLE}.{absent[0].last_words()}"
             )
         time.sleep(0.2)
 
 
-def _watch(tasks: list[_Task], leaving: threading.Event) -> None:
+def _watch(remotes: list[_Remote], leaving: threading.Event) -> None:
     """Trials that wait for a lost host would wait for ever, so end the job for a new attempt."""
     while not leaving.wait(1):
-        for task in tasks:
-            if task.process.poll() is not None:
-                print(f"The host {task.host} is lost.{task.last_words()}", file=sys.stderr)
+        for remote in remotes:
+            if remote.process.poll() is not None:
+                print(f"The host {remote.host} is lost.{remote.last_words()}", file=sys.stderr)
                 os.kill(os.getpid(), signal.SIGTERM)
                 return
 
 
-def _dismiss(tasks: list[_Task], seconds: float) -> None:
-    for task in tasks:
-        task.script.unlink(missing_ok=True)
+def _dismiss(remotes: list[_Remote], seconds: float) -> None:
+    for remote in remotes:
+        remote.script.unlink(missing_ok=True)
     deadline = time.monotonic() + seconds
-    for task in tasks:
+    for remote in remotes:
         try:
-            task.process.wait(max(deadline - time.monotonic(), 0))
+            remote.process.wait(max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:
-            task.process.kill()
-            task.process.wait()
+            remote.process.kill()
+            remote.process.wait()

@@ -15,9 +15,9 @@ import psutil
 
 from firnline.cluster import hosts
 from firnline.cluster.allocation import Allocation
-from firnline.cluster.lifeline import MARK, process_group
 from firnline.errors import FirnlineError
-from firnline.jobs import signals
+from firnline.processes import signals
+from firnline.processes.lifeline import MARK, process_group
 
 # Ray puts about 70 characters after this folder's name, and socket paths end at 107 bytes.
 _LONGEST_TEMP = 20

@@ -1,1 +1,1 @@
-"""Strict loading of a campaign's config file."""
+"""The settings of a campaign's config file, and its strict loading."""

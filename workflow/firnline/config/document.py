@@ -19,6 +19,8 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 200_000
 
 Location = tuple[str | int, ...]
+Problem = tuple[Location, str]
+"""A setting, and what is wrong with it."""
 
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d*(_\d+)*)")
 _FLOAT = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")

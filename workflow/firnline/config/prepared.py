@@ -48,6 +48,3 @@ class PreparedConfig(Settings):
     def variants(self) -> list[dict[str, Any]]:
         axes = self._axes()
         return [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
-
-    def references(self) -> list[str]:
-        return [self.prepare]

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from firnline.config.commands import Pattern, Words
-from firnline.config.document import Location
-from firnline.config.params import Param, is_searched
+from firnline.config.document import Location, Problem
+from firnline.config.params import Param
 from firnline.config.resources import Resources
 from firnline.config.rllib import RllibConfig
 from firnline.config.values import (
@@ -30,7 +30,6 @@ BUILT_IN = ("forecast", "reservoir", "ppo")
 USES_RLLIB = ("reservoir", "ppo")
 NOT_IN_KEY = ("generations", "resources", "keep", "stage")
 
-Problem = tuple[Location, str]
 _LOWER = BeforeValidator(lowered)
 
 
@@ -129,7 +128,7 @@ class SweepConfig(Settings):
         return {location: name for location, name in named.items() if name}
 
     def resolved(self) -> "SweepConfig":
-        """With implied settings filled in, and those that have no effect at their defaults."""
+        """With the implied trainer and its settings filled in."""
         rllib = self.rllib
         if self.env:
             rllib = (rllib or RllibConfig()).model_copy(update={"env": self.env})
@@ -137,48 +136,12 @@ class SweepConfig(Settings):
         update: dict[str, Any] = {"trainer": trainer, "env": None, "rllib": rllib}
         if trainer in USES_RLLIB:
             update["rllib"] = rllib or RllibConfig()
-        if not self.scheduler:
-            update |= {"population": None, "generations": None}
-        if self.windows and not self.variant:
-            searched = "mutate" if trainer == "forecast" else "inherit"
-            update["variant"] = searched if self.scheduler else "each"
-        unused = {"pbt": [], "pb2": ["resample_probability", "factors"]}.get(
-            self.scheduler or "", ["resample_probability", "factors", "quantile"]
-        )
-        update |= {name: SweepConfig.model_fields[name].default for name in unused}
         for name in ("code", "inputs"):
             update[name] = sorted(set(getattr(self, name)))
         return self.model_copy(update=update)
 
     def problems(self) -> Iterator[Problem]:
         """Settings that are each valid, and do not fit together."""
-        yield from self._trainer_problems()
-        if self.metric and not self.mode and self.scheduler:
-            yield ("mode",), f"missing. Say whether {self.metric} should be `min` or `max`."
-        if self.scheduler:
-            for key, example in ("population", 4), ("generations", 6), ("metric", "val_loss"):
-                if getattr(self, key) is None:
-                    yield (key,), f"missing. A scheduler needs it, as in `{key}: {example}`."
-            if self.population == 1 and self.scheduler != "random":
-                yield ("population",), "one trial has no other to exploit. Use 2 or more."
-            if len(self.start) > (self.population or len(self.start)):
-                yield ("start",), "more starting points than trials. Raise `population`."
-            return
-        needs = "needs a `scheduler:` (pbt, pb2 or random). To try listed values, use `grid:`."
-        for key in ("population", "generations"):
-            if (getattr(self, key) or 1) > 1:
-                yield (key,), needs
-        if self.start:
-            yield ("start",), needs
-        if self.variant in ("mutate", "inherit"):
-            yield ("variant",), needs
-        for name, param in self.params.items():
-            if is_searched(param):
-                yield ("params", name), f"a search space {needs}"
-        if self.resources.nodes > 1 and not self.resolved().rllib:
-            yield ("resources", "nodes"), "a single call runs on one node. Remove `nodes`."
-
-    def _trainer_problems(self) -> Iterator[Problem]:
         trainer = self.resolved().trainer
         env = self.env or (self.rllib and self.rllib.env)
         if bool(trainer) == bool(self.command):

@@ -14,14 +14,15 @@ from firnline.freezing.library import Library
 from firnline.freezing.snapshot import Snapshot
 from firnline.freezing.user_code import UserCode
 from firnline.records.models import PlannedCode
+from firnline.records.sources import portable
 
 
 @dataclass(frozen=True)
-class Wanted:
+class NamedCode:
     """The code that an entry names, each piece with the setting that names it."""
 
-    rule: str
-    built_in: str | None = None
+    built_in: tuple[tuple[str, str], ...] = ()
+    """What stands in the key for code of Firnline's own, as pairs of a name and a version."""
     references: tuple[tuple[Location, str], ...] = ()
     commands: tuple[tuple[str, tuple[str, ...]], ...] = ()
     code: tuple[str, ...] = ()
@@ -45,15 +46,17 @@ class Freezer:
         self.library = Library()
         self._campaign = campaign
         self._results = results
-        self._done: dict[Wanted, Frozen] = {}
+        self._done: dict[tuple[Path, NamedCode], Frozen] = {}
 
-    def freeze(self, wanted: Wanted) -> Frozen:
-        if wanted not in self._done:
-            self._done[wanted] = self._freeze(wanted)
-        return self._done[wanted]
+    def freeze(self, script: Path, named: NamedCode) -> Frozen:
+        """The copy runs `script`, and is named after it."""
+        if (script, named) not in self._done:
+            self._done[script, named] = self._freeze(script, named)
+        return self._done[script, named]
 
-    def _freeze(self, wanted: Wanted) -> Frozen:
-        user = UserCode(self._campaign, self._results, wanted.inputs)
+    def _freeze(self, script: Path, named: NamedCode) -> Frozen:
+        inputs = [portable(path, self._campaign) for path in named.inputs]
+        user = UserCode(self._campaign, self._results, inputs)
         problems: list[tuple[Location, str]] = []
         commands: dict[str, list[str]] = {}
 
@@ -67,25 +70,24 @@ class Freezer:
             program = [] if key != "resume_args" else ["-"]
             commands[key] = user.add_command([*program, *words])[len(program) :]
 
-        for folder in wanted.pythonpath:
+        for folder in named.pythonpath:
             add(("pythonpath",), user.add_import_folder, folder)
-        for location, reference in wanted.references:
+        for location, reference in named.references:
             add(location, user.add_reference, reference)
-        for key, words in wanted.commands:
+        for key, words in named.commands:
             add((key,), add_command, key, words)
-        for path in wanted.code:
+        for path in named.code:
             add(("code",), user.add_path, path)
-        add(("setup",), user.add_shell, "\n".join(wanted.setup))
+        add(("setup",), user.add_shell, "\n".join(named.setup))
 
         own = {f"{USER_FOLDER}/{frozen_name(name)}": text for name, text in user.files.items()}
         snapshot = Snapshot(
-            wanted.rule,
-            self.library.files | own | {"__main__.py": self.library.script(wanted.rule)},
+            script.stem,
+            self.library.files | own | {"__main__.py": script.read_bytes()},
             frozenset(f"{USER_FOLDER}/{frozen_name(name)}" for name in user.executables),
         )
         prints = {name: fingerprint(name, content) for name, content in user.files.items()}
-        if wanted.built_in:
-            prints |= self.library.trainer_fingerprints(wanted.built_in)
+        prints |= dict(named.built_in)
         commit, modified, tracked = self._git_state
         planned = PlannedCode(
             frozen=snapshot.name,

@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from firnline.errors import FirnlineError, suggest
-from firnline.records.files import file_sha256, read_json
 from firnline.records.models import Plan
+from firnline.storage.checksums import file_sha256
+from firnline.storage.files import read_json
 
 INDEX = "frozen.json"
 USER_FOLDER = "campaign"

@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from firnline.freezing.frozen import INDEX
-from firnline.records.files import digest, json_bytes, scratch_name
 from firnline.records.models import FORMAT
+from firnline.storage.checksums import digest
+from firnline.storage.files import json_bytes, scratch_name
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from firnline.freezing.frozen import FrozenCode
-from firnline.records.files import walk_files
 from firnline.records.inputs import MOST_LINKS
 from firnline.records.sources import SourceFile
+from firnline.storage.files import walk_files
 
 
 def live_links(

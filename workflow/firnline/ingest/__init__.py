@@ -1,4 +1,1 @@
-"""Climate files to one Zarr store."""
-
-# Part of every key of this stage. Raise it when the same inputs would give another result.
-VERSION = 1
+"""Climate files to a store."""

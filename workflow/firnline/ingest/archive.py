@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from firnline.config.datasets import DatasetConfig
 from firnline.errors import FirnlineError
-from firnline.ingest.formats import Source
+from firnline.ingest.formats import FileReaders
 from firnline.ingest.grids import Grid
 from firnline.ingest.listing import covers
-from firnline.ingest.series import Contents, Reader, Wanted
+from firnline.ingest.series import Contents, Reader, Sought
 from firnline.records.sources import SourceFile, locate, require_unchanged
 
 
@@ -36,8 +36,8 @@ class Archive:
     def name(self, file: int, part: str = "") -> str:
         return self.sources[file].name + (f" ({part})" if part else "")
 
-    def _source(self, file: int) -> Source:
-        return Source(self.path(file), self.sources[file].size, self.unpacked)
+    def _source(self, file: int) -> FileReaders:
+        return FileReaders(self.path(file), self.sources[file].size, self.unpacked)
 
     @contextmanager
     def open(self, file: int, part: str) -> Iterator[Reader]:
@@ -77,12 +77,12 @@ class Archive:
             return FileScan({"": Contents(problems=[str(error)], unreadable=True)}, None)
         return scan
 
-    def _wanted(self, name: str) -> Wanted:
+    def _wanted(self, name: str) -> Sought:
         config = self.config
         if any(covers(pattern, name, self.campaign) for pattern in config.static_files):
             both = any(covers(pattern, name, self.campaign) for pattern in config.files)
             moving = [v for v in config.variables if both and v not in config.static]
-            return Wanted(config, moving, config.static)
-        return Wanted(
+            return Sought(config, moving, config.static)
+        return Sought(
             config, config.variables, [v for v in config.static if v not in config.variables]
         )

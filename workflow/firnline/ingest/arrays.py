@@ -13,7 +13,7 @@ from firnline.errors import FirnlineError
 from firnline.ingest.axes import Axes, AxisFinder
 from firnline.ingest.grids import Selection
 from firnline.ingest.packing import Packing
-from firnline.ingest.series import Contents, Series, Wanted, choose_levels
+from firnline.ingest.series import Contents, Series, Sought, choose_levels
 from firnline.ingest.variables import Group, Hdf5Image, Index, Variable
 
 _READ_CELLS = 2**22
@@ -53,7 +53,7 @@ class ArrayReader(contextlib.ExitStack):
         whole = self._latest.get(name)
         return self._group.variables[name].raw(index) if whole is None else whole[index]
 
-    def scan(self, wanted: Wanted) -> Contents:
+    def scan(self, wanted: Sought) -> Contents:
         variables, attrs = self._group
         marked = str(attrs.get("synthetic", "false")).lower() not in ("false", "no", "0")
         fields = [name for name, v in variables.items() if v.dims not in ((), (name,))]
@@ -121,7 +121,7 @@ def _lost_chunks(data: Variable) -> list[str]:
     ]
 
 
-def _series(data: Variable, axes: Axes, wanted: Wanted, static: bool) -> Iterator[Series]:
+def _series(data: Variable, axes: Axes, wanted: Sought, static: bool) -> Iterator[Series]:
     levels: list[tuple[int, float | None, str]] = [(0, None, "")]
     if axes.levels and not static:
         levels = choose_levels(data.name, axes.levels, axes.level_kind, wanted.config)

@@ -9,10 +9,10 @@ import numpy as np
 
 from firnline.config.datasets import CALENDARS, DatasetConfig
 from firnline.errors import FirnlineError
-from firnline.ingest import calendars
 from firnline.ingest.grids import Grid
 from firnline.ingest.series import PRESSURE
 from firnline.ingest.variables import Variable
+from firnline.store import calendars
 
 _USUAL = {
     "time": "valid_time time t times date xtime time_counter",

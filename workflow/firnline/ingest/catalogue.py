@@ -9,12 +9,12 @@ import numpy as np
 
 from firnline.errors import FirnlineError, suggest
 from firnline.ingest.archive import Archive, FileScan
-from firnline.ingest.calendars import GREGORIAN, period_bounds, seconds_of
 from firnline.ingest.findings import Findings, Tally
 from firnline.ingest.grids import Grid, Selection, align, crop
 from firnline.ingest.series import Address, Contents, Series, levels_text
 from firnline.ingest.timeline import JITTER
 from firnline.ingest.units import canonical
+from firnline.store.calendars import GREGORIAN, period_bounds, seconds_of
 
 T = TypeVar("T", bound=Hashable)
 

@@ -14,7 +14,8 @@ from firnline.ingest.arrays import ArrayReader
 from firnline.ingest.classic import promised_size
 from firnline.ingest.series import Reader
 from firnline.ingest.variables import open_netcdf, open_zarr
-from firnline.records.files import digest, scratch_name
+from firnline.storage.checksums import digest
+from firnline.storage.files import scratch_name
 
 SMALL_BYTES = 4 * 2**20
 """A file up to this size is read whole, which costs a shared file system one request."""
@@ -48,7 +49,7 @@ def _refusing_damage() -> Iterator[None]:
         ) from None
 
 
-class Source:
+class FileReaders:
     """One listed file. A zip has a part for each file in it; anything else has the one part ''."""
 
     def __init__(self, path: Path, size: int, unpacked: Path) -> None:
@@ -80,7 +81,7 @@ class Source:
     def open(self, part: str) -> Iterator[Reader]:
         if part:
             path = self._unpack(part)
-            with Source(path, path.stat().st_size, self._unpacked).open("") as reader:
+            with FileReaders(path, path.stat().st_size, self._unpacked).open("") as reader:
                 yield reader
         else:
             with _refusing_damage(), self._reader() as reader:

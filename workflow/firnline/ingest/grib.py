@@ -9,9 +9,9 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from firnline.errors import FirnlineError
-from firnline.ingest.calendars import DAY, seconds_of
 from firnline.ingest.grids import Grid, Selection
-from firnline.ingest.series import PRESSURE, Contents, Series, Wanted, choose_levels
+from firnline.ingest.series import PRESSURE, Contents, Series, Sought, choose_levels
+from firnline.store.calendars import DAY, seconds_of
 
 try:
     import eccodes
@@ -128,7 +128,7 @@ class GribReader:
         if (rest := self._file.read(4096).lstrip(b"\0")) and b"GRIB".startswith(rest[:4]):
             raise ValueError("it is truncated")
 
-    def scan(self, wanted: Wanted) -> Contents:
+    def scan(self, wanted: Sought) -> Contents:
         fields: dict[str, list[Field]] = defaultdict(list)
         present: dict[str, None] = {}
         for place, handle in self._handles():
@@ -228,7 +228,7 @@ def _grid(handle: Any) -> Grid:
     return Grid("curvilinear", lat, lon)
 
 
-def _series(name: str, fields: list[Field], wanted: Wanted, contents: Contents) -> list[Series]:
+def _series(name: str, fields: list[Field], wanted: Sought, contents: Contents) -> list[Series]:
     config = wanted.config
     kinds = list(dict.fromkeys(field.kind for field in fields))
     asked = PRESSURE if config.axes.level in _PRESSURES else config.axes.level

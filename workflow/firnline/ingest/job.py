@@ -20,15 +20,18 @@ from firnline.errors import FirnlineError
 from firnline.ingest.archive import Archive
 from firnline.ingest.catalogue import Catalogue
 from firnline.ingest.frames import Frames
-from firnline.ingest.store import STORE, write_metadata
 from firnline.ingest.summary import describe_gaps, summarize
 from firnline.ingest.survey import Survey, make_survey
 from firnline.ingest.workers import mapped
 from firnline.ingest.writer import ShardWriter
 from firnline.jobs.job import Job, Outcome
-from firnline.records import guard, sources
-from firnline.records.files import file_sha256, replace_file, walk_files
+from firnline.records import sources
 from firnline.records.layout import MAIN
+from firnline.storage import guard
+from firnline.storage.checksums import file_sha256
+from firnline.storage.files import replace_file, walk_files
+from firnline.store.layout import STORE
+from firnline.store.writer import write_metadata
 
 WORK = "ingest"
 """The folder, beside the store, of what lets a killed job go on."""

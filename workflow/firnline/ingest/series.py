@@ -58,7 +58,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Sought:
     """What to look for in one file."""
 
     config: DatasetConfig
@@ -72,7 +72,7 @@ class Reader(Protocol):
     clipped: bool
     """Set when a read has masked values for lying outside their valid range."""
 
-    def scan(self, wanted: Wanted) -> Contents: ...
+    def scan(self, wanted: Sought) -> Contents: ...
 
     def read(self, address: Any, steps: np.ndarray, selection: Selection) -> np.ndarray:
         """float32 (step, y, x), with NaN in masked cells."""

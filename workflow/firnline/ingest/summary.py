@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from firnline.ingest.calendars import date_text, step_text
 from firnline.ingest.findings import Findings
-from firnline.ingest.store import Header
+from firnline.store.calendars import date_text, step_text
+from firnline.store.layout import Header
 
 
 def summarize(header: Header, present: np.ndarray, size: int) -> dict[str, Any]:

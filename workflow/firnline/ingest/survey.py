@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from firnline.errors import FirnlineError
-from firnline.ingest.calendars import date_text, period_bounds
 from firnline.ingest.catalogue import Catalogue
 from firnline.ingest.findings import Files
 from firnline.ingest.layout import Layout
 from firnline.ingest.listing import natural
 from firnline.ingest.overlaps import Overlap, compare, find_overlaps, read_static
-from firnline.ingest.shards import Sharding
-from firnline.ingest.store import Header
 from firnline.ingest.timeline import Timeline, build_timeline
+from firnline.store.calendars import date_text, period_bounds
+from firnline.store.layout import Header
+from firnline.store.shards import Sharding
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from firnline.ingest.calendars import DAY, MONTH, civil, date_text, seconds_of, step_text
+from firnline.store.calendars import DAY, MONTH, civil, date_text, seconds_of, step_text
 
 JITTER = 600
 """The most seconds by which a stamp is taken to be merely imprecise."""

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from firnline.errors import FirnlineError
-from firnline.jobs.signals import ENDING
+from firnline.processes.signals import ENDING
 
 T = TypeVar("T")
 R = TypeVar("R")

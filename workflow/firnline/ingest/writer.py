@@ -11,9 +11,9 @@ from firnline.errors import FirnlineError
 from firnline.ingest.archive import Archive
 from firnline.ingest.frames import Frames
 from firnline.ingest.survey import Survey
-from firnline.records.files import replace_file
 from firnline.records.models import FORMAT, Record
 from firnline.records.sources import checksum, require_unchanged
+from firnline.storage.files import replace_file
 
 _BUFFER_BYTES = 16 * 2**20
 _HUGE = 1e19

@@ -37,9 +37,8 @@ class Job:
     def code(self) -> FrozenCode:
         return FrozenCode.of(self.folder.results, self.plan)
 
-    @property
-    def upstream(self) -> KeyFolder | None:
-        return KeyFolder(self.folder.results / self.plan.upstream) if self.plan.upstream else None
+    def input(self, name: str) -> KeyFolder:
+        return self.folder.input(self.plan.inputs[name])
 
     def say(self, message: str) -> None:
         """Tell the user, on the terminal and in this attempt's log."""

@@ -5,16 +5,16 @@ import os
 from firnline.jobs.job import Job, Outcome
 from firnline.records import sources
 from firnline.records.environment import describe_environment
-from firnline.records.files import file_sha256
 from firnline.records.layout import MAIN, committed
 from firnline.records.models import Code, Input, Manifest
+from firnline.storage.checksums import file_sha256
 
 
 def build_manifest(job: Job, outcome: Outcome) -> Manifest:
     plan = job.plan
     parts = job.folder.jobs() if job.part == MAIN else [job.folder.job(job.part)]
     return Manifest(
-        stage=plan.stage,
+        stage=plan.section,
         name=plan.name,
         key=plan.key,
         label=plan.label,
@@ -35,12 +35,16 @@ def build_manifest(job: Job, outcome: Outcome) -> Manifest:
 
 def _inputs(job: Job) -> list[Input]:
     checksums = sources.read_checksums(job.folder)
-    inputs = [
+    manifests = [job.folder.input_manifest(edge) for edge in job.plan.inputs.values()]
+    results = [
+        Input(
+            kind="manifest",
+            path=os.path.relpath(manifest, job.folder.path),
+            sha256=file_sha256(committed(manifest)),
+        )
+        for manifest in manifests
+    ]
+    return results + [
         Input(kind="file", path=source.name, size=source.size, sha256=checksums[source.name])
         for source in sources.read_listing(job.folder)
     ]
-    if job.upstream:
-        manifest = job.upstream.tracked()
-        path = os.path.relpath(manifest, job.folder.path)
-        inputs.insert(0, Input(kind="manifest", path=path, sha256=file_sha256(committed(manifest))))
-    return inputs

@@ -10,17 +10,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from firnline.batch import batch_system
+from firnline.batch.system import current_job
 from firnline.cluster.allocation import granted
 from firnline.errors import FirnlineError
-from firnline.jobs import signals
 from firnline.jobs.job import Job, Outcome
 from firnline.jobs.manifest import build_manifest
-from firnline.jobs.spec import LSF_NAME_VARIABLE
-from firnline.records import guard
+from firnline.processes import signals
 from firnline.records.environment import changed_packages, describe_environment
-from firnline.records.files import create_once, read_json, replace_file, replace_link
 from firnline.records.layout import MAIN, KeyFolder, committed, restore
 from firnline.records.models import Attempt, Request, now
+from firnline.storage import guard
+from firnline.storage.files import create_once, read_json, replace_file, replace_link
 
 Work = Callable[[Job], Outcome]
 
@@ -60,18 +61,19 @@ def enter(act: Callable[[Job], int]) -> None:
 
 def attempt(job: Job, work: Work) -> int:
     """Finish the job unless it is finished already. Returns the exit status."""
-    tracked = job.folder.tracked(job.part, job.request.generations)
+    manifest = job.folder.manifest(job.part, job.request.generations)
     waiting = f"waiting for {{}}, which is working on {job.folder.relative}"
-    with guard.hold(job.folder.job(job.part).guard, lambda who: job.say(waiting.format(who))):
-        if not committed(tracked).exists() and (status := _work(job, work, tracked)):
+    own = job.folder.job(job.part).guard
+    with guard.hold(own, lambda who: job.say(waiting.format(who)), job=current_job(batch_system())):
+        if not committed(manifest).exists() and (status := _work(job, work, manifest)):
             return status
-        restore(tracked)
+        restore(manifest)
         if job.request.generations is not None:
-            replace_link(job.folder.path / "lineage.json", tracked.name)
+            replace_link(job.folder.path / "lineage.json", manifest.name)
     return 0
 
 
-def _work(job: Job, work: Work, tracked: Path) -> int:
+def _work(job: Job, work: Work, manifest: Path) -> int:
     state = job.folder.job(job.part)
     record = state.path / f"attempt-{len(state.attempts()) + 1:04}.json"
     job = replace(job, log=record.with_suffix(".log"))
@@ -82,7 +84,7 @@ def _work(job: Job, work: Work, tracked: Path) -> int:
         outcome = work(job)
         signals.raise_if_terminated()
         replace_file(record, started.model_copy(update={"end": now(), "exit": 0}).to_bytes())
-        create_once(committed(tracked), build_manifest(job, outcome).to_bytes())
+        create_once(committed(manifest), build_manifest(job, outcome).to_bytes())
     except (Exception, signals.Terminated) as error:
         status, cause = _explain(error)
         ended = started.model_copy(update={"end": now(), "exit": status, "cause": cause})
@@ -103,10 +105,12 @@ def _begin(job: Job) -> Attempt:
         listed = (f"{name} {a or 'absent'} -> {b or 'absent'}" for name, (a, b) in changed.items())
         job.say(f"warning: installed packages changed since launch: {', '.join(listed)}")
     job.log.touch()
+    system = batch_system()
+    grant = system.grant()
     return Attempt(
         part=job.part,
-        lsf_id=os.environ.get("LSB_JOBID"),
-        lsf_name=os.environ.get(LSF_NAME_VARIABLE),
+        lsf_id=system.job_id(),
+        lsf_name=grant.name if grant else None,
         hosts=list(job.allocation.hosts),
         start=now(),
         log=str(job.log.relative_to(job.folder.path)),

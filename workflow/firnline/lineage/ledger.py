@@ -3,27 +3,29 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from firnline.lineage.models import Assignment, Decision, Entry
-from firnline.records.files import create_once
+from firnline.lineage.models import Assignment, CallRecord, Decision
+from firnline.storage.files import create_once
 
 
 class Ledger:
     def __init__(self, run: Path) -> None:
         self._run = run
-        entries = [Entry.read(path) for path in run.glob("ledger/*.json")]
+        entries = [CallRecord.read(path) for path in run.glob("ledger/*.json")]
         self.by_id = {entry.id: entry for entry in entries}
 
-    def file(self, entry: Entry) -> Path:
+    def file(self, entry: CallRecord) -> Path:
         return self._run / "ledger" / f"{entry.id}.json"
 
-    def entries(self, last_generation: int | None = None) -> list[Entry]:
+    def entries(self, last_generation: int | None = None) -> list[CallRecord]:
         """By generation, then trial."""
         ordered = sorted(self.by_id.values(), key=lambda entry: (entry.generation, entry.trial_id))
         return [e for e in ordered if last_generation is None or e.generation <= last_generation]
 
-    def commit(self, entry: Entry) -> None:
+    def commit(self, entry: CallRecord) -> None:
         path = self.file(entry)
-        self.by_id[entry.id] = entry if create_once(path, entry.to_bytes()) else Entry.read(path)
+        self.by_id[entry.id] = (
+            entry if create_once(path, entry.to_bytes()) else CallRecord.read(path)
+        )
 
     def assignments(
         self, generation: int, decide: Callable[[], list[Assignment]]

@@ -42,7 +42,7 @@ class Checkpoint(Assignment):
         return Assignment(**{name: getattr(self, name) for name in Assignment.model_fields})
 
 
-class Entry(Checkpoint):
+class CallRecord(Checkpoint):
     """The ledger's record of one call: its checkpoint, and where and when it was made."""
 
     format: int = FORMAT

@@ -1,7 +1,6 @@
 """A run's result in a few numbers."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from firnline.lineage.models import Metrics
 from firnline.lineage.run import Run
@@ -35,10 +34,3 @@ def held_out_score(run: Run) -> Score | None:
     metric = run.lineage.settings.get("metric") or ""
     names = (f"test_{metric.removeprefix('val_')}", metric, next(iter(test)))
     return score_of(next(name for name in names if name in test), test)
-
-
-def brief(value: Any) -> str:
-    """A setting or score for people to read."""
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return "-" if value is None else str(value)

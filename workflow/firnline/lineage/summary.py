@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.table import Table
 
 from firnline.lineage.run import Run, load_run
-from firnline.lineage.scores import Score, best_score, brief, held_out_score
+from firnline.lineage.scores import Score, best_score, held_out_score
 from firnline.records.layout import committed
+from firnline.text import brief, label_text
 
 MAX_ROWS = 20
 
@@ -41,8 +42,8 @@ def print_summary(manifests: dict[Path, dict[str, Any]], campaign: Path) -> None
 
 
 def _title(run: Run, point: dict[str, Any]) -> str:
-    label = (f"{key}={brief(value)}" for key, value in point.items())
-    return " ".join([run.lineage.name, *label, *(["(synthetic data)"] * run.lineage.synthetic)])
+    parts = [run.lineage.name, label_text(point), "(synthetic data)" * run.lineage.synthetic]
+    return " ".join(filter(None, parts))
 
 
 def _cell(score: Score | None) -> str:

@@ -1,1 +1,1 @@
-"""From a config to keyed, frozen tasks. Imports neither torch, Ray nor xarray."""
+"""From a config to keyed, frozen plans. It asks the stages, and names none."""

@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from firnline.records.models import Plan
+from firnline.records.models import Edge, Plan
 from firnline.records.sources import SourceFile
+from firnline.stages.registry import stage_of
 
 _SHOWN = 3
 
@@ -13,23 +14,39 @@ _SHOWN = 3
 def differences(
     old: Plan, new: Plan, old_sources: list[SourceFile], new_sources: list[SourceFile]
 ) -> list[str]:
-    """Each cause in a few words: the setting, the code file, the source file or the upstream."""
+    """Each cause in a few words: the setting, the code file, the source file or the input."""
     found = list(_settings(old.settings, new.settings, ""))
     found += _files(old.code.fingerprints, new.code.fingerprints)
     found += _files({s.name: s for s in old_sources}, {s.name: s for s in new_sources})
-    if old.upstream != new.upstream:
-        found.append(f"made from {new.upstream}, not {old.upstream}")
+    for name in sorted({*old.inputs, *new.inputs}):
+        before, after = (edge_text(plan.inputs.get(name)) for plan in (old, new))
+        found += [f"made from {after}, not {before}"] * (before != after)
     if old.version != new.version:
         found.append(f"Firnline's stage version: {old.version} -> {new.version}")
     if not found and old.code.roots != new.code.roots:
         found.append(f"import path: {old.code.roots} -> {new.code.roots}")
+    if not found and (gained := [c for c in new.corrections if c not in old.corrections]):
+        said = corrections_of(new)
+        found += [f"Firnline was corrected: {said.get(name, name)}" for name in gained]
     return found
+
+
+def corrections_of(plan: Plan) -> dict[str, str]:
+    """Those that this release has for such a plan."""
+    stage = stage_of(plan)
+    return stage.corrections(stage.settings_of(plan), plan.code)
+
+
+def edge_text(edge: Edge | None) -> str:
+    if edge is None:
+        return "nothing"
+    return edge.folder + (f" after {edge.generations} generation(s)" if edge.generations else "")
 
 
 def _settings(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str) -> Iterator[str]:
     for key in sorted({*old, *new}):
         before, after = old.get(key), new.get(key)
-        if key == "variants" and not prefix:  # They follow from the upstream, unless run singly.
+        if key == "variants" and not prefix:  # They follow from the input, unless run singly.
             if before and after and len(before) == len(after) == 1:
                 yield from _settings(before[0], after[0], "variant.")
         elif isinstance(before, dict) and isinstance(after, dict):

@@ -14,9 +14,9 @@ from pathlib import Path
 from firnline.errors import FirnlineError
 from firnline.planning.campaign import Campaign
 from firnline.planning.launch import launch
-from firnline.records import guard
-from firnline.records.files import replace_file
 from firnline.records.models import FORMAT, Record, now
+from firnline.storage import guard
+from firnline.storage.files import replace_file
 
 
 class Claim(Record):
@@ -51,7 +51,7 @@ def launched(campaign: Campaign, say: Callable[[str], None]) -> Iterator[Campaig
     with ExitStack() as lifetime:
         with ExitStack() as start:
             try:
-                if campaign.tasks:
+                if campaign.planned:
                     start.enter_context(hold_results(campaign.results, say))
                     _claim(campaign, lifetime)
             except OSError as error:
@@ -61,15 +61,15 @@ def launched(campaign: Campaign, say: Callable[[str], None]) -> Iterator[Campaig
                         f"Cannot write to {campaign.results}: {error}. Free some space, or mend "
                         "the folder's permissions."
                     ) from None
-            for task in campaign.tasks:
-                if not task.snapshot and not task.folder.plan_file.exists():
-                    raise FirnlineError(f"{task.folder.path} was deleted just now. Restore it.")
+            for result in campaign.planned:
+                if not result.snapshot and not result.folder.plan_file.exists():
+                    raise FirnlineError(f"{result.folder.path} was deleted just now. Restore it.")
             campaign = launch(campaign, say)
         yield campaign
 
 
 def _is_finished(campaign: Campaign) -> bool:
-    return all(task.finished for task in campaign.tasks)
+    return all(result.finished for result in campaign.planned)
 
 
 def _claim(campaign: Campaign, lifetime: ExitStack) -> None:
@@ -80,7 +80,7 @@ def _claim(campaign: Campaign, lifetime: ExitStack) -> None:
     mine = folder / f"{uuid.uuid4().hex[:12]}.guard"
     lifetime.callback(_withdraw, mine)  # After the guard is closed, or NFS would keep a stub.
     lifetime.enter_context(guard.hold(mine))
-    claim = Claim(start=now(), keys=[task.folder.relative for task in campaign.tasks])
+    claim = Claim(start=now(), keys=[result.folder.relative for result in campaign.planned])
     replace_file(mine.with_suffix(".json"), claim.to_bytes(), durable=False)
 
 

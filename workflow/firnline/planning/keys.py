@@ -1,4 +1,4 @@
-"""A key names a cause: settings, code, the upstream key and the source files."""
+"""A key names a cause: settings, code, the inputs' keys and the source files."""
 
 import math
 from pathlib import Path
@@ -6,24 +6,29 @@ from typing import Any
 
 from firnline.errors import FirnlineError
 from firnline.records import sources
-from firnline.records.files import digest, json_bytes, read_json, replace_file
 from firnline.records.layout import KeyFolder, key_folders
-from firnline.records.models import PlannedCode, Stage
+from firnline.records.models import UPSTREAM_INPUT, Edge, PlannedCode
 from firnline.records.sources import SourceFile
+from firnline.stages.stage import Stage
+from firnline.storage.checksums import digest
+from firnline.storage.files import json_bytes, read_json, replace_file
 
 KEY_LENGTH = 12
 
 
 def identity_of(
-    stage: Stage,
-    version: int,
+    stage: Stage[Any],
     settings: dict[str, Any],
     code: PlannedCode,
-    upstream: str | None,
+    inputs: dict[str, Edge],
     listing: list[SourceFile],
 ) -> str:
     files = [(source.name, source.size, source.member) for source in listing]
-    return digest([stage, version, settings, code.fingerprints, code.roots, upstream, files])
+    # Users' keys were made with one input at most, so any other is hashed only if there is one.
+    others = {name: [edge.folder, edge.generations] for name, edge in inputs.items()}
+    upstream, _ = others.pop(UPSTREAM_INPUT.get(stage.section, ""), (None, None))
+    own = [stage.section, stage.version, settings, code.fingerprints, code.roots]
+    return digest([*own, upstream, files, *filter(None, [others])])
 
 
 class Keys:
@@ -37,15 +42,15 @@ class Keys:
         self._cache_file = results / "touched.json"
         self._cache: dict[str, list[Any]] | None = None
         self._learnt = False
-        self._earlier: dict[tuple[Stage, str], dict[str, list[KeyFolder]]] = {}
+        self._earlier: dict[tuple[str, str], dict[str, list[KeyFolder]]] = {}
 
     def folder(
-        self, stage: Stage, name: str, identity: str, listing: list[SourceFile]
+        self, section: str, name: str, identity: str, listing: list[SourceFile]
     ) -> KeyFolder:
         key = digest([identity, [source.stamp for source in listing]])[:KEY_LENGTH]
-        folder = KeyFolder(self._results / stage / name / key)
+        folder = KeyFolder(self._results / section / name / key)
         if listing and not folder.plan_file.exists():
-            for earlier in self._by_identity(stage, name).get(identity, []):
+            for earlier in self._by_identity(section, name).get(identity, []):
                 if self._only_touched(earlier, listing):
                     return earlier
         return folder
@@ -55,12 +60,12 @@ class Keys:
         if self._learnt:
             replace_file(self._cache_file, json_bytes(self._cache), durable=False)
 
-    def _by_identity(self, stage: Stage, name: str) -> dict[str, list[KeyFolder]]:
-        if (stage, name) not in self._earlier:
-            found = self._earlier[stage, name] = {}
-            for folder in key_folders(self._results, stage, name):
+    def _by_identity(self, section: str, name: str) -> dict[str, list[KeyFolder]]:
+        if (section, name) not in self._earlier:
+            found = self._earlier[section, name] = {}
+            for folder in key_folders(self._results, section, name):
                 found.setdefault(folder.plan().identity, []).append(folder)
-        return self._earlier[stage, name]
+        return self._earlier[section, name]
 
     def _only_touched(self, earlier: KeyFolder, listing: list[SourceFile]) -> bool:
         known = sources.read_checksums(earlier)

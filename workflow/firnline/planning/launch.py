@@ -1,29 +1,30 @@
 """What a real launch writes before any job starts: frozen code, plans and requests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from firnline.errors import FirnlineError
 from firnline.planning.campaign import Campaign
-from firnline.planning.changes import differences
-from firnline.planning.task import Task
+from firnline.planning.changes import corrections_of, differences
+from firnline.planning.planned import PlannedResult
 from firnline.records import sources
 from firnline.records.environment import describe_environment
-from firnline.records.files import create_once, digest, json_bytes, replace_file, replace_link
 from firnline.records.layout import key_folders, restore
+from firnline.storage.checksums import digest
+from firnline.storage.files import create_once, json_bytes, replace_file, replace_link
 
 _EXPLAINED = 5
 
 
 def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
-    """Returns the campaign with each task as it now stands on disk."""
+    """Returns the campaign with each result as it now stands on disk."""
     try:
-        for line in _new_keys(campaign):
+        for line in (*_new_keys(campaign), *_uncorrected(campaign)):
             say(line)
-        waiting = any(not task.finished for task in campaign.tasks)
+        waiting = any(not result.finished for result in campaign.planned)
         environment = _store_environment(campaign.results) if waiting else ""
-        tasks = [_store(task, environment) for task in campaign.tasks]
+        stored = [_store(result, environment) for result in campaign.planned]
         if campaign.keys:
             campaign.keys.save()
     except OSError as error:
@@ -31,7 +32,7 @@ def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
             f"Cannot write to {campaign.results}: {error}. Free some space, or set `results:` to "
             "a folder that you can write."
         ) from None
-    return replace(campaign, tasks=tasks)
+    return replace(campaign, planned=stored)
 
 
 def _store_environment(results: Path) -> str:
@@ -44,51 +45,68 @@ def _store_environment(results: Path) -> str:
     return name
 
 
-def _store(task: Task, environment: str) -> Task:
-    folder = task.folder
-    if restore(task.tracked):
-        if task.request.generations is not None:
-            replace_link(folder.path / "lineage.json", task.tracked.name)
+def _store(result: PlannedResult, environment: str) -> PlannedResult:
+    folder = result.folder
+    if restore(result.manifest):
+        if result.request.generations is not None:
+            replace_link(folder.path / "lineage.json", result.manifest.name)
             asked = folder.request() if folder.request_file.exists() else None
-            if not asked or asked.generations != task.request.generations:
-                replace_file(folder.request_file, task.request.to_bytes())
-        return task
-    request = task.request
+            if not asked or asked.generations != result.request.generations:
+                replace_file(folder.request_file, result.request.to_bytes())
+        return result
+    request = result.request
     # A resumed launch is still compared with the packages of its own day.
     request = request.model_copy(update={"environment": request.environment or environment})
-    if task.snapshot and task.snapshot.name == task.plan.code.frozen:
-        task.snapshot.write(folder.results)
+    if result.snapshot and result.snapshot.name == result.plan.code.frozen:
+        result.snapshot.write(folder.results)
     replace_file(folder.request_file, request.to_bytes())
-    if task.sources and not folder.plan_file.exists():
-        sources.write_listing(folder, task.sources)
-    plan = task.plan
+    if result.sources and not folder.plan_file.exists():
+        sources.write_listing(folder, result.sources)
+    plan = result.plan
     if not create_once(folder.plan_file, plan.to_bytes()):
         # An earlier launch's plan wins, unless its code is gone.
         plan = folder.plan().model_copy(update={"label": plan.label})
         if not (folder.results / "frozen" / plan.code.frozen).exists():
-            if not task.snapshot:
+            if not result.snapshot:
                 raise FirnlineError(
                     f"The frozen code of {folder.relative}, frozen/{plan.code.frozen}, is gone. "
                     "Restore it, or launch the entry from the config without `pin:`."
                 )
-            plan = task.plan
+            plan = result.plan
             replace_file(folder.plan_file, plan.to_bytes())
-    return replace(task, plan=plan, request=request)
+    return replace(result, plan=plan, request=request)
 
 
 def _new_keys(campaign: Campaign) -> list[str]:
     """Why each entry that has run before gets a new key."""
     lines = []
-    for (stage, name), tasks in campaign.entries.items():
-        new = [task for task in tasks if not task.folder.plan_file.exists()]
-        folders = key_folders(campaign.results, stage, name) if new else []
+    for (section, name), made in campaign.entries.items():
+        new = [result for result in made if not result.folder.plan_file.exists()]
+        folders = key_folders(campaign.results, section, name) if new else []
         earlier = sorted(((f.plan(), f) for f in folders), key=lambda pair: pair[0].created)
-        for task in new[:_EXPLAINED] if earlier else []:
-            alike = [pair for pair in earlier if pair[0].label == task.plan.label]
+        for result in new[:_EXPLAINED] if earlier else []:
+            alike = [pair for pair in earlier if pair[0].label == result.plan.label]
             plan, folder = (alike or earlier)[-1]
-            causes = differences(plan, task.plan, sources.read_listing(folder), task.sources)
-            lines.append(f"{stage}/{name} gets the new key {task.plan.key}. Since {plan.key}:")
+            causes = differences(plan, result.plan, sources.read_listing(folder), result.sources)
+            lines.append(f"{section}/{name} gets the new key {result.plan.key}. Since {plan.key}:")
             lines += [f"  {cause}" for cause in causes]
         if earlier and len(new) > _EXPLAINED:
-            lines.append(f"{stage}/{name} gets {len(new) - _EXPLAINED} more new keys.")
+            lines.append(f"{section}/{name} gets {len(new) - _EXPLAINED} more new keys.")
     return lines
+
+
+def _uncorrected(campaign: Campaign) -> Iterator[str]:
+    """The entries whose stored keys an earlier release began."""
+    for (section, name), made in campaign.entries.items():
+        lacking = {
+            said: None
+            for each in made
+            if each.snapshot and each.snapshot.name != each.plan.code.frozen
+            for correction, said in corrections_of(each.plan).items()
+            if correction not in each.plan.corrections and not each.stage.checks_stored_keys
+        }
+        if lacking:
+            yield (
+                f"{section}/{name} was begun by an earlier Firnline, and goes on as it began. "
+                f"Rename the entry to make it anew. Since then: {'; '.join(lacking)}."
+            )

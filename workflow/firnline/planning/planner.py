@@ -1,209 +1,147 @@
-"""From the entries of a config to tasks. Nothing is written here."""
+"""From the entries of a config to plans. Nothing is written here."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from firnline import ingest, training, windows
-from firnline.config.campaign import Config, Entry, Pin, locate_setting
-from firnline.config.datasets import DatasetConfig
-from firnline.config.document import Location
-from firnline.config.prepared import PreparedConfig
-from firnline.config.sweeps import BUILT_IN, NOT_IN_KEY, SweepConfig
-from firnline.config.values import Settings
-from firnline.config.windows import WindowsConfig
+from firnline.config.document import Problem
 from firnline.errors import FirnlineError
-from firnline.freezing.freezer import Freezer, Frozen, Wanted
-from firnline.ingest.listing import count_blocks, list_sources
+from firnline.freezing.freezer import Freezer, Frozen
 from firnline.planning import stored
+from firnline.planning.entries import Config, Entry, EntryName, Pin
 from firnline.planning.keys import Keys, identity_of
-from firnline.planning.requests import data_request, run_request
-from firnline.planning.settings import dump_settings
-from firnline.planning.sweep_checks import check_sweep, unlike_tasks, unused_by_command
-from firnline.planning.task import Task
+from firnline.planning.planned import PlannedResult
 from firnline.records.inputs import list_inputs
-from firnline.records.models import Plan, Request, Stage, now
+from firnline.records.layout import KeyFolder
+from firnline.records.models import Edge, Plan, now
 from firnline.records.sources import SourceFile, portable
-from firnline.training.space import variant_axes
+from firnline.stages.settings import dump_settings
+from firnline.stages.stage import Draft, Link, Stage
+from firnline.storage.checksums import digest
+
+T = TypeVar("T")
 
 
 class Planner:
-    """Faults are noted in the config's document, so that all are reported at once."""
+    """Faults are noted in the config's document, so that all are reported at once.
+
+    To a stage it is the `Planning` of the entry that is being added.
+    """
 
     def __init__(self, config: Config, campaign: Path, results: Path) -> None:
         self.keys = Keys(campaign, results)
-        self.tasks: dict[tuple[Stage, str], list[Task]] = {}
+        self.entries: dict[EntryName, list[PlannedResult]] = {}
+        self.campaign = campaign
+        self.results = results
         self._config = config
-        self._campaign = campaign
-        self._results = results
         self._freezer = Freezer(campaign, results)
-        self._inputs = cache(lambda entries: list_inputs(entries, campaign, results))
-        self._defaults = cache(self._freezer.library.trainer_defaults)
+        self.library = self._freezer.library
+        self._listed = cache(lambda paths: list_inputs(paths, campaign, results))
         self._generations: dict[str, int | None] = {}
-        self._variants: dict[str, list[dict[str, Any]]] = {}
 
     def add(self, entry: Entry) -> None:
-        settings = entry.settings
-        if isinstance(settings, Pin):
-            tasks = self._noting(entry, "pin", stored.pinned, entry, settings, self._results)
-        elif isinstance(settings, DatasetConfig):
-            tasks = self._dataset(entry, settings)
-        elif isinstance(settings, SweepConfig):
-            tasks = self._runs(entry, settings.resolved())
+        """After its inputs."""
+        self._entry = entry
+        if isinstance(entry.settings, Pin):
+            made = self._noting("pin", stored.pinned, entry, entry.settings, self.results)
         else:
-            tasks = self._windows(entry, settings)
-        tasks = tasks if tasks and not entry.faulty else []
-        self.tasks.setdefault((entry.stage, entry.name), []).extend(tasks)
-        for task in tasks:
-            asked = self._generations.setdefault(task.folder.relative, task.request.generations)
-            if asked != task.request.generations:
+            made = self._plan(entry)
+        made = made if made and not entry.faulty else []
+        self.entries.setdefault(entry.place, []).extend(made)
+        for each in made:
+            asked = self._generations.setdefault(each.folder.relative, each.request.generations)
+            if asked != each.request.generations:
                 fault = f"another entry asks this run for {asked} generations. Make them agree."
-                self._note(entry, [(("generations",), fault)])
+                self.complain([(("generations",), fault)])
 
-    def _dataset(self, entry: Entry, dataset: DatasetConfig) -> list[Task]:
-        listing = self._noting(entry, "files", list_sources, dataset, self._campaign, self._results)
-        request = self._noting(entry, "resources", data_request, dataset.resources)
-        if listing is None or request is None:
-            return []
-        frozen = self._freezer.freeze(Wanted("ingest"))
-        blocks = count_blocks(dataset, listing)
-        return [self._task(entry, dataset, frozen, request, listing, None, blocks=blocks)]
+    def list_inputs(self, paths: Iterable[str]) -> list[SourceFile]:
+        return self._listed(tuple(portable(path, self.campaign) for path in paths))
 
-    def _windows(self, entry: Entry, config: WindowsConfig | PreparedConfig) -> list[Task]:
-        prepared = isinstance(config, PreparedConfig)
-        key = "prepare" if prepared else "transform"
-        inputs = self._portable(config.inputs) if isinstance(config, PreparedConfig) else ()
-        frozen = self._freezer.freeze(
-            Wanted(
-                "windows",
-                references=tuple(((key,), name) for name in config.references()),
-                code=tuple(config.code) if isinstance(config, PreparedConfig) else (),
-                inputs=inputs,
-            )
-        )
-        self._note(entry, frozen.problems)
-        listing = self._noting(entry, "inputs", self._inputs, inputs)
-        request = self._noting(entry, "resources", data_request, config.resources)
-        self._variants[entry.name] = config.variants()
-        upstream = (
-            None if isinstance(config, PreparedConfig) else self._one("datasets", config.dataset)
-        )
-        if listing is None or request is None or not (prepared or upstream):
-            return []
-        return [self._task(entry, config, frozen, request, listing, upstream)]
+    def input_settings(self, name: str) -> tuple[Stage[Any], Any] | None:
+        link = self._entry.links.get(name)
+        for entry in self._config.entries.get((link.section, link.entry), []) if link else ():
+            if not isinstance(entry.settings, Pin):
+                return entry.stage, entry.settings
+            for pinned in self.entries.get(entry.place, []):
+                return pinned.stage, pinned.stage.settings_of(pinned.plan)
+        return None
 
-    def _runs(self, entry: Entry, sweep: SweepConfig) -> list[Task]:
-        built_in = sweep.trainer if sweep.trainer in BUILT_IN else None
-        inputs = self._portable(sweep.inputs)
-        frozen = self._freezer.freeze(
-            Wanted(
-                "train",
-                built_in=built_in,
-                references=tuple(sweep.references().items()),
-                commands=tuple((key, tuple(words)) for key, words in sweep.commands().items()),
-                code=tuple(sweep.code),
-                pythonpath=tuple(sweep.pythonpath),
-                setup=tuple(sweep.setup),
-                inputs=inputs,
-            )
-        )
-        self._note(entry, frozen.problems)
-        listing = self._noting(entry, "inputs", self._inputs, inputs)
-        request = self._noting(entry, "resources", run_request, sweep)
-        upstream = self._one("windows", sweep.windows) if sweep.windows else None
-        if upstream and sweep.windows and sweep.windows not in self._variants:
-            self._variants[sweep.windows] = stored.variants_of(upstream.plan)
-        variants = self._variants.get(sweep.windows or "", [])
-        if variants or not sweep.windows:
-            prepared = bool(upstream and "prepare" in upstream.plan.settings)
-            defaults = self._defaults(built_in) if built_in else None
-            self._note(entry, check_sweep(sweep, variants, prepared, defaults))
-        doubts = list(unlike_tasks(sweep, variants))
-        if sweep.command and not frozen.reads_trial_file:
-            doubts += unused_by_command(sweep)
+    def complain(self, problems: Iterable[Problem]) -> None:
+        for inner, message in problems:
+            self._config.document.complain(self._entry.locate(inner), message)
+
+    def warn(self, doubts: Iterable[Problem]) -> None:
         for inner, message in doubts:
-            self._config.document.warn((entry.stage, entry.name, *inner), message)
-        unfed = sweep.windows and not upstream
-        if listing is None or request is None or frozen.problems or unfed:
-            return []
-        sweep = _with_commands(sweep, frozen.commands)
-        if sweep.variant != "each":
-            return [self._task(entry, sweep, frozen, request, listing, upstream, variants=variants)]
-        axes = variant_axes(variants)
-        return [
-            self._task(
-                entry, sweep, frozen, request, listing, upstream, [each], {a: each[a] for a in axes}
-            )
-            for each in variants
-        ]
+            self._config.document.warn((*self._entry.place, *inner), message)
 
-    def _task(
-        self,
-        entry: Entry,
-        settings: Settings,
-        frozen: Frozen,
-        request: Request,
-        listing: list[SourceFile],
-        upstream: Task | None,
-        variants: list[dict[str, Any]] | None = None,
-        label: dict[str, Any] | None = None,
-        blocks: int = 1,
-    ) -> Task:
-        version = {"datasets": ingest, "windows": windows, "sweeps": training}[entry.stage].VERSION
-        left_out = {"datasets": ("resources", "jobs"), "sweeps": NOT_IN_KEY}.get(
-            entry.stage, ("resources",)
-        )
-        resolved, chosen = dump_settings(settings, left_out, self._campaign)
-        if variants:
-            resolved["variants"] = variants
-            chosen["variants"] = label or {}  # The upstream key stands for the rest.
-        above = upstream.folder.relative if upstream else None
-        identity = identity_of(entry.stage, version, chosen, frozen.planned, above, listing)
-        folder = self.keys.folder(entry.stage, entry.name, identity, listing)
-        label = entry.point | (label or {})
+    def _plan(self, entry: Entry) -> list[PlannedResult]:
+        stage = entry.stage
+        settings = stage.resolved(entry.settings)
+        code = self._freezer.freeze(stage.script, stage.code(settings))
+        self.complain(code.problems)
+        listing = self._noting(stage.sources_setting, stage.sources, settings, self)
+        request = self._noting("resources", stage.request, settings)
+        found = {
+            n: self._noting(link.setting, self._input, link) for n, link in entry.links.items()
+        }
+        inputs = {name: edge for name, edge in found.items() if edge}
+        drafts = stage.drafts(settings, code, listing or [], self)
+        if listing is None or request is None or code.problems or len(inputs) < len(found):
+            return []
+        keyed = (self._keyed(draft, code, inputs, listing) for draft in drafts)
+        return [PlannedResult(*each, request, code.snapshot, listing) for each in keyed]
+
+    def _input(self, link: Link) -> Edge | None:
+        """None if that entry has a fault of its own."""
+        found = self.entries.get((link.section, link.entry), [])
+        return found[0].edge if found else None
+
+    def _keyed(
+        self, draft: Draft[Any], code: Frozen, inputs: dict[str, Edge], listing: list[SourceFile]
+    ) -> tuple[KeyFolder, Plan]:
+        stage, label = self._entry.stage, self._entry.point | draft.label
+        resolved, chosen = dump_settings(stage, draft.settings, self.campaign)
+        corrections = list(stage.corrections(draft.settings, code.planned))
+        identity = identity_of(stage, chosen | draft.hashed, code.planned, inputs, listing)
+        identity, folder = self._unspoilt(identity, corrections, listing)
         if folder.plan_file.exists():
             plan = folder.plan().model_copy(update={"label": label})  # A grid may have grown.
-            if not (self._results / "frozen" / plan.code.frozen).exists():
-                plan = plan.model_copy(update={"code": frozen.planned})  # The key says it is alike.
-        else:
-            plan = Plan(
-                stage=entry.stage,
-                name=entry.name,
-                key=folder.path.name,
-                identity=identity,
-                version=version,
-                settings=resolved,
-                label=label,
-                upstream=above,
-                code=frozen.planned,
-                blocks=blocks,
-                created=now(),
-            )
-        return Task(folder, plan, request, frozen.snapshot, listing)
+            if not (self.results / "frozen" / plan.code.frozen).exists():
+                plan = plan.model_copy(update={"code": code.planned})  # The key says it is alike.
+            return folder, plan
+        return folder, Plan(
+            section=stage.section,
+            name=self._entry.name,
+            key=folder.path.name,
+            identity=identity,
+            version=stage.version,
+            settings=resolved | draft.stored,
+            label=label,
+            inputs=inputs,
+            code=code.planned,
+            corrections=corrections,
+            blocks=draft.blocks,
+            created=now(),
+        )
 
-    def _one(self, stage: Stage, name: str) -> Task | None:
-        return next(iter(self.tasks.get((stage, name), [])), None)
+    def _unspoilt(
+        self, identity: str, corrections: list[str], listing: list[SourceFile]
+    ) -> tuple[str, KeyFolder]:
+        """A correction moves a key only past a stored result that it spoils."""
+        identities = [*(digest([identity, name]) for name in reversed(corrections)), identity]
+        options = [(i, self.keys.folder(*self._entry.place, i, listing)) for i in identities]
+        for option in options if corrections else ():
+            if (folder := option[1]).plan_file.exists():
+                lacking = [name for name in corrections if name not in folder.plan().corrections]
+                is_spoilt = lacking and self._entry.stage.is_spoilt(folder, lacking, self.campaign)
+                return options[0] if is_spoilt else option
+        return options[-1]
 
-    def _portable(self, paths: list[str]) -> tuple[str, ...]:
-        return tuple(portable(path, self._campaign) for path in paths)
-
-    def _note(self, entry: Entry, problems: Iterable[tuple[Location, str]]) -> None:
-        for inner, message in problems:
-            location = locate_setting(entry.stage, entry.name, entry.point, inner)
-            self._config.document.complain(location, message)
-
-    def _noting(self, entry: Entry, key: str, step: Any, *arguments: Any) -> Any:
-        """What `step` returns, or None after noting its error against the setting `key`."""
+    def _noting(self, setting: str, step: Callable[..., T], *arguments: Any) -> T | None:
+        """What `step` returns, or None after noting its error against `setting`."""
         try:
             return step(*arguments)
         except (FirnlineError, OSError) as error:
-            self._note(entry, [((key,), str(error))])
+            self.complain([((setting,), str(error))])
             return None
-
-
-def _with_commands(sweep: SweepConfig, commands: dict[str, list[str]]) -> SweepConfig:
-    update: dict[str, Any] = dict(commands)
-    if sweep.evaluate and "evaluate" in commands:
-        update["evaluate"] = sweep.evaluate.model_copy(update={"command": commands["evaluate"]})
-    return sweep.model_copy(update=update)

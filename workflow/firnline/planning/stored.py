@@ -1,41 +1,56 @@
-"""Tasks from stored plans alone: pins, and launches that the config has moved past."""
+"""Results from stored plans alone: pins, inputs, and launches that the config has moved past."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from firnline.config.campaign import Entry, Pin
-from firnline.config.prepared import PreparedConfig
-from firnline.config.windows import WindowsConfig
 from firnline.errors import FirnlineError
-from firnline.planning.requests import data_request, run_request
-from firnline.planning.task import Task
+from firnline.planning.entries import Entry, Pin
+from firnline.planning.planned import PlannedResult
 from firnline.records.layout import KeyFolder, key_folders
-from firnline.records.models import STAGES, Plan
-from firnline.training.settings import RunSettings
+from firnline.stages.registry import sections
 
 
-def stored_task(folder: KeyFolder) -> Task:
+def stored_result(folder: KeyFolder) -> PlannedResult:
     if not folder.plan_file.exists():
         raise FirnlineError(
             f"{folder.path} is needed by a stored plan and is gone. Restore it, or delete the "
             "results that were made from it."
         )
-    return Task(folder, folder.plan(), folder.request())
+    return PlannedResult(folder, folder.plan(), folder.request())
 
 
-def unfinished(results: Path) -> list[Task]:
-    tasks = (stored_task(folder) for stage in STAGES for folder in key_folders(results, stage))
-    return [task for task in tasks if not task.finished]
+def all_keys(results: Path) -> list[KeyFolder]:
+    return [folder for section in sections() for folder in key_folders(results, section)]
 
 
-def variants_of(plan: Plan) -> list[dict[str, Any]]:
-    model = PreparedConfig if "prepare" in plan.settings else WindowsConfig
-    return model.model_validate(plan.settings).variants()
+def unfinished(results: Path) -> list[PlannedResult]:
+    return [each for each in map(stored_result, all_keys(results)) if not each.finished]
 
 
-def pinned(entry: Entry, pin: Pin, results: Path) -> list[Task]:
-    folders = key_folders(results, entry.stage)
-    return [_requested(stored_task(_find(key, entry, folders)), pin) for key in pin.pin]
+def with_inputs(wanted: Iterable[PlannedResult]) -> list[PlannedResult]:
+    """These and all that they are made from: each once, inputs first."""
+    known = {each.manifest: each for each in wanted}
+    done: dict[Path, PlannedResult] = {}
+
+    def visit(result: PlannedResult) -> None:
+        for edge in result.plan.inputs.values():
+            if (manifest := result.folder.input_manifest(edge)) not in done:
+                visit(known.get(manifest) or stored_result(result.folder.input(edge)))
+        done[result.manifest] = result
+
+    for each in known.values():
+        visit(each)
+    return list(done.values())
+
+
+def pinned(entry: Entry, pin: Pin, results: Path) -> list[PlannedResult]:
+    folders = key_folders(results, entry.stage.section)
+    found = (stored_result(_find(key, entry, folders)) for key in pin.pin)
+    return [
+        replace(each, request=each.stage.changed_request(each.plan, each.request, pin.given))
+        for each in found
+    ]
 
 
 def _find(key: str, entry: Entry, folders: list[KeyFolder]) -> KeyFolder:
@@ -50,18 +65,3 @@ def _find(key: str, entry: Entry, folders: list[KeyFolder]) -> KeyFolder:
         f"no single stored key starts with '{key}' (give at least 6 characters). "
         f"Stored for {entry.name}: {keys}. `firnline status` tells them apart."
     )
-
-
-def _requested(task: Task, pin: Pin) -> Task:
-    """What the entry leaves out stays as the last launch asked."""
-    request = task.request
-    if pin.resources and task.plan.stage == "sweeps":
-        sweep = RunSettings.of(task.plan).model_copy(update={"resources": pin.resources})
-        kept = {key: getattr(request, key) for key in ("generations", "keep", "stage")}
-        request = run_request(sweep).model_copy(update=kept)
-    elif pin.resources:
-        request = data_request(pin.resources)
-    if (pin.generations or 1) > 1 and "scheduler" not in task.plan.settings:
-        raise FirnlineError(f"{task.plan.key} has no scheduler, so it has only one generation.")
-    given = pin.model_dump(include={"generations", "keep", "stage"}, exclude_none=True)
-    return Task(task.folder, task.plan, request.model_copy(update=given))

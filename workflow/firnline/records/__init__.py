@@ -1,1 +1,1 @@
-"""What is stored under results/, and how it is written safely."""
+"""The formats of what is stored under results/."""

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from firnline.errors import FirnlineError
-from firnline.records.files import walk_files
 from firnline.records.layout import KeyFolder
 from firnline.records.sources import (
     SourceFile,
@@ -19,6 +18,7 @@ from firnline.records.sources import (
     require_unchanged,
     write_checksums,
 )
+from firnline.storage.files import walk_files
 
 MOST_LINKS = 1000
 """Up to this many files get a link each in a working folder. Beyond it their folders are linked."""

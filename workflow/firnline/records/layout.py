@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from firnline.records.files import replace_file
-from firnline.records.models import Attempt, Plan, Request, Stage
+from firnline.records.models import Attempt, Edge, Plan, Request
+from firnline.storage.files import replace_file
+
+RUNS = "sweeps"
+"""The section whose results are runs."""
 
 MAIN = "main"
 """The part of a result that writes its manifest. A large dataset also has `scan` and `block-N`."""
@@ -31,13 +34,17 @@ class JobFolder:
 
 @dataclass(frozen=True)
 class KeyFolder:
-    """results/<stage>/<name>/<key>"""
+    """results/<section>/<name>/<key>"""
 
     path: Path
 
     @property
     def results(self) -> Path:
         return self.path.parents[2]
+
+    @property
+    def section(self) -> str:
+        return self.path.parts[-3]
 
     @property
     def relative(self) -> str:
@@ -58,34 +65,40 @@ class KeyFolder:
     def request(self) -> Request:
         return Request.read(self.request_file)
 
+    def input(self, edge: Edge) -> "KeyFolder":
+        return KeyFolder(self.results / edge.folder)
+
+    def input_manifest(self, edge: Edge) -> Path:
+        return self.input(edge).manifest(MAIN, edge.generations)
+
     def job(self, part: str = MAIN) -> JobFolder:
         return JobFolder(self.path / "jobs" / part)
 
     def jobs(self) -> list[JobFolder]:
         return [JobFolder(path) for path in sorted(self.path.glob("jobs/*"))]
 
-    def tracked(self, part: str = MAIN, generations: int | None = None) -> Path:
+    def manifest(self, part: str = MAIN, generations: int | None = None) -> Path:
         """The manifest that Snakemake tracks, and may therefore delete."""
         if generations is not None:
             return self.path / f"lineage-g{generations}.json"
         return self.path / ("manifest.json" if part == MAIN else f"{part}.json")
 
 
-def committed(tracked: Path) -> Path:
-    """The record of which a tracked manifest is a copy. Readers open this one."""
-    return tracked.with_name(f"committed.{tracked.name}")
+def committed(manifest: Path) -> Path:
+    """The record of which Snakemake's manifest is a copy. Readers open this one."""
+    return manifest.with_name(f"committed.{manifest.name}")
 
 
-def restore(tracked: Path) -> bool:
-    """Bring back a tracked manifest if its result is finished. True if it is."""
-    if not committed(tracked).exists():
+def restore(manifest: Path) -> bool:
+    """Bring back Snakemake's manifest if its result is finished. True if it is."""
+    if not committed(manifest).exists():
         return False
-    if not tracked.exists():
-        replace_file(tracked, committed(tracked).read_bytes())
+    if not manifest.exists():
+        replace_file(manifest, committed(manifest).read_bytes())
     return True
 
 
-def key_folders(results: Path, stage: Stage, name: str | None = None) -> list[KeyFolder]:
-    """Every key that was ever launched in a stage, or under one name in it."""
-    plans = (results / stage).glob(f"{name or '*'}/*/plan.json")
+def key_folders(results: Path, section: str, name: str | None = None) -> list[KeyFolder]:
+    """Every key that was ever launched in a section, or under one name in it."""
+    plans = (results / section).glob(f"{name or '*'}/*/plan.json")
     return [KeyFolder(plan.parent) for plan in sorted(plans)]

@@ -4,15 +4,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from firnline.errors import FirnlineError
-from firnline.records.files import json_bytes, read_json
+from firnline.storage.files import json_bytes, read_json
 
 FORMAT = 1
 
-Stage = Literal["datasets", "windows", "sweeps"]
-STAGES: tuple[Stage, ...] = ("datasets", "windows", "sweeps")
+UPSTREAM_INPUT = {"windows": "dataset", "sweeps": "windows"}
+"""The input that a section's plans also store as `upstream`. The first plans have only that."""
 
 
 def now() -> str:
@@ -23,7 +23,9 @@ def now() -> str:
 class Record(BaseModel):
     """Unknown fields are kept: a job frozen last year may read what today's launch wrote."""
 
-    model_config = ConfigDict(frozen=True, extra="allow")
+    model_config = ConfigDict(
+        frozen=True, extra="allow", validate_by_name=True, serialize_by_alias=True
+    )
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -35,7 +37,7 @@ class Record(BaseModel):
                     f"{FORMAT}. Upgrade Firnline."
                 )
             return cls.model_validate(data)
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, AttributeError) as error:
             cause = str(error).splitlines()[0]
             raise FirnlineError(f"{path} is damaged ({cause}). Restore it from a backup.") from None
 
@@ -58,11 +60,20 @@ class PlannedCode(Record):
     git_dirty: bool | None = None
 
 
+class Edge(Record):
+    """An input of a result: another result."""
+
+    folder: str
+    """Relative to results/."""
+    generations: int | None = None
+    """For a run, which of its lineages is meant."""
+
+
 class Plan(Record):
     """What determines one result. The first launch of a key writes it; every attempt obeys it."""
 
     format: int = FORMAT
-    stage: Stage
+    section: str = Field(alias="stage")
     name: str
     key: str
     identity: str
@@ -71,12 +82,24 @@ class Plan(Record):
     settings: dict[str, Any]
     label: dict[str, Any] = {}
     """What sets this run apart from the others of its sweep."""
-    upstream: str | None = None
-    """The folder of the result that this one is made from, relative to results/."""
+    inputs: dict[str, Edge] = {}
+    """The results that this one is made from, each under the name that its stage gives it."""
+    corrections: list[str] = []
+    """Those of its stage that its frozen code has. They are no part of the key."""
     code: PlannedCode
     blocks: int = 1
     """How many jobs write a dataset."""
     created: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_upstream(cls, fields: Any) -> Any:
+        name = UPSTREAM_INPUT.get(fields.get("stage") or fields.get("section"), "")
+        if "inputs" in fields:
+            edge = fields["inputs"].get(name)
+            return {"upstream": edge and Edge.model_validate(edge).folder} | fields
+        upstream = fields.get("upstream")
+        return fields | {"inputs": {name: {"folder": upstream}} if upstream else {}}
 
 
 class Request(Record):
@@ -84,7 +107,8 @@ class Request(Record):
 
     generations: int | None = None
     keep: Literal["all", "best"] = "all"
-    stage: bool = False
+    local_copy: bool = Field(default=False, alias="stage")
+    """Whether each node reads a copy of the store on its own disk."""
     cpus: int = 1
     gpus: int = 0
     nodes: int = 1
@@ -131,7 +155,8 @@ class Manifest(Record):
     """A finished result. Each stage adds fields of its own."""
 
     format: int = FORMAT
-    stage: Stage
+    stage: str
+    """Its section of the config."""
     name: str
     key: str
     label: dict[str, Any] = {}

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from firnline.errors import FirnlineError
-from firnline.records import files
 from firnline.records.layout import KeyFolder
+from firnline.storage import files
+from firnline.storage.checksums import file_sha256, tree_checksums, tree_sha256
 
 PACKAGE = "package:"
 
@@ -55,8 +56,8 @@ def measure(path: Path | str) -> tuple[int, int]:
 
 def checksum(path: Path) -> str:
     if path.is_dir():
-        return files.tree_sha256(files.tree_checksums(path, follow_links=True))
-    return files.file_sha256(path)
+        return tree_sha256(tree_checksums(path, follow_links=True))
+    return file_sha256(path)
 
 
 def require_unchanged(source: SourceFile, campaign: Path, sha256: str | None = None) -> None:

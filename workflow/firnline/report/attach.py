@@ -7,10 +7,10 @@ from typing import Any
 
 from snakemake.io import report
 
+from firnline.planning.lenient import plan_leniently
 from firnline.report.contents import assemble
 from firnline.report.items import Item, Shelf
-from firnline.upkeep.text import printable
-from firnline.upkeep.wishes import read_wishes
+from firnline.text import printable
 
 # Snakemake reads braces in a menu entry as wildcards, and puts it in a <script> unescaped. The
 # pages themselves show the exact text.
@@ -30,7 +30,7 @@ def draw_report(
 ) -> Attachments:
     """Of the whole campaign, whatever `only=` selects."""
     shelf = Shelf(results, spare=campaign / ".snakemake" / "firnline-report")
-    contents = assemble(read_wishes(config, campaign, str(results)), config, shelf)
+    contents = assemble(plan_leniently(config, campaign, str(results)), config, shelf)
     for note in contents.notes:
         say(f"Report: {note}")
     files = [

@@ -2,28 +2,28 @@
 
 import codecs
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from firnline.errors import FirnlineError
-from firnline.ingest.store import STORE, Store
-from firnline.records.files import digest, file_sha256
-from firnline.records.layout import KeyFolder, committed
+from firnline.planning.campaign import Campaign
+from firnline.records.layout import RUNS, KeyFolder, committed
 from firnline.records.models import Manifest
-from firnline.report import data, population, standings, summaries
+from firnline.report import population, standings, summaries
 from firnline.report.drawing import SYNTHETIC, plain_style, png, shortened
 from firnline.report.evaluations import evaluation_figures
 from firnline.report.graph import dependency_graph
 from firnline.report.items import Item, Shelf, Stored
-from firnline.report.leaderboard import Leaderboard, Result, as_csv, rank
+from firnline.report.leaderboard import Leaderboard, ScoredRun, as_csv, rank
 from firnline.report.pages import notices, page, table, tag
 from firnline.report.runs import RunView, title_of
-from firnline.upkeep.status import KeyStatus, survey
-from firnline.upkeep.wishes import Wishes
-from firnline.windows.index import INDEX, Index
+from firnline.report.views import VIEWS, Figures, View
+from firnline.stages.registry import stage_for
+from firnline.status.survey import KeyStatus, survey
+from firnline.storage.checksums import digest, file_sha256
 
 MOST_RUNS = 200
 """That get figures. Each adds about 300 KB to a page that is meant to be sent."""
@@ -33,8 +33,6 @@ _DAMAGE = (FirnlineError, OSError, ValueError, zipfile.BadZipFile, EOFError)
 _MOST_ROWS = 2000
 # Snakemake centres the first page, and would cut off the top of a tall one.
 _SCROLLING = 'style="max-height: 90vh; overflow: auto"'
-
-Figures = Iterable[tuple[str, Figure]]
 
 
 @dataclass(frozen=True)
@@ -53,25 +51,25 @@ class Contents:
     """HTML."""
 
 
-def assemble(wishes: Wishes, config: Path, shelf: Shelf) -> Contents:
+def assemble(campaign: Campaign, config: Path, shelf: Shelf) -> Contents:
     with plain_style():
-        return _Assembly(wishes, shelf).run(config)
+        return _Assembly(campaign, shelf).run(config)
 
 
 class _Assembly:
-    def __init__(self, wishes: Wishes, shelf: Shelf) -> None:
-        status = survey(wishes)
-        self._wishes, self._shelf, self._keys = wishes, shelf, status.keys
-        self._contents = Contents(notes=[*wishes.problems, *status.unreadable])
+    def __init__(self, campaign: Campaign, shelf: Shelf) -> None:
+        status = survey(campaign)
+        self._campaign, self._shelf, self._keys = campaign, shelf, status.keys
+        self._contents = Contents(notes=[*campaign.problems, *status.unreadable])
 
     def run(self, config: Path) -> Contents:
         notes, results, started = self._contents.notes, [], []
         for key in self._keys:
             try:
-                if key.stage != "sweeps":
+                if key.stage != RUNS:
                     self._add_data(key)
                 elif run := RunView.of(key):
-                    results += [Result.of(run)] if run.lineage else []
+                    results += [ScoredRun.of(run)] if run.lineage else []
                     started.append(key)
             except _DAMAGE as error:
                 notes.append(f"{key.relative} is left out: {error}")
@@ -93,13 +91,13 @@ class _Assembly:
 
     def _add_data(self, key: KeyStatus) -> None:
         folder = KeyFolder(Path(key.folder))
-        if not (file := committed(folder.tracked())).exists():
+        if not (file := committed(folder.manifest())).exists():
             return
-        manifest, is_dataset = Manifest.read(file), key.stage == "datasets"
-        draw = _dataset_figures if is_dataset else _windows_figures
-        figures, notes = self._figures(key, file_sha256(file), draw(folder.path, title_of(key)))
-        summary = summaries.dataset_page if is_dataset else summaries.windows_page
-        self._add_key(key.stage.capitalize(), key, summary(key, manifest, notes), figures)
+        manifest = Manifest.read(file)
+        view = VIEWS.get(stage_for(manifest.stage, manifest.settings).name, View())
+        drawn = view.figures(folder.path, title_of(key))
+        figures, notes = self._figures(key, file_sha256(file), drawn)
+        self._add_key(key.stage.capitalize(), key, view.page(key, manifest, notes), figures)
 
     def _add_run(self, run: RunView) -> None:
         shown = run.lineage.outputs if run.lineage else [c.id for c in run.checkpoints]
@@ -139,9 +137,9 @@ class _Assembly:
         self._contents.sections.append(Section("Leaderboard", "All runs", files))
 
     def _add_campaign(self, config: Path) -> None:
-        plans = {task.folder.relative: task.plan for task in self._wishes.tasks}
-        upstream = {
-            key.relative: (plans.get(key.relative) or KeyFolder(Path(key.folder)).plan()).upstream
+        plans = {result.folder.relative: result.plan for result in self._campaign.planned}
+        inputs = {
+            key.relative: (plans.get(key.relative) or KeyFolder(Path(key.folder)).plan()).inputs
             for key in self._keys
         }
         rows = [_state_row(key) for key in self._keys[:_MOST_ROWS]]
@@ -152,7 +150,7 @@ class _Assembly:
         is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = raw.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
         items = [
-            Item("DAG", "png", png(dependency_graph(self._keys, upstream))),
+            Item("DAG", "png", png(dependency_graph(self._keys, inputs))),
             Item("State", "html", state),
             Item("Config", "html", page(str(config), tag("pre", text))),
         ]
@@ -176,27 +174,14 @@ def _most_wanted(started: list[KeyStatus], board: Leaderboard) -> list[KeyStatus
         result.status.relative: place
         for groups in board.values()
         for place, group in enumerate(groups)
-        for result in group.results
+        for result in group.runs
     }
     ordered = sorted(started, key=lambda k: (not k.current, places.get(k.relative, len(places))))
     return ordered[:MOST_RUNS]
 
 
-def _dataset_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
-    store = Store(folder / STORE)
-    yield "Coverage", data.coverage(store, title)
-    channels = data.channel_series if store.header.lat.size == 1 else data.channel_maps
-    yield from channels(store, title)
-
-
-def _windows_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
-    if "prepare" not in KeyFolder(folder).plan().settings:
-        index = Index.read(folder / INDEX)
-        yield "Split", data.split(Store(folder / index.dataset / STORE).header, index, title)
-
-
 def _run_figures(run: RunView) -> Iterator[tuple[str, Figure]]:
-    if run.plan.settings.get("scheduler"):
+    if run.scheduler.is_population:
         yield "Family tree", population.family_tree(run)
         yield "Scores", population.scores(run)
         if population.searched(run):

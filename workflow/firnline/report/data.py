@@ -8,10 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from firnline.ingest.calendars import MONTH, civil, date_text, seconds_of
-from firnline.ingest.store import Header, Store
 from firnline.report.drawing import COLOURS, WINNER, name_rows, new_figure, shortened
 from firnline.report.maps import draw_field
+from firnline.store.calendars import MONTH, civil, date_text, seconds_of
+from firnline.store.layout import Header
+from firnline.store.reader import Store
 from firnline.windows.index import Index, Stretches
 
 _MAPS_PER_FIGURE = 6

@@ -11,7 +11,7 @@ import matplotlib
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from firnline.upkeep.text import printable
+from firnline.text import printable
 
 WINNER = "#d1192e"
 FAINT = "#9aa3ad"

@@ -2,69 +2,107 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from firnline.records.models import STAGES
+from firnline.records.layout import RUNS
+from firnline.records.models import Edge
 from firnline.report.drawing import FAINT, INK, new_figure, shortened
-from firnline.upkeep.status import KeyStatus
+from firnline.stages.registry import sections
+from firnline.status.survey import KeyStatus
 
 _MOST_ROWS = 60
 
 
-def dependency_graph(keys: Sequence[KeyStatus], upstream: Mapping[str, str | None]) -> Figure:
-    """The runs of a sweep that share their windows are one box."""
-    boxes: dict[tuple[str | None, ...], list[KeyStatus]] = {}
-    for key in keys:
-        own = str(key.current) if key.stage == "sweeps" else key.key
-        boxes.setdefault((upstream[key.relative], key.stage, key.name, own), []).append(key)
-    known = {key.relative for key in keys}
-    below: dict[str | None, list[list[KeyStatus]]] = {}
-    for (above, *_), box in boxes.items():
-        below.setdefault(above if above in known else None, []).append(box)
+@dataclass(eq=False)
+class _Box:
+    """One result, or the runs of a sweep that share their inputs."""
 
-    placed: list[tuple[list[KeyStatus], float]] = []
-    edges: list[tuple[tuple[int, float], tuple[int, float]]] = []
+    keys: list[KeyStatus] = field(default_factory=list)
+    inputs: list["_Box"] = field(default_factory=list)
+    users: list["_Box"] = field(default_factory=list)
+    row: float | None = None
+
+    @cached_property
+    def column(self) -> int:
+        """Its section's or, after an input from that same section, further right."""
+        return max([sections().index(self.keys[0].stage), *(b.column + 1 for b in self.inputs)])
+
+
+def _boxes(keys: Sequence[KeyStatus], inputs: Mapping[str, Mapping[str, Edge]]) -> list[_Box]:
+    boxes: dict[tuple[str, ...], _Box] = {}
+    box_of = {}
+    for key in keys:
+        own = str(key.current) if key.stage == RUNS else key.key
+        above = (edge.folder for edge in inputs[key.relative].values())
+        box_of[key.relative] = boxes.setdefault((key.stage, key.name, own, *above), _Box())
+        box_of[key.relative].keys.append(key)
+    for box in boxes.values():
+        for edge in inputs[box.keys[0].relative].values():
+            if edge.folder in box_of:
+                box.inputs.append(box_of[edge.folder])
+                box_of[edge.folder].users.append(box)
+    return list(boxes.values())
+
+
+def _give_rows(boxes: list[_Box]) -> int:
+    """Each box stands amid those that it is the first input of. Returns the number of rows."""
     rows = 0
 
-    def place(box: list[KeyStatus]) -> tuple[int, float]:
+    def place(box: _Box) -> float:
         nonlocal rows
-        children = [place(c) for c in below.get(box[0].relative, []) if rows < _MOST_ROWS]
-        row = (children[0][1] + children[-1][1]) / 2 if children else rows
-        rows += not children
-        here = STAGES.index(box[0].stage), row
-        placed.append((box, row))
-        edges.extend((here, child) for child in children)
-        return here
+        own = dict.fromkeys(user for user in box.users if user.inputs[0] is box)
+        below = [place(user) for user in own if rows < _MOST_ROWS]
+        box.row = (below[0] + below[-1]) / 2 if below else rows
+        rows += not below
+        return box.row
 
-    for root in below.get(None, []):
-        if rows < _MOST_ROWS:
-            place(root)
+    for box in boxes:
+        if not box.inputs and rows < _MOST_ROWS:
+            place(box)
+    return rows
+
+
+def dependency_graph(keys: Sequence[KeyStatus], inputs: Mapping[str, Mapping[str, Edge]]) -> Figure:
+    boxes = _boxes(keys, inputs)
+    rows = _give_rows(boxes)
+    placed = {box: (box.column, box.row) for box in boxes if box.row is not None}
+    titles: dict[int, list[str]] = {}
+    for box in placed:
+        titles.setdefault(box.column, []).append(box.keys[0].stage)
+    first, last = min(titles, default=0), max(titles, default=0)
     part = f" ({len(placed)} of {len(boxes)} boxes)" * (len(placed) < len(boxes))
-    figure = new_figure(11, 0.7 + 0.62 * rows, f"What was made from what{part}", False)
+    width = max(11, 3.5 * (last + 1 - first))
+    figure = new_figure(width, 0.7 + 0.62 * rows, f"What was made from what{part}", False)
     axes: Any = figure.subplots()
-    for (x0, y0), (x1, y1) in edges:
-        axes.plot([x0, x0 + 0.48, x0 + 0.52, x1], [y0, y0, y1, y1], color=FAINT)
-    for box, row in placed:
-        first, states = box[0], Counter(key.state for key in box)
-        detail = ", ".join(f"{count} {state}" for state, count in states.items())
-        detail = f"{first.key}, {first.state}" if len(box) == 1 else detail
-        marks = " (earlier)" * (first.current is False) + " (synthetic)" * first.synthetic
-        fill = (
-            "#fee2e2"
-            if "failed" in states
-            else "#dcfce7"
-            if len(box) == states["finished"]
-            else "#fef9c3"
-        )
-        frame = {"boxstyle": "round,pad=0.4", "fc": fill, "ec": FAINT}
-        frame |= {"fc": "#f3f4f6", "ls": "--"} if first.current is False else {}
-        text = f"{shortened(first.name, 22)}{marks}\n{shortened(detail, 44)}"
-        at = {"ha": "center", "va": "center", "fontsize": 9, "color": INK}
-        axes.text(STAGES.index(first.stage), row, text, bbox=frame, **at)
-    axes.set(xlim=(-0.5, 2.5), ylim=(max(rows, 1) - 0.5, -0.5), yticks=[])
-    axes.set_xticks(range(len(STAGES)), STAGES)
+    for box, (x1, y1) in placed.items():
+        for x0, y0 in (placed[above] for above in box.inputs if above in placed):
+            axes.plot([x0, x0 + 0.48, x0 + 0.52, x1], [y0, y0, y1, y1], color=FAINT)
+        _draw(axes, box.keys, x1, y1)
+    axes.set(xlim=(first - 0.5, last + 0.5), ylim=(max(rows, 1) - 0.5, -0.5), yticks=[])
+    axes.set_xticks(list(titles), [", ".join(dict.fromkeys(names)) for names in titles.values()])
     axes.tick_params(bottom=False, labelbottom=False, labeltop=True)
     axes.set_frame_on(False)
     return figure
+
+
+def _draw(axes: Any, box: list[KeyStatus], column: int, row: float) -> None:
+    first, states = box[0], Counter(key.state for key in box)
+    detail = ", ".join(f"{count} {state}" for state, count in states.items())
+    detail = f"{first.key}, {first.state}" if len(box) == 1 else detail
+    marks = " (earlier)" * (first.current is False) + " (synthetic)" * first.synthetic
+    fill = (
+        "#fee2e2"
+        if "failed" in states
+        else "#dcfce7"
+        if len(box) == states["finished"]
+        else "#fef9c3"
+    )
+    frame = {"boxstyle": "round,pad=0.4", "fc": fill, "ec": FAINT}
+    frame |= {"fc": "#f3f4f6", "ls": "--"} if first.current is False else {}
+    text = f"{shortened(first.name, 22)}{marks}\n{shortened(detail, 44)}"
+    at = {"ha": "center", "va": "center", "fontsize": 9, "color": INK}
+    axes.text(column, row, text, bbox=frame, **at)

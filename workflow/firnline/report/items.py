@@ -9,8 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from firnline.records.files import digest, json_bytes, read_json, replace_file
 from firnline.records.models import FORMAT
+from firnline.storage.checksums import digest
+from firnline.storage.files import json_bytes, read_json, replace_file
 
 _INDEX = "index.json"
 

@@ -10,16 +10,17 @@ from typing import Any
 
 from firnline.lineage import family
 from firnline.lineage.scores import Score
-from firnline.records.files import digest
+from firnline.planning.changes import edge_text
 from firnline.records.layout import KeyFolder
 from firnline.records.sources import read_checksums
 from firnline.report.runs import RunView
-from firnline.upkeep.status import KeyStatus
-from firnline.upkeep.text import label_text
+from firnline.search.scheduler import TUNING, Scheduler
+from firnline.status.survey import KeyStatus
+from firnline.storage.checksums import digest
+from firnline.text import label_text
 
 _SEEDS = ("seed", "params.seed")
-_SCHEDULING = ("scheduler", "quantile", "resample_probability", "factors", "variant")
-_CONTROL = "random"
+_SCHEDULING = ("scheduler", *TUNING, "variant")
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,12 @@ class Contest:
 
 
 @dataclass(frozen=True)
-class Result:
+class ScoredRun:
     """What the leaderboard keeps of a run, so that ten thousand fit in memory."""
 
     status: KeyStatus
     contest: Contest
-    scheduler: str | None
+    scheduler: Scheduler
     seed: Any
     population: int
     generations: int
@@ -52,7 +53,7 @@ class Result:
     """Equal for runs that also differ in their name, and in how they are scheduled."""
 
     @classmethod
-    def of(cls, run: RunView) -> "Result":
+    def of(cls, run: RunView) -> "ScoredRun":
         plan, best = run.plan, run.best
         settings = {name: value for name, value in plan.settings.items() if name != "seed"}
         seed = plan.settings.get("seed")
@@ -61,16 +62,17 @@ class Result:
             settings["params"] = settings["params"] | {"seed": None}
             seed = f"{seed}/{own}" if seed else own
         inputs = read_checksums(KeyFolder(run.folder))
-        given = [plan.code.fingerprints, plan.upstream, inputs, plan.version, run.generations]
+        made_from = [edge_text(edge) for edge in plan.inputs.values()]
+        given = [plan.code.fingerprints, made_from, inputs, plan.version, run.generations]
         unscheduled = {k: v for k, v in settings.items() if k not in _SCHEDULING}
-        data = [plan.upstream] if plan.upstream else []
+        data = [plan.inputs["windows"].folder] if "windows" in plan.inputs else []
         data += [f"inputs {digest(inputs)[:6]}"] if inputs else []
         return cls(
             status=run.status,
             contest=Contest(
                 best.metric if best else None, run.mode, ", ".join(data), run.status.synthetic
             ),
-            scheduler=plan.settings.get("scheduler"),
+            scheduler=run.scheduler,
             seed=seed,
             population=plan.settings.get("population") or 1,
             generations=run.generations,
@@ -106,13 +108,13 @@ class Spread:
 class Group:
     """Runs that differ in nothing but their seed."""
 
-    results: list[Result]
+    runs: list[ScoredRun]
     control: "Group | None" = None
     """The same search without exploits."""
 
     @property
-    def first(self) -> Result:
-        return self.results[0]
+    def first(self) -> ScoredRun:
+        return self.runs[0]
 
     @property
     def title(self) -> str:
@@ -123,11 +125,11 @@ class Group:
 
     @property
     def best(self) -> Spread:
-        return Spread.of(result.best for result in self.results)
+        return Spread.of(scored.best for scored in self.runs)
 
     @property
     def test(self) -> Spread:
-        return Spread.of(result.test for result in self.results)
+        return Spread.of(scored.test for scored in self.runs)
 
     @property
     def gain(self) -> float | None:
@@ -141,19 +143,19 @@ class Group:
 Leaderboard = dict[Contest, list[Group]]
 
 
-def rank(results: Iterable[Result]) -> Leaderboard:
+def rank(runs: Iterable[ScoredRun]) -> Leaderboard:
     """Best first, by the sweep's own metric: to choose by the test score would spoil it."""
-    pooled: dict[tuple[Contest, str], list[Result]] = {}
-    for result in results:
-        pooled.setdefault((result.contest, result.experiment), []).append(result)
+    pooled: dict[tuple[Contest, str], list[ScoredRun]] = {}
+    for scored in runs:
+        pooled.setdefault((scored.contest, scored.experiment), []).append(scored)
     groups = [Group(each) for each in pooled.values()]
     controls: dict[str, list[Group]] = {}
     for group in groups:
-        if group.first.scheduler == _CONTROL:
+        if group.first.scheduler.is_control:
             controls.setdefault(group.first.problem, []).append(group)
     board: Leaderboard = {}
     for group in groups:
-        if group.first.scheduler not in (None, _CONTROL):
+        if group.first.scheduler.is_population and not group.first.scheduler.is_control:
             group = replace(group, control=_control(group, controls.get(group.first.problem, [])))
         board.setdefault(group.first.contest, []).append(group)
     for contest, rivals in board.items():
@@ -172,17 +174,17 @@ def with_ranks(groups: list[Group]) -> Iterator[tuple[int | None, Group]]:
 
 def _control(group: Group, candidates: list[Group]) -> Group | None:
     """On the same seeds, where it has them all: those runs share their starting points."""
-    seeds = {result.seed for result in group.results}
+    seeds = {scored.seed for scored in group.runs}
 
     def closeness(control: Group) -> tuple[int, bool, bool]:
         own, other = group.first.status, control.first.status
-        shared = len(seeds & {result.seed for result in control.results})
+        shared = len(seeds & {scored.seed for scored in control.runs})
         return shared, own.current == other.current, own.name == other.name
 
     if not candidates:
         return None
     control = max(candidates, key=closeness)
-    paired = [result for result in control.results if result.seed in seeds]
+    paired = [scored for scored in control.runs if scored.seed in seeds]
     return Group(paired) if len(paired) == len(seeds) else control
 
 
@@ -194,8 +196,8 @@ def as_csv(board: Leaderboard) -> bytes:
     for groups in board.values():
         for place, group in with_ranks(groups):
             shared = _group_columns(group, place)
-            for result in group.results:
-                row = _run_columns(result) | shared
+            for scored in group.runs:
+                row = _run_columns(scored) | shared
                 writer.writerow({name: _cell(value) for name, value in row.items()})
     return file.getvalue().encode(errors="backslashreplace")
 
@@ -209,16 +211,17 @@ COLUMNS = (
 )
 
 
-def _run_columns(result: Result) -> dict[str, Any]:
-    status, contest, best, test = result.status, result.contest, result.best, result.test
-    copied = ("scheduler", "seed", "population", "generations", "exploits", "winner")
+def _run_columns(scored: ScoredRun) -> dict[str, Any]:
+    status, contest, best, test = scored.status, scored.contest, scored.best, scored.test
+    copied = ("seed", "population", "generations", "exploits", "winner")
     return {
         "run": f"{status.name}/{status.key}",
         "sweep": status.name,
         "label": status.label,
         "current": status.current,
+        "scheduler": scored.scheduler.name,
         **vars(contest),
-        **{name: getattr(result, name) for name in copied},
+        **{name: getattr(scored, name) for name in copied},
         "best": best and best.value,
         "baselines": best and best.baselines,
         "test_metric": test and test.metric,
@@ -231,11 +234,11 @@ def _group_columns(group: Group, place: int | None) -> dict[str, Any]:
     best, test, control = group.best, group.test, group.control
     return {
         "rank": place,
-        "seeds": len(group.results),
+        "seeds": len(group.runs),
         **vars(best),
         "test_mean": test.mean,
         "test_std": test.std,
-        "control_seeds": control and len(control.results),
+        "control_seeds": control and len(control.runs),
         "control_mean": control and control.best.mean,
         "control_std": control and control.best.std,
         "gain_over_control": group.gain,

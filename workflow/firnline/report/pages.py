@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from firnline.lineage.scores import brief
+from firnline.text import brief
 
 _STYLE = """
 body { font: 14px/1.45 system-ui, sans-serif; color: #1f2937; margin: 1.5rem; }

@@ -14,9 +14,10 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from firnline.config.params import is_searched
 from firnline.lineage import family
 from firnline.lineage.models import Checkpoint
-from firnline.lineage.scores import brief, score_of
+from firnline.lineage.scores import score_of
 from firnline.report.drawing import COLOURS, FAINT, INK, WINNER, name_rows, new_figure, shortened
 from firnline.report.runs import RunView
+from firnline.text import brief
 
 _EXPLOIT = "#475569"
 _MOST_PANELS = 12

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from firnline.config.runs import RunSettings
 from firnline.lineage import family
 from firnline.lineage.ledger import Ledger
 from firnline.lineage.models import Checkpoint, Lineage
@@ -11,8 +12,10 @@ from firnline.lineage.run import Run, finished_lineages, load_run
 from firnline.lineage.scores import Score, best_score, held_out_score, score_of
 from firnline.records.layout import KeyFolder, committed
 from firnline.records.models import Plan
-from firnline.upkeep.status import KeyStatus
-from firnline.upkeep.text import label_text
+from firnline.search.scheduler import Scheduler
+from firnline.search.schedulers import scheduler_of
+from firnline.status.survey import KeyStatus
+from firnline.text import label_text
 
 
 def title_of(status: KeyStatus) -> str:
@@ -32,7 +35,7 @@ class RunView:
         """None until the run has a healthy checkpoint."""
         folder = KeyFolder(Path(status.folder))
         if finished_lineages(folder.path):
-            asked = committed(folder.tracked(generations=status.generations))
+            asked = committed(folder.manifest(generations=status.generations))
             lineage = load_run(asked if asked.exists() else folder.path).lineage
             return cls(status, folder.plan(), lineage.checkpoints, lineage)
         checkpoints = [entry.checkpoint() for entry in Ledger(folder.path).entries()]
@@ -47,6 +50,10 @@ class RunView:
     @property
     def title(self) -> str:
         return title_of(self.status) + (", unfinished" if self.lineage is None else "")
+
+    @property
+    def scheduler(self) -> Scheduler:
+        return scheduler_of(RunSettings.of(self.plan))
 
     @property
     def metric(self) -> str | None:

@@ -1,21 +1,22 @@
 """The leaderboard for people: a page and a figure."""
 
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from firnline.lineage.scores import brief
 from firnline.report.drawing import COLOURS, INK, new_figure, shortened
 from firnline.report.leaderboard import Contest, Group, Leaderboard, Spread, with_ranks
 from firnline.report.pages import Markup, notices, page, table, tag
+from firnline.search.schedulers import SCHEDULERS
+from firnline.text import brief
 
 # Browsers refuse an embedded page past about 2 MB.
 _MOST_ROWS = 1500
 _MOST_DRAWN = 25
 _MOST_PANELS = 6
-_SCHEDULERS = {"pbt": "PBT", "pb2": "PB2", "random": "control", None: "one call"}
 
 
 def contest_title(contest: Contest) -> str:
@@ -48,18 +49,18 @@ def leaderboard_page(board: Leaderboard, notes: list[str]) -> bytes:
 def _row(group: Group, place: int | None) -> dict[str, Any]:
     first, gain = group.first, group.gain
     shown = first.test or first.best
-    scores = [result.test or result.best for result in group.results]
+    scores = [scored.test or scored.best for scored in group.runs]
     baselines = {
         name: Spread.of_values(score.baselines.get(name) if score else None for score in scores)
         for name in (shown.baselines if shown else ())
     }
-    keys = [result.status.key for result in group.results]
+    keys = [scored.status.key for scored in group.runs]
     return {
         "#": place or "",
         "sweep": shortened(group.title, 200),
-        "scheduler": _SCHEDULERS[first.scheduler],
+        "scheduler": first.scheduler.title,
         "trials x generations": f"{first.population} x {first.generations}",
-        "seeds": len(group.results),
+        "seeds": len(group.runs),
         "score": spread_text(group.best),
         "control": spread_text(group.control.best) if group.control else "",
         "gain": "" if gain is None else f"{gain:+.3g}",
@@ -91,12 +92,13 @@ def leaderboard_figure(board: Leaderboard) -> Figure | None:
     heights = [1.0 + 0.3 * min(len(groups), _MOST_DRAWN) for _, groups in panels]
     synthetic = all(contest.synthetic for contest, _ in panels)
     figure = new_figure(11, 0.6 + sum(heights), "The winners' scores, a dot per seed", synthetic)
-    colours = dict(zip(_SCHEDULERS, (*COLOURS[:2], COLOURS[-1], COLOURS[2]), strict=True))
+    colours = dict(zip(SCHEDULERS.values(), cycle(COLOURS[:-1])))
+    colours |= {scheduler: COLOURS[-1] for scheduler in colours if scheduler.is_control}
     grid = figure.subplots(len(panels), squeeze=False, height_ratios=[h - 0.6 for h in heights])
     for axes, (contest, groups) in zip(grid[:, 0], panels, strict=True):
         drawn = groups[:_MOST_DRAWN]
         for row, group in enumerate(drawn):
-            values = [result.best.value for result in group.results if result.best]
+            values = [scored.best.value for scored in group.runs if scored.best]
             colour, spread = colours[group.first.scheduler], group.best
             axes.plot(values, [row] * len(values), "o", color=colour, alpha=0.8, ms=8, mew=0)
             if spread.std is not None:
@@ -113,8 +115,8 @@ def leaderboard_figure(board: Leaderboard) -> Figure | None:
         axes.set_title(shortened(contest_title(contest) + part, 105), loc="right")
     used = {group.first.scheduler for _, groups in panels for group in groups[:_MOST_DRAWN]}
     keys = {
-        name: Line2D([], [], marker="o", linestyle="", color=colours[scheduler])
-        for scheduler, name in _SCHEDULERS.items()
+        scheduler.title: Line2D([], [], marker="o", linestyle="", color=colour)
+        for scheduler, colour in colours.items()
         if scheduler in used
     }
     if any(group.best.std is not None for _, groups in panels for group in groups):

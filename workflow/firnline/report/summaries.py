@@ -6,14 +6,20 @@ from typing import Any
 
 from firnline.config.values import size_text
 from firnline.lineage import family
-from firnline.lineage.scores import brief
 from firnline.records.models import Manifest
 from firnline.report.drawing import SYNTHETIC
 from firnline.report.pages import Markup, notices, page, table, tag
 from firnline.report.runs import RunView, title_of
-from firnline.upkeep.status import KeyStatus
+from firnline.status.survey import KeyStatus
+from firnline.text import brief
 
 _MOST_ROWS = 200
+
+
+def plain_page(status: KeyStatus, manifest: Manifest, notes: list[str]) -> bytes:
+    warnings = (manifest.model_extra or {}).get("warnings", [])
+    files = [tag("h2", "Files"), *_rows((), [(name,) for name in manifest.outputs])]
+    return _page(status.stage.capitalize(), status, [*notes, *warnings], files, manifest)
 
 
 def dataset_page(status: KeyStatus, manifest: Manifest, notes: list[str]) -> bytes:
@@ -65,7 +71,7 @@ def run_page(run: RunView, notes: list[str]) -> bytes:
         notes = [f"{status.state.capitalize()}: {progress}. This shows {shown}.", *notes]
     facts = {
         "winner" if lineage else "best so far": line[-1].id,
-        "scheduler": run.plan.settings.get("scheduler"),
+        "scheduler": run.scheduler.name,
         "trials x generations": f"{run.plan.settings.get('population') or 1} x {run.generations}",
         "exploits": len(family.exploits(run.by_id)),
         "failed calls": len(failed),

@@ -1,7 +1,8 @@
 """Reinforcement learning on climate windows, with pointers for observations."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from firnline.exports import on_first_use
 
 if TYPE_CHECKING:
     from firnline.rl.agent import load_agent
@@ -19,9 +20,4 @@ _HOMES = {
     "load_agent": "agent",
     "local_ray": "session",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'firnline.rl' has no attribute {name!r}")
-    return getattr(import_module(f"firnline.rl.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from firnline.errors import FirnlineError
-from firnline.records.files import json_bytes, read_json
 from firnline.rl.encoder import FRAME_WEIGHTS, with_length
+from firnline.storage.files import json_bytes, read_json
 
 FORMAT = 1
 _FACTS, _WEIGHTS, _OPTIMIZER = "agent.json", "weights.npz", "optimizer.npz"

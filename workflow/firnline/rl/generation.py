@@ -13,6 +13,7 @@ import ray
 from ray.exceptions import RayActorError, RayTaskError
 from ray.rllib.core import DEFAULT_MODULE_ID
 
+from firnline.calls.trial import Trial
 from firnline.errors import FirnlineError
 from firnline.rl import registry
 from firnline.rl.agent import Agent, Played, load_agent, play, shuffling
@@ -20,7 +21,6 @@ from firnline.rl.algorithm import RestartingPPO
 from firnline.rl.checkpoint import Checkpoint
 from firnline.rl.envs import make_env, tiles_of
 from firnline.rl.settings import Recipe
-from firnline.training.trial import Trial
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import numpy as np
 import ray
 from ray.rllib.algorithms.ppo import PPOConfig
 
+from firnline.calls.trial import Trial
 from firnline.config.rllib import RllibConfig
 from firnline.errors import FirnlineError, suggest
 from firnline.rl.algorithm import Learner, RestartingPPO, Runner
 from firnline.rl.wiring import configure
-from firnline.training.trial import Trial
 
 _OURS = ("steps", "val_episodes", "width")
 _WHOLE = (*_OURS, "train_batch_size_per_learner", "minibatch_size", "num_epochs")

@@ -1,1 +1,1 @@
-"""The built-in trainers. Their code is part of a sweep's key, like a user's."""
+"""The built-in trainers."""

@@ -1,9 +1,9 @@
 """PPO on the system that the sweep names with `env:`."""
 
+from firnline.calls.trial import Trial
 from firnline.errors import FirnlineError
 from firnline.rl.generation import score_winner, train_generation
 from firnline.rl.settings import Recipe
-from firnline.training.trial import Trial
 
 DEFAULTS = {
     "steps": 20000,

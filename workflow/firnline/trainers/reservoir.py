@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from firnline.calls.trial import Trial
 from firnline.errors import FirnlineError
-from firnline.records.files import digest
 from firnline.rl import baselines
 from firnline.rl.agent import Agent
 from firnline.rl.baselines import Operation, Policy
@@ -13,7 +13,7 @@ from firnline.rl.envs import tiles_of
 from firnline.rl.generation import score_winner, train_generation
 from firnline.rl.reservoir import Reservoir
 from firnline.rl.settings import Recipe
-from firnline.training.trial import Trial
+from firnline.storage.checksums import digest
 
 DEFAULTS = {
     "steps": 8192,

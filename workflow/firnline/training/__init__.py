@@ -1,4 +1,1 @@
-"""Calling trainers, alone or as a population."""
-
-# Part of every key of this stage. Raise it when the same inputs would give another result.
-VERSION = 1
+"""Runs: a trainer called once, or as a population."""

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 
+from firnline.config.runs import RunSettings
 from firnline.lineage.family import changes
-from firnline.lineage.models import Checkpoint, Entry
-from firnline.training.settings import RunSettings
+from firnline.lineage.models import CallRecord, Checkpoint
+from firnline.search.schedulers import scheduler_of
 
 
-def diagnose(by_id: Mapping[str, Entry], settings: RunSettings) -> list[str]:
+def diagnose(by_id: Mapping[str, CallRecord], settings: RunSettings) -> list[str]:
     healthy = [entry for entry in by_id.values() if entry.status == "ok"]
     warnings = _blame_settings(by_id) if len(healthy) < len(by_id) else []
-    if settings.scheduler and any(not entry.files.keys() - {"metrics.json"} for entry in healthy):
+    if scheduler_of(settings).is_population and any(
+        not entry.files.keys() - {"metrics.json"} for entry in healthy
+    ):
         warnings.append(
             "A call wrote no checkpoint, so no weights pass from it to the next generation. Save "
             "them in checkpoint_dir. What it wrote in work_dir is kept."

@@ -10,13 +10,12 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from firnline.calls.call import Call, CallOutcome, Context
+from firnline.calls.trial import Source, Trial
 from firnline.errors import FirnlineError
 from firnline.freezing.workspace import working_folder
-from firnline.lineage.models import Assignment, Checkpoint, Entry
-from firnline.records.files import tree_sha256
-from firnline.training.call import Call, Context, Result
-from firnline.training.trial import Source, Trial
-from firnline.windows.prepare import variant_folder
+from firnline.lineage.models import Assignment, CallRecord, Checkpoint
+from firnline.storage.checksums import tree_sha256
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class RunFolders:
     context: Context
 
     def new_call(
-        self, assignment: Assignment, parent: Entry | None, *, evaluating: bool = False
+        self, assignment: Assignment, parent: CallRecord | None, *, evaluating: bool = False
     ) -> Call:
         stem = self._stem(assignment, evaluating)
         stem.parent.mkdir(parents=True, exist_ok=True)
@@ -37,7 +36,7 @@ class RunFolders:
                 break
         log.touch(exist_ok=False)
         checkpoint_dir.mkdir()
-        windows = self.context.windows if self.context.prepared else None
+        windows = self.context.windows
         trial = Trial(
             id=assignment.trial_id,
             generation=assignment.generation,
@@ -47,36 +46,38 @@ class RunFolders:
             checkpoint_dir=checkpoint_dir,
             work_dir=working_folder(stem.with_name(f"{stem.name}-work"), self.context.links),
             source=self._source(parent) if parent else None,
-            data_dir=variant_folder(windows, assignment.variant) if windows else None,
+            data_dir=windows.stage.data_dir(windows.folder, assignment.variant)
+            if windows
+            else None,
         )
         return Call(trial, log, evaluating, parent.files if parent else {})
 
-    def entry(self, assignment: Assignment, call: Call, result: Result) -> Entry:
+    def entry(self, assignment: Assignment, call: Call, outcome: CallOutcome) -> CallRecord:
         trial = call.trial
-        single = not (self.context.settings.scheduler or call.evaluating)
-        keeps_work = single or bool(result.work_files)
-        folder, files = trial.checkpoint_dir, result.files
+        single = not (self.context.is_population or call.evaluating)
+        keeps_work = single or bool(outcome.work_files)
+        folder, files = trial.checkpoint_dir, outcome.files
         if single and not files:  # The program wrote where it ran.
-            folder, files = trial.work_dir, result.work_files
-        return Entry(
+            folder, files = trial.work_dir, outcome.work_files
+        return CallRecord(
             **dict(assignment),
             id=assignment.checkpoint_id,
-            status="failed" if result.error else "ok",
-            metrics=result.metrics,
-            path=None if result.error else self._relative(folder),
-            sha256=None if result.error else tree_sha256(files),
-            error=result.error,
+            status="failed" if outcome.error else "ok",
+            metrics=outcome.metrics,
+            path=None if outcome.error else self._relative(folder),
+            sha256=None if outcome.error else tree_sha256(files),
+            error=outcome.error,
             files=files,
             log=self._relative(call.log),
             work_dir=self._relative(trial.work_dir) if keeps_work else None,
-            work_files=result.work_files,
-            host=result.host,
-            node=result.node,
-            start=result.start,
-            seconds=result.seconds,
+            work_files=outcome.work_files,
+            host=outcome.host,
+            node=outcome.node,
+            start=outcome.start,
+            seconds=outcome.seconds,
         )
 
-    def tidy(self, entry: Entry) -> None:
+    def tidy(self, entry: CallRecord) -> None:
         """After a success, remove its scratch and what abandoned attempts wrote. Logs stay."""
         stem = self._stem(entry, evaluating=False)
         attempts = int(Path(entry.log).stem.rpartition("-a")[2])

@@ -4,21 +4,26 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from firnline.calls.call import Context, WindowsInput
+from firnline.calls.pool import InProcess, Pool, require_room
+from firnline.calls.ray_pool import RayPool
+from firnline.config.runs import RunSettings
 from firnline.config.sweeps import BUILT_IN
 from firnline.freezing.workspace import live_links
 from firnline.jobs.job import Job, Outcome
 from firnline.lineage import family
 from firnline.lineage.models import Best
-from firnline.records.files import file_sha256, read_json
 from firnline.records.layout import committed
 from firnline.records.sources import read_listing
-from firnline.training.call import Context
+from firnline.search.schedulers import scheduler_of
+from firnline.stages.registry import stage_of
+from firnline.stages.variants import VariantStage
+from firnline.storage.checksums import file_sha256
+from firnline.storage.files import read_json
+from firnline.store import local_copy
 from firnline.training.diagnosis import diagnose
 from firnline.training.folders import RunFolders
-from firnline.training.pool import InProcess, Pool, RayPool, require_room
 from firnline.training.population import Population
-from firnline.training.settings import RunSettings
-from firnline.windows import staging
 
 
 def run(job: Job) -> Outcome:
@@ -35,13 +40,22 @@ def context_of(job: Job) -> Context:
         settings=settings,
         code=job.code,
         links=live_links(settings.inputs, listing, job.plan.code.environments, job.campaign),
-        windows=job.upstream.path if job.upstream else None,
-        prepared=bool(job.upstream and "prepare" in job.upstream.plan().settings),
+        windows=_windows(job),
+        is_population=scheduler_of(settings).is_population,
         libraries=job.plan.code.libraries,
-        stage=job.request.stage,
+        local_copy=job.request.local_copy,
         threads=min(int(own["CPU"]), job.allocation.cpus),
         device="cuda" if own.get("GPU") else "cpu",
     )
+
+
+def _windows(job: Job) -> WindowsInput | None:
+    if "windows" not in job.plan.inputs:
+        return None
+    folder = job.input("windows")
+    stage = stage_of(folder.plan())
+    assert isinstance(stage, VariantStage)
+    return WindowsInput(stage, folder.path)
 
 
 @contextmanager
@@ -49,9 +63,9 @@ def open_pool(job: Job, context: Context, most: int) -> Iterator[Pool]:
     for library in ("OMP", "MKL", "OPENBLAS"):
         os.environ[f"{library}_NUM_THREADS"] = str(context.threads)
     with ExitStack() as stack:
-        if context.stage:
-            stack.callback(staging.release)  # Ray's workers are killed, so they cannot.
-        if context.settings.scheduler or context.settings.rllib:
+        if context.local_copy:
+            stack.callback(local_copy.release)  # Ray's workers are killed, so they cannot.
+        if context.is_population or context.settings.rllib:
             yield RayPool(context, job.allocation, job.request.bundles, most, stack)
         else:
             require_room([{"CPU": context.threads}], job.allocation, most)
@@ -81,7 +95,7 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
         variants=[entry.variant for entry in line],
         test=evaluation.metrics if evaluation else None,
     )
-    windows = read_json(committed(job.upstream.tracked())) if job.upstream else {}
+    inputs = [committed(job.folder.input_manifest(edge)) for edge in job.plan.inputs.values()]
     return Outcome(
         outputs={str(path.relative_to(run)): file_sha256(path) for path in records},
         details={
@@ -90,7 +104,7 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
             "exploits": [exploit.model_dump() for exploit in family.exploits(by_id)],
             "best": best.model_dump(),
             "evaluation": evaluation.path if evaluation else None,
-            "synthetic": bool(windows.get("synthetic")),
+            "synthetic": any(read_json(file).get("synthetic") for file in inputs),
             "warnings": warnings,
         },
     )

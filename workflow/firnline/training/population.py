@@ -5,21 +5,20 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
+from firnline.calls.call import Call, CallOutcome, log_tail
+from firnline.calls.pool import Pool
 from firnline.errors import FirnlineError
 from firnline.jobs.job import Job
-from firnline.jobs.signals import raise_if_terminated
 from firnline.lineage import family
 from firnline.lineage.ledger import Ledger, pruned_mark
-from firnline.lineage.models import Assignment, Entry
-from firnline.lineage.scores import brief
-from firnline.records.files import create_once
+from firnline.lineage.models import Assignment, CallRecord
+from firnline.processes.signals import raise_if_terminated
 from firnline.records.inputs import check_inputs
-from firnline.training.call import Call, Result
-from firnline.training.command_call import log_tail
-from firnline.training.decisions import decide
+from firnline.search.schedulers import scheduler_of
+from firnline.storage.files import create_once
+from firnline.text import brief
 from firnline.training.diagnosis import diagnose
 from firnline.training.folders import RunFolders
-from firnline.training.pool import Pool
 from firnline.training.pruning import Pruner
 from firnline.training.tensorboard import Board
 
@@ -34,6 +33,7 @@ class Population:
         self._folders = folders
         self._pool = pool
         self._settings = folders.context.settings
+        self._scheduler = scheduler_of(self._settings)
         self._check_inputs = _now_and_then(
             partial(check_inputs, job.folder, job.campaign, self._settings.inputs)
         )
@@ -57,7 +57,7 @@ class Population:
         if pruner and complete == generations:  # The last job may have died before it pruned.
             pruner.prune(self.ledger, generations)
 
-    def evaluate(self, winner: Entry) -> Entry | None:
+    def evaluate(self, winner: CallRecord) -> CallRecord | None:
         """The winner's one evaluation. None if `keep: best` has removed its files."""
         record = self._folders.run / "evaluations" / f"{winner.id}.json"
         if not record.exists():
@@ -66,16 +66,19 @@ class Population:
             self._check_inputs()
             assignment = winner.assignment().model_copy(update={"parent_id": winner.id})
             make = partial(self._folders.new_call, assignment, winner, evaluating=True)
-            [(_, call, result)] = self._pool.run([make])
-            if result.error:
-                raise _stop("The evaluation failed; the training is kept", call, result)
-            create_once(record, self._folders.entry(assignment, call, result).to_bytes())
-        return Entry.read(record)
+            [(_, call, outcome)] = self._pool.run([make])
+            if outcome.error:
+                raise _stop("The evaluation failed; the training is kept", call, outcome)
+            create_once(record, self._folders.entry(assignment, call, outcome).to_bytes())
+        return CallRecord.read(record)
 
-    def _generation(self, generation: int) -> list[Entry]:
+    def _generation(self, generation: int) -> list[CallRecord]:
         ledger = self.ledger
         assignments = ledger.assignments(
-            generation, lambda: decide(self._settings, generation, ledger.entries(generation - 1))
+            generation,
+            lambda: self._scheduler.decide(
+                self._settings, generation, ledger.entries(generation - 1)
+            ),
         )
         due = [each for each in assignments if each.checkpoint_id not in ledger.by_id]
         calls = [
@@ -83,40 +86,42 @@ class Population:
             for each in due
         ]
         self._check_inputs()
-        failures: dict[int, tuple[Call, Result]] = {}
-        for index, call, result in self._pool.run(calls):
-            if result.fatal:
+        failures: dict[int, tuple[Call, CallOutcome]] = {}
+        for index, call, outcome in self._pool.run(calls):
+            if outcome.fatal:
                 raise FirnlineError(
-                    f"The job cannot go on: {result.error}. No trial is marked failed for it. Put "
+                    f"The job cannot go on: {outcome.error}. No trial is marked failed for it. Put "
                     "that right and launch again."
                 )
-            if result.error:
-                failures[index] = call, result
+            if outcome.error:
+                failures[index] = call, outcome
             else:
-                self._commit(due[index], call, result)
+                self._commit(due[index], call, outcome)
         # Failures wait for the barrier. Otherwise a kill at the wall time would count for ever.
-        if any(result.killed for _, result in failures.values()):
+        if any(outcome.killed for _, outcome in failures.values()):
             time.sleep(_SIGNAL_LAG)
         if len(failures) == len(assignments):
             whole = f"Every trial of generation {generation} failed, and a new launch tries again"
-            raise _stop(whole if self._settings.scheduler else "The call failed", *failures[0])
+            raise _stop(whole if self._scheduler.is_population else "The call failed", *failures[0])
         for index, failure in sorted(failures.items()):
             self._commit(due[index], *failure)
         return [ledger.by_id[each.checkpoint_id] for each in assignments]
 
-    def _commit(self, assignment: Assignment, call: Call, result: Result) -> None:
+    def _commit(self, assignment: Assignment, call: Call, outcome: CallOutcome) -> None:
         raise_if_terminated()
         self._check_inputs()
-        entry = self._folders.entry(assignment, call, result)
+        entry = self._folders.entry(assignment, call, outcome)
         self.ledger.commit(entry)
         self._job.advance()
         if entry.status == "ok":
             self._folders.tidy(entry)
 
-    def _report(self, entries: list[Entry], generations: int) -> None:
+    def _report(self, entries: list[CallRecord], generations: int) -> None:
         settings, by_id = self._settings, self.ledger.by_id
         parts = [
-            f"generation {entries[0].generation}/{generations}" if settings.scheduler else "done"
+            f"generation {entries[0].generation}/{generations}"
+            if self._scheduler.is_population
+            else "done"
         ]
         if settings.metric:
             best = family.winner(entries, settings.metric, settings.mode)
@@ -136,9 +141,9 @@ class Population:
                 self._job.say(f"warning: {warning}")
 
 
-def _stop(what: str, call: Call, result: Result) -> FirnlineError:
+def _stop(what: str, call: Call, outcome: CallOutcome) -> FirnlineError:
     tail = log_tail(call.log, 40)
-    lines = [f"{what}. {call.trial.id}: {result.error}", f"From {call.log}:", tail]
+    lines = [f"{what}. {call.trial.id}: {outcome.error}", f"From {call.log}:", tail]
     if "ModuleNotFoundError" in tail or "No such file or directory" in tail:
         lines.append(
             "A call sees only frozen files. List your other code under `code:` or `pythonpath:`, "

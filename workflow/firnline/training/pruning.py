@@ -3,10 +3,11 @@
 import shutil
 from pathlib import Path
 
+from firnline.config.runs import RunSettings
 from firnline.lineage import family
 from firnline.lineage.ledger import Ledger, pruned_mark
 from firnline.lineage.run import finished_lineages, load_run
-from firnline.training.settings import RunSettings
+from firnline.search.schedulers import scheduler_of
 
 
 class Pruner:
@@ -20,9 +21,7 @@ class Pruner:
         """After `generation` is complete. Later generations in the ledger are left alone."""
         healthy = [entry for entry in ledger.entries(generation) if entry.status == "ok"]
         needed = {family.winner(healthy, self._settings.metric, self._settings.mode).id}
-        needed |= {entry.id for entry in healthy if entry.generation == generation}
-        if self._settings.scheduler == "random":
-            needed |= set({entry.trial_id: entry.id for entry in healthy}.values())
+        needed |= scheduler_of(self._settings).possible_sources(healthy, generation)
         for entry in healthy:
             if entry.path and entry.id not in needed and entry.id not in self._settled:
                 pruned_mark(self._run / entry.path).touch()

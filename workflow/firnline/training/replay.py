@@ -8,10 +8,10 @@ from pathlib import Path
 from firnline.errors import FirnlineError
 from firnline.jobs.job import Job
 from firnline.jobs.runner import enter
-from firnline.lineage.models import Checkpoint, Entry
+from firnline.lineage.models import CallRecord, Checkpoint
 from firnline.lineage.run import load_run
-from firnline.lineage.scores import brief
 from firnline.records.inputs import check_inputs
+from firnline.text import brief
 from firnline.training.folders import RunFolders
 from firnline.training.job import context_of, open_pool
 
@@ -19,20 +19,20 @@ from firnline.training.job import context_of, open_pool
 def replay(job: Job) -> bool:
     """Print each step beside its record. True if every score is the same."""
     job.code.check()
-    line = load_run(job.folder.tracked(generations=job.request.generations)).ancestry()
+    line = load_run(job.folder.manifest(generations=job.request.generations)).ancestry()
     context = context_of(job)
     check_inputs(job.folder, job.campaign, context.settings.inputs)
     scratch = Path(tempfile.mkdtemp(prefix="replay-", dir=job.folder.path))
     folders = RunFolders(scratch, context)
-    steps: list[tuple[Checkpoint, Entry]] = []
+    steps: list[tuple[Checkpoint, CallRecord]] = []
     with open_pool(job, context, most=1) as pool:
         for recorded in line:
             assignment = recorded.assignment()
             parent = steps[-1][1] if steps else None
-            [(_, call, result)] = pool.run([partial(folders.new_call, assignment, parent)])
-            if result.error:
-                raise FirnlineError(f"{recorded.id} failed this time: {result.error} ({call.log})")
-            steps.append((recorded, folders.entry(assignment, call, result)))
+            [(_, call, outcome)] = pool.run([partial(folders.new_call, assignment, parent)])
+            if outcome.error:
+                raise FirnlineError(f"{recorded.id} failed this time: {outcome.error} ({call.log})")
+            steps.append((recorded, folders.entry(assignment, call, outcome)))
             print(f"{recorded.id}  {_compare(*steps[-1], context.settings.metric)}", flush=True)
     metric = context.settings.metric
     same_files = all(old.sha256 == new.sha256 for old, new in steps)

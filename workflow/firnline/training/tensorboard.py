@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from firnline.config.params import is_number
-from firnline.lineage.models import Entry
+from firnline.lineage.models import CallRecord
 
 
 class Board:
@@ -17,7 +17,7 @@ class Board:
         self._folder = run / "tensorboard"
         self._writers: dict[str, Any] = {}
 
-    def add(self, entries: Iterable[Entry]) -> None:
+    def add(self, entries: Iterable[CallRecord]) -> None:
         for entry in entries:
             if scalars := _scalars(entry):
                 self._write(entry, scalars)
@@ -28,7 +28,7 @@ class Board:
         for writer in self._writers.values():
             writer.close()
 
-    def _write(self, entry: Entry, scalars: dict[str, Any]) -> None:
+    def _write(self, entry: CallRecord, scalars: dict[str, Any]) -> None:
         from tensorboardX.proto.event_pb2 import Event
         from tensorboardX.proto.summary_pb2 import Summary
         from tensorboardX.record_writer import RecordWriter
@@ -48,7 +48,7 @@ class Board:
         self._writers[entry.trial_id].write(event.SerializeToString())
 
 
-def _scalars(entry: Entry) -> dict[str, Any]:
+def _scalars(entry: CallRecord) -> dict[str, Any]:
     if entry.status != "ok" or not entry.metrics:
         return {}
     named = entry.metrics | {f"params/{name}": value for name, value in entry.params.items()}

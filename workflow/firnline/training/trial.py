@@ -1,45 +1,5 @@
-"""What a trainer is given."""
+"""Where pickles in users' checkpoints look for these classes."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from firnline.calls.trial import Source, Trial
 
-
-@dataclass(frozen=True, kw_only=True)
-class Source:
-    """The checkpoint that a call starts from. Read it; never change it."""
-
-    trial_id: str
-    trial_dir: Path
-    checkpoint_id: str
-    checkpoint_dir: Path
-    generation: int
-    params: dict[str, Any]
-    variant: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Trial:
-    """One generation of one trial."""
-
-    id: str
-    generation: int
-    """From 1."""
-    params: dict[str, Any]
-    seed: int
-    checkpoint_dir: Path
-    """Empty. What the trainer writes here is the checkpoint."""
-    work_dir: Path
-    """This call's scratch and working folder. It survives a retry."""
-    source: Source | None = None
-    """None in generation 1. After an exploit, `source.trial_id` is another trial's id."""
-    variant: dict[str, Any] = field(default_factory=dict)
-    """The settings of the window variant, such as `length`."""
-    data: Any = None
-    """The variant's windows: `train` and `val`, and in `evaluate` also `test`."""
-    data_dir: Path | None = None
-    """The variant's folder, for windows made by `prepare:`."""
-    device: str = "cpu"
-    """`cuda` if the trial has a GPU."""
-    rllib: dict[str, Any] = field(default_factory=dict)
-    """The sweep's `rllib:` settings. `env` is the user's class, loaded from the frozen copy."""
+__all__ = ["Source", "Trial"]

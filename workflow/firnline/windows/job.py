@@ -7,9 +7,11 @@ import numpy as np
 
 from firnline.config.windows import WindowsConfig
 from firnline.errors import FirnlineError, suggest
-from firnline.ingest.store import STORE, Header, Store
 from firnline.jobs.job import Job, Outcome
-from firnline.records.files import file_sha256, replace_file
+from firnline.storage.checksums import file_sha256
+from firnline.storage.files import replace_file
+from firnline.store.layout import STORE, Header
+from firnline.store.reader import Store
 from firnline.windows.index import CLIMATOLOGY, INDEX, SEASONS, Index, Moments, Stretches, Variant
 from firnline.windows.splits import assign_steps, describe_steps, find_targets
 from firnline.windows.statistics import choose_seasons, measure
@@ -19,9 +21,9 @@ _SAMPLED_STEPS = 1000
 
 
 def run(job: Job) -> Outcome:
-    assert job.upstream
+    dataset = job.input("dataset").path
     config, folder = WindowsConfig.model_validate(job.plan.settings), job.folder.path
-    store = Store(job.upstream.path / STORE)
+    store = Store(dataset / STORE)
     header, present = store.header, store.present
     _check_names(config, header)
     steps = assign_steps(config.split, header, present)
@@ -55,7 +57,7 @@ def run(job: Job) -> Outcome:
     np.save(folder / SEASONS, seasons)
     index = Index(
         identity=job.plan.key,
-        dataset=os.path.relpath(job.upstream.path, folder),
+        dataset=os.path.relpath(dataset, folder),
         variants=variants,
         val=val,
         test=test,

@@ -19,11 +19,12 @@ from torch.utils.data import Dataset
 from firnline.config.windows import is_reference
 from firnline.errors import FirnlineError, suggest
 from firnline.freezing.frozen import FrozenCode
-from firnline.ingest.calendars import EPOCH
-from firnline.ingest.store import STORE, Store
-from firnline.records.files import digest
 from firnline.records.layout import KeyFolder
-from firnline.windows import staging
+from firnline.storage.checksums import digest
+from firnline.store import local_copy
+from firnline.store.calendars import EPOCH
+from firnline.store.layout import STORE
+from firnline.store.reader import Store
 from firnline.windows.index import CLIMATOLOGY, INDEX, SEASONS, Index, Stretches, Variant
 from firnline.windows.transforms import Climatology, Pipeline, users_function
 from firnline.windows.weights import area_weights
@@ -36,14 +37,14 @@ def open_windows(path: str | os.PathLike[str], **variant: Any) -> "Windows":
 
 
 def open_variant(
-    folder: Path, variant: dict[str, Any], *, test: bool, stage: bool = False, seed: int = 0
+    folder: Path, variant: dict[str, Any], *, test: bool, is_local: bool = False, seed: int = 0
 ) -> "Windows":
     """Cheap after the first call in a process: the store stays mapped."""
-    return Windows(Path(folder).resolve(), variant, test, stage, seed)
+    return Windows(Path(folder).resolve(), variant, test, is_local, seed)
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _Shared:
     """What all variants of a windows entry share."""
 
     index: Index
@@ -53,14 +54,14 @@ class _Entry:
 
 
 @functools.lru_cache(maxsize=2)
-def _open_entry(folder: Path, stage: bool, stamp: int) -> _Entry:
+def _open_entry(folder: Path, is_local: bool, stamp: int) -> _Shared:
     index = Index.read(folder / INDEX)
     path = Path(os.path.normpath(folder / index.dataset / STORE))
-    store = Store(staging.staged(path) if stage and path.is_dir() else path)
+    store = Store(local_copy.copy_of(path) if is_local and path.is_dir() else path)
     means = np.asarray(np.load(folder / CLIMATOLOGY, mmap_mode="r"))
     header = store.header
     weights = area_weights(header.grid, header.lat, header.lon)
-    return _Entry(index, store, Climatology(means, np.load(folder / SEASONS)), weights)
+    return _Shared(index, store, Climatology(means, np.load(folder / SEASONS)), weights)
 
 
 def _choose(variants: list[Variant], wanted: dict[str, Any]) -> Variant:
@@ -84,16 +85,16 @@ class Windows:
     """One variant of a windows entry. It pickles as a reference to its folder."""
 
     def __init__(
-        self, folder: Path, variant: dict[str, Any], test: bool, stage: bool, seed: int
+        self, folder: Path, variant: dict[str, Any], test: bool, is_local: bool, seed: int
     ) -> None:
         if not (folder / INDEX).is_file():
             raise FirnlineError(
                 f"{folder} holds no finished windows over a dataset. Name a folder "
                 "results/windows/NAME/KEY, or the manifest in it."
             )
-        entry = _open_entry(folder, stage, (folder / INDEX).stat().st_mtime_ns)
+        entry = _open_entry(folder, is_local, (folder / INDEX).stat().st_mtime_ns)
         chosen, header = _choose(entry.index.variants, variant), entry.store.header
-        self._entry, self._reference = entry, (folder, chosen.settings, test, stage, seed)
+        self._entry, self._reference = entry, (folder, chosen.settings, test, is_local, seed)
 
         self.variant: dict[str, Any] = chosen.model_dump()["settings"]
         self.identity: str = digest([entry.index.identity, self.variant])[:16]

@@ -11,8 +11,8 @@ import numpy as np
 
 from firnline.config.windows import SPLITS, Share, SplitConfig
 from firnline.errors import FirnlineError, suggest
-from firnline.ingest.calendars import date_text, period_bounds
-from firnline.ingest.store import Header, unbroken_steps
+from firnline.store.calendars import date_text, period_bounds
+from firnline.store.layout import Header, unbroken_steps
 from firnline.windows.index import Stretches
 
 

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from firnline.errors import FirnlineError
-from firnline.ingest.calendars import DAY, MONTH, civil
-from firnline.ingest.store import Header, Store
+from firnline.store.calendars import DAY, MONTH, civil
+from firnline.store.layout import Header
+from firnline.store.reader import Store
 from firnline.windows.index import Moments
 from firnline.windows.transforms import log1p
 

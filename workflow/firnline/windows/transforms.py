@@ -9,8 +9,8 @@ import numpy as np
 
 from firnline.config.windows import is_reference
 from firnline.errors import FirnlineError
-from firnline.ingest.buffers import empty
-from firnline.ingest.store import SMALL_WINDOW, Store
+from firnline.store.buffers import empty
+from firnline.store.reader import SMALL_WINDOW, Store
 from firnline.windows.index import Moments
 
 Function = Callable[[np.ndarray], np.ndarray]

@@ -1,0 +1,39 @@
+"""One job to be done on the cluster, whichever rule it comes from."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from firnline.records.layout import JobFolder, KeyFolder, restore
+from firnline.records.models import Request
+from firnline.storage.files import replace_link
+
+
+@dataclass(frozen=True)
+class BatchJob:
+    title: str
+    """Such as `sweeps/first/3f2a9c1b04de` or `datasets/cesm/77b0c1d2e3f4 block-2`."""
+    folder: JobFolder
+    """Shared by every launch of this key and part, whatever number of generations it asks for."""
+    command: tuple[str, ...]
+    """To be run in the campaign folder."""
+    request: Request
+    manifest: Path | None = None
+    """The manifest that proves success. Without one, the exit status decides."""
+
+    def is_proven(self) -> bool:
+        """Whether the result is finished, by whomever. If so, its manifest is in place."""
+        if self.manifest is None or not restore(self.manifest):
+            return False
+        if self.request.generations is not None:
+            # The job makes this link too, unless it was killed just before or never had to run.
+            key, link = KeyFolder(self.manifest.parent), self.manifest.with_name("lineage.json")
+            if not os.path.lexists(link) or key.request().generations == self.request.generations:
+                replace_link(link, self.manifest.name)
+        return True
+
+    def progress(self) -> int:
+        try:
+            return self.folder.progress.stat().st_size
+        except FileNotFoundError:
+            return 0

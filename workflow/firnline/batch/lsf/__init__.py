@@ -1,0 +1,1 @@
+"""IBM Spectrum LSF and its relatives."""

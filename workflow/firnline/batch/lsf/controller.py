@@ -1,0 +1,180 @@
+"""The loop that submits jobs and follows them all, with one `bjobs` call per poll."""
+
+import re
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from firnline.batch.job import BatchJob
+from firnline.batch.lsf.client import Client
+from firnline.batch.lsf.follower import Busy, Follower, Verdict
+from firnline.batch.lsf.replies import Listing, read_listing
+from firnline.batch.lsf.sender import Sender
+from firnline.batch.lsf.site import Site
+from firnline.errors import FirnlineError
+
+Report = Callable[[str | None], None]
+"""Called once per job, with the cause of its failure or None."""
+
+_SHORTEST_PAUSE = 1.0
+_LEAST_PAUSE = 0.1
+_DISK_ERRORS = 5
+_ID_LIFETIME = 600  # Seconds for which an id is surely not reused.
+
+
+class Controller:
+    def __init__(
+        self,
+        client: Client,
+        site: Site,
+        *,
+        campaign: Path,
+        longest_pause: float,
+        latency: float,
+        say: Callable[[str], None],
+    ) -> None:
+        self._client, self._site, self._latency, self._say = client, site, latency, say
+        self._sender = Sender(client, campaign)
+        self._longest_pause = max(longest_pause, _LEAST_PAUSE)
+        self._inbox: deque[tuple[BatchJob, Report]] = deque()
+        self._open: dict[Follower, Report] = {}
+        self._due: deque[Follower] = deque()
+        self._in_doubt: Follower | None = None
+        self._disk_errors: Counter[Follower] = Counter()
+        self._wake = threading.Event()
+        self._stopping = False
+        self._listed_all = False
+        self._trouble: str | None = None
+        self._last_news = time.monotonic()
+
+    def add(self, job: BatchJob, report: Report) -> None:
+        self._inbox.append((job, report))
+        self._wake.set()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._client.hurry()
+        self._wake.set()
+
+    def run(self) -> None:
+        polled = time.monotonic()
+        while True:
+            self._wake.clear()
+            if self._stopping:
+                return
+            while self._inbox:
+                job, report = self._inbox.popleft()
+                follower = Follower(job, self._site, self._sender, self._latency, self._say)
+                self._open[follower] = report
+                self._due.append(follower)
+            remaining = polled + self._pause(polled) - time.monotonic()
+            if remaining <= 0:
+                self._poll()
+                polled = time.monotonic()
+                waiting = (follower for follower in self._open if not follower.live)
+                self._due = deque(dict.fromkeys([*self._due, *waiting]))
+            elif self._due:
+                self._advance(self._due.popleft())
+            else:
+                self._wake.wait(remaining)
+
+    def _pause(self, polled: float) -> float:
+        """Short after a submission, when mistakes show; longer the longer jobs have lasted."""
+        if self._due:
+            return self._longest_pause
+        return min(self._longest_pause, max(_SHORTEST_PAUSE, (polled - self._last_news) / 5))
+
+    def _advance(self, follower: Follower) -> None:
+        # After a bsub without a clear answer, more of them would only wait or fail as well.
+        doubted = self._in_doubt.live if self._in_doubt in self._open and self._in_doubt else None
+        with self._handling(follower):
+            follower.advance(may_send=doubted is None or doubted.lsf_id is not None)
+        if follower.live:
+            self._last_news = time.monotonic()
+            if follower.is_mine and follower.live.lsf_id is None:
+                self._in_doubt = follower
+                self._open[follower] = self._open.pop(follower)  # Others get the next turn.
+
+    def _poll(self) -> None:
+        followed = {follower: follower.live for follower in self._open if follower.live}
+        if not followed:
+            return
+        # Only a list of all the user's jobs finds one by name; only ids find another user's.
+        ids = [live.lsf_id for live in followed.values() if live.lsf_id]
+        self._listed_all = len(ids) < len(followed) and not (ids and self._listed_all)
+        listing = self._list([] if self._listed_all else ids)
+        for follower, live in followed.items():
+            if self._stopping:
+                return
+            with self._handling(follower):
+                row = listing.find(live.name) if listing else None
+                was_asked = self._listed_all == (live.lsf_id is None)
+                if row or (listing and was_asked and live.lsf_id not in listing.unanswered):
+                    follower.observe(row)
+                follower.accept_if_proven(row)
+
+    def _list(self, ids: list[str]) -> Listing | None:
+        reply = self._client.list_jobs(ids)
+        listing = read_listing(reply, ids)
+        trouble = None if listing else re.sub(r"\d+", "", reply.gist)
+        if trouble != self._trouble and not self._stopping:
+            waiting = f"No usable answer from bjobs; jobs go on, and we wait. It said: {reply.gist}"
+            self._say("bjobs answers again." if listing else waiting)
+        self._trouble = trouble
+        return listing
+
+    @contextmanager
+    def _handling(self, follower: Follower) -> Iterator[None]:
+        """One job's trouble is that job's alone."""
+        try:
+            yield
+            self._disk_errors.pop(follower, None)
+        except Busy:
+            pass
+        except OSError as error:
+            self._disk_errors[follower] += 1
+            if self._disk_errors[follower] >= _DISK_ERRORS:
+                follower.verdict = Verdict(
+                    f"{follower.job.title} cannot be submitted or followed: {error}. Put that "
+                    "right and launch again; a job that is under way goes on."
+                )
+        except (FirnlineError, ValueError) as error:
+            follower.verdict = Verdict(f"{follower.job.title}: {error}")
+        if follower.verdict:
+            self._open.pop(follower)(follower.verdict.failure)
+
+    def cancel(self) -> None:
+        """End the jobs that this launch submitted. `run` has returned."""
+        mine = {f: f.live for f in self._open if f.live and f.is_mine}
+        if others := sum(bool(f.live) for f in self._open) - len(mine):
+            self._say(f"Adopted jobs go on: {others}.")
+        if not mine:
+            return
+        for follower in mine:
+            for _ in range(20):
+                with suppress(Busy, OSError, FirnlineError):
+                    follower.withdraw()
+                    break
+                time.sleep(0.05)
+        if listing := self._list([]):
+            rows = {f: listing.find(live.name) for f, live in mine.items()}
+        else:
+            rows = dict.fromkeys(mine)
+        ids = [row.lsf_id for row in rows.values() if row and not row.is_over]
+        recently = time.monotonic() - _ID_LIFETIME
+        taken = {row.lsf_id for row in listing.rows.values()} if listing else set()
+        for follower, live in mine.items():  # Too new for bjobs, or bjobs is out.
+            is_still_its_own = follower.confirmed_at > recently and not follower.has_exited()
+            if live.lsf_id and live.lsf_id not in taken and is_still_its_own:
+                ids.append(live.lsf_id)
+        reply = self._client.kill(ids) if ids else None
+        answered = set(re.findall(r"Job <(\d+)>", reply.out + reply.err)) if reply else set()
+        if reply and reply.status != 0 and (left := [i for i in ids if i not in answered]):
+            self._say(f"bkill said: {reply.gist}\nEnd the rest with: bkill {' '.join(left)}")
+        elif not listing and len(ids) < len(mine):
+            self._say("LSF does not answer. Look with bjobs for jobs that are still running.")
+        else:
+            self._say(f"Cancelled in LSF: {', '.join(ids) or 'nothing was left'}.")

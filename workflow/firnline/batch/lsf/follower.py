@@ -1,0 +1,222 @@
+"""One job, from the first look at its folder to success or failure.
+
+Launches know of each other only through that folder. Under its lock, each accepts a finished
+result, adopts a live submission, or makes the next one.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from firnline.batch.job import BatchJob
+from firnline.batch.lsf.endings import Retry, after, describe_logs, more_memory, name_ending, tail
+from firnline.batch.lsf.replies import Account, Row, read_history, read_report
+from firnline.batch.lsf.sender import Sender, ask_of
+from firnline.batch.lsf.site import Site
+from firnline.batch.submission import Ending, Submission, SubmissionFiles
+from firnline.storage import guard
+
+_HISTORY_TRIES = 5
+_HISTORY_PATIENCE = 40  # In settle times: ten minutes by default.
+_NEVER_RAN = "is DONE for LSF, but never ran and left no manifest. Launch again."
+
+
+class Busy(Exception):
+    """Another launch is at this job's records."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    failure: str | None = None
+
+
+class Follower:
+    def __init__(
+        self, job: BatchJob, site: Site, sender: Sender, latency: float, say: Callable[[str], None]
+    ) -> None:
+        self.job = job
+        self.site = site.overridden(job.request.lsf)
+        self.verdict: Verdict | None = None
+        self.live: Submission | None = None
+        """The submission to ask LSF about."""
+        self.is_mine = False
+        self.confirmed_at = 0.0
+        self._sender, self._latency, self._say = sender, latency, say
+        # What had ended before this launch came is history, not this launch's failure.
+        self._involved = False
+        self._last_alike: Submission | None = None  # Of those followed, with this launch's wish.
+        self._since: dict[str, float] = {}
+        self._history_tries = 0
+
+    def advance(self, may_send: bool) -> None:
+        """With no live submission: accept, adopt, fail or submit."""
+        if self.job.is_proven():
+            self.verdict = Verdict()
+            return
+        with self._locked():
+            files = SubmissionFiles.latest(self.job.folder)
+            last = files.read() if files else None
+            if last and last.ending is None:
+                self._follow(last, is_mine=False)
+                return
+            step = self._next_step(last) if last else Retry()
+            if isinstance(step, Verdict):
+                self.verdict = step
+            elif step and may_send:
+                self._send(last, step)
+
+    def observe(self, row: Row | None) -> None:
+        """Take in LSF's answer about the live submission. None: it knows of no such job."""
+        live = self.live
+        assert live
+        if row and not row.is_over:
+            self._since.pop("missing", None)
+            self.confirmed_at = time.monotonic()
+            if not self._involved or live.lsf_id is None:
+                verb = "was submitted after all, as" if self.is_mine else "is adopted: it is"
+                self._tell(f"{verb} LSF job {row.lsf_id} ({row.state})")
+            elif row.state != live.state:
+                self._tell(f"is {row.state} (LSF job {row.lsf_id})")
+            self._involved = True
+            if (row.lsf_id, row.state) != (live.lsf_id, live.state):
+                with self._locked():
+                    self.live = self._files(live).update(lsf_id=row.lsf_id, state=row.state)
+        elif ended := self._ending(live, row):
+            with self._locked():
+                files = self._files(live)
+                if (stored := files.read()).ending is None:
+                    files.void()
+                    cancelled = stored.cancelled and ended[0] != "done"
+                    stored = files.update(
+                        lsf_id=row.lsf_id if row else stored.lsf_id or files.started_as(),
+                        ending="cancelled" if cancelled else ended[0],
+                        detail=ended[1],
+                    )
+            if self._involved and stored.wish == ask_of(self.job, self.site):
+                self._last_alike = stored
+            if ended[0] == "unsent":
+                self._sender.note_unsent(live)
+            self.live = None
+
+    def accept_if_proven(self, row: Row | None) -> None:
+        """A manifest settles it, whatever LSF says or fails to say. A job may first finish."""
+        if self.job.is_proven() and (not row or row.state != "RUN" or self._waited("exit", 0)):
+            self.verdict = Verdict()
+
+    def has_exited(self) -> bool:
+        """By the job's own record."""
+        return self.live is not None and os.path.exists(self._files(self.live).exit)
+
+    def withdraw(self) -> None:
+        """Mark the live submission as cancelled, and keep it from starting."""
+        assert self.live
+        files = self._files(self.live)
+        never_starts = files.void()
+        with self._locked():
+            if files.read().ending is None:
+                files.update(cancelled=True, ending="cancelled" if never_starts else None)
+
+    def _next_step(self, last: Submission) -> Retry | Verdict | None:
+        request = self.job.request
+        if last.wish != ask_of(self.job, self.site):
+            if self._last_alike is None:
+                return Retry()
+            # Or two launches that take turns would never count their own failures.
+            last = self._last_alike
+        if not self._involved:
+            more = more_memory(last, request, self.site) if last.ending == "memory" else None
+            return Retry(more or last.mem_mb)
+        if last.ending == "done":
+            if self._files(last).void():
+                return Verdict(self._failure(last, _NEVER_RAN))
+            if self.job.manifest is None:
+                return Verdict()
+            os.listdir(self.job.manifest.parent)  # Makes NFS look again.
+            if not self._waited("manifest", self._latency):
+                return None
+        step = after(last, self.job.progress(), request, self.site)
+        return step if isinstance(step, Retry) else Verdict(self._failure(last, step))
+
+    def _failure(self, last: Submission, cause: str) -> str:
+        if last.ending == "refused":
+            return f"{self.job.title} {cause}"
+        logs = describe_logs(self._files(last))
+        return f"{self.job.title} (LSF job {last.lsf_id}) {cause}\n{logs}"
+
+    def _send(self, last: Submission | None, retry: Retry) -> None:
+        if last and retry.why:
+            self._tell(f"(LSF job {last.lsf_id}) {retry.why}; submitting it again")
+        files = SubmissionFiles(self.job.folder, last.number + 1 if last else 1)
+        sent = self._sender.send(self.job, self.site, files, retry)
+        self._involved = True
+        if sent.ending:
+            self.verdict = Verdict(self._failure(sent, f"was refused by bsub:\n{sent.detail}"))
+            return
+        self._follow(sent, is_mine=True)
+        if sent.lsf_id:
+            self.confirmed_at = time.monotonic()
+            self._tell(f"is submitted as LSF job {sent.lsf_id}. Log: {files.log}")
+        else:
+            self._tell(f"waits, since bsub said: {sent.detail}")
+
+    def _follow(self, submission: Submission, is_mine: bool) -> None:
+        lsf_id = submission.lsf_id or self._files(submission).started_as()
+        self.live = submission.model_copy(update={"lsf_id": lsf_id})
+        self.is_mine, self._since, self._history_tries = is_mine, {}, 0
+
+    def _ending(self, live: Submission, row: Row | None) -> tuple[Ending, str] | None:
+        """For a job that LSF calls over, or does not know. None: too early to tell."""
+        files = self._files(live)
+        status, account = files.exit_status(), read_report(tail(files.report, 1 << 20))
+        if status == 0 or (row and row.state == "DONE" and status is None):
+            return name_ending(0, None)
+        lsf_id = row.lsf_id if row else live.lsf_id or files.started_as()
+        is_traceless = row is None and status is None and account is None
+        if is_traceless:
+            # A new job can take a while to show in bjobs, and a running one holds its guard.
+            if not self._waited("missing", self.site.settle_time):
+                return None
+            if lsf_id is None:
+                return ("unsent", live.detail) if files.void() else None
+            if files.started_as() and guard.holder(self.job.folder.guard):
+                return None
+        explained = account and (account.reason or (account.status or 128) < 128)
+        if lsf_id and not explained:
+            reply = self._sender.client.history(lsf_id)
+            history = read_history(reply, lsf_id, live.name)
+            is_answer = history.is_over if history else "No matching job" in reply.err + reply.out
+            self._history_tries += 1
+            if not is_answer and reply.status != 127 and self._history_tries < _HISTORY_TRIES:
+                return None
+            # Once a job with a guard has started, that guard has told us already.
+            is_unseen = is_traceless and not (self.job.manifest and files.started_as())
+            may_be_live = is_unseen and not is_answer and (history or reply.is_outage)
+            patience = _HISTORY_PATIENCE * self.site.settle_time
+            if may_be_live and not self._waited("missing", patience):
+                return None
+            account = history if history and history.is_over else account
+        account = account or Account()
+        return name_ending(account.status if status is None else status, account.reason)
+
+    def _waited(self, what: str, seconds: float) -> bool:
+        """Whether this was first asked at least so long ago. Never the first time."""
+        if what not in self._since:
+            self._since[what] = time.monotonic()
+            return False
+        return time.monotonic() - self._since[what] >= seconds
+
+    def _files(self, submission: Submission) -> SubmissionFiles:
+        return SubmissionFiles(self.job.folder, submission.number)
+
+    def _tell(self, message: str) -> None:
+        self._say(f"{self.job.title} {message}")
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        def give_way(holder: str) -> None:
+            raise Busy(holder)
+
+        with guard.hold(self.job.folder.path / "submission.guard", give_way):
+            yield

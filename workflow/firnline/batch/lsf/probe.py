@@ -1,0 +1,95 @@
+"""What `firnline doctor --submit` checks on a compute node. Run as `python -m`."""
+
+import os
+import platform
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from firnline.errors import FirnlineError
+from firnline.records.environment import changed_packages, describe_environment
+from firnline.storage import guard
+from firnline.storage.files import create_once, json_bytes, read_json
+
+QUESTION = "question.json"
+ANSWER = "answer.json"
+HELD_GUARD = "held.guard"
+
+
+def _python(folder: Path) -> str:
+    changed = changed_packages(read_json(folder / QUESTION)["environment"], describe_environment())
+    if changed:
+        listed = (f"{name} {a or 'absent'} -> {b or 'absent'}" for name, (a, b) in changed.items())
+        raise FirnlineError(
+            f"the node sees other packages than the login node: {', '.join(listed)}. Install on a "
+            "shared file system, and look at what `setup` loads."
+        )
+    return f"{platform.python_version()} at {sys.executable}, with the login node's packages"
+
+
+def _shared_folder(folder: Path) -> str:
+    if [create_once(folder / "once", b"") for _ in range(2)] != [True, False]:
+        raise FirnlineError("a file could be created twice. Put `results:` elsewhere.")
+    (folder / "link").symlink_to("once")
+    return "read and written, with hard and symbolic links"
+
+
+def _locks(folder: Path) -> str:
+    if guard.holder(folder / HELD_GUARD) is None:
+        raise FirnlineError(
+            "a lock held on the login node does not hold here, so two jobs could write one run. "
+            "Put `results:` on a file system with shared locks (Lustre: -o flock, not localflock)."
+        )
+    with guard.hold(folder / "free.guard"):
+        return "a lock held on the login node holds here too"
+
+
+def _gpus(folder: Path) -> str:
+    if not (asked := read_json(folder / QUESTION)["gpus"]):
+        return "not checked, since no job asks for one (try --gpus 1)"
+    count = "import torch; print(torch.cuda.device_count(), torch.__version__)"
+    said = subprocess.run([sys.executable, "-P", "-c", count], capture_output=True, text=True)
+    if said.returncode:
+        raise FirnlineError(f"torch does not start: {said.stderr.strip().splitlines()[-1:]}")
+    seen, version = said.stdout.split()[-2:]
+    visible = f"CUDA_VISIBLE_DEVICES={os.environ.get('CUDA_VISIBLE_DEVICES', '(unset)')}"
+    if int(seen) != asked:
+        raise FirnlineError(
+            f"asked for {asked}, and torch {version} sees {seen} ({visible}). Check that it is a "
+            "CUDA build, and `gpu_args` and `gpu_queue` in the site's settings."
+        )
+    return f"torch {version} sees {seen} ({visible})"
+
+
+def _blaunch(folder: Path) -> str:
+    if path := shutil.which("blaunch"):
+        return path
+    if read_json(folder / QUESTION)["nodes"] > 1:
+        raise FirnlineError("not on the PATH, and a sweep asks for several nodes.")
+    return "absent; only `nodes:` above 1 needs it"
+
+
+_CHECKS: dict[str, Callable[[Path], str]] = {
+    "Python": _python,
+    "shared folder": _shared_folder,
+    "file locks": _locks,
+    "GPUs": _gpus,
+    "blaunch": _blaunch,
+}
+
+
+def main(folder: Path) -> None:
+    findings = []
+    for name, check in _CHECKS.items():
+        try:
+            findings.append([name, True, check(folder)])
+        except (FirnlineError, OSError) as error:
+            findings.append([name, False, str(error)])
+    (folder / ANSWER).write_bytes(json_bytes({"host": socket.gethostname(), "findings": findings}))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

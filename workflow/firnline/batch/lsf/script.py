@@ -1,0 +1,61 @@
+"""The job script. It goes to `bsub` on standard input, so LSF keeps a copy of its own."""
+
+import shlex
+from pathlib import Path
+
+from firnline.batch.job import BatchJob
+from firnline.batch.lsf.site import Site
+from firnline.batch.lsf.system import NAME_VARIABLE
+from firnline.batch.submission import SubmissionFiles
+
+# As Snakemake sets them for a local job. Otherwise each library takes all of the host's cores.
+_THREADS = "OMP_NUM_THREADS GOTO_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS"
+_THREADS += " VECLIB_MAXIMUM_THREADS NUMEXPR_NUM_THREADS"
+
+# Set-up runs in a subshell, so that nothing it does can cost us the exit record.
+_SCRIPT = """#!/bin/bash
+nl='
+'
+cd {campaign} || exit
+if ! (set -C; echo "$LSB_JOBID" > {start}) && [ "$(cat {start})" != "$LSB_JOBID" ]; then
+    echo "This job was withdrawn before it started, or cannot write to its folder." >&2
+    exit 1
+fi
+rm -f {exit}
+trap : INT TERM USR2
+(
+    export {variables}
+    exec {command}
+) >> {log} 2>&1 < /dev/null
+status=$?
+echo $status > {exit}
+exit $status
+"""
+_SETUP = """eval {0} || {{ printf 'This set-up line failed: %s\\n' {0}; exit 1; }}\n"""
+
+
+def _quote(text: object) -> str:
+    """On one line, so that no value can pass for a `#BSUB` line."""
+    return shlex.quote(str(text)).replace("\n", "'\"$nl\"'")
+
+
+def _after_setup(command: tuple[str, ...], site: Site, campaign: Path) -> tuple[str, ...]:
+    """In a bash of its own, since a site may hand the script to sh whatever its first line."""
+    if not site.setup:
+        return command
+    lines = "".join(_SETUP.format(shlex.quote(line)) for line in site.setup)
+    start = f"cd {shlex.quote(str(campaign))} && exec {shlex.join(command)}"
+    return ("/bin/bash", "-c", lines + start)
+
+
+def job_script(job: BatchJob, site: Site, campaign: Path, files: SubmissionFiles, name: str) -> str:
+    variables = dict.fromkeys(_THREADS.split(), str(job.request.cpus))
+    variables[NAME_VARIABLE] = name
+    return _SCRIPT.format(
+        campaign=_quote(campaign),
+        start=_quote(files.start),
+        exit=_quote(files.exit),
+        log=_quote(files.log),
+        variables=" ".join(f"{key}={_quote(value)}" for key, value in variables.items()),
+        command=" ".join(map(_quote, _after_setup(job.command, site, campaign))),
+    )

@@ -1,0 +1,75 @@
+"""LSF as a batch system."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from firnline.batch.submission import Submission
+from firnline.batch.system import Grant, Workload
+from firnline.errors import FirnlineError
+
+NAME_VARIABLE = "FIRNLINE_LSF_NAME"
+"""A submission sets this to its unique name. Only then does a job trust LSF's variables."""
+
+# A job this old that bjobs does not know has ended. A newer one may not show yet.
+_SETTLED = timedelta(minutes=10)
+_BJOBS_SECONDS = 30
+
+
+class Lsf:
+    name = "LSF"
+    profile = "lsf"
+
+    def job_id(self) -> str | None:
+        return os.environ.get("LSB_JOBID")
+
+    def grant(self) -> Grant | None:
+        if NAME_VARIABLE not in os.environ:
+            return None
+        words = os.environ.get("LSB_MCPU_HOSTS", "").split()
+        hosts: dict[str, int] = {}
+        for host, count in zip(words[::2], words[1::2], strict=True):
+            hosts[host] = hosts.get(host, 0) + int(count)
+        return Grant(os.environ[NAME_VARIABLE], hosts)
+
+    def on_host(self, host: str, command: Sequence[str]) -> list[str]:
+        if not shutil.which("blaunch"):
+            raise FirnlineError("A job on several hosts needs LSF's blaunch. Use `nodes: 1`.")
+        return ["blaunch", "-z", host, *command]
+
+    def sets_per_host(self, variable: str) -> bool:
+        return bool(re.match(r"LS[BF]?_", variable))
+
+    def ended(self, submissions: Sequence[Submission]) -> set[str]:
+        """As after `bkill` with no launch following."""
+        from firnline.batch.lsf.client import Client
+        from firnline.batch.lsf.replies import read_listing
+
+        # Only an id finds another user's job, and only the whole list finds one without an id.
+        by_id = [submission for submission in submissions if submission.lsf_id]
+        by_name = [submission for submission in submissions if not submission.lsf_id]
+        try:
+            client = Client(_BJOBS_SECONDS)
+        except FirnlineError:
+            return set()
+        ended = set()
+        for group in filter(None, (by_id, by_name)):
+            ids = [submission.lsf_id for submission in group if submission.lsf_id]
+            listing = read_listing(client.list_jobs(ids), ids)
+            for submission in group:
+                if listing and submission.lsf_id not in listing.unanswered:
+                    row = listing.rows.get(submission.name)
+                    age = datetime.now(UTC) - datetime.fromisoformat(submission.submitted)
+                    if row.is_over if row else age > _SETTLED:
+                        ended.add(submission.name)
+        return ended
+
+    def examine(
+        self, profile: Path, workload: Callable[[], Workload], *, probe: bool, gpus: int | None
+    ) -> bool:
+        from firnline.batch.lsf.doctor import examine
+
+        return examine(profile, workload, probe=probe, gpus=gpus)

@@ -1,0 +1,1 @@
+"""How a trainer is called (a function, a program), and where (this process, Ray)."""

@@ -1,0 +1,88 @@
+"""One call of a trainer: what a worker is sent, and what it sends back."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from firnline.calls.trial import Trial
+from firnline.config.runs import RunSettings
+from firnline.freezing.frozen import FrozenCode
+from firnline.lineage.models import Metrics
+from firnline.stages.variants import VariantStage
+
+
+@dataclass(frozen=True)
+class WindowsInput:
+    """The entry of `windows:` that a run trains on."""
+
+    stage: VariantStage[Any]
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Context:
+    """What all calls of one job share."""
+
+    settings: RunSettings
+    code: FrozenCode
+    links: dict[str, Path]
+    """Live files that appear in a working folder, by their relative names: inputs, environments."""
+    windows: WindowsInput | None
+    is_population: bool
+    """Whether later calls start from a call's checkpoint."""
+    libraries: list[str]
+    local_copy: bool
+    threads: int
+    device: str
+
+
+@dataclass(frozen=True)
+class Call:
+    trial: Trial
+    """Without what the worker loads for itself: `data`, `device` and `rllib`."""
+    log: Path
+    evaluating: bool = False
+    source_files: dict[str, str] = field(default_factory=dict)
+    """The checksums that the ledger has for the source."""
+
+
+@dataclass(frozen=True)
+class CallOutcome:
+    metrics: Metrics = field(default_factory=dict)
+    error: str | None = None
+    """Why the call failed, in a line. Its log has the rest."""
+    killed: bool = False
+    """It failed by a signal, which says more about the machine than about its settings."""
+    fatal: bool = False
+    """The job is at fault, not the trial, as when the disk is full."""
+    files: dict[str, str] = field(default_factory=dict)
+    work_files: dict[str, str] = field(default_factory=dict)
+    """What the call made in its working folder, if that is kept."""
+    host: str = ""
+    node: str | None = None
+    start: str = ""
+    seconds: float = 0.0
+
+
+class CallFailed(Exception):
+    """A failure whose message says all, with no traceback worth showing."""
+
+    def __init__(self, message: str, *, killed: bool = False) -> None:
+        super().__init__(message)
+        self.killed = killed
+
+
+class Caller(Protocol):
+    """A way to call a trainer."""
+
+    metrics_hint: str
+    """Where its metrics come from, for a message that one is missing."""
+
+    def __call__(self, context: Context, call: Call) -> Any:
+        """What the trainer reported. Its output goes to the call's log."""
+
+
+def log_tail(log: Path, lines: int) -> str:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 16_000))
+        return "\n".join(file.read().decode(errors="replace").rstrip().splitlines()[-lines:])

@@ -1,0 +1,62 @@
+"""Where calls run. The simplest place is this process."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
+
+from firnline.calls.call import Call, CallOutcome, Context
+from firnline.calls.worker import perform
+from firnline.cluster.allocation import Allocation
+from firnline.cluster.slots import Bundles, count_slots, describe
+from firnline.errors import FirnlineError
+from firnline.processes.signals import raise_if_terminated
+
+Attempts = Sequence[Callable[[], Call]]
+"""Each makes a call with folders of its own, so that a retry shares none with a dead worker."""
+
+
+class Pool(Protocol):
+    def run(self, calls: Attempts) -> Iterator[tuple[int, Call, CallOutcome]]:
+        """Each call's place in the list, its last attempt and its outcome, as they finish."""
+
+
+class InProcess:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def run(self, calls: Attempts) -> Iterator[tuple[int, Call, CallOutcome]]:
+        for index, make in enumerate(calls):
+            call = make()
+            outcome = perform(self._context, call)
+            raise_if_terminated()
+            yield index, call, outcome
+
+
+def require_room(bundles: Bundles, allocation: Allocation, most: int) -> int:
+    """How many trials can run at once. Refuses at once what Ray would leave pending for ever."""
+    if allocation.gpus > (visible := _visible_gpus() if allocation.gpus else 0):
+        raise FirnlineError(
+            f"The sweep asks for {allocation.gpus} GPU(s), and this host shows {visible}. Lower "
+            "`resources.gpus`, or run it where there are GPUs."
+        )
+    slots = count_slots(bundles, list(allocation.hosts.values()), allocation.gpus, most)
+    if not slots:
+        raise FirnlineError(
+            f"One trial needs {describe(bundles)}, and this job has {allocation.cpus} CPU(s) and "
+            f"{allocation.gpus} GPU(s) on each of {len(allocation.hosts)} host(s). Raise --cores, "
+            "or ask less per trial."
+        )
+    return slots
+
+
+def _visible_gpus() -> int:
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return len(
+            [device for device in listed.split(",") if device not in ("", "-1", "NoDevFiles")]
+        )
+    if not shutil.which("nvidia-smi"):
+        return 0
+    found = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=120)
+    return sum(line.startswith("GPU") for line in found.stdout.splitlines())

@@ -1,0 +1,149 @@
+"""Calling a trainer that is a program."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from firnline.batch import batch_system
+from firnline.calls.call import Call, CallFailed, Context, log_tail
+from firnline.config.commands import fill
+from firnline.processes.lifeline import process_group
+from firnline.processes.signals import Terminated
+
+# Seconds that a program has to save its progress. LSF allows ten minutes after USR2, and kills
+# ten seconds after the others.
+_GRACE = {signal.SIGUSR2.value: 120}
+_SHORT_GRACE = 8
+
+
+class ProgramCaller:
+    metrics_hint = " (from `metrics_from:`, or metrics.json in {checkpoint_dir})"
+
+    def __call__(self, context: Context, call: Call) -> dict[str, Any]:
+        return _call(context, call)
+
+
+def _call(context: Context, call: Call) -> dict[str, Any]:
+    """Run the program and return the metrics that it reported."""
+    settings, trial = context.settings, call.trial
+    if call.evaluating and settings.evaluate:
+        words, patterns = settings.evaluate.command or [], settings.evaluate.metrics_from
+    else:
+        words = [*(settings.command or []), *(settings.resume_args if trial.source else [])]
+        patterns = settings.metrics_from
+    facts = _facts(context, call)
+    values = trial.variant | facts | trial.params
+    command = [fill(word, values) for word in words]
+    described = {"params": trial.params, "variant": trial.variant, "command": command}
+    source = asdict(trial.source) if trial.source else None
+    trial_file = call.log.with_suffix(".json")
+    trial_file.write_text(json.dumps(facts | described | {"source": source}, indent=1, default=str))
+    if settings.setup:  # The arguments reach the shell as "$@", never as script text.
+        script = "\n".join(["set -e", *settings.setup, 'exec "$@"'])
+        command = ["bash", "-c", script, "firnline-setup", *command]
+
+    status = _run(command, call, _environment(context, call, trial_file))
+    if status < 0:
+        raise CallFailed(f"the command was killed by signal {-status}", killed=True)
+    if status:
+        raise CallFailed(f"the command exited with status {status}{_last_line(call.log)}")
+    if call.evaluating and not patterns:
+        patterns = settings.metrics_from
+    return _from_file(trial.checkpoint_dir / "metrics.json") | _from_output(call.log, patterns)
+
+
+def _facts(context: Context, call: Call) -> dict[str, Any]:
+    trial, source = call.trial, call.trial.source
+    facts: dict[str, Any] = {
+        "trial_id": trial.id,
+        "generation": trial.generation,
+        "seed": trial.seed,
+        "checkpoint_dir": str(trial.checkpoint_dir),
+        "work_dir": str(trial.work_dir),
+        "source_dir": str(source.checkpoint_dir) if source else "",
+        "source_trial_id": source.trial_id if source else "",
+    }
+    if context.windows:
+        facts["data_dir"] = str(trial.data_dir or context.windows.folder)
+    if steps := context.settings.steps_per_generation:
+        facts["start_step"] = steps * source.generation if source else 0
+        facts["end_step"] = steps * trial.generation
+    return facts
+
+
+def _environment(context: Context, call: Call, trial_file: Path) -> dict[str, str]:
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
+    environment["FIRNLINE_TRIAL"] = str(trial_file)
+    environment["PWD"] = str(call.trial.work_dir)
+    environment["PYTHONUNBUFFERED"] = "1"
+    # So that `python` is the campaign's own, activated or not, unless `setup:` chooses another.
+    environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+    return environment
+
+
+def _run(command: list[str], call: Call, environment: dict[str, str]) -> int:
+    with process_group() as group, call.log.open("ab") as log:
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=call.trial.work_dir,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                process_group=group,
+            )
+        except (FileNotFoundError, PermissionError) as error:
+            raise CallFailed(
+                f"cannot start '{command[0]}': {error.strerror}. Name its interpreter first, or "
+                "put it on the PATH with `setup:`"
+            ) from None
+        try:
+            return process.wait()
+        except Terminated as ended:
+            if not batch_system().grant():  # A batch system signals every process itself.
+                os.killpg(group, ended.number)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_GRACE.get(ended.number, _SHORT_GRACE))
+            raise
+
+
+def _last_line(log: Path) -> str:
+    line = log_tail(log, 1).strip()
+    return f": {line[:200]}" if line else ""
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    try:
+        metrics = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise CallFailed(f"metrics.json is not valid JSON: {error}") from None
+    if not isinstance(metrics, dict):
+        raise CallFailed('metrics.json must hold one object, as in {"loss": 0.3}')
+    return metrics
+
+
+def _from_output(log: Path, patterns: Mapping[str, str]) -> dict[str, Any]:
+    output = log.read_text(errors="replace") if patterns else ""
+    output = re.sub(r"\x1b\[[0-9;]*[A-Za-z]|\x08", "", output)  # Colours and progress bars.
+    metrics: dict[str, Any] = {}
+    for name, pattern in patterns.items():
+        if matches := re.findall(pattern, output, re.MULTILINE):
+            try:
+                metrics[name] = float(matches[-1].rstrip(",;"))
+            except ValueError:
+                raise CallFailed(
+                    f"metrics_from.{name} matched '{matches[-1]:.60}', which is not a number. "
+                    "Narrow the pattern"
+                ) from None
+    return metrics

@@ -1,0 +1,144 @@
+"""Ray workers that stay warm for the whole job."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from firnline.calls.call import Call, CallOutcome, Context
+from firnline.calls.pool import Attempts, require_room
+from firnline.calls.worker import perform
+from firnline.cluster.allocation import Allocation
+from firnline.cluster.ray_session import ray_session
+from firnline.cluster.slots import Bundles, describe
+from firnline.errors import FirnlineError
+from firnline.processes.signals import raise_if_terminated
+from firnline.records.models import now
+
+_RESERVE_SECONDS = 120
+
+
+class _Worker:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def perform(self, call: Call) -> CallOutcome:
+        import ray
+
+        import firnline
+
+        if not firnline.__file__.startswith(f"{self._context.code.path}/"):
+            error = f"a Ray worker imported {firnline.__file__} in place of the frozen copy"
+            return CallOutcome(error=error, fatal=True)
+        return replace(perform(self._context, call), node=ray.util.get_node_ip_address())
+
+
+class RayPool:
+    """Starts Ray at the first call, so that a job with nothing left to train never does."""
+
+    def __init__(
+        self,
+        context: Context,
+        allocation: Allocation,
+        bundles: Bundles,
+        most: int,
+        stack: ExitStack,
+    ) -> None:
+        self._context = context
+        self._allocation = allocation
+        self._bundles = bundles
+        self._most = most
+        self._stack = stack
+        self._groups: list[Any] = []
+        self._workers: list[Any] = []
+
+    def run(self, calls: Attempts) -> Iterator[tuple[int, Call, CallOutcome]]:
+        if not calls:
+            return
+        if not self._workers:
+            self._start()
+        waiting = deque((index, False) for index in range(len(calls)))
+        idle = deque(range(len(self._workers)))
+        running: dict[Any, tuple[int, int, bool, Call]] = {}
+        while waiting or running:
+            while waiting and idle:
+                (index, is_retry), slot = waiting.popleft(), idle.popleft()
+                call = calls[index]()
+                running[self._workers[slot].perform.remote(call)] = slot, index, is_retry, call
+            finished = self._next(list(running))
+            slot, index, is_retry, call = running.pop(finished)
+            outcome = self._result(finished, slot)
+            idle.append(slot)
+            if outcome.killed and not is_retry:
+                waiting.append((index, True))
+            else:
+                yield index, call, outcome
+
+    def _start(self) -> None:
+        slots = require_room(self._bundles, self._allocation, self._most)
+        self._stack.enter_context(ray_session(self._allocation))
+        from ray.util.placement_group import placement_group, remove_placement_group
+
+        for slot in range(slots):
+            group = placement_group([dict(bundle) for bundle in self._bundles], strategy="PACK")
+            # Ray may pack less tightly than count_slots, and then fewer trials run at once.
+            if not group.wait(_RESERVE_SECONDS / (10 if slot else 1)):
+                remove_placement_group(group)
+                break
+            self._groups.append(group)
+        if not self._groups:
+            raise FirnlineError(f"Ray could not reserve {describe(self._bundles)} for one trial.")
+        self._workers = [self._new_worker(slot) for slot in range(len(self._groups))]
+
+    def _new_worker(self, slot: int) -> Any:
+        import ray
+        from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+        strategy = PlacementGroupSchedulingStrategy(
+            self._groups[slot],
+            placement_group_bundle_index=0,
+            placement_group_capture_child_tasks=True,
+        )
+        own = self._bundles[0]
+        options = {"num_cpus": own["CPU"], "num_gpus": own.get("GPU", 0)}
+        return (
+            ray.remote(_Worker)
+            .options(scheduling_strategy=strategy, **options)
+            .remote(self._context)
+        )
+
+    def _next(self, running: list[Any]) -> Any:
+        import ray
+
+        while True:
+            finished, _ = ray.wait(running, timeout=5)
+            raise_if_terminated()
+            if finished:
+                return finished[0]
+            self._require_hosts()
+
+    def _result(self, finished: Any, slot: int) -> CallOutcome:
+        import ray
+
+        try:
+            outcome: CallOutcome = ray.get(finished)
+        except ray.exceptions.RayError as error:
+            raise_if_terminated()
+            self._require_hosts()
+            ray.kill(self._workers[slot])
+            self._workers[slot] = self._new_worker(slot)
+            cause = "the worker died, by a crash, an exit or a kill for memory"
+            if isinstance(error, ray.exceptions.RayTaskError):
+                cause = f"the worker stopped with {type(error.cause).__name__}"
+            return CallOutcome(error=cause, killed=True, start=now())
+        if outcome.error and self._context.device == "cuda":
+            ray.kill(self._workers[slot])  # A CUDA error spoils the process for every later call.
+            self._workers[slot] = self._new_worker(slot)
+        return outcome
+
+    def _require_hosts(self) -> None:
+        import ray
+
+        if lost := [node["NodeManagerHostname"] for node in ray.nodes() if not node["Alive"]]:
+            raise FirnlineError(f"Ray lost the host {lost[0]}. Launch again to continue the run.")

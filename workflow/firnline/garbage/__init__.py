@@ -1,0 +1,1 @@
+"""What no config reaches, and its removal."""

@@ -1,0 +1,35 @@
+"""The stage that makes a dataset of climate files."""
+
+from firnline.config.datasets import DatasetConfig
+from firnline.freezing.freezer import Frozen
+from firnline.ingest.listing import count_blocks, list_sources
+from firnline.records.layout import KeyFolder
+from firnline.records.sources import SourceFile
+from firnline.stages.stage import Draft, Planning, Stage
+from firnline.storage.files import read_json
+
+
+class Ingest(Stage[DatasetConfig]):
+    name = "ingest"
+    section = "datasets"
+    model = DatasetConfig
+    version = 1
+    not_in_key = ("resources", "jobs")
+    paths = ("files", "static_files")
+    sources_setting = "files"
+    whole_folders = 1
+
+    def sources(self, settings: DatasetConfig, planning: Planning) -> list[SourceFile]:
+        return list_sources(settings, planning.campaign, planning.results)
+
+    def drafts(
+        self, settings: DatasetConfig, code: Frozen, sources: list[SourceFile], planning: Planning
+    ) -> list[Draft[DatasetConfig]]:
+        return [Draft(settings, blocks=count_blocks(settings, sources))]
+
+    def is_synthetic(self, folder: KeyFolder) -> bool:
+        header = folder.path / "data.zarr" / "zarr.json"
+        return header.exists() and bool(read_json(header)["attributes"].get("synthetic"))
+
+
+STAGE = Ingest()

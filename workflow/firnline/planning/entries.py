@@ -1,0 +1,186 @@
+"""A whole config file, entry by entry, so that one bad entry hides no other's faults."""
+
+import difflib
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, create_model
+
+from firnline.config.document import Document, Location, Problem, read_document
+from firnline.config.validation import validate
+from firnline.config.values import Many, Settings, Text, UserPath, plain
+from firnline.errors import suggest
+from firnline.stages.registry import sections, stage_for, stages_in
+from firnline.stages.stage import Link, Stage
+
+DEFAULT_CONFIG = Path("config/config.yaml")
+NAME = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,99}"
+
+EntryName = tuple[str, str]
+"""Its section, and its name there."""
+
+
+class Outline(Settings):
+    results: UserPath = "results"
+    """Where everything is written. It may be on scratch."""
+
+
+class Pin(Settings):
+    """An entry that names stored keys. Of its other settings, only those outside a key apply."""
+
+    pin: Many[Text] = Field(min_length=1)
+    given: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An entry of the config, or one point of its grid."""
+
+    stage: Stage[Any]
+    name: str
+    settings: Settings
+    links: dict[str, Link] = field(default_factory=dict)
+    point: dict[str, Any] = field(default_factory=dict)
+    faulty: bool = False
+    """It is here to have its files checked, and gets no key."""
+
+    @property
+    def place(self) -> EntryName:
+        return self.stage.section, self.name
+
+    def locate(self, inner: Location) -> Location:
+        return _locate(self.place, self.point, inner)
+
+
+@dataclass(frozen=True)
+class Config:
+    document: Document
+    results: str
+    names: dict[str, list[str]]
+    """By section."""
+    entries: dict[EntryName, list[Entry]]
+    """The points of each. `document.problems` tells of those that are missing or faulty."""
+
+    def with_inputs(self, wanted: list[EntryName]) -> list[Entry]:
+        """These and all that they are made from, inputs first."""
+        done: dict[EntryName, list[Entry]] = {}
+
+        def visit(place: EntryName, path: list[EntryName]) -> None:
+            for entry in self.entries.get(place, []) if place not in done else ():
+                for link in entry.links.values():
+                    if (above := (link.section, link.entry)) not in path:
+                        visit(above, [*path, above])
+                        continue
+                    circle = " -> ".join(name for _, name in [*path[path.index(above) :], above])
+                    fault = f"this leads in a circle: {circle}. One of them must come first."
+                    self.document.complain(entry.locate((link.setting,)), fault)
+            done.setdefault(place, self.entries.get(place, []))
+
+        for place in wanted:
+            visit(place, [place])
+        return [entry for points in done.values() for entry in points]
+
+
+def _locate(place: EntryName, point: dict[str, Any], inner: Location) -> Location:
+    """Where a setting was written: in the grid, if that is where its value came from."""
+    for depth in (2, 1):
+        if (path := ".".join(map(str, inner[:depth]))) in point:
+            return (*place, "grid", path)
+    return (*place, *inner)
+
+
+def load_config(path: Path) -> Config:
+    document = read_document(path)
+    data = document.data if document.data is not None else {}
+    if not isinstance(data, dict):
+        document.complain((), "expected sections such as `datasets:` and `sweeps:`.")
+        data = {}
+    # Keys that start with `x-` or `.` are places to keep anchors.
+    data = {key: value for key, value in data.items() if not key.startswith(("x-", "."))}
+    fields: dict[str, Any] = dict.fromkeys(sections(), (dict[str, Any], {}))
+    validate(create_model("Sections", __base__=Outline, **fields), data, document.complain)
+    where = validate(Outline, {"results": data.get("results")}, lambda *_: None) or Outline()
+    written: dict[str, dict[str, Any]] = {
+        s: data[s] if isinstance(data.get(s), dict) else {} for s in sections()
+    }
+    config = Config(document, where.results, {s: list(written[s]) for s in written}, {})
+    for section, entries in written.items():
+        for name, entry in entries.items():
+            place = section, name
+            if not re.fullmatch(NAME, name):
+                message = "a name becomes a folder. Use up to 100 letters, digits and _ . + -"
+                document.complain(place, message)
+            if not isinstance(entry, dict):
+                document.complain(place, "expected this entry's settings, indented below.")
+            elif entry.get("pin") is not None:
+                _add_pin(config, stage_for(section, entry), name, entry)
+            else:
+                stage = stage_for(section, entry)
+                for point, settings in stage.points(entry, place, document):
+                    _add(config, stage, name, settings, point)
+    return config
+
+
+def _add(
+    config: Config, stage: Stage[Any], name: str, data: dict[str, Any], point: dict[str, Any]
+) -> None:
+    faults: list[Problem] = []
+    place, links = (stage.section, name), stage.links(data)
+    data = {key: value for key, value in data.items() if key != "pin"}
+    settings = validate(stage.model, data, lambda *fault: faults.append(fault))
+    if settings is None:  # Look behind typos and `resources`, for the faults that they hide.
+        settings = validate(stage.model, _repaired(stage.model, data), lambda *_: None)
+    if settings:
+        faults.extend(stage.problems(settings))
+        for inner, message in stage.doubts(settings):
+            config.document.warn(_locate(place, point, inner), message)
+    for link in links.values():
+        if link.entry not in config.names[link.section]:
+            guess = suggest(link.entry, config.names[link.section])
+            fault = f"there is no '{link.entry}' under `{link.section}:`. {guess}"
+            faults.append(((link.setting,), fault))
+    for inner, message in faults:
+        config.document.complain(_locate(place, point, inner), message)
+    if settings:
+        entry = Entry(stage, name, settings, links, plain(point), faulty=bool(faults))
+        config.entries.setdefault(place, []).append(entry)
+
+
+def _repaired(model: type[Settings], data: dict[str, Any]) -> dict[str, Any]:
+    known = {key: value for key, value in data.items() if key in model.model_fields}
+    for key in data.keys() - known.keys():
+        for close in difflib.get_close_matches(key, model.model_fields, 1):
+            known.setdefault(close, data[key])
+    return known | {"resources": None}
+
+
+@cache
+def _beside_pin(section: str) -> type[Settings]:
+    stage = stages_in(section)[0]
+    fields = stage.model.model_fields
+    own: dict[str, Any] = {key: (fields[key].annotation, fields[key]) for key in stage.beside_pin}
+    return create_model("BesidePin", __base__=Settings, **own)
+
+
+def _add_pin(config: Config, stage: Stage[Any], name: str, data: dict[str, Any]) -> None:
+    def complain(inner: Location, message: str) -> None:
+        config.document.complain((stage.section, name, *inner), message)
+
+    known = [*stage.model.model_fields, "pin", "grid"]
+    for key in data if stage.model.model_config.get("extra") != "allow" else ():
+        if key not in known:
+            complain((key,), f"unknown key. {suggest(key, known)}")
+    if ignored := [key for key in data if key not in (*stage.beside_pin, "pin")]:
+        message = f"the stored plan is used, whatever these say: {', '.join(ignored)}."
+        config.document.warn((stage.section, name, "pin"), message)
+    applying = {key: data[key] for key in stage.beside_pin if key in data}
+    kept = validate(_beside_pin(stage.section), applying, complain)
+    given = {key: getattr(kept, key) for key in kept.model_fields_set} if kept else {}
+    if (pin := validate(Pin, {"pin": data["pin"], "given": given}, complain)) and kept:
+        if len(pin.pin) > 1 and not stage.has_several_keys:
+            complain(("pin",), "only a sweep can pin several keys. Name one.")
+        else:
+            config.entries[stage.section, name] = [Entry(stage, name, pin)]

@@ -1,0 +1,62 @@
+"""One key that a launch wants, and the jobs that make it."""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from firnline.batch.job import BatchJob
+from firnline.freezing.snapshot import Snapshot
+from firnline.records.layout import MAIN, KeyFolder, committed
+from firnline.records.models import Edge, Plan, Request
+from firnline.records.sources import SourceFile
+from firnline.stages.registry import stage_of
+from firnline.stages.stage import Stage
+
+
+@dataclass(frozen=True)
+class PlannedResult:
+    folder: KeyFolder
+    plan: Plan
+    request: Request
+    snapshot: Snapshot | None = None
+    """Today's code for this key. None if it comes from a stored plan alone."""
+    sources: list[SourceFile] = field(default_factory=list)
+
+    @property
+    def stage(self) -> Stage[Any]:
+        return stage_of(self.plan)
+
+    @property
+    def edge(self) -> Edge:
+        """This result as another's input."""
+        return Edge(folder=self.folder.relative, generations=self.request.generations)
+
+    @property
+    def manifest(self) -> Path:
+        return self.folder.manifest(MAIN, self.request.generations)
+
+    @property
+    def finished(self) -> bool:
+        return committed(self.manifest).exists()
+
+    @property
+    def blocks(self) -> list[str]:
+        return [f"block-{i}" for i in range(self.plan.blocks)] if self.plan.blocks > 1 else []
+
+    def batch_job(self, part: str = MAIN) -> BatchJob:
+        frozen = self.folder.results / "frozen" / self.plan.code.frozen
+        request = self.request.model_dump_json(exclude_defaults=True)
+        arguments = (str(self.folder.path), "--part", part, "--request", request)
+        return BatchJob(
+            title=self.folder.relative if part == MAIN else f"{self.folder.relative} {part}",
+            folder=self.folder.job(part),
+            manifest=self.folder.manifest(part, self.request.generations),
+            request=self.request,
+            command=(sys.executable, "-B", str(frozen), *arguments),
+        )
+
+    def batch_jobs(self) -> list[BatchJob]:
+        """In an order in which they can run."""
+        parts = ["scan", *self.blocks, MAIN] if self.blocks else [MAIN]
+        return [self.batch_job(part) for part in parts]

@@ -1,0 +1,1 @@
+"""Variants that the user's own function builds."""

@@ -1,0 +1,1 @@
+"""Signals that end a job, and children that end with their parent."""

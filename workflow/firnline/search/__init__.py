@@ -1,0 +1,1 @@
+"""Schedulers: from a run's ledger to its next assignments."""

@@ -1,0 +1,251 @@
+"""Ray Tune's PBT and PB2 decide each generation. This is the one module that uses their internals.
+
+A new scheduler is told one generation's results, as a synchronous Tuner would tell it, and its
+exploits are read off the trials afterwards. PB2's observations are rebuilt from the ledger. So no
+scheduler state exists for a crash to lose, and no Ray cluster is needed to decide.
+"""
+
+import logging
+import math
+import random
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from firnline.cluster.ray_session import prepare_environment
+from firnline.config.runs import RunSettings
+from firnline.lineage.models import Checkpoint
+from firnline.search.observations import Observation, bandit_choice, gains_apart_from, observe
+from firnline.search.scheduler import Exploits
+from firnline.search.space import Dimension, Point, Space, derive_seed
+
+prepare_environment()
+
+from ray import tune  # noqa: E402
+from ray.tune.experiment import Trial as TuneTrial  # noqa: E402
+from ray.tune.schedulers import PopulationBasedTraining  # noqa: E402
+from ray.tune.schedulers.pb2 import PB2  # noqa: E402
+
+# From 200 observations on, PB2 fits dozens of models per decision just to choose how many to use.
+PB2_MEMORY = 199
+
+# Ray insists on something to mutate, and a population may have only its weights to share.
+_IDLE = Dimension("", "uniform", [0.0, 1.0], mutates=True)
+
+logging.getLogger("ray.tune.schedulers.pbt").setLevel(logging.WARNING)
+
+
+class _Trial:
+    """As much of a paused Tune trial as the schedulers touch."""
+
+    status = TuneTrial.PAUSED
+    experiment_tag = ""
+
+    def __init__(self, seen: Observation, config: dict[str, Any]) -> None:
+        self.seen = seen
+        self.trial_id = seen.checkpoint.trial_id
+        self.checkpoint = seen.checkpoint.id
+        self.config = config
+        self.evaluated_params: dict[str, Any] = {}
+        self.temporary_state = SimpleNamespace(saving_to=None)
+        self.manager = SimpleNamespace(
+            checkpoint_config=SimpleNamespace(num_to_keep=None), _latest_checkpoint_result=None
+        )
+        self.run_metadata = SimpleNamespace(checkpoint_manager=self.manager)
+
+    def __str__(self) -> str:
+        return self.checkpoint
+
+    def set_experiment_tag(self, tag: str) -> None:
+        self.experiment_tag = tag
+
+    def set_config(self, config: dict[str, Any]) -> None:
+        self.config = config
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Ray's schedulers draw from the global generators."""
+    states = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+class _Repeatable(PopulationBasedTraining):
+    """Seeds each decision, and keeps failed trials from being sources."""
+
+    seed: int
+    dimensions: dict[str, Dimension]
+    """By Ray's name for each, since users' names may hold what Ray takes for nesting."""
+
+    def _quantiles(self) -> tuple[list[_Trial], list[_Trial]]:
+        trials: list[_Trial] = list(self._trial_state)
+        failed = [trial for trial in trials if trial.seen.after is None]
+        healthy = [trial for trial in trials if trial not in failed]
+        healthy.sort(key=lambda trial: (-self._trial_state[trial].last_score, trial.trial_id))
+        count = min(math.ceil(len(trials) * self._quantile_fraction), len(trials) // 2)
+        worst = healthy[count:][::-1][: max(count - len(failed), 0)]
+        return failed + worst, healthy[:count]
+
+    def _checkpoint_or_exploit(self, trial: _Trial, *others: Any) -> None:
+        with _seeded(derive_seed(self.seed, trial.trial_id)):
+            super()._checkpoint_or_exploit(trial, *others)
+
+
+class _Pbt(_Repeatable):
+    """Searches real values, so that a factor of 1.2 makes a rate 20% larger."""
+
+    def __init__(self, settings: RunSettings, dimensions: list[Dimension]) -> None:
+        self.dimensions = {f"x{i}": d for i, d in enumerate(dimensions or [_IDLE])}
+        super().__init__(
+            hyperparam_mutations={key: self._domain(d) for key, d in self.dimensions.items()},
+            resample_probability=settings.resample_probability,
+            perturbation_factors=tuple(settings.factors),
+            **_shared_arguments(settings),
+        )
+
+    @staticmethod
+    def _domain(d: Dimension) -> Any:
+        if d.kind == "choice":
+            return list(range(len(d.values)))
+        low, high = d.values
+        return tune.randint(low, high + 1) if d.kind == "int" else getattr(tune, d.kind)(low, high)
+
+    def encode(self, point: Point) -> dict[str, Any]:
+        values = ((key, d, point.get(d.name, 0.5)) for key, d in self.dimensions.items())
+        return {key: d.index(v) if d.kind == "choice" else v for key, d, v in values}
+
+    def decode(self, config: dict[str, Any]) -> Point:
+        return {
+            d.name: d.values[config[key]] if d.kind == "choice" else d.clip(config[key])
+            for key, d in self.dimensions.items()
+        }
+
+    def _get_new_config(self, trial: _Trial, donor: _Trial) -> tuple[dict, dict]:
+        config, operations = super()._get_new_config(trial, donor)
+        for key, d in self.dimensions.items():
+            factor = float(operations[key][2:]) if operations[key].startswith("* ") else 1.0
+            if factor != 1 and config[key] == donor.config[key]:
+                # Multiplying never moves a zero, nor a small whole number.
+                span = d.values[1] - d.values[0]
+                step = math.copysign(1, factor - 1) if d.kind == "int" else (factor - 1) * span
+                config[key] += step
+        return config, operations
+
+
+class _Pb2(_Repeatable, PB2):
+    """Searches the unit cube, which gives PB2 log scales, whole numbers and ordered choices."""
+
+    def __init__(
+        self, settings: RunSettings, dimensions: list[Dimension], seen: list[Observation]
+    ) -> None:
+        self._ordered = [d for d in dimensions if d.ordered]
+        self._unordered = [d for d in dimensions if not d.ordered]
+        self.dimensions = {f"x{i}": d for i, d in enumerate(self._ordered or [_IDLE])}
+        bounds = {key: [0.0, 1.0] for key in self.dimensions}
+        PB2.__init__(self, hyperparam_bounds=bounds, **_shared_arguments(settings))
+        self._seen = seen
+        pairs = [each for each in seen if each.before is not None and each.after is not None]
+        self._pairs = pairs[-PB2_MEMORY:]
+        self._chosen: list[list[float]] = []
+
+    def encode(self, point: Point) -> dict[str, Any]:
+        return {key: d.to_unit(point.get(d.name, 0.5)) for key, d in self.dimensions.items()}
+
+    def decode(self, config: dict[str, Any]) -> Point:
+        point = {d.name: d.from_unit(config[key]) for key, d in self.dimensions.items()}
+        return point | dict(config["unordered"])
+
+    def _save_trial_state(self, *result: Any) -> float:
+        """PB2's own would note a row here, and pair it with the trial's last, not its parent's."""
+        return float(PopulationBasedTraining._save_trial_state(self, *result))
+
+    def _get_new_config(self, trial: _Trial, donor: _Trial) -> tuple[dict, dict]:
+        config = self._modelled(trial, donor) or {key: random.random() for key in self.dimensions}
+        self._chosen.append([config[key] for key in self.dimensions])
+        rng = random.Random(random.random())
+        unordered = [(d.name, bandit_choice(d, self._seen, rng)) for d in self._unordered]
+        return config | {"unordered": unordered}, {}
+
+    def _modelled(self, trial: _Trial, donor: _Trial) -> dict[str, float] | None:
+        """PB2's choice, or None if it has no gain of the donor's to go by, or cannot fit one."""
+        if not self._ordered or donor.seen.before is None:
+            return None
+        pairs = self._pairs if donor.seen in self._pairs else [*self._pairs[1:], donor.seen]
+        # PB2 takes the gain between two rows that share a name and a config.
+        rows = [
+            {"Trial": each.checkpoint.id, "Time": each.checkpoint.generation - back}
+            | self.encode(each.point)
+            | {"Reward": reward}
+            for each, gain in zip(pairs, gains_apart_from(self._unordered, pairs), strict=True)
+            for back, reward in ((1, each.before), (0, (each.before or 0.0) + gain))
+        ]
+        self.data = pd.DataFrame(rows)
+        # The points already chosen in this generation steer it away from choosing them again.
+        self.current = np.array(self._chosen) if self._chosen else None
+        self.last_exploration_time = donor.seen.checkpoint.generation if self._chosen else 0
+        try:
+            with warnings.catch_warnings(), threadpool_limits(1):
+                warnings.simplefilter("ignore")
+                config, _ = super()._get_new_config(trial, donor)
+        except (np.linalg.LinAlgError, ValueError):
+            return None
+        return dict(config) if np.isfinite(list(config.values())).all() else None
+
+
+def _shared_arguments(settings: RunSettings) -> dict[str, Any]:
+    return {
+        "time_attr": "generation",
+        "metric": "score",
+        "mode": "max",
+        "perturbation_interval": 1,
+        "quantile_fraction": settings.quantile,
+        "log_config": False,
+        "synch": True,
+    }
+
+
+def by_pbt(settings: RunSettings, space: Space, past: Sequence[Checkpoint]) -> Exploits:
+    return _exploits(_Pbt(settings, space.mutable), settings, observe(settings, space, past))
+
+
+def by_pb2(settings: RunSettings, space: Space, past: Sequence[Checkpoint]) -> Exploits:
+    seen = observe(settings, space, past)
+    return _exploits(_Pb2(settings, space.mutable, seen), settings, seen)
+
+
+def _exploits(scheduler: _Pbt | _Pb2, settings: RunSettings, seen: list[Observation]) -> Exploits:
+    generation = seen[-1].checkpoint.generation
+    scheduler.seed = derive_seed(settings.seed, "decision", generation)
+    latest = [each for each in seen if each.checkpoint.generation == generation]
+    trials = [_Trial(each, scheduler.encode(each.point)) for each in latest]
+    tuner = SimpleNamespace(
+        search_alg=None, get_trials=lambda: trials, get_live_trials=lambda: trials
+    )
+    for trial in trials:
+        scheduler.on_trial_add(tuner, trial)
+    for trial in trials:
+        score = -math.inf if trial.seen.after is None else trial.seen.after
+        scheduler.on_trial_result(tuner, trial, {"generation": generation, "score": score})
+
+    donors = {each.checkpoint.id: each for each in latest}
+    replaced = {}
+    for trial in trials:
+        if taken := trial.manager._latest_checkpoint_result:
+            donor = donors[taken.checkpoint]
+            replaced[trial.trial_id] = (
+                donor.checkpoint,
+                donor.point | scheduler.decode(trial.config),
+            )
+    return replaced

@@ -1,0 +1,1 @@
+"""What a stage declares, and where the declarations are found."""

@@ -1,0 +1,22 @@
+"""From `resources:` to what a job asks for."""
+
+from firnline.config.resources import Resources
+from firnline.errors import FirnlineError
+from firnline.records.models import Request
+
+
+def job_request(resources: Resources) -> Request:
+    return Request(
+        cpus=resources.cpus or 1,
+        gpus=resources.gpus or 0,
+        nodes=resources.nodes,
+        mem_mb=resources.mem,
+        minutes=resources.walltime,
+        lsf=resources.lsf.model_dump(mode="json", exclude_none=True),
+    )
+
+
+def data_request(resources: Resources) -> Request:
+    if resources.nodes > 1 or resources.per_trial:
+        raise FirnlineError("`nodes` and `per_trial` apply to sweeps only. Remove them.")
+    return job_request(resources)

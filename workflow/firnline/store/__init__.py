@@ -1,0 +1,1 @@
+"""A dataset's Zarr store: its layout, its writer and its reader."""

@@ -1,0 +1,78 @@
+"""Faults of a sweep that show only once its variants and its trainer are known."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from firnline.config.commands import FACTS, placeholders
+from firnline.config.document import Problem
+from firnline.config.params import admits, is_searched
+from firnline.config.sweeps import SweepConfig
+from firnline.config.variants import variant_axes
+from firnline.errors import suggest
+from firnline.search.schedulers import scheduler_of
+
+
+def check_sweep(
+    sweep: SweepConfig,
+    variants: list[dict[str, Any]],
+    prepared: bool,
+    defaults: dict[str, Any] | None,
+) -> Iterator[Problem]:
+    axes = variant_axes(variants)
+    for name in sweep.params:
+        if defaults is not None and name not in defaults:
+            yield (
+                ("params", name),
+                f"`{sweep.trainer}` has no such param. {suggest(name, defaults)}",
+            )
+        elif name in axes or (name == "length" and variants and name in variants[0]):
+            yield ("params", name), f"`windows: {sweep.windows}` sets this. List its values there."
+        elif name in FACTS and name != "seed" and sweep.command:
+            yield ("params", name), f"{{{name}}} is a placeholder of Firnline's. Rename the param."
+    if prepared and defaults is not None:
+        yield ("windows",), f"`{sweep.trainer}` needs windows over a dataset, not `prepare:`."
+
+    known = [*sweep.params, *(variants[0] if variants else ()), *FACTS]
+    known += ["data_dir"] if sweep.windows else []
+    known += ["start_step", "end_step"] if sweep.steps_per_generation else []
+    for key, words in sweep.commands().items():
+        for name in placeholders(words):
+            if name in ("start_step", "end_step") and name not in known:
+                yield (key,), f"{{{name}}} needs `steps_per_generation:`. Add it."
+            elif name not in known:
+                escape = f"For the plain text write {{{{{name}}}}}."
+                yield (key,), f"{{{name}}} is no placeholder. {suggest(name, known)} {escape}"
+
+    spaces = {name: param for name, param in sweep.params.items() if is_searched(param)}
+    if sweep.variant != "each":
+        spaces |= {name: {"choice": values} for name, values in axes.items()}
+    for index, point in enumerate(sweep.start):
+        for name, value in point.items():
+            if name not in spaces:
+                yield ("start", index, name), f"this is not searched. {suggest(name, spaces)}"
+            elif not admits(spaces[name], value):
+                yield ("start", index, name), f"{value!r} lies outside {spaces[name]}."
+
+
+def unlike_tasks(sweep: SweepConfig, variants: list[dict[str, Any]]) -> Iterator[Problem]:
+    """Scores of different tasks do not compare."""
+    for name in ("lead", "targets"):
+        if sweep.variant != "each" and name in variant_axes(variants):
+            fault = f"the variants differ in `{name}`, so the easiest wins. Use `variant: each`."
+            yield ("windows",), fault
+
+
+def unused_by_command(sweep: SweepConfig) -> Iterator[Problem]:
+    """What a command is never told, so that searching it would have no effect."""
+    words = [word for each in sweep.commands().values() for word in each]
+    if any("FIRNLINE_TRIAL" in word for word in words):
+        return
+    used = placeholders(words)
+    for name in sweep.params.keys() - used:
+        yield ("params", name), f"the command never gets this. Put {{{name}}} in it."
+    if scheduler_of(sweep).is_population and "source_dir" not in used:
+        yield ("command",), "it never gets {source_dir}, so it cannot resume. Add `resume_args:`."
+    for word in words:
+        if re.match(r"(--?[\w.-]+=)?\$\{?\w+\}?/", word):
+            yield ("command",), f"no shell expands {word}. Write the path out, or start it with ~/."

@@ -1,0 +1,45 @@
+"""What the job of a run asks for."""
+
+import math
+
+from firnline.cluster.slots import count_slots, describe
+from firnline.config.resources import PerTrial
+from firnline.config.sweeps import SweepConfig
+from firnline.errors import FirnlineError
+from firnline.records.models import Request
+from firnline.search.schedulers import scheduler_of
+from firnline.stages.request import job_request
+
+
+def run_request(sweep: SweepConfig) -> Request:
+    resources = sweep.resources
+    bundles = _bundles(sweep)
+
+    def per_node(kind: str) -> int:
+        amounts = [bundle.get(kind, 0) for bundle in bundles]
+        return math.ceil(max(sum(amounts) / resources.nodes, *amounts))
+
+    cpus = resources.cpus or per_node("CPU")
+    gpus = per_node("GPU") if resources.gpus is None else resources.gpus
+    if not count_slots(bundles, [cpus] * resources.nodes, gpus, most=1):
+        raise FirnlineError(
+            f"one trial needs {describe(bundles)}, which can never fit {resources.nodes} node(s) "
+            f"of {cpus} CPU(s) and {gpus} GPU(s). Raise `cpus` or `gpus`, or ask less per trial."
+        )
+    run = {"generations": sweep.generations or 1, "keep": sweep.keep, "local_copy": sweep.stage}
+    return job_request(resources).model_copy(
+        update=run | {"cpus": cpus, "gpus": gpus, "bundles": bundles}
+    )
+
+
+def _bundles(sweep: SweepConfig) -> list[dict[str, float]]:
+    resources = sweep.resources
+    trial = resources.per_trial
+    if trial is None:
+        alone = not scheduler_of(sweep).is_population and not sweep.rllib
+        trial = PerTrial(cpus=resources.cpus or 1, gpus=resources.gpus) if alone else PerTrial()
+    gpus = min(resources.gpus or 0, 1) if trial.gpus is None else trial.gpus
+    bundles = (
+        sweep.rllib.bundles(trial.cpus, gpus) if sweep.rllib else [{"CPU": trial.cpus, "GPU": gpus}]
+    )
+    return [{kind: float(n) for kind, n in bundle.items() if n} for bundle in bundles]

@@ -1,1 +1,0 @@
-"""Looking after a campaign: starting one, its state, its integrity and its disk space."""

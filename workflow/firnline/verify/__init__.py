@@ -1,0 +1,1 @@
+"""Checking results against their records, back to the source files."""

@@ -1,0 +1,98 @@
+"""Whether the records of one key agree with each other, where no checksum vouches for them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from firnline.errors import FirnlineError
+from firnline.lineage import family
+from firnline.lineage.models import CallRecord, Decision, Lineage
+from firnline.records import sources
+from firnline.records.layout import KeyFolder
+from firnline.records.models import Manifest, Record
+from firnline.verify.checksums import Finding
+
+R = TypeVar("R", bound=Record)
+
+
+def is_trained(record: Path) -> bool:
+    return record.parent.name == "ledger"
+
+
+def source_files(manifest: Manifest) -> dict[str, str]:
+    return {each.path: each.sha256 for each in manifest.inputs if each.kind == "file"}
+
+
+def check_source_records(folder: KeyFolder, manifest: Manifest) -> Iterator[Finding]:
+    """Later launches, gc and the leaderboard go by these two files."""
+    sizes = {each.path: each.size for each in manifest.inputs if each.kind == "file"}
+    readers = {
+        "sources.json": (lambda: {s.name: s.size for s in sources.read_listing(folder)}, sizes),
+        "checksums.json": (lambda: sources.read_checksums(folder), source_files(manifest)),
+    }
+    for name, (read, expected) in readers.items() if sizes else ():
+        with suppress(OSError, ValueError, TypeError):
+            if read() == expected:
+                continue
+        file = folder.path / name
+        yield Finding("changed" if file.exists() else "lost", file, "the manifest has the sources")
+
+
+def check_ledger(run: Path, entries: list[CallRecord]) -> Iterator[Finding]:
+    """An unfinished run has no manifest, and these links are all that vouch for its records."""
+    decided = {}
+    unread: list[Finding] = []
+    for generation in sorted({entry.generation for entry in entries}):
+        file = run / "decisions" / f"g{generation:04}.json"
+        if decision := read_record(Decision, file, unread):
+            decided[generation] = file, {each.checkpoint_id: each for each in decision.assignments}
+    yield from unread
+    last = max((entry.generation for entry in entries), default=0)
+    for generation, (_, assignments) in decided.items():
+        for name in assignments if generation < last else ():
+            if not (record := run / "ledger" / f"{name}.json").exists():
+                yield Finding("lost", record)
+    for entry in entries:
+        if entry.generation in decided:
+            file, assignments = decided[entry.generation]
+            if assignments.get(entry.id) != entry.assignment():
+                yield Finding("changed", file, f"or ledger/{entry.id}.json, which it contradicts")
+
+
+def read_record(model: type[R], file: Path, findings: list[Finding]) -> R | None:
+    try:
+        return model.read(file)
+    except FileNotFoundError:
+        findings.append(Finding("lost", file))
+    except (FirnlineError, OSError) as error:
+        findings.append(Finding("unreadable", file, str(error).removeprefix(f"{file} ")))
+    return None
+
+
+def contradiction(lineage: Lineage, recorded: dict[Path, CallRecord]) -> str | None:
+    """The first field that does not follow from the records."""
+    trained = [entry for file, entry in recorded.items() if is_trained(file)]
+    tested = [entry for file, entry in recorded.items() if not is_trained(file)]
+    by_id = {entry.id: entry.checkpoint() for entry in trained}
+    if lineage.checkpoints != list(by_id.values()):
+        return "checkpoints"
+    try:
+        settings = lineage.settings
+        winner = family.winner(by_id.values(), settings.get("metric"), settings.get("mode"))
+        exploits, line = family.exploits(by_id), family.ancestry(winner, by_id)
+    except (KeyError, ValueError):
+        return "checkpoints"
+    best, test = lineage.best, tested[0] if tested else None
+    expected = {
+        "exploits": (lineage.exploits, exploits),
+        "generations": (lineage.generations, max(c.generation for c in by_id.values())),
+        "winner": (best.checkpoint_id, winner.id),
+        "schedule": (best.schedule, [checkpoint.params for checkpoint in line]),
+        "variants": (best.variants, [checkpoint.variant for checkpoint in line]),
+        "test scores": (
+            (best.test, lineage.evaluation),
+            (test and test.metrics, test and test.path),
+        ),
+    }
+    return next((name for name, (said, true) in expected.items() if said != true), None)
