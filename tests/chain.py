@@ -16,9 +16,9 @@ def train(trial):
     return {"loss": int(weights[:8], 16) / 2**32}
 
 
-def rebuilt(lineage):
+def rebuilt(lineage, start=""):
     """Every healthy checkpoint's weights, from lineage.json alone."""
-    weights = {None: ""}
+    weights = {None: start}
     for c in lineage["checkpoints"]:
         if c["status"] == "ok":
             previous = weights[c["parent_id"]]

@@ -12,6 +12,7 @@ from firnline.cli import main
 from firnline.cluster.allocation import Allocation
 from firnline.jobs.job import Job
 from firnline.jobs.runner import attempt
+from firnline.planning.launch import launch
 from tests import chain
 from tests.training import in_process
 
@@ -40,11 +41,11 @@ def write_member(campaign, member, days=range(40), shift=0.0):
     xr.Dataset(fields, coordinates).to_netcdf(campaign.path / f"data/{member}.nc")
 
 
-def finish(campaign, config=None, /, *, status=0, **sections):
+def finish(campaign, config=None, /, *, status=0, planned=None, **sections):
     """Launch, and run every job that is due. Returns the key folders, upstream first."""
     if config or sections:
         campaign.configure(config, **sections)
-    tasks = campaign.launch().planned
+    tasks = launch(planned or campaign.plan(), print).planned
     for task in tasks:
         script = task.stage.script
         work = in_process.work if script.stem == "train" else runpy.run_path(script)["run"]

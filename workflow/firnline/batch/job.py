@@ -1,12 +1,10 @@
 """One job to be done on the cluster, whichever rule it comes from."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from firnline.records.layout import JobFolder, KeyFolder, restore
 from firnline.records.models import Request
-from firnline.storage.files import replace_link
 
 
 @dataclass(frozen=True)
@@ -25,11 +23,8 @@ class BatchJob:
         """Whether the result is finished, by whomever. If so, its manifest is in place."""
         if self.manifest is None or not restore(self.manifest):
             return False
-        if self.request.generations is not None:
-            # The job makes this link too, unless it was killed just before or never had to run.
-            key, link = KeyFolder(self.manifest.parent), self.manifest.with_name("lineage.json")
-            if not os.path.lexists(link) or key.request().generations == self.request.generations:
-                replace_link(link, self.manifest.name)
+        # The job makes this link too, unless it was killed just before or never had to run.
+        KeyFolder(self.manifest.parent).link_lineage(self.request.generations)
         return True
 
     def progress(self) -> int:

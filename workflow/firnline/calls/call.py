@@ -8,6 +8,7 @@ from firnline.calls.trial import Trial
 from firnline.config.runs import RunSettings
 from firnline.freezing.frozen import FrozenCode
 from firnline.lineage.models import Metrics
+from firnline.lineage.origin import Origin
 from firnline.stages.variants import VariantStage
 
 
@@ -34,6 +35,8 @@ class Context:
     local_copy: bool
     threads: int
     device: str
+    origin: Origin | None = None
+    """What a call starts from if it has no parent in its own run."""
 
 
 @dataclass(frozen=True)

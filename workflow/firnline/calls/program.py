@@ -74,8 +74,11 @@ def _facts(context: Context, call: Call) -> dict[str, Any]:
     if context.windows:
         facts["data_dir"] = str(trial.data_dir or context.windows.folder)
     if steps := context.settings.steps_per_generation:
-        facts["start_step"] = steps * source.generation if source else 0
-        facts["end_step"] = steps * trial.generation
+        origin = context.origin
+        before = origin.steps if origin else 0
+        is_own = source and not (origin and source.trial_dir.is_relative_to(origin.run / "trials"))
+        facts["start_step"] = before + (steps * source.generation if source and is_own else 0)
+        facts["end_step"] = before + steps * trial.generation
     return facts
 
 

@@ -5,6 +5,8 @@ import argparse
 from firnline.cli.selection import SWEEP_HELP, add_campaign_options, find_run
 from firnline.lineage.family import changes
 from firnline.lineage.models import Checkpoint
+from firnline.lineage.origin import parent_runs
+from firnline.lineage.run import Run
 from firnline.text import brief
 
 HELP = "print what a checkpoint's weights went through"
@@ -19,21 +21,32 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     found = find_run(args)
     line = found.ancestry(args.checkpoint)
-    metric = found.lineage.settings.get("metric")
-    synthetic = " (synthetic data)" * found.lineage.synthetic
-    print(f"{found.lineage.name}/{found.lineage.key}{synthetic}: ancestry of {line[-1].id}")
-    for parent, child in zip([None, *line], line, strict=False):
-        score = f"{metric} {brief(child.metrics.get(metric)):<9}" if metric else ""
-        print(f"  {child.id}  {score}  {_step(parent, child)}".rstrip())
+    origin = None
+    for parent in parent_runs(found.folder):
+        _print(parent, parent.ancestry(), origin)
+        origin = f"{parent.lineage.name}/{parent.lineage.key} {parent.best.id}"
+    _print(found, line, origin)
     if line[-1].path:
         print(f"files: {found.folder / line[-1].path}")
     return 0
 
 
-def _step(parent: Checkpoint | None, child: Checkpoint) -> str:
+def _print(found: Run, line: list[Checkpoint], origin: str | None) -> None:
+    metric = found.lineage.settings.get("metric")
+    synthetic = " (synthetic data)" * found.lineage.synthetic
+    print(f"{found.lineage.name}/{found.lineage.key}{synthetic}: ancestry of {line[-1].id}")
+    for parent, child in zip([None, *line], line, strict=False):
+        score = f"{metric} {brief(child.metrics.get(metric)):<9}" if metric else ""
+        print(f"  {child.id}  {score}  {_step(parent, child, origin)}".rstrip())
+
+
+def _step(parent: Checkpoint | None, child: Checkpoint, origin: str | None) -> str:
     if parent is None:
         settings = (child.variant | child.params).items()
-        parts = ["start: " + ", ".join(f"{name} {brief(value)}" for name, value in settings)]
+        parts = [
+            (f"start from {origin}: " if origin else "start: ")
+            + ", ".join(f"{name} {brief(value)}" for name, value in settings)
+        ]
     else:
         took = [f"exploit of {parent.trial_id}"] * (parent.trial_id != child.trial_id)
         moved = changes(parent, child).items()

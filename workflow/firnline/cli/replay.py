@@ -9,6 +9,8 @@ import sys
 from firnline.cli.selection import SWEEP_HELP, add_campaign_options, find_run
 from firnline.errors import FirnlineError
 from firnline.freezing.frozen import FrozenCode
+from firnline.lineage.origin import parent_runs
+from firnline.lineage.run import Run
 from firnline.records.layout import KeyFolder
 
 HELP = "retrain the winner's schedule from the frozen code, and say whether it matches"
@@ -21,6 +23,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     found = find_run(args)
+    # Each starts from its parent's stored winner, so one that differs does not spoil the next.
+    statuses = [_replay(each) for each in (*parent_runs(found.folder), found)]
+    if len(statuses) > 1 and any(statuses):
+        print(f"{sum(map(bool, statuses))} of these {len(statuses)} runs did not match.")
+    return next(filter(None, statuses), 0)
+
+
+def _replay(found: Run) -> int:
     folder = KeyFolder(found.folder)
     code = FrozenCode.of(folder.results, folder.plan())
     if not code.path.is_dir():

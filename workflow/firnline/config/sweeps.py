@@ -63,6 +63,8 @@ class SweepConfig(Settings):
     """forecast, reservoir, ppo, or your own function as train.py:train."""
     command: Words | None = None
     """A program to run in place of a trainer function."""
+    init_from: Text | None = None
+    """A sweep, or NAME/KEY. Its winner is every trial's source in generation 1."""
     scheduler: Annotated[Literal["pbt", "pb2", "random"] | None, _LOWER] = None
     """Left out, the trainer is called once, without Ray."""
     population: Annotated[Count, Field(le=4096)] | None = None

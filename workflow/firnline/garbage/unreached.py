@@ -14,12 +14,12 @@ from firnline.lineage.run import finished_lineages
 from firnline.planning.campaign import Campaign
 from firnline.planning.claims import live_claims
 from firnline.planning.planned import PlannedResult
+from firnline.planning.stored import SHORTEST_KEY
 from firnline.records import sources
 from firnline.records.layout import RUNS, KeyFolder, key_folders
 from firnline.stages.registry import sections
 
 _FROZEN = re.compile(r"\.?\w+-[0-9a-f]{12}(\.\w+\.tmp)?")
-_SHORTEST_KEY = 6
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def _matching(word: str, stored: list[KeyFolder]) -> list[KeyFolder]:
     found = [
         folder
         for folder in stored
-        if len(key) >= _SHORTEST_KEY
+        if len(key) >= SHORTEST_KEY
         and folder.path.name.startswith(key)
         and above in ("", folder.path.parent.name, folder.relative.rpartition("/")[0])
     ]

@@ -21,7 +21,7 @@ from firnline.records.environment import changed_packages, describe_environment
 from firnline.records.layout import MAIN, KeyFolder, committed, restore
 from firnline.records.models import Attempt, Request, now
 from firnline.storage import guard
-from firnline.storage.files import create_once, read_json, replace_file, replace_link
+from firnline.storage.files import create_once, read_json, replace_file
 
 Work = Callable[[Job], Outcome]
 
@@ -68,8 +68,7 @@ def attempt(job: Job, work: Work) -> int:
         if not committed(manifest).exists() and (status := _work(job, work, manifest)):
             return status
         restore(manifest)
-        if job.request.generations is not None:
-            replace_link(job.folder.path / "lineage.json", manifest.name)
+        job.folder.link_lineage(job.request.generations)
     return 0
 
 

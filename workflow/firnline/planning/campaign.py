@@ -1,7 +1,7 @@
 """Everything that one launch wants."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from firnline.errors import FirnlineError, suggest
@@ -33,6 +33,16 @@ class Campaign:
             planner.campaign, planner.results, planned, planner.entries, planner.keys, **more
         )
 
+    def narrowed(self, wanted: Iterable[PlannedResult]) -> "Campaign":
+        """To these results, and all that they are made from."""
+        needed = {each.manifest for each in stored.with_inputs(wanted, self.planned)}
+        entries = {
+            place: [each for each in made if each.manifest in needed]
+            for place, made in self.entries.items()
+        }
+        planned = [each for each in self.planned if each.manifest in needed]
+        return replace(self, planned=planned, entries=entries)
+
 
 def results_folder(config: Config, campaign: Path, override: str | None = None) -> Path:
     results = (campaign / (override or config.results)).resolve()
@@ -59,7 +69,9 @@ def plan_campaign(
     config.document.raise_problems()
     if not config.entries:
         config.document.warn((), "there are no datasets, windows or sweeps.")
-    return Campaign.of(planner, warnings=config.document.warnings)
+    whole = Campaign.of(planner, warnings=config.document.warnings)
+    runs = [each for name in only for each in planner.entries[RUNS, name]]
+    return whole.narrowed(runs) if only else whole
 
 
 def plan_resume(config_path: Path, campaign: Path, *, results: str | None = None) -> Campaign:

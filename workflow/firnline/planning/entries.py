@@ -73,6 +73,7 @@ class Config:
                 for link in entry.links.values():
                     if (above := (link.section, link.entry)) not in path:
                         visit(above, [*path, above])
+                    if above not in path or link.key:  # A stored key was made before.
                         continue
                     circle = " -> ".join(name for _, name in [*path[path.index(above) :], above])
                     fault = f"this leads in a circle: {circle}. One of them must come first."
@@ -138,7 +139,7 @@ def _add(
         for inner, message in stage.doubts(settings):
             config.document.warn(_locate(place, point, inner), message)
     for link in links.values():
-        if link.entry not in config.names[link.section]:
+        if link.entry not in config.names[link.section] and not link.key:
             guess = suggest(link.entry, config.names[link.section])
             fault = f"there is no '{link.entry}' under `{link.section}:`. {guess}"
             faults.append(((link.setting,), fault))

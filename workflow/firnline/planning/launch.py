@@ -10,7 +10,7 @@ from firnline.planning.changes import corrections_of, differences
 from firnline.planning.planned import PlannedResult
 from firnline.records import sources
 from firnline.records.environment import describe_environment
-from firnline.records.layout import key_folders, restore
+from firnline.records.layout import committed, key_folders, restore
 from firnline.storage.checksums import digest
 from firnline.storage.files import create_once, json_bytes, replace_file, replace_link
 
@@ -48,7 +48,7 @@ def _store_environment(results: Path) -> str:
 def _store(result: PlannedResult, environment: str) -> PlannedResult:
     folder = result.folder
     if restore(result.manifest):
-        if result.request.generations is not None:
+        if result.request.generations is not None and not result.is_only_input:
             replace_link(folder.path / "lineage.json", result.manifest.name)
             asked = folder.request() if folder.request_file.exists() else None
             if not asked or asked.generations != result.request.generations:
@@ -59,7 +59,11 @@ def _store(result: PlannedResult, environment: str) -> PlannedResult:
     request = request.model_copy(update={"environment": request.environment or environment})
     if result.snapshot and result.snapshot.name == result.plan.code.frozen:
         result.snapshot.write(folder.results)
-    replace_file(folder.request_file, request.to_bytes())
+    if not result.is_only_input:
+        replace_file(folder.request_file, request.to_bytes())
+    for edge in result.plan.inputs.values():
+        if edge.generations and not committed(folder.input_manifest(edge)).exists():
+            folder.input(edge).awaited_mark(edge.generations).touch()
     if result.sources and not folder.plan_file.exists():
         sources.write_listing(folder, result.sources)
     plan = result.plan

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from firnline.batch.job import BatchJob
+from firnline.config.resources import Resources
+from firnline.freezing.frozen import FrozenCode
 from firnline.freezing.snapshot import Snapshot
 from firnline.records.layout import MAIN, KeyFolder, committed
 from firnline.records.models import Edge, Plan, Request
@@ -22,6 +24,10 @@ class PlannedResult:
     snapshot: Snapshot | None = None
     """Today's code for this key. None if it comes from a stored plan alone."""
     sources: list[SourceFile] = field(default_factory=list)
+    resources: Resources | None = None
+    """As the config has them."""
+    is_only_input: bool = False
+    """Nothing but another result asks for it, so its own last request stands."""
 
     @property
     def stage(self) -> Stage[Any]:
@@ -44,16 +50,22 @@ class PlannedResult:
     def blocks(self) -> list[str]:
         return [f"block-{i}" for i in range(self.plan.blocks)] if self.plan.blocks > 1 else []
 
+    @property
+    def code(self) -> Path:
+        return FrozenCode.of(self.folder.results, self.plan).path
+
+    @property
+    def request_text(self) -> str:
+        return self.request.model_dump_json(exclude_defaults=True)
+
     def batch_job(self, part: str = MAIN) -> BatchJob:
-        frozen = self.folder.results / "frozen" / self.plan.code.frozen
-        request = self.request.model_dump_json(exclude_defaults=True)
-        arguments = (str(self.folder.path), "--part", part, "--request", request)
+        arguments = (str(self.folder.path), "--part", part, "--request", self.request_text)
         return BatchJob(
             title=self.folder.relative if part == MAIN else f"{self.folder.relative} {part}",
             folder=self.folder.job(part),
             manifest=self.folder.manifest(part, self.request.generations),
             request=self.request,
-            command=(sys.executable, "-B", str(frozen), *arguments),
+            command=(sys.executable, "-B", str(self.code), *arguments),
         )
 
     def batch_jobs(self) -> list[BatchJob]:

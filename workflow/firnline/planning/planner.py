@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,12 +14,13 @@ from firnline.planning.entries import Config, Entry, EntryName, Pin
 from firnline.planning.keys import Keys, identity_of
 from firnline.planning.planned import PlannedResult
 from firnline.records.inputs import list_inputs
-from firnline.records.layout import KeyFolder
+from firnline.records.layout import KeyFolder, key_folders
 from firnline.records.models import Edge, Plan, now
 from firnline.records.sources import SourceFile, portable
 from firnline.stages.settings import dump_settings
 from firnline.stages.stage import Draft, Link, Stage
 from firnline.storage.checksums import digest
+from firnline.text import label_text
 
 T = TypeVar("T")
 
@@ -60,12 +62,12 @@ class Planner:
 
     def input_settings(self, name: str) -> tuple[Stage[Any], Any] | None:
         link = self._entry.links.get(name)
-        for entry in self._config.entries.get((link.section, link.entry), []) if link else ():
+        place = (link.section, link.entry) if link and not link.key else ("", "")
+        for entry in self._config.entries.get(place, []):
             if not isinstance(entry.settings, Pin):
                 return entry.stage, entry.settings
-            for pinned in self.entries.get(entry.place, []):
-                return pinned.stage, pinned.stage.settings_of(pinned.plan)
-        return None
+        found = self._inputs.get(name)
+        return (found.stage, found.stage.settings_of(found.plan)) if found else None
 
     def complain(self, problems: Iterable[Problem]) -> None:
         for inner, message in problems:
@@ -82,20 +84,33 @@ class Planner:
         self.complain(code.problems)
         listing = self._noting(stage.sources_setting, stage.sources, settings, self)
         request = self._noting("resources", stage.request, settings)
-        found = {
-            n: self._noting(link.setting, self._input, link) for n, link in entry.links.items()
+        self._inputs = {
+            name: self._noting(link.setting, self._input, link)
+            for name, link in entry.links.items()
         }
-        inputs = {name: edge for name, edge in found.items() if edge}
+        inputs = {name: found.edge for name, found in self._inputs.items() if found}
         drafts = stage.drafts(settings, code, listing or [], self)
-        if listing is None or request is None or code.problems or len(inputs) < len(found):
+        if listing is None or request is None or code.problems or None in self._inputs.values():
             return []
+        resources = dict(settings).get("resources")
         keyed = (self._keyed(draft, code, inputs, listing) for draft in drafts)
-        return [PlannedResult(*each, request, code.snapshot, listing) for each in keyed]
+        return [PlannedResult(*each, request, code.snapshot, listing, resources) for each in keyed]
 
-    def _input(self, link: Link) -> Edge | None:
+    def _input(self, link: Link) -> PlannedResult | None:
         """None if that entry has a fault of its own."""
-        found = self.entries.get((link.section, link.entry), [])
-        return found[0].edge if found else None
+        planned = self.entries.get((link.section, link.entry), [])
+        found = {each.plan.key: each for each in planned if each.plan.key.startswith(link.key)}
+        if link.key and (not found or len(link.key) < stored.SHORTEST_KEY):
+            folders = key_folders(self.results, link.section)
+            return stored.stored_result(stored.find(link.key, link.entry, folders))
+        if len(found) > 1:
+            listed = (
+                f"{link.entry}/{key} ({label_text(each.plan.label)})" for key, each in found.items()
+            )
+            raise FirnlineError(
+                f"'{link.entry}' has {len(found)} runs. Name one: {', '.join(islice(listed, 20))}."
+            )
+        return next(iter(found.values()), None)
 
     def _keyed(
         self, draft: Draft[Any], code: Frozen, inputs: dict[str, Edge], listing: list[SourceFile]

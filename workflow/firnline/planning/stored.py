@@ -8,7 +8,10 @@ from firnline.errors import FirnlineError
 from firnline.planning.entries import Entry, Pin
 from firnline.planning.planned import PlannedResult
 from firnline.records.layout import KeyFolder, key_folders
+from firnline.records.models import Edge
 from firnline.stages.registry import sections
+
+SHORTEST_KEY = 6
 
 
 def stored_result(folder: KeyFolder) -> PlannedResult:
@@ -28,40 +31,60 @@ def unfinished(results: Path) -> list[PlannedResult]:
     return [each for each in map(stored_result, all_keys(results)) if not each.finished]
 
 
-def with_inputs(wanted: Iterable[PlannedResult]) -> list[PlannedResult]:
-    """These and all that they are made from: each once, inputs first."""
-    known = {each.manifest: each for each in wanted}
+def with_inputs(
+    wanted: Iterable[PlannedResult], others: Iterable[PlannedResult] = ()
+) -> list[PlannedResult]:
+    """These and all that they are made from: each once, inputs first.
+
+    An input is looked for among these, then among `others`, and then on disk.
+    """
+    asked = {each.manifest: each for each in wanted}
+    known = {each.manifest: each for each in others} | asked
     done: dict[Path, PlannedResult] = {}
 
     def visit(result: PlannedResult) -> None:
         for edge in result.plan.inputs.values():
             if (manifest := result.folder.input_manifest(edge)) not in done:
-                visit(known.get(manifest) or stored_result(result.folder.input(edge)))
+                visit(known.get(manifest) or _stored_input(result.folder, edge))
         done[result.manifest] = result
 
-    for each in known.values():
+    for each in asked.values():
         visit(each)
     return list(done.values())
 
 
+def _stored_input(user: KeyFolder, edge: Edge) -> PlannedResult:
+    result = stored_result(user.input(edge))
+    request = result.request.model_copy(update={"generations": edge.generations})
+    return replace(result, request=request, is_only_input=True)
+
+
 def pinned(entry: Entry, pin: Pin, results: Path) -> list[PlannedResult]:
     folders = key_folders(results, entry.stage.section)
-    found = (stored_result(_find(key, entry, folders)) for key in pin.pin)
+    found = (stored_result(find(key, entry.name, folders)) for key in pin.pin)
     return [
-        replace(each, request=each.stage.changed_request(each.plan, each.request, pin.given))
+        replace(
+            each,
+            request=each.stage.changed_request(each.plan, each.request, pin.given),
+            resources=pin.given.get("resources"),
+        )
         for each in found
     ]
 
 
-def _find(key: str, entry: Entry, folders: list[KeyFolder]) -> KeyFolder:
+def find(key: str, name: str, folders: list[KeyFolder]) -> KeyFolder:
     """Under the entry's own name or, after a rename, under any."""
-    own = [folder for folder in folders if folder.path.parent.name == entry.name]
+    own = [folder for folder in folders if folder.path.parent.name == name]
     for candidates in (own, folders):
-        found = [f for f in candidates if len(key) >= 6 and f.path.name.startswith(key.lower())]
+        found = [
+            f
+            for f in candidates
+            if len(key) >= SHORTEST_KEY and f.path.name.startswith(key.lower())
+        ]
         if len({folder.path.name for folder in found}) == 1:
             return found[0]
     keys = ", ".join(folder.path.name for folder in own[:20]) or "none"
     raise FirnlineError(
-        f"no single stored key starts with '{key}' (give at least 6 characters). "
-        f"Stored for {entry.name}: {keys}. `firnline status` tells them apart."
+        f"no single stored key starts with '{key}' (give at least {SHORTEST_KEY} characters). "
+        f"Stored for {name}: {keys}. `firnline status` tells them apart."
     )

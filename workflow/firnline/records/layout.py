@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from firnline.records.models import Attempt, Edge, Plan, Request
-from firnline.storage.files import replace_file
+from firnline.storage.files import replace_file, replace_link
 
 RUNS = "sweeps"
 """The section whose results are runs."""
@@ -70,6 +70,19 @@ class KeyFolder:
 
     def input_manifest(self, edge: Edge) -> Path:
         return self.input(edge).manifest(MAIN, edge.generations)
+
+    def link_lineage(self, generations: int | None) -> None:
+        """Let lineage.json lead to a finished lineage, unless another was asked for since."""
+        link = self.path / "lineage.json"
+        if generations and (not link.is_symlink() or self.request().generations == generations):
+            replace_link(link, self.manifest(MAIN, generations).name)
+
+    def awaited_mark(self, generations: int) -> Path:
+        """Exists if another result was launched to be made from that lineage of this run."""
+        return self.path / f"awaited-g{generations}"
+
+    def awaited(self) -> list[int]:
+        return [int(mark.name.removeprefix("awaited-g")) for mark in self.path.glob("awaited-g*")]
 
     def job(self, part: str = MAIN) -> JobFolder:
         return JobFolder(self.path / "jobs" / part)

@@ -25,6 +25,14 @@ class Link:
     setting: str
     section: str
     entry: str
+    key: str = ""
+    """The start of a key, which need not be the config's any more."""
+
+    @classmethod
+    def of(cls, setting: str, section: str, text: str) -> "Link":
+        """From NAME or NAME/KEY."""
+        entry, _, key = text.partition("/")
+        return cls(setting, section, entry, key.lower())
 
 
 @dataclass(frozen=True)
@@ -106,7 +114,7 @@ class Stage(Generic[S]):
     def links(self, written: Mapping[str, Any]) -> dict[str, Link]:
         """The inputs, by name. `written` is not validated, so that all faults show at once."""
         named = {key: getattr(written.get(key), "text", written.get(key)) for key in self.inputs}
-        return {k: Link(k, self.inputs[k], v) for k, v in named.items() if isinstance(v, str)}
+        return {k: Link.of(k, self.inputs[k], v) for k, v in named.items() if isinstance(v, str)}
 
     def problems(self, settings: S) -> Iterable[Problem]:
         """Settings that are each valid, and do not fit together."""

@@ -26,6 +26,9 @@ class RunFolders:
     def new_call(
         self, assignment: Assignment, parent: CallRecord | None, *, evaluating: bool = False
     ) -> Call:
+        home = self.run
+        if parent is None and (origin := self.context.origin):
+            home, parent = origin.run, origin.winner
         stem = self._stem(assignment, evaluating)
         stem.parent.mkdir(parents=True, exist_ok=True)
         # A Ray worker can outlive its job, so no attempt reuses a folder. Logs claim the numbers.
@@ -45,7 +48,7 @@ class RunFolders:
             variant=assignment.variant,
             checkpoint_dir=checkpoint_dir,
             work_dir=working_folder(stem.with_name(f"{stem.name}-work"), self.context.links),
-            source=self._source(parent) if parent else None,
+            source=self._source(home, parent) if parent else None,
             data_dir=windows.stage.data_dir(windows.folder, assignment.variant)
             if windows
             else None,
@@ -90,16 +93,16 @@ class RunFolders:
             return self.run / "evaluations" / assignment.checkpoint_id
         return self.run / "trials" / assignment.trial_id / f"g{assignment.generation:04}"
 
-    def _source(self, parent: Checkpoint) -> Source:
-        folder = self.run / (parent.path or "")
+    def _source(self, run: Path, parent: Checkpoint) -> Source:
+        folder = run / (parent.path or "")
         if not parent.path or not folder.is_dir():
             raise FirnlineError(
                 f"The checkpoint {parent.id} is needed to go on, and {folder} is gone. Restore it, "
-                f"or delete {self.run} to train again from the start."
+                f"or delete {run} to train again from the start."
             )
         return Source(
             trial_id=parent.trial_id,
-            trial_dir=self.run / "trials" / parent.trial_id,
+            trial_dir=run / "trials" / parent.trial_id,
             checkpoint_id=parent.id,
             checkpoint_dir=folder,
             generation=parent.generation,

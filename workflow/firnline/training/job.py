@@ -13,6 +13,7 @@ from firnline.freezing.workspace import live_links
 from firnline.jobs.job import Job, Outcome
 from firnline.lineage import family
 from firnline.lineage.models import Best
+from firnline.lineage.origin import origin_of
 from firnline.records.layout import committed
 from firnline.records.sources import read_listing
 from firnline.search.schedulers import scheduler_of
@@ -46,6 +47,7 @@ def context_of(job: Job) -> Context:
         local_copy=job.request.local_copy,
         threads=min(int(own["CPU"]), job.allocation.cpus),
         device="cuda" if own.get("GPU") else "cpu",
+        origin=origin_of(job.folder.path),
     )
 
 

@@ -7,6 +7,7 @@ from firnline.config.runs import RunSettings
 from firnline.lineage import family
 from firnline.lineage.ledger import Ledger, pruned_mark
 from firnline.lineage.run import finished_lineages, load_run
+from firnline.records.layout import KeyFolder
 from firnline.search.schedulers import scheduler_of
 
 
@@ -20,7 +21,13 @@ class Pruner:
     def prune(self, ledger: Ledger, generation: int) -> None:
         """After `generation` is complete. Later generations in the ledger are left alone."""
         healthy = [entry for entry in ledger.entries(generation) if entry.status == "ok"]
-        needed = {family.winner(healthy, self._settings.metric, self._settings.mode).id}
+        # A run that is to start from this one may await a lineage that is not written yet.
+        lasts = {generation, *(n for n in KeyFolder(self._run).awaited() if n < generation)}
+        metric, mode = self._settings.metric, self._settings.mode
+        needed = {
+            family.winner((c for c in healthy if c.generation <= last), metric, mode).id
+            for last in lasts
+        }
         needed |= scheduler_of(self._settings).possible_sources(healthy, generation)
         for entry in healthy:
             if entry.path and entry.id not in needed and entry.id not in self._settled:

@@ -26,7 +26,7 @@ class Training(Stage[SweepConfig]):
     section = RUNS
     model = SweepConfig
     version = 1
-    inputs = {"windows": "windows"}
+    inputs = {"windows": "windows", "init_from": RUNS}
     not_in_key = beside_pin = NOT_IN_KEY
     has_several_keys = True
     paths = ("inputs", "code", "pythonpath")
