@@ -5,12 +5,21 @@ from typing import TYPE_CHECKING
 from firnline.exports import on_first_use
 
 if TYPE_CHECKING:
+    from firnline.calls.current import current_trial
     from firnline.calls.trial import Source, Trial
     from firnline.errors import FirnlineError
     from firnline.lineage.run import load_run
     from firnline.windows.reader import Windows, open_windows
 
-__all__ = ["FirnlineError", "Source", "Trial", "Windows", "load_run", "open_windows"]
+__all__ = [
+    "FirnlineError",
+    "Source",
+    "Trial",
+    "Windows",
+    "current_trial",
+    "load_run",
+    "open_windows",
+]
 
 # Imported on first use, so that planning and the command line start without the heavy libraries.
 _HOMES = {
@@ -18,6 +27,7 @@ _HOMES = {
     "Source": "calls.trial",
     "Trial": "calls.trial",
     "Windows": "windows.reader",
+    "current_trial": "calls.current",
     "load_run": "lineage.run",
     "open_windows": "windows.reader",
 }

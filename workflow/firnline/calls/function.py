@@ -12,20 +12,26 @@ from pathlib import Path
 from typing import Any
 
 from firnline.calls.call import Call, CallFailed, Context
+from firnline.calls.current import running
 from firnline.config.sweeps import BUILT_IN
 
 
 class FunctionCaller:
     metrics_hint = ""
 
+    def function(self, context: Context, call: Call) -> Any:
+        """What is called with the trial. Ray's kinds of trainer put an adapter here."""
+        return _function(context, call.evaluating)
+
     def __call__(self, context: Context, call: Call) -> Any:
         trial = copy.deepcopy(call.trial)
         with _output_to(call.log), chdir(trial.work_dir):
-            function = _function(context, call.evaluating)
+            function = self.function(context, call)
             trial = replace(trial, data=_data(context, call), rllib=_rllib(context))
             _seed_and_limit(trial.seed, context)
             try:
-                return function(trial)
+                with running(trial):
+                    return function(trial)
             except SystemExit as stop:
                 raise CallFailed(f"the trainer called sys.exit({stop.code!r})") from None
 

@@ -42,7 +42,14 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
     facts = _facts(context, call)
     values = trial.variant | facts | trial.params
     command = [fill(word, values) for word in words]
-    described = {"params": trial.params, "variant": trial.variant, "command": command}
+    described: dict[str, Any] = {
+        "params": trial.params,
+        "variant": trial.variant,
+        "command": command,
+    }
+    described["device"] = trial.device
+    if context.windows and context.windows.stage.has_windows:  # For `current_trial().data`.
+        described["windows"] = {"test": call.evaluating, "is_local": context.local_copy}
     source = asdict(trial.source) if trial.source else None
     trial_file = call.log.with_suffix(".json")
     trial_file.write_text(json.dumps(facts | described | {"source": source}, indent=1, default=str))
