@@ -5,7 +5,6 @@ a reader exits, and when another is made.
 """
 
 import atexit
-import fcntl
 import os
 import shutil
 import tempfile
@@ -14,13 +13,13 @@ from pathlib import Path
 
 from firnline.config.values import size_text
 from firnline.errors import FirnlineError
-from firnline.storage import guard
+from firnline.storage import guard, locks
 from firnline.storage.checksums import digest
 from firnline.storage.files import walk_files
 
 SCRATCH_VARIABLE = "FIRNLINE_STAGE_DIR"
 
-_held: dict[Path, int] = {}
+_held: dict[Path, tuple[int, int]] = {}
 
 
 def _root() -> Path:
@@ -50,9 +49,16 @@ def copy_of(store: Path) -> Path:
                 return store
             shutil.copytree(store, copy.with_suffix(".tmp"), copy_function=shutil.copyfile)
             copy.with_suffix(".tmp").rename(copy)
-        _held[copy] = os.open(copy, os.O_RDONLY)
-        fcntl.flock(_held[copy], fcntl.LOCK_SH)
+        folder, file = _held[copy] = _open(copy)
+        locks.flock(folder, shared=True, wait=True)
+        locks.take(file, copy, shared=True, wait=True)
     return copy
+
+
+def _open(copy: Path) -> tuple[int, int]:
+    """Jobs of the first release lock the folder. A lock across nodes needs a file."""
+    file = os.open(copy / "zarr.json", os.O_RDWR | os.O_CREAT, 0o600)
+    return os.open(copy, os.O_RDONLY), file
 
 
 @atexit.register
@@ -65,7 +71,8 @@ def release() -> None:
     """Give up this process's copies, and remove every copy on this node that nobody reads."""
     roots = {_root(), *(copy.parent for copy in _held)}
     while _held:
-        os.close(_held.popitem()[1])
+        for descriptor in _held.popitem()[1]:
+            os.close(descriptor)
     for root in filter(Path.is_dir, roots):
         with guard.hold(root / "guard"):
             _remove_unused(root)
@@ -73,12 +80,15 @@ def release() -> None:
 
 def _remove_unused(root: Path) -> None:
     for copy in filter(Path.is_dir, list(root.iterdir())):
-        descriptor = os.open(copy, os.O_RDONLY)
+        folder, file = _open(copy)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            locks.flock(folder, shared=False, wait=False)
+            is_unused = locks.take(file, copy)
+        except BlockingIOError:
+            is_unused = False
+        finally:
+            os.close(folder)
+            os.close(file)
+        if is_unused:  # And stays so, since a new reader needs the root's guard.
             # Renamed first, so that a kill cannot leave half a copy under a whole one's name.
             shutil.rmtree(copy.rename(copy.with_suffix(".tmp")))
-        except BlockingIOError:
-            pass
-        finally:
-            os.close(descriptor)

@@ -7,11 +7,12 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from firnline.errors import FirnlineError
 from firnline.records.environment import changed_packages, describe_environment
-from firnline.storage import guard
+from firnline.storage import locks
 from firnline.storage.files import create_once, json_bytes, read_json
 
 QUESTION = "question.json"
@@ -38,13 +39,19 @@ def _shared_folder(folder: Path) -> str:
 
 
 def _locks(folder: Path) -> str:
-    if guard.holder(folder / HELD_GUARD) is None:
+    held = folder / HELD_GUARD
+    if not locks.is_locked(held):
         raise FirnlineError(
-            "a lock held on the login node does not hold here, so two jobs could write one run. "
-            "Put `results:` on a file system with shared locks (Lustre: -o flock, not localflock)."
+            "a lock held on the login node does not hold here. Jobs then take turns by the clock, "
+            f"and one that is suspended for a minute can lose its turn. {locks.CURES}"
         )
-    with guard.hold(folder / "free.guard"):
-        return "a lock held on the login node holds here too"
+    with locks.locked(folder / "free.guard"), suppress(FirnlineError):
+        if locks.is_locked(held, (locks.flock,)):
+            return "a lock held on the login node holds here too"
+    return (
+        "fcntl locks hold across nodes, which is enough. flock does not, as on GPFS, so a job "
+        "frozen by the first release can still meet another on its key"
+    )
 
 
 def _gpus(folder: Path) -> str:

@@ -1,0 +1,15 @@
+"""On PYTHONPATH, this makes each process a node whose locks of some kinds reach no other."""
+
+import fcntl
+import os
+
+LOCAL = os.environ.get("LSF_STAND_IN_LOCAL_LOCKS", "").split()
+RECORD_LOCKS = (fcntl.F_SETLK, fcntl.F_SETLKW, 37, 38)
+real = fcntl.fcntl
+
+if "flock" in LOCAL:
+    fcntl.flock = lambda descriptor, operation: None
+if "fcntl" in LOCAL:
+    fcntl.fcntl = lambda file, what, given=0: (
+        given if what in RECORD_LOCKS else real(file, what, given)
+    )
