@@ -11,6 +11,7 @@ include: "rules/train.smk"
 
 
 rule all:
+    """Every entry of the config."""
     default_target: True
     input:
         campaign.targets,

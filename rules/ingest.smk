@@ -1,35 +1,67 @@
-# Climate files to one Zarr store. Only a large dataset has scan and block jobs.
+# Takes climate files, and makes one Zarr store. Each job runs a frozen scripts/ingest.py.
 
 
 rule scan:
+    """Read the headers of a large archive, check them and lay out its store."""
     output:
-        campaign.pattern("datasets", "scan.json"),
-    threads: campaign.cpus("datasets")
+        survey=campaign.file("datasets", "scan.json"),
+    log:
+        campaign.file("datasets", "scan.log"),
+    threads: campaign.cpus
+    resources:
+        mem_mb=campaign.mem_mb,
+        runtime=campaign.runtime,
+        gpus=campaign.gpus,
     params:
-        job=campaign.job("datasets", "scan"),
+        code=campaign.frozen_code,
+        folder=campaign.folder,
+        job=campaign.job("scan", "scan"),
     shell:
-        "{params.job.command:q} --threads {threads}"
+        "{campaign.python:q} -B {params.code:q} {params.folder:q} --part scan"
+        " --request {params.job.request.as_argument:q} --threads {threads}"
 
 
 rule ingest_block:
+    """Write one share of a large archive's shards."""
     input:
-        campaign.needs("datasets", "block-{block}"),
+        scan=campaign.scan,
     output:
-        campaign.pattern("datasets", "block-{block,[0-9]+}.json"),
-    threads: campaign.cpus("datasets")
+        block=campaign.file("datasets", "block-{block}.json"),
+    log:
+        campaign.file("datasets", "block-{block}.log"),
+    wildcard_constraints:
+        block="[0-9]+",
+    threads: campaign.cpus
+    resources:
+        mem_mb=campaign.mem_mb,
+        runtime=campaign.runtime,
+        gpus=campaign.gpus,
     params:
-        job=campaign.job("datasets", "block-{block}"),
+        code=campaign.frozen_code,
+        folder=campaign.folder,
+        job=campaign.job("ingest_block", "block-{block}"),
     shell:
-        "{params.job.command:q} --threads {threads}"
+        "{campaign.python:q} -B {params.code:q} {params.folder:q} --part block-{wildcards.block}"
+        " --request {params.job.request.as_argument:q} --threads {threads}"
 
 
 rule ingest:
+    """Finish a dataset's store. For a small archive this job also scans and writes it."""
     input:
-        campaign.needs("datasets"),
+        blocks=campaign.blocks,
     output:
-        campaign.pattern("datasets", "manifest.json"),
-    threads: campaign.cpus("datasets")
+        manifest=campaign.file("datasets", "manifest.json"),
+    log:
+        campaign.file("datasets", "manifest.log"),
+    threads: campaign.cpus
+    resources:
+        mem_mb=campaign.mem_mb,
+        runtime=campaign.runtime,
+        gpus=campaign.gpus,
     params:
-        job=campaign.job("datasets"),
+        code=campaign.frozen_code,
+        folder=campaign.folder,
+        job=campaign.job("ingest"),
     shell:
-        "{params.job.command:q} --threads {threads}"
+        "{campaign.python:q} -B {params.code:q} {params.folder:q} --part main"
+        " --request {params.job.request.as_argument:q} --threads {threads}"

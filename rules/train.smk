@@ -1,13 +1,26 @@
-# Window variants to checkpoints, their ledger and their lineage.
+# Takes window variants and starting weights, and makes checkpoints, their ledger and lineage.
 
 
 rule train:
+    """Train one run of a sweep and evaluate its winner, by scripts/train.py."""
     input:
-        campaign.needs("sweeps"),
+        windows=campaign.input("windows"),
+        init_from=campaign.input("init_from"),
     output:
-        campaign.pattern("sweeps", "lineage-g{generations,[0-9]+}.json"),
-    threads: campaign.cpus("sweeps")
+        lineage=campaign.file("sweeps", "lineage-g{generations}.json"),
+    log:
+        campaign.file("sweeps", "lineage-g{generations}.log"),
+    wildcard_constraints:
+        generations="[0-9]+",
+    threads: campaign.cpus
+    resources:
+        mem_mb=campaign.mem_mb,
+        runtime=campaign.runtime,
+        gpus=campaign.gpus,
     params:
-        job=campaign.job("sweeps"),
+        code=campaign.frozen_code,
+        folder=campaign.folder,
+        job=campaign.job("train"),
     shell:
-        "{params.job.command:q} --threads {threads}"
+        "{campaign.python:q} -B {params.code:q} {params.folder:q} --part main"
+        " --request {params.job.request.as_argument:q} --threads {threads}"

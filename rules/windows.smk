@@ -1,29 +1,47 @@
-# A dataset, or the user's own inputs, to window variants.
+# Takes a dataset or the user's own files, and makes the variants that sweeps train on.
 
 
 rule windows:
+    """Split a dataset, index its windows and measure statistics, by scripts/windows.py."""
     input:
-        campaign.needs("windows"),
+        dataset=campaign.input("dataset"),
     output:
-        campaign.pattern("windows", "manifest.json"),
+        manifest=campaign.file("windows", "manifest.json"),
+    log:
+        campaign.file("windows", "manifest.log"),
     wildcard_constraints:
         key=campaign.keys("windows"),
-    threads: campaign.cpus("windows")
+    threads: campaign.cpus
+    resources:
+        mem_mb=campaign.mem_mb,
+        runtime=campaign.runtime,
+        gpus=campaign.gpus,
     params:
+        code=campaign.frozen_code,
+        folder=campaign.folder,
         job=campaign.job("windows"),
     shell:
-        "{params.job.command:q} --threads {threads}"
+        "{campaign.python:q} -B {params.code:q} {params.folder:q} --part main"
+        " --request {params.job.request.as_argument:q} --threads {threads}"
 
 
 rule prepare:
-    input:
-        campaign.needs("windows"),
+    """Build each variant with the user's `prepare:` function, by scripts/prepare.py."""
     output:
-        campaign.pattern("windows", "manifest.json"),
+        manifest=campaign.file("windows", "manifest.json"),
+    log:
+        campaign.file("windows", "manifest.log"),
     wildcard_constraints:
         key=campaign.keys("prepare"),
-    threads: campaign.cpus("windows")
+    threads: campaign.cpus
+    resources:
+        mem_mb=campaign.mem_mb,
+        runtime=campaign.runtime,
+        gpus=campaign.gpus,
     params:
-        job=campaign.job("windows"),
+        code=campaign.frozen_code,
+        folder=campaign.folder,
+        job=campaign.job("prepare"),
     shell:
-        "{params.job.command:q} --threads {threads}"
+        "{campaign.python:q} -B {params.code:q} {params.folder:q} --part main"
+        " --request {params.job.request.as_argument:q} --threads {threads}"

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,16 @@ def put_adoptions_first(dag: Any) -> None:
 def batch_job_of(job: Any) -> BatchJob:
     refuse_unsupported(job.jobs if job.is_group() else [job])  # A checkpoint can add rules late.
     ours = job.params.get("job")
-    return ours if isinstance(ours, BatchJob) else _plain_job(job)
+    if not isinstance(ours, BatchJob):
+        return _plain_job(job)
+    return replace(ours, command=_shell_command(job))
+
+
+def _shell_command(job: Any) -> tuple[str, ...]:
+    """The rule's `shell:` line. LSF signals every process, and the shell must outlast its child."""
+    executable = shell.get_executable() or "bash"
+    line = f"{shell._get_process_prefix(executable)} {job.shellcmd} {shell._process_suffix}"
+    return executable, "-c", f"trap : INT TERM USR2; {line.strip()}"
 
 
 def _plain_job(job: Any) -> BatchJob:
@@ -98,14 +108,12 @@ def _plain_script(job: Any) -> str:
         for output in job.output
     ]
     folders = {os.path.dirname(path) or "." for path in (*job.output, *job.log)}
-    executable = shell.get_executable() or "bash"
-    line = f"{shell._get_process_prefix(executable)} {job.shellcmd} {shell._process_suffix}"
     return "\n".join(
         [
             "trap : INT TERM USR2",
             *remove,
             shlex.join(["mkdir", "-p", "--", ".", *sorted(folders)]),
-            f"{shlex.join([executable, '-c', line.strip()])} && exit",
+            f"{shlex.join(_shell_command(job))} && exit",
             "status=$?",
             *remove,
             "exit $status",

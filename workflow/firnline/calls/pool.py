@@ -1,14 +1,12 @@
 """Where calls run. The simplest place is this process."""
 
-import os
-import shutil
-import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 from firnline.calls.call import Call, CallOutcome, Context
 from firnline.calls.worker import perform
 from firnline.cluster.allocation import Allocation
+from firnline.cluster.gpus import visible_gpus
 from firnline.cluster.slots import Bundles, count_slots, describe
 from firnline.errors import FirnlineError
 from firnline.processes.signals import raise_if_terminated
@@ -36,7 +34,7 @@ class InProcess:
 
 def require_room(bundles: Bundles, allocation: Allocation, most: int) -> int:
     """How many trials can run at once. Refuses at once what Ray would leave pending for ever."""
-    if allocation.gpus > (visible := _visible_gpus() if allocation.gpus else 0):
+    if allocation.gpus > (visible := len(visible_gpus()) if allocation.gpus else 0):
         raise FirnlineError(
             f"The sweep asks for {allocation.gpus} GPU(s), and this host shows {visible}. Lower "
             "`resources.gpus`, or run it where there are GPUs."
@@ -49,14 +47,3 @@ def require_room(bundles: Bundles, allocation: Allocation, most: int) -> int:
             "or ask less per trial."
         )
     return slots
-
-
-def _visible_gpus() -> int:
-    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return len(
-            [device for device in listed.split(",") if device not in ("", "-1", "NoDevFiles")]
-        )
-    if not shutil.which("nvidia-smi"):
-        return 0
-    found = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=120)
-    return sum(line.startswith("GPU") for line in found.stdout.splitlines())

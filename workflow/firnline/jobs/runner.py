@@ -13,6 +13,7 @@ from pathlib import Path
 from firnline.batch import batch_system
 from firnline.batch.system import current_job
 from firnline.cluster.allocation import granted
+from firnline.cluster.gpus import own_gpus
 from firnline.errors import FirnlineError
 from firnline.jobs.job import Job, Outcome
 from firnline.jobs.manifest import build_manifest
@@ -21,7 +22,7 @@ from firnline.records.environment import changed_packages, describe_environment
 from firnline.records.layout import MAIN, KeyFolder, committed, restore
 from firnline.records.models import Attempt, Request, now
 from firnline.storage import guard
-from firnline.storage.files import create_once, read_json, replace_file
+from firnline.storage.files import create_once, read_json, replace_file, replace_link
 
 Work = Callable[[Job], Outcome]
 
@@ -78,9 +79,12 @@ def _work(job: Job, work: Work, manifest: Path) -> int:
     job = replace(job, log=record.with_suffix(".log"))
     started = _begin(job)
     replace_file(record, started.to_bytes())
+    # The rule's `log:`, which Snakemake deletes before each job, so it is only a link.
+    replace_link(manifest.with_suffix(".log"), started.log)
     try:
         job.code.check()
-        outcome = work(job)
+        with own_gpus(0 if batch_system().grant() else job.request.gpus, job.say):
+            outcome = work(job)
         signals.raise_if_terminated()
         replace_file(record, started.model_copy(update={"end": now(), "exit": 0}).to_bytes())
         create_once(committed(manifest), build_manifest(job, outcome).to_bytes())

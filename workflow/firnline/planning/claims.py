@@ -14,6 +14,7 @@ from pathlib import Path
 from firnline.errors import FirnlineError
 from firnline.planning.campaign import Campaign
 from firnline.planning.launch import launch
+from firnline.records.layout import restore
 from firnline.records.models import FORMAT, Record, now
 from firnline.storage import guard
 from firnline.storage.files import replace_file
@@ -46,21 +47,25 @@ def live_claims(results: Path) -> list[tuple[Claim, str]]:
 
 
 @contextmanager
-def launched(campaign: Campaign, say: Callable[[str], None]) -> Iterator[Campaign]:
-    """Launch, and claim the campaign's keys until the block ends or this process dies."""
+def launched(
+    campaign: Campaign, say: Callable[[str], None], choose: Callable[[], Campaign] | None = None
+) -> Iterator[Campaign]:
+    """Launch, and claim the campaign's keys until the block ends or this process dies.
+
+    `choose` narrows the campaign. It is called with the finished manifests in place, and while
+    nothing can be deleted.
+    """
     with ExitStack() as lifetime:
         with ExitStack() as start:
-            try:
+            with _unless_read_only(campaign):
                 if campaign.planned:
                     start.enter_context(hold_results(campaign.results, say))
+                for result in campaign.planned:
+                    restore(result.manifest)
+            campaign = choose() if choose else campaign
+            with _unless_read_only(campaign):
+                if campaign.planned:
                     _claim(campaign, lifetime)
-            except OSError as error:
-                # Finished results may be read-only, and `launch` explains such a folder best.
-                if os.access(campaign.results, os.W_OK) and not _is_finished(campaign):
-                    raise FirnlineError(
-                        f"Cannot write to {campaign.results}: {error}. Free some space, or mend "
-                        "the folder's permissions."
-                    ) from None
             for result in campaign.planned:
                 if not result.snapshot and not result.folder.plan_file.exists():
                     raise FirnlineError(f"{result.folder.path} was deleted just now. Restore it.")
@@ -68,8 +73,18 @@ def launched(campaign: Campaign, say: Callable[[str], None]) -> Iterator[Campaig
         yield campaign
 
 
-def _is_finished(campaign: Campaign) -> bool:
-    return all(result.finished for result in campaign.planned)
+@contextmanager
+def _unless_read_only(campaign: Campaign) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # Finished results may be read-only, and `launch` explains such a folder best.
+        is_finished = all(result.finished for result in campaign.planned)
+        if os.access(campaign.results, os.W_OK) and not is_finished:
+            raise FirnlineError(
+                f"Cannot write to {campaign.results}: {error}. Free some space, or mend the "
+                "folder's permissions."
+            ) from None
 
 
 def _claim(campaign: Campaign, lifetime: ExitStack) -> None:

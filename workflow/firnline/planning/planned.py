@@ -54,12 +54,8 @@ class PlannedResult:
     def code(self) -> Path:
         return FrozenCode.of(self.folder.results, self.plan).path
 
-    @property
-    def request_text(self) -> str:
-        return self.request.model_dump_json(exclude_defaults=True)
-
     def batch_job(self, part: str = MAIN) -> BatchJob:
-        arguments = (str(self.folder.path), "--part", part, "--request", self.request_text)
+        arguments = (str(self.folder.path), "--part", part, "--request", self.request.as_argument)
         return BatchJob(
             title=self.folder.relative if part == MAIN else f"{self.folder.relative} {part}",
             folder=self.folder.job(part),

@@ -120,6 +120,10 @@ class Request(Record):
     environment: str = ""
     """The name of the file under results/frozen that lists the packages at launch."""
 
+    @property
+    def as_argument(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
 
 class Attempt(Record):
     """One start of a job. `end` and `exit` stay empty if it was killed outright."""

@@ -1,0 +1,121 @@
+"""Launching and reporting, at the right moments of Snakemake's run.
+
+Parsing cannot tell a launch from `--dag` or `--report`, and `onstart:` is the user's to set, so
+this wraps methods of the workflow.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from snakemake.jobs import Job
+from snakemake.sourcecache import LocalSourceFile
+from snakemake_interface_executor_plugins.settings import ExecMode
+
+from firnline.errors import FirnlineError
+from firnline.planning.campaign import Campaign
+from firnline.planning.claims import launched
+from firnline.snakefile.options import config_file
+from firnline.snakefile.resources import share_this_machine
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except FirnlineError as error:
+        raise SystemExit(str(error)) from None
+
+
+def launch_on_execute(workflow: Any, campaign: Campaign, use: Callable[[Campaign], None]) -> None:
+    """`use` is given the campaign as it was launched: only what the DAG asks for."""
+    execute, build_dag, prepare_dag = workflow.execute, workflow._build_dag, workflow._prepare_dag
+
+    def choose() -> Campaign:
+        build_dag()
+        dag = workflow.dag
+        _explain_forcing(dag, campaign)
+        if any(dag.checkpoint_jobs):  # Behind one of these, any job may yet be added.
+            return campaign
+        jobs = dag.bfs(dag._dependencies, *dag.targetjobs)  # --until leaves the others in the DAG.
+        made = {Path(file).absolute().parent for job in jobs for file in job.output}
+        return campaign.narrowed(each for each in campaign.planned if each.folder.path in made)
+
+    def launch_and_execute(executor_plugin: Any, *args: Any, **kwargs: Any) -> Any:
+        kind = executor_plugin.common_settings
+        if kind.dryrun_exec or workflow.exec_mode != ExecMode.DEFAULT:
+            return execute(executor_plugin, *args, **kwargs)
+        if kind.touch_exec:
+            raise SystemExit("--touch has no use here: keys decide what runs, not times.")
+        if kind.local_exec:
+            share_this_machine(workflow, campaign)
+        _renew_params_on_retry()
+        with ExitStack() as lifetime:
+
+            def build_and_launch() -> None:
+                with plain_errors():
+                    stored = lifetime.enter_context(launched(campaign, say, choose))
+                lifetime.callback(_summarize, stored)
+                use(stored)
+                for job in workflow.dag.jobs:
+                    job._params = None  # They may have been worked out before the launch.
+
+            workflow._build_dag = build_and_launch
+            return execute(executor_plugin, *args, **kwargs)
+
+    def prepare_dag_unlocked(*args: Any, **kwargs: Any) -> Any:
+        # `--report` ignores the profile, and would trip over a killed controller's marks.
+        return prepare_dag(*args, **kwargs | {"ignore_incomplete": True, "nolock": True})
+
+    workflow.execute = launch_and_execute
+    workflow._prepare_dag = prepare_dag_unlocked
+
+
+def _renew_params_on_retry() -> None:
+    """Snakemake renews only the resources, as for `mem_mb=1000*attempt`. Our params hold them."""
+    attempt = Job.attempt
+
+    def count(job: Any, number: int) -> None:
+        attempt.fset(job, number)
+        job._params = None
+
+    Job.attempt = attempt.setter(count)
+
+
+def _explain_forcing(dag: Any, campaign: Campaign) -> None:
+    due = {Path(file).absolute() for job in dag.needrun_jobs() for file in job.output}
+    if forced := [each for each in campaign.planned if each.manifest in due and each.finished]:
+        say(
+            f"Forcing does not repeat finished results, such as {forced[-1].folder.relative}: a "
+            "key names all that decides one, and nothing is overwritten. To check a run, use "
+            "`firnline replay`; for another draw, change its `seed`. To make a result again, "
+            "delete its folder and those made from it."
+        )
+
+
+def _summarize(campaign: Campaign) -> None:
+    from firnline.lineage.summary import print_summary
+
+    print_summary({each.manifest: each.plan.label for each in campaign.planned}, campaign.folder)
+
+
+def draw_on_report(workflow: Any, campaign: Campaign, attach: Callable[[list[Any]], None]) -> None:
+    """Figures are no rule's output, so that they never make a launch run anything."""
+    create_report = workflow.create_report
+
+    def draw_and_report(*args: Any, **kwargs: Any) -> Any:
+        from firnline.report.attach import draw_report
+
+        with plain_errors():
+            drawn = draw_report(config_file(workflow), campaign.folder, campaign.results, say)
+        attach(drawn.files)
+        workflow.report_text = workflow.report_text or LocalSourceFile(str(drawn.description))
+        return create_report(*args, **kwargs)
+
+    workflow.create_report = draw_and_report
