@@ -25,6 +25,7 @@ SPACES = {
 def simulate(score, generations, **given_settings):
     """The checkpoints of a run in which `score(assignment, parent's score)` stands for training."""
     run = RunSettings(**{"population": 4, "metric": "q", "mode": "max"} | given_settings)
+    run = scheduler_of(run).resolved(run.model_copy(update={"generations": generations}))
     past, scores = [], {None: 0.0}
     for generation in range(1, generations + 1):
         for each in scheduler_of(run).decide(run, generation, list(past)):

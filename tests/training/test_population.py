@@ -174,7 +174,7 @@ def test_a_full_disk_fails_the_job_and_no_trial(campaign, faulty, fault):
     status, log = train(campaign, **faulty(fault, "t02:2"))
     assert status == 1 and "disk is full" in log
     lineage = finished(campaign, **faulty(fault))
-    assert calls(campaign)[0] == "t02 2"
+    assert "t02 2" in calls(campaign) and "t02 1" not in calls(campaign)
     assert {c["status"] for c in lineage["checkpoints"]} == {"ok"}
 
 

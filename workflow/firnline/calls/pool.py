@@ -17,7 +17,10 @@ Attempts = Sequence[Callable[[], Call]]
 
 class Pool(Protocol):
     def run(self, calls: Attempts) -> Iterator[tuple[int, Call, CallOutcome]]:
-        """Each call's place in the list, its last attempt and its outcome, as they finish."""
+        """Each call's place in the list, its last attempt and its outcome, as they finish.
+
+        The caller may append to the list whenever it is handed a result. Calls start in its order.
+        """
 
 
 class InProcess:

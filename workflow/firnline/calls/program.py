@@ -15,6 +15,7 @@ from typing import Any
 from firnline.batch import batch_system
 from firnline.calls.call import Call, CallFailed, Context, log_tail
 from firnline.config.commands import fill
+from firnline.config.params import by_any_name
 from firnline.processes.lifeline import process_group
 from firnline.processes.signals import Terminated
 
@@ -40,7 +41,7 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
         words = [*(settings.command or []), *(settings.resume_args if trial.source else [])]
         patterns = settings.metrics_from
     facts = _facts(context, call)
-    values = trial.variant | facts | trial.params
+    values = trial.variant | facts | by_any_name(trial.params)
     command = [fill(word, values) for word in words]
     described: dict[str, Any] = {
         "params": trial.params,

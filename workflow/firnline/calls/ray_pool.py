@@ -58,7 +58,8 @@ class RayPool:
             return
         if not self._workers:
             self._start()
-        waiting = deque((index, False) for index in range(len(calls)))
+        queued = len(calls)
+        waiting = deque((index, False) for index in range(queued))
         idle = deque(range(len(self._workers)))
         running: dict[Any, tuple[int, int, bool, Call]] = {}
         while waiting or running:
@@ -74,6 +75,8 @@ class RayPool:
                 waiting.append((index, True))
             else:
                 yield index, call, outcome
+                waiting.extend((added, False) for added in range(queued, len(calls)))
+                queued = len(calls)
 
     def _start(self) -> None:
         slots = require_room(self._bundles, self._allocation, self._most)

@@ -48,6 +48,8 @@ class Document:
     lines: dict[Location, int] = field(default_factory=dict)
     problems: list[tuple[int, str]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    campaign: Path = Path()
+    """Where its relative paths start."""
 
     def complain(self, location: Sequence[str | int], message: str) -> None:
         if (problem := self._placed(location, message)) not in self.problems:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from firnline.config.commands import Pattern, Words
 from firnline.config.document import Location, Problem
-from firnline.config.params import Param
+from firnline.config.params import Params
 from firnline.config.resources import Resources
 from firnline.config.rllib import RllibConfig
 from firnline.config.values import (
@@ -65,15 +65,25 @@ class SweepConfig(Settings):
     """A program to run in place of a trainer function."""
     init_from: Text | None = None
     """A sweep, or NAME/KEY. Its winner is every trial's source in generation 1."""
-    scheduler: Annotated[Literal["pbt", "pb2", "random"] | None, _LOWER] = None
+    scheduler: Annotated[Literal["halving", "pbt", "pb2", "random"] | None, _LOWER] = None
     """Left out, the trainer is called once, without Ray."""
     population: Annotated[Count, Field(le=4096)] | None = None
     generations: Count | None = None
     metric: Text | None = None
     mode: Annotated[Literal["min", "max"] | None, _LOWER] = None
     seed: Natural = 0
-    params: dict[str, Param] = {}
-    """Fixed values, and search spaces: uniform, loguniform, int, choice."""
+    params: Params = {}
+    """Fixed values, and search spaces: uniform, loguniform, int, choice. They may nest."""
+    samples: Count | None = None
+    """Without a scheduler: a run for each of this many draws from the search spaces."""
+    survivors: dict[Count, Count] | None = None
+    """How many trials go on after these generations, as in {1: 12, 3: 4}."""
+    decay_over: Count | None = None
+    """The generations that a `decay` spans; by default `generations`. Part of the key."""
+    exploit_every: Count | None = None
+    """PBT and PB2: the generations from one round of exploits to the next; 1 by default."""
+    burn_in: Natural | None = None
+    """PBT and PB2: the generations before the first exploits."""
     variant: Annotated[Literal["mutate", "inherit", "each"] | None, _LOWER] = None
     """Whether the window variant mutates, travels with the weights, or makes a run each."""
     start: Many[dict[str, Plain]] = []

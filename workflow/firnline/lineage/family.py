@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+from firnline.config.params import dotted
 from firnline.lineage.models import Checkpoint, Exploit
 
 C = TypeVar("C", bound=Checkpoint)
@@ -47,9 +48,13 @@ def exploits(by_id: Mapping[str, Checkpoint]) -> list[Exploit]:
 
 
 def changes(parent: Checkpoint, child: Checkpoint) -> dict[str, tuple[Any, Any]]:
-    """Each setting that differs, before and after. A variant's are named `variant.NAME`."""
+    """Each setting that differs, before and after, apart from its decay.
+
+    A variant's are named `variant.NAME`.
+    """
     before, after = (
-        c.params | {f"variant.{name}": value for name, value in c.variant.items()}
+        dotted(c.params) | c.undecayed | {f"variant.{k}": value for k, value in c.variant.items()}
         for c in (parent, child)
     )
-    return {name: (before[name], after[name]) for name in after if before[name] != after[name]}
+    pairs = {name: (before.get(name), after.get(name)) for name in after | before}
+    return {name: (old, new) for name, (old, new) in pairs.items() if old != new}

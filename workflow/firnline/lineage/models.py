@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from firnline.records.models import FORMAT, Manifest, Record
 
 Metrics = dict[str, float | None]
@@ -17,6 +19,8 @@ class Assignment(Record):
     params: dict[str, Any]
     variant: dict[str, Any]
     seed: int
+    undecayed: dict[str, Any] = Field({}, exclude_if=lambda values: not values)
+    """For each param with a `decay`, its value before that. `params` has what the call got."""
 
     @property
     def checkpoint_id(self) -> str:
@@ -55,6 +59,8 @@ class CallRecord(Checkpoint):
     node: str | None = None
     start: str
     seconds: float
+    slot_seconds: float | None = None
+    """The job's slots times the time since its last record. What no call used of it was idle."""
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(**{name: getattr(self, name) for name in Checkpoint.model_fields})
@@ -89,3 +95,5 @@ class Lineage(Manifest):
     """The folder that `evaluate` wrote into."""
     synthetic: bool = False
     warnings: list[str] = []
+    idle_share: float | None = None
+    """Of the time that a population's slots could have trained."""

@@ -10,7 +10,7 @@ from rich.table import Table
 from firnline.lineage.run import Run, load_run
 from firnline.lineage.scores import Score, best_score, held_out_score
 from firnline.records.layout import committed
-from firnline.text import brief, label_text
+from firnline.text import brief, label_text, printable
 
 MAX_ROWS = 20
 
@@ -37,6 +37,8 @@ def print_summary(manifests: dict[Path, dict[str, Any]], campaign: Path) -> None
     for run, title in zip(runs, titles, strict=True):
         file = str(run.folder / "lineage.json").removeprefix(f"{campaign}/")
         console.print(f"{title}: {file}", soft_wrap=True)
+        for warning in run.lineage.warnings:
+            console.print(f"  warning: {printable(warning)}", soft_wrap=True)
     if len(runs) < len(wanted):
         console.print(f"{len(finished)} of {len(wanted)} runs are finished. See `firnline status`.")
 

@@ -58,7 +58,7 @@ def plan_campaign(
 ) -> Campaign:
     """Read the config and the code that it names. Raises with every problem; writes nothing."""
     campaign = campaign.resolve()
-    config = load_config(config_path)
+    config = load_config(config_path, campaign)
     planner = Planner(config, campaign, results_folder(config, campaign, results))
     for name in only:
         if name not in config.names[RUNS]:

@@ -93,8 +93,9 @@ def _locate(place: EntryName, point: dict[str, Any], inner: Location) -> Locatio
     return (*place, *inner)
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path, campaign: Path = Path()) -> Config:
     document = read_document(path)
+    document.campaign = campaign
     data = document.data if document.data is not None else {}
     if not isinstance(data, dict):
         document.complain((), "expected sections such as `datasets:` and `sweeps:`.")

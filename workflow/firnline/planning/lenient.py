@@ -23,7 +23,7 @@ def plan_leniently(
     campaign = campaign.resolve()
     results = find_results(config_path, campaign, override)
     try:
-        config = load_config(config_path)
+        config = load_config(config_path, campaign)
         planner = Planner(config, campaign, results)
         planner.keys.readable_bytes = most_bytes
         for entry in config.with_inputs(list(config.entries)):

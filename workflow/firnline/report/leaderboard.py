@@ -8,19 +8,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from firnline.config.runs import RunSettings
 from firnline.lineage import family
 from firnline.lineage.scores import Score
 from firnline.planning.changes import edge_text
 from firnline.records.layout import KeyFolder
 from firnline.records.sources import read_checksums
 from firnline.report.runs import RunView
-from firnline.search.scheduler import TUNING, Scheduler
+from firnline.search.scheduler import TUNING, Scheduler, has_decay
 from firnline.status.survey import KeyStatus
 from firnline.storage.checksums import digest
 from firnline.text import label_text
 
 _SEEDS = ("seed", "params.seed")
-_SCHEDULING = ("scheduler", *TUNING, "variant")
+_SCHEDULING = ("scheduler", *TUNING, "variant", "population", "survivors")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class ScoredRun:
     seed: Any
     population: int
     generations: int
+    calls: int
     exploits: int
     winner: str
     best: Score | None
@@ -50,7 +52,7 @@ class ScoredRun:
     experiment: str
     """Equal for runs that differ in nothing but their seed."""
     problem: str
-    """Equal for runs that also differ in their name, and in how they are scheduled."""
+    """Equal for runs that also differ in their name, and in how they spend their calls."""
 
     @classmethod
     def of(cls, run: RunView) -> "ScoredRun":
@@ -65,6 +67,8 @@ class ScoredRun:
         made_from = [edge_text(edge) for edge in plan.inputs.values()]
         given = [plan.code.fingerprints, made_from, inputs, plan.version, run.generations]
         unscheduled = {k: v for k, v in settings.items() if k not in _SCHEDULING}
+        if not has_decay(RunSettings.of(plan)):
+            unscheduled.pop("decay_over", None)
         data = [plan.inputs["windows"].folder] if "windows" in plan.inputs else []
         data += [f"inputs {digest(inputs)[:6]}"] if inputs else []
         return cls(
@@ -74,14 +78,15 @@ class ScoredRun:
             ),
             scheduler=run.scheduler,
             seed=seed,
-            population=plan.settings.get("population") or 1,
+            population=run.population,
+            calls=len(run.checkpoints),
             generations=run.generations,
             exploits=len(family.exploits(run.by_id)),
             winner=run.ancestry[-1].id,
             best=best,
             test=run.test,
             experiment=digest([given, settings, plan.name, run.status.current]),
-            problem=digest([given, unscheduled]),
+            problem=digest([given, unscheduled, len(run.checkpoints)]),
         )
 
 
@@ -110,7 +115,7 @@ class Group:
 
     runs: list[ScoredRun]
     control: "Group | None" = None
-    """The same search without exploits."""
+    """The same space and as many calls, without exploits or selection."""
 
     @property
     def first(self) -> ScoredRun:
@@ -207,13 +212,13 @@ COLUMNS = (
     *("generations", "exploits", "winner", "metric", "mode", "best", "baselines"),
     *("test_metric", "test", "test_baselines"),
     *("rank", "seeds", "mean", "std", "test_mean", "test_std"),
-    *("control_seeds", "control_mean", "control_std", "gain_over_control"),
+    *("control_seeds", "control_mean", "control_std", "gain_over_control", "calls"),
 )
 
 
 def _run_columns(scored: ScoredRun) -> dict[str, Any]:
     status, contest, best, test = scored.status, scored.contest, scored.best, scored.test
-    copied = ("seed", "population", "generations", "exploits", "winner")
+    copied = ("seed", "population", "generations", "calls", "exploits", "winner")
     return {
         "run": f"{status.name}/{status.key}",
         "sweep": status.name,

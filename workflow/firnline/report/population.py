@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from firnline.config.params import is_searched
+from firnline.config.params import by_any_name, decay_of, is_searched, leaves
 from firnline.lineage import family
 from firnline.lineage.models import Checkpoint
 from firnline.lineage.scores import score_of
@@ -70,6 +70,10 @@ def family_tree(run: RunView) -> Figure:
     if failed:
         axes.plot(*np.array(failed).T, markersize=0.8 * size, zorder=5, **cross)
 
+    stop: dict[str, Any] = {"marker": "|", "color": INK, "linestyle": "", "markeredgewidth": 1.6}
+    if cut := [(checkpoint.generation + 0.3, rows[checkpoint.trial_id]) for checkpoint in run.cut]:
+        axes.plot(*np.array(cut).T, markersize=size, zorder=5, **stop)
+
     _generations(axes, run.generations)
     name_rows(axes, trials)
     axes.set_ylabel("trial")
@@ -85,7 +89,10 @@ def family_tree(run: RunView) -> Figure:
         "the winner's ancestry": Line2D([], [], color=WINNER, linewidth=3.5),
         f"winner: {brief(run.best and run.best.value)}": Line2D([], [], markersize=15, **star),
     } | ({"failed": Line2D([], [], **cross)} if failed else {})
-    axes.legend(keys.values(), keys, loc="lower left", bbox_to_anchor=(0, 1), ncols=4)
+    keys |= {"cut": Line2D([], [], markersize=10, **stop)} if cut else {}
+    if not exploits:
+        del keys["exploit"]
+    axes.legend(keys.values(), keys, loc="lower left", bbox_to_anchor=(0, 1), ncols=5)
     return figure
 
 
@@ -157,11 +164,11 @@ def _fit(axes: Any, needed: np.ndarray, every: np.ndarray) -> None:
 
 def searched(run: RunView) -> dict[str, list[Any]]:
     """The value at each checkpoint of every setting that the run searches."""
-    params = run.plan.settings.get("params", {})
+    given = [by_any_name(checkpoint.params) for checkpoint in run.checkpoints]
     found = {
-        name: [checkpoint.params.get(name) for checkpoint in run.checkpoints]
-        for name in params
-        if is_searched(params[name])
+        name: [params.get(name) for params in given]
+        for name, param in leaves(run.plan.settings.get("params", {})).items()
+        if is_searched(param) or decay_of(param)
     }
     variants = run.plan.settings.get("variants") or [{}]
     for name in variants[0]:
@@ -181,8 +188,8 @@ def schedule(run: RunView) -> Figure:
     line = [order[checkpoint.id] for checkpoint in run.ancestry]
     generations = np.array([checkpoint.generation for checkpoint in run.checkpoints])
     for axes, name in zip(panels, names, strict=True):
-        values, space = settings[name], run.plan.settings.get("params", {}).get(name, {})
-        if not space or "choice" in space:
+        values, space = settings[name], leaves(run.plan.settings.get("params", {})).get(name, {})
+        if not space or ("choice" in space and not decay_of(space)):
             listed = space.get("choice") or [v.get(name[8:]) for v in run.plan.settings["variants"]]
             levels = list(dict.fromkeys(map(repr, [*listed, *values])))
             texts = {repr(value): shortened(brief(value), 28) for value in [*listed, *values]}

@@ -68,6 +68,18 @@ class RunView:
         return self.checkpoints[-1].generation
 
     @property
+    def population(self) -> int:
+        return self.scheduler.width(RunSettings.of(self.plan), 1)
+
+    @property
+    def cut(self) -> list[Checkpoint]:
+        """The last checkpoint of each trial that did not survive."""
+        settings, scheduler = RunSettings.of(self.plan), self.scheduler
+        last = {checkpoint.trial_id: checkpoint for checkpoint in self.checkpoints}
+        complete = scheduler.complete_generations(settings, self.checkpoints)
+        return [checkpoint for checkpoint in last.values() if checkpoint.generation < complete]
+
+    @property
     def by_id(self) -> dict[str, Checkpoint]:
         return {checkpoint.id: checkpoint for checkpoint in self.checkpoints}
 

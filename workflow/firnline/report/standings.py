@@ -40,7 +40,7 @@ def leaderboard_page(board: Leaderboard, notes: list[str]) -> bytes:
         parts += notices([f"The CSV has {len(groups) - most:,} more."] * (len(groups) > most))
     how = (
         "A score is the winner's: the mean ± the sample standard deviation over seeds. The control "
-        "is the same search without exploits, and a positive gain beats it. Only runs with "
+        "is a random search with as many calls, and a positive gain beats it. Only runs with "
         "the same metric and the same windows and inputs share a table."
     )
     return page("Leaderboard", *parts, tag("p", how if board else "No run has finished yet."))
@@ -60,6 +60,7 @@ def _row(group: Group, place: int | None) -> dict[str, Any]:
         "sweep": shortened(group.title, 200),
         "scheduler": first.scheduler.title,
         "trials x generations": f"{first.population} x {first.generations}",
+        "calls": first.calls,
         "seeds": len(group.runs),
         "score": spread_text(group.best),
         "control": spread_text(group.control.best) if group.control else "",

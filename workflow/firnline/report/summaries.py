@@ -1,6 +1,7 @@
 """The page that opens each dataset, windows entry and run: its facts, warnings and origin."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -72,10 +73,15 @@ def run_page(run: RunView, notes: list[str]) -> bytes:
     facts = {
         "winner" if lineage else "best so far": line[-1].id,
         "scheduler": run.scheduler.name,
-        "trials x generations": f"{run.plan.settings.get('population') or 1} x {run.generations}",
+        "trials x generations": f"{run.population} x {run.generations}",
+        "calls": len(run.checkpoints),
         "exploits": len(family.exploits(run.by_id)),
         "failed calls": len(failed),
     }
+    if cuts := Counter(checkpoint.generation for checkpoint in run.cut):
+        facts["trials cut"] = ", ".join(f"{cuts[g]} after generation {g}" for g in sorted(cuts))
+    if lineage and lineage.idle_share is not None:
+        facts["idle share"] = f"{lineage.idle_share:.0%}"
     parts = [table((), facts.items())]
     test = lineage.best.test if lineage else None
     for heading, metrics in ("Its scores", line[-1].metrics), ("Its evaluation", test):

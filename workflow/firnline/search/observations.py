@@ -32,9 +32,7 @@ def observe(settings: RunSettings, space: Space, past: Sequence[Checkpoint]) -> 
         c.id: family.score(c, settings.metric, settings.mode) for c in past if c.status == "ok"
     }
     return [
-        Observation(
-            c, space.point(c.params, c.variant), scores.get(c.parent_id or ""), scores.get(c.id)
-        )
+        Observation(c, space.point(c), scores.get(c.parent_id or ""), scores.get(c.id))
         for c in past
     ]
 

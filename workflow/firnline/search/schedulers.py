@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from firnline.config.document import Problem
-from firnline.config.params import is_searched
+from firnline.config.params import decay_of, is_searched, leaves
 from firnline.config.runs import RunSettings
 from firnline.config.sweeps import SweepConfig
 from firnline.lineage.models import Checkpoint
+from firnline.search import greed, widths
 from firnline.search.scheduler import TUNING, Exploits, Scheduler
 from firnline.search.space import Space
 
@@ -16,17 +17,23 @@ class SingleCall(Scheduler):
     is_population = False
 
     def problems(self, sweep: SweepConfig) -> Iterator[Problem]:
-        needs = "needs a `scheduler:` (pbt, pb2 or random). To try listed values, use `grid:`."
+        needs = (
+            "needs a `scheduler:` (halving, pbt, pb2 or random). To try listed values, use `grid:`."
+        )
         for key in ("population", "generations"):
             if (getattr(sweep, key) or 1) > 1:
                 yield (key,), needs
-        if sweep.start:
-            yield ("start",), needs
+        for key in ("start", "survivors"):
+            if getattr(sweep, key):
+                yield (key,), needs
         if sweep.variant in ("mutate", "inherit"):
             yield ("variant",), needs
-        for name, param in sweep.params.items():
-            if is_searched(param):
-                yield ("params", name), f"a search space {needs}"
+        for name, param in leaves(sweep.params).items():
+            if decay_of(param):
+                yield ("params", name), "a `decay` spans generations, so it needs a `scheduler:`."
+            elif is_searched(param):
+                draws = "For a run per random draw, add `samples:`."
+                yield ("params", name), f"a search space {needs} {draws}"
         if sweep.resources.nodes > 1 and not sweep.resolved().rllib:
             yield ("resources", "nodes"), "a single call runs on one node. Remove `nodes`."
 
@@ -45,6 +52,24 @@ class Random(Scheduler):
     name, title = "random", "control"
     is_control = True
 
+    def uses_planned_length(self, sweep: SweepConfig) -> bool:
+        return bool(sweep.survivors) or super().uses_planned_length(sweep)
+
+    def width(self, settings: SweepConfig, generation: int) -> int:
+        return widths.spread_evenly(settings, generation)
+
+
+class Halving(Scheduler):
+    name, title = "halving", "halving"
+
+    def problems(self, sweep: SweepConfig) -> Iterator[Problem]:
+        yield from super().problems(sweep)
+        if sweep.population == 1:
+            yield ("population",), "one trial leaves nothing to choose from. Use 2 or more."
+
+    def usual_survivors(self, population: int) -> dict[int, int]:
+        return widths.by_thirds(population)
+
 
 class _Exploiting(Scheduler):
     def problems(self, sweep: SweepConfig) -> Iterator[Problem]:
@@ -52,32 +77,41 @@ class _Exploiting(Scheduler):
         if sweep.population == 1:
             yield ("population",), "one trial has no other to exploit. Use 2 or more."
 
-    def possible_sources(self, healthy: Sequence[Checkpoint], generation: int) -> set[str]:
-        return {checkpoint.id for checkpoint in healthy if checkpoint.generation == generation}
+    def exploits_after(self, settings: SweepConfig, generation: int) -> bool:
+        every = settings.exploit_every or 1
+        first = max(settings.burn_in or 0, every)
+        return generation >= first and (generation - first) % every == 0
+
+    def warnings(self, settings: RunSettings, past: Sequence[Checkpoint]) -> list[str]:
+        return greed.signs(settings, past)
 
 
 class Pbt(_Exploiting):
     name, title = "pbt", "PBT"
     tuning = TUNING
 
-    def exploits(self, settings: RunSettings, space: Space, past: Sequence[Checkpoint]) -> Exploits:
+    def exploits(
+        self, settings: RunSettings, space: Space, past: Sequence[Checkpoint], among: Sequence[str]
+    ) -> Exploits:
         from firnline.search import tune_schedulers
 
-        return tune_schedulers.by_pbt(settings, space, past)
+        return tune_schedulers.by_pbt(settings, space, past, among)
 
 
 class Pb2(_Exploiting):
     name, title = "pb2", "PB2"
-    tuning = ("quantile",)
+    tuning = ("quantile", "exploit_every", "burn_in")
 
-    def exploits(self, settings: RunSettings, space: Space, past: Sequence[Checkpoint]) -> Exploits:
+    def exploits(
+        self, settings: RunSettings, space: Space, past: Sequence[Checkpoint], among: Sequence[str]
+    ) -> Exploits:
         from firnline.search import tune_schedulers
 
-        return tune_schedulers.by_pb2(settings, space, past)
+        return tune_schedulers.by_pb2(settings, space, past, among)
 
 
 SCHEDULERS: dict[str | None, Scheduler] = {
-    each.name: each for each in (Pbt(), Pb2(), Random(), SingleCall())
+    each.name: each for each in (Pbt(), Pb2(), Halving(), Random(), SingleCall())
 }
 
 

@@ -3,13 +3,24 @@
 import copy
 import math
 import random
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from firnline.config.params import RANGES, is_number, is_searched
+from firnline.config.params import (
+    DECAYS,
+    RANGES,
+    by_any_name,
+    decay_of,
+    fixed_value,
+    is_number,
+    is_searched,
+    leaves,
+    starting_values,
+    with_values,
+)
 from firnline.config.runs import RunSettings
 from firnline.config.variants import variant_axes
+from firnline.lineage.models import Assignment
 from firnline.storage.checksums import digest
 
 Point = dict[str, Any]
@@ -64,13 +75,18 @@ class Dimension:
         return round(within) if self.kind == "int" else float(within)
 
 
+def _value(name: str, param: Any, point: Point) -> Any:
+    return point[name] if is_searched(param) else fixed_value(param)
+
+
 class Space:
     def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
         self._axes = variant_axes(settings.variants)
+        self._leaves = leaves(settings.params)
         dimensions = [
             Dimension(name, kind, param[kind], param.get("mutate", True))
-            for name, param in settings.params.items()
+            for name, param in self._leaves.items()
             for kind in (*RANGES, "choice")
             if is_searched(param) and kind in param
         ]
@@ -85,7 +101,8 @@ class Space:
     def first_point(self, index: int) -> Point:
         """Where trial `index` starts. It is the same under every scheduler."""
         settings = self._settings
-        given = settings.start[index] if index < len(settings.start) else {}
+        written = settings.start[index] if index < len(settings.start) else {}
+        given = starting_values(written, self._leaves)
         point = {}
         for d in self.dimensions:
             if d.name in given:
@@ -100,19 +117,26 @@ class Space:
                 point[d.name] = d.from_unit(rng.random())
         return point
 
-    def point(self, params: Mapping[str, Any], variant: Mapping[str, Any]) -> Point:
+    def point(self, assignment: Assignment) -> Point:
+        params, variant = by_any_name(assignment.params) | assignment.undecayed, assignment.variant
         return {
             d.name: (variant if d.name in self._axes else params)[d.name] for d in self.dimensions
         }
 
-    def params(self, point: Point) -> dict[str, Any]:
-        def value(name: str, param: Any) -> Any:
-            if is_searched(param):
-                return point[name]
-            return param["fixed"] if isinstance(param, dict) else param
+    def params(self, point: Point, generation: int) -> dict[str, Any]:
+        """A decay is taken at the middle of the generation, and keeps its last value."""
+        span = self._settings.decay_over or 1
+        done = (min(generation, span) - 0.5) / span
 
-        params = sorted(self._settings.params.items())
-        return copy.deepcopy({name: value(name, param) for name, param in params})
+        def value(name: str, param: Any) -> Any:
+            whole = _value(name, param, point)
+            return whole * DECAYS[shape](done) if (shape := decay_of(param)) else whole
+
+        return copy.deepcopy(with_values(self._settings.params, value))
+
+    def undecayed(self, point: Point) -> dict[str, Any]:
+        decaying = ((name, param) for name, param in self._leaves.items() if decay_of(param))
+        return {name: _value(name, param, point) for name, param in sorted(decaying)}
 
     def variant(self, point: Point) -> dict[str, Any]:
         matching = (

@@ -216,19 +216,27 @@ def _shared_arguments(settings: RunSettings) -> dict[str, Any]:
     }
 
 
-def by_pbt(settings: RunSettings, space: Space, past: Sequence[Checkpoint]) -> Exploits:
-    return _exploits(_Pbt(settings, space.mutable), settings, observe(settings, space, past))
+def by_pbt(
+    settings: RunSettings, space: Space, past: Sequence[Checkpoint], among: Sequence[str]
+) -> Exploits:
+    latest = observe(settings, space, past[-len(settings.trial_ids) :])
+    return _exploits(_Pbt(settings, space.mutable), settings, latest, among)
 
 
-def by_pb2(settings: RunSettings, space: Space, past: Sequence[Checkpoint]) -> Exploits:
+def by_pb2(
+    settings: RunSettings, space: Space, past: Sequence[Checkpoint], among: Sequence[str]
+) -> Exploits:
     seen = observe(settings, space, past)
-    return _exploits(_Pb2(settings, space.mutable, seen), settings, seen)
+    return _exploits(_Pb2(settings, space.mutable, seen), settings, seen, among)
 
 
-def _exploits(scheduler: _Pbt | _Pb2, settings: RunSettings, seen: list[Observation]) -> Exploits:
+def _exploits(
+    scheduler: _Pbt | _Pb2, settings: RunSettings, seen: list[Observation], among: Sequence[str]
+) -> Exploits:
     generation = seen[-1].checkpoint.generation
     scheduler.seed = derive_seed(settings.seed, "decision", generation)
-    latest = [each for each in seen if each.checkpoint.generation == generation]
+    last = {each.checkpoint.trial_id: each for each in seen}
+    latest = [last[trial] for trial in among]
     trials = [_Trial(each, scheduler.encode(each.point)) for each in latest]
     tuner = SimpleNamespace(
         search_alg=None, get_trials=lambda: trials, get_live_trials=lambda: trials

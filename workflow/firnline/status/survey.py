@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+from firnline.config.runs import RunSettings
 from firnline.errors import FirnlineError
 from firnline.lineage import family
 from firnline.lineage.ledger import Ledger
@@ -19,6 +20,7 @@ from firnline.records import sources
 from firnline.records.layout import RUNS, KeyFolder, key_folders
 from firnline.records.models import Plan
 from firnline.records.sources import SourceFile
+from firnline.search.schedulers import scheduler_of
 from firnline.stages.registry import sections, stage_of
 from firnline.status.activity import Activity, State, activity_of
 
@@ -206,7 +208,8 @@ def _progress(planned: PlannedResult) -> dict[str, Any]:
         metric, best, complete = score and score.metric, score and score.value, asked
     else:
         entries = Ledger(planned.folder.path).entries(asked)
-        complete = len(entries) // (settings.get("population") or 1)
+        sweep = RunSettings.of(planned.plan)
+        complete = scheduler_of(sweep).complete_generations(sweep, entries)
         if metric and any(entry.status == "ok" for entry in entries):
             best = family.winner(entries, metric, settings.get("mode")).metrics[metric]
     return {"generation": complete, "generations": asked, "metric": metric, "best": best}

@@ -6,7 +6,7 @@ from typing import Any
 
 from firnline.config.commands import FACTS, placeholders
 from firnline.config.document import Problem
-from firnline.config.params import admits, is_searched
+from firnline.config.params import admits, is_searched, leaves, placeholder_names, starting_values
 from firnline.config.sweeps import SweepConfig
 from firnline.config.variants import variant_axes
 from firnline.errors import suggest
@@ -33,7 +33,7 @@ def check_sweep(
     if prepared and defaults is not None:
         yield ("windows",), f"`{sweep.trainer}` needs windows over a dataset, not `prepare:`."
 
-    known = [*sweep.params, *(variants[0] if variants else ()), *FACTS]
+    known = [*placeholder_names(sweep.params), *(variants[0] if variants else ()), *FACTS]
     known += ["data_dir"] if sweep.windows else []
     known += ["start_step", "end_step"] if sweep.steps_per_generation else []
     for key, words in sweep.commands().items():
@@ -44,11 +44,11 @@ def check_sweep(
                 escape = f"For the plain text write {{{{{name}}}}}."
                 yield (key,), f"{{{name}}} is no placeholder. {suggest(name, known)} {escape}"
 
-    spaces = {name: param for name, param in sweep.params.items() if is_searched(param)}
+    spaces = {name: param for name, param in leaves(sweep.params).items() if is_searched(param)}
     if sweep.variant != "each":
         spaces |= {name: {"choice": values} for name, values in axes.items()}
     for index, point in enumerate(sweep.start):
-        for name, value in point.items():
+        for name, value in starting_values(point, spaces).items():
             if name not in spaces:
                 yield ("start", index, name), f"this is not searched. {suggest(name, spaces)}"
             elif not admits(spaces[name], value):
@@ -69,8 +69,13 @@ def unused_by_command(sweep: SweepConfig) -> Iterator[Problem]:
     if any("FIRNLINE_TRIAL" in word for word in words):
         return
     used = placeholders(words)
-    for name in sweep.params.keys() - used:
-        yield ("params", name), f"the command never gets this. Put {{{name}}} in it."
+    for name, param in leaves(sweep.params).items():
+        is_mapping = isinstance(param, dict) and isinstance(param.get("fixed"), dict)
+        if not any(
+            f"{name}.".startswith(f"{each}.") or (is_mapping and each.startswith(f"{name}."))
+            for each in used
+        ):
+            yield ("params", name), f"the command never gets this. Put {{{name}}} in it."
     if scheduler_of(sweep).is_population and "source_dir" not in used:
         yield ("command",), "it never gets {source_dir}, so it cannot resume. Add `resume_args:`."
     for word in words:

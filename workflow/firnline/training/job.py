@@ -23,13 +23,15 @@ from firnline.storage.checksums import file_sha256
 from firnline.storage.files import read_json
 from firnline.store import local_copy
 from firnline.training.diagnosis import diagnose
+from firnline.training.dispatch import idle_share
 from firnline.training.folders import RunFolders
 from firnline.training.population import Population
 
 
 def run(job: Job) -> Outcome:
     context = context_of(job)
-    with open_pool(job, context, most=context.settings.population or 1) as pool:
+    most = scheduler_of(context.settings).width(context.settings, 1)
+    with open_pool(job, context, most) as pool:
         return train(job, context, pool)
 
 
@@ -83,6 +85,9 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
     winner = family.winner(by_id.values(), settings.metric, settings.mode)
     records = [population.ledger.file(entry) for entry in by_id.values()]
     warnings = diagnose(by_id, settings)
+    for warning in scheduler_of(settings).warnings(settings, list(by_id.values())):
+        warnings.append(warning)
+        job.say(f"warning: {warning}")
     evaluation = None
     if settings.evaluate or settings.trainer in BUILT_IN:
         if evaluation := population.evaluate(winner):
@@ -108,5 +113,6 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
             "evaluation": evaluation.path if evaluation else None,
             "synthetic": any(read_json(file).get("synthetic") for file in inputs),
             "warnings": warnings,
+            "idle_share": idle_share(by_id.values()),
         },
     )

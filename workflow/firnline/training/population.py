@@ -1,12 +1,13 @@
 """A run, generation by generation. What the ledger holds is never trained again."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 
 from firnline.calls.call import Call, CallOutcome, log_tail
 from firnline.calls.pool import Pool
+from firnline.cluster.slots import count_slots
 from firnline.errors import FirnlineError
 from firnline.jobs.job import Job
 from firnline.lineage import family
@@ -18,6 +19,7 @@ from firnline.search.schedulers import scheduler_of
 from firnline.storage.files import create_once
 from firnline.text import brief
 from firnline.training.diagnosis import diagnose
+from firnline.training.dispatch import Dispatch
 from firnline.training.folders import RunFolders
 from firnline.training.pruning import Pruner
 from firnline.training.tensorboard import Board
@@ -40,20 +42,18 @@ class Population:
         self._warned: set[str] = set()
 
     def train(self, generations: int) -> None:
-        size = len(self._settings.trial_ids)
-        complete = len(self.ledger.by_id) // size
+        complete = self._scheduler.complete_generations(self._settings, self.ledger.entries())
         if complete and complete < generations:
             self._job.say(f"continuing after generation {complete}")
         keeps_best = self._job.request.keep == "best"
         pruner = Pruner(self._folders.run, self._settings) if keeps_best else None
         with closing(Board(self._folders.run)) as board:
             board.add(self.ledger.entries(complete))
-            for generation in range(complete + 1, generations + 1):
-                entries = self._generation(generation)
+            for entries in self._generations(complete + 1, generations):
                 board.add(entries)
                 self._report(entries, generations)
                 if pruner:
-                    pruner.prune(self.ledger, generation)
+                    pruner.prune(self.ledger, entries[0].generation)
         if pruner and complete == generations:  # The last job may have died before it pruned.
             pruner.prune(self.ledger, generations)
 
@@ -72,45 +72,80 @@ class Population:
             create_once(record, self._folders.entry(assignment, call, outcome).to_bytes())
         return CallRecord.read(record)
 
-    def _generation(self, generation: int) -> list[CallRecord]:
-        ledger = self.ledger
-        assignments = ledger.assignments(
-            generation,
-            lambda: self._scheduler.decide(
-                self._settings, generation, ledger.entries(generation - 1)
-            ),
-        )
-        due = [each for each in assignments if each.checkpoint_id not in ledger.by_id]
-        calls = [
-            partial(self._folders.new_call, each, ledger.by_id.get(each.parent_id or ""))
-            for each in due
-        ]
-        self._check_inputs()
-        failures: dict[int, tuple[Call, CallOutcome]] = {}
-        for index, call, outcome in self._pool.run(calls):
-            if outcome.fatal:
-                raise FirnlineError(
-                    f"The job cannot go on: {outcome.error}. No trial is marked failed for it. Put "
-                    "that right and launch again."
+    def _generations(self, first: int, last: int) -> Iterator[list[CallRecord]]:
+        """The records of each, once it is complete. Meanwhile some trials may be further on."""
+        by_id = self.ledger.by_id
+        dispatch = Dispatch(self._folders, self.ledger, self._slots())
+        results: Iterator[tuple[int, Call, CallOutcome]] = iter(())
+        failures: dict[str, tuple[Call, CallOutcome]] = {}
+        for generation in range(first, last + 1):
+            assignments = self.ledger.assignments(generation, partial(self._decide, generation))
+            self._check_inputs()
+            dispatch.add(assignments)
+            if generation == first:
+                dispatch.add(self._next_steps(self.ledger.entries(), last))
+                results = self._pool.run(dispatch.calls)
+            due = {each.checkpoint_id for each in assignments} - by_id.keys() - failures.keys()
+            while due:
+                index, call, outcome = next(results)
+                done = dispatch.assignments[index]
+                due.discard(done.checkpoint_id)
+                if outcome.fatal:
+                    raise FirnlineError(
+                        f"The job cannot go on: {outcome.error}. No trial is marked failed for it. "
+                        "Put that right and launch again."
+                    )
+                if outcome.error:
+                    failures[done.checkpoint_id] = call, outcome
+                else:
+                    self._commit(done, call, outcome, dispatch)
+                    dispatch.add(self._next_steps([by_id[done.checkpoint_id]], last))
+            # Failures wait for the others. Otherwise a kill at the wall time would count for ever.
+            failed = [
+                (each, *failures.pop(each.checkpoint_id))
+                for each in assignments
+                if each.checkpoint_id in failures
+            ]
+            if any(outcome.killed for _, _, outcome in failed):
+                time.sleep(_SIGNAL_LAG)
+            if len(failed) == len(assignments):
+                what = (
+                    f"Every trial of generation {generation} failed, and a new launch tries again"
                 )
-            if outcome.error:
-                failures[index] = call, outcome
-            else:
-                self._commit(due[index], call, outcome)
-        # Failures wait for the barrier. Otherwise a kill at the wall time would count for ever.
-        if any(outcome.killed for _, outcome in failures.values()):
-            time.sleep(_SIGNAL_LAG)
-        if len(failures) == len(assignments):
-            whole = f"Every trial of generation {generation} failed, and a new launch tries again"
-            raise _stop(whole if self._scheduler.is_population else "The call failed", *failures[0])
-        for index, failure in sorted(failures.items()):
-            self._commit(due[index], *failure)
-        return [ledger.by_id[each.checkpoint_id] for each in assignments]
+                what = what if self._scheduler.is_population else "The call failed"
+                raise _stop(what, *failed[0][1:])
+            for failure in failed:
+                self._commit(*failure, dispatch)
+            yield [by_id[each.checkpoint_id] for each in assignments]
 
-    def _commit(self, assignment: Assignment, call: Call, outcome: CallOutcome) -> None:
+    def _decide(self, generation: int) -> list[Assignment]:
+        past, by_id = self.ledger.entries(generation - 1), self.ledger.by_id
+        # A call that ran ahead stands as recorded: another CPU might round its decay differently.
+        return [
+            by_id[each.checkpoint_id].assignment() if each.checkpoint_id in by_id else each
+            for each in self._scheduler.decide(self._settings, generation, past)
+        ]
+
+    def _next_steps(self, entries: list[CallRecord], last: int) -> Iterator[Assignment]:
+        """Of those trials that need not wait for the others."""
+        for entry in {entry.trial_id: entry for entry in entries}.values():
+            waits = self._scheduler.decides_after(self._settings, entry.generation)
+            if entry.status == "ok" and entry.generation < last and not waits:
+                yield self._scheduler.carry_on(self._settings, entry)
+
+    def _slots(self) -> int:
+        allocation, most = self._job.allocation, self._scheduler.width(self._settings, 1)
+        hosts = list(allocation.hosts.values())
+        return count_slots(self._job.request.bundles, hosts, allocation.gpus, most) or 1
+
+    def _commit(
+        self, assignment: Assignment, call: Call, outcome: CallOutcome, dispatch: Dispatch
+    ) -> None:
         raise_if_terminated()
         self._check_inputs()
         entry = self._folders.entry(assignment, call, outcome)
+        if self._scheduler.is_population:
+            entry = entry.model_copy(update={"slot_seconds": dispatch.slot_seconds()})
         self.ledger.commit(entry)
         self._job.advance()
         if entry.status == "ok":
@@ -131,6 +166,10 @@ class Population:
         pairs = [(e.trial_id, by_id[e.parent_id].trial_id) for e in entries if e.parent_id]
         if taken := [f"{trial}<-{source}" for trial, source in pairs if trial != source]:
             parts.append(f"exploits {' '.join(taken)}")
+        generation = entries[0].generation
+        left = self._scheduler.width(settings, generation + 1)
+        if left < len(entries) and generation < generations:
+            parts.append(f"{left} of {len(entries)} go on")
         self._job.say("  ".join(parts))
         failed = [entry for entry in entries if entry.status == "failed"]
         for entry in failed:

@@ -28,7 +28,9 @@ class Pruner:
             family.winner((c for c in healthy if c.generation <= last), metric, mode).id
             for last in lasts
         }
-        needed |= scheduler_of(self._settings).possible_sources(healthy, generation)
+        needed |= scheduler_of(self._settings).possible_sources(
+            self._settings, ledger.entries(generation)
+        )
         for entry in healthy:
             if entry.path and entry.id not in needed and entry.id not in self._settled:
                 pruned_mark(self._run / entry.path).touch()

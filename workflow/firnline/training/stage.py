@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from firnline.config import grid
 from firnline.config.document import Document, Location, Problem
 from firnline.config.runs import RunSettings
 from firnline.config.sweeps import BUILT_IN, NOT_IN_KEY, SweepConfig
@@ -13,6 +12,7 @@ from firnline.freezing.freezer import Frozen, NamedCode
 from firnline.records.layout import RUNS
 from firnline.records.models import Plan, PlannedCode, Request
 from firnline.records.sources import SourceFile
+from firnline.search import points
 from firnline.search.schedulers import scheduler_of
 from firnline.stages.stage import Draft, Planning, Stage
 from firnline.stages.variants import VariantStage
@@ -38,7 +38,7 @@ class Training(Stage[SweepConfig]):
     def points(
         self, written: dict[str, Any], location: Location, document: Document
     ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        return grid.expand(written, location, document)
+        return points.expand(written, location, document)
 
     def problems(self, settings: SweepConfig) -> Iterator[Problem]:
         yield from settings.problems()

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from firnline.config.params import is_number
+from firnline.config.params import dotted, is_number
 from firnline.lineage.models import CallRecord
 
 
@@ -51,5 +51,6 @@ class Board:
 def _scalars(entry: CallRecord) -> dict[str, Any]:
     if entry.status != "ok" or not entry.metrics:
         return {}
-    named = entry.metrics | {f"params/{name}": value for name, value in entry.params.items()}
+    params = dotted(entry.params)
+    named = entry.metrics | {f"params/{name}": value for name, value in params.items()}
     return {name: value for name, value in named.items() if is_number(value)}

@@ -1,5 +1,6 @@
 """Whether the records of one key agree with each other, where no checksum vouches for them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -43,12 +44,16 @@ def check_ledger(run: Path, entries: list[CallRecord]) -> Iterator[Finding]:
     """An unfinished run has no manifest, and these links are all that vouch for its records."""
     decided = {}
     unread: list[Finding] = []
-    for generation in sorted({entry.generation for entry in entries}):
+    ahead = _ran_ahead(run, entries)
+    for generation in sorted({entry.generation for entry in entries} - ahead):
         file = run / "decisions" / f"g{generation:04}.json"
         if decision := read_record(Decision, file, unread):
             decided[generation] = file, {each.checkpoint_id: each for each in decision.assignments}
     yield from unread
-    last = max((entry.generation for entry in entries), default=0)
+    last = max({entry.generation for entry in entries} - ahead, default=0)
+    for entry in entries:
+        if entry.generation in ahead and not (run / f"ledger/{entry.parent_id}.json").exists():
+            yield Finding("lost", run / f"ledger/{entry.parent_id}.json")
     for generation, (_, assignments) in decided.items():
         for name in assignments if generation < last else ():
             if not (record := run / "ledger" / f"{name}.json").exists():
@@ -58,6 +63,21 @@ def check_ledger(run: Path, entries: list[CallRecord]) -> Iterator[Finding]:
             file, assignments = decided[entry.generation]
             if assignments.get(entry.id) != entry.assignment():
                 yield Finding("changed", file, f"or ledger/{entry.id}.json, which it contradicts")
+
+
+def _ran_ahead(run: Path, entries: list[CallRecord]) -> set[int]:
+    """The last generations, if only trials that had no need to wait for a decision began them."""
+    calls = Counter(entry.generation for entry in entries)
+    awaited = {e.generation for e in entries if not (e.parent_id or "").startswith(e.trial_id)}
+    ahead: set[int] = set()
+    for generation in sorted(calls, reverse=True):
+        if generation in awaited or (run / "decisions" / f"g{generation:04}.json").exists():
+            break
+        ahead.add(generation)
+    # The slowest trial begins a generation only once its decision is stored.
+    slowest = run / "decisions" / f"g{min(ahead, default=1) - 1:04}.json"
+    decision = read_record(Decision, slowest, []) if ahead else None
+    return {g for g in ahead if not decision or calls[g] < len(decision.assignments)}
 
 
 def read_record(model: type[R], file: Path, findings: list[Finding]) -> R | None:
