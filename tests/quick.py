@@ -13,6 +13,7 @@ from firnline.cluster.allocation import Allocation
 from firnline.jobs.job import Job
 from firnline.jobs.runner import attempt
 from firnline.planning.launch import launch
+from firnline.sharing.takeover import take_over
 from tests import chain
 from tests.training import in_process
 
@@ -54,7 +55,7 @@ def finish(campaign, config=None, /, *, status=0, planned=None, **sections):
             task.folder, task.plan, task.request, "main", Allocation.local(1), campaign.path, log
         )
         with mock.patch.multiple(sys, path=list(sys.path), dont_write_bytecode=True):
-            assert attempt(job, work) in (0, status)
+            assert attempt(job, work, take_over if script.stem == "train" else None) in (0, status)
         for name, module in list(sys.modules.items()):
             if str(campaign.results) in (getattr(module, "__dict__", {}).get("__file__") or ""):
                 del sys.modules[name]

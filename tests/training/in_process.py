@@ -7,6 +7,7 @@ from firnline.calls.pool import InProcess
 from firnline.cluster.allocation import Allocation
 from firnline.jobs.job import Job
 from firnline.jobs.runner import attempt
+from firnline.sharing.takeover import take_over
 from firnline.training import job as training
 
 
@@ -25,7 +26,7 @@ def train(campaign, **sweep):
         )
         before = set(sys.modules)
         with mock.patch.object(sys, "path", list(sys.path)):
-            status = attempt(job, work)
+            status = attempt(job, work, take_over)
         for name in set(sys.modules) - before:
             if str(campaign.results) in (getattr(sys.modules[name], "__file__", None) or ""):
                 del sys.modules[name]

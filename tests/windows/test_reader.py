@@ -289,3 +289,15 @@ def test_weights_follow_the_area(order):
     curved = area_weights("curvilinear", lat.T, (lon.T + 180) % 360 - 180)
     np.testing.assert_allclose(curved.T, area_weights("regular", lat, lon), 1e-3)
     assert (area_weights("points", lat[:, :1], lon[:, :1]) == 1).all()
+
+
+def test_a_sweep_cannot_reach_the_test_split_by_adding_to_a_pointer(tmp_path):
+    save(field(40), tmp_path / "a.nc")
+    made = make_windows(ingest(tmp_path))
+    closed, whole = (open_variant(made.path, {}, test=test) for test in (False, True))
+    last = closed.val.pointers[-1:]
+    np.testing.assert_array_equal(closed.gather_targets(last), whole.gather_targets(last))
+    for read, ahead in (("gather", 2), ("gather_targets", 1), ("frames", 2)):
+        getattr(whole, read)(last + ahead)
+        with pytest.raises(FirnlineError, match="reaches into the test split"):
+            getattr(closed, read)(last + ahead)

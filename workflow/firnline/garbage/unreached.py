@@ -43,9 +43,13 @@ def find_unreached(campaigns: Sequence[Campaign], named: Sequence[str] = ()) -> 
     for claim, who in live_claims(results):
         for key in claim.keys:
             kept.setdefault(KeyFolder(results / key), f"a live launch wants it: {who}")
+    busy = list(kept)
     for folder in unreached:
         if folder not in released and _is_finished_run(folder):
             kept.setdefault(folder, "a finished run; name it to delete it")
+    for folder in (*busy, *live_jobs(filter(_may_take_over, planned))):
+        for name in folder.request().alike if _may_take_over(folder) else ():
+            kept.setdefault(KeyFolder(results / name), f"{folder.relative} may take over its work")
     kept |= dict.fromkeys(planned, "the config asks for it")
     by_key: dict[str, list[KeyFolder]] = {}
     for folder in stored:
@@ -65,6 +69,11 @@ def find_unreached(campaigns: Sequence[Campaign], named: Sequence[str] = ()) -> 
             raise FirnlineError("\n".join([f"'{word}' cannot go, so nothing was deleted.", *why]))
     found = [Unreached(f.path, kept.get(f), _remark(f, campaigns[0].folder)) for f in unreached]
     return found + _frozen(results, kept, planned.values()) + _leftovers(results)
+
+
+def _may_take_over(folder: KeyFolder) -> bool:
+    is_waiting = folder.request_file.exists() and not (folder.path / "ledger").exists()
+    return is_waiting and bool(folder.request().alike)
 
 
 def _require_plans(results: Path) -> None:

@@ -25,6 +25,7 @@ from firnline.storage import guard
 from firnline.storage.files import create_once, read_json, replace_file, replace_link
 
 Work = Callable[[Job], Outcome]
+First = Callable[[Job], None] | None
 
 
 def job_from_arguments() -> Job:
@@ -41,9 +42,9 @@ def job_from_arguments() -> Job:
     return Job(folder, folder.plan(), given.request, given.part, allocation, Path.cwd(), log)
 
 
-def run_job(work: Work) -> None:
-    """The body of every rule's script."""
-    enter(lambda job: attempt(job, work))
+def run_job(work: Work, first: First = None) -> None:
+    """The body of every rule's script. `first` may wait for other jobs, so it holds no GPU."""
+    enter(lambda job: attempt(job, work, first))
 
 
 def enter(act: Callable[[Job], int]) -> None:
@@ -60,20 +61,20 @@ def enter(act: Callable[[Job], int]) -> None:
         sys.exit(128 + ended.number)
 
 
-def attempt(job: Job, work: Work) -> int:
+def attempt(job: Job, work: Work, first: First = None) -> int:
     """Finish the job unless it is finished already. Returns the exit status."""
     manifest = job.folder.manifest(job.part, job.request.generations)
     waiting = f"waiting for {{}}, which is working on {job.folder.relative}"
     own = job.folder.job(job.part).guard
     with guard.hold(own, lambda who: job.say(waiting.format(who)), job=current_job(batch_system())):
-        if not committed(manifest).exists() and (status := _work(job, work, manifest)):
+        if not committed(manifest).exists() and (status := _work(job, work, first, manifest)):
             return status
         restore(manifest)
         job.folder.link_lineage(job.request.generations)
     return 0
 
 
-def _work(job: Job, work: Work, manifest: Path) -> int:
+def _work(job: Job, work: Work, first: First, manifest: Path) -> int:
     state = job.folder.job(job.part)
     record = state.path / f"attempt-{len(state.attempts()) + 1:04}.json"
     job = replace(job, log=record.with_suffix(".log"))
@@ -83,6 +84,8 @@ def _work(job: Job, work: Work, manifest: Path) -> int:
     replace_link(manifest.with_suffix(".log"), started.log)
     try:
         job.code.check()
+        if first:
+            first(job)
         with own_gpus(0 if batch_system().grant() else job.request.gpus, job.say):
             outcome = work(job)
         signals.raise_if_terminated()

@@ -86,6 +86,20 @@ class Best(Record):
     test: Metrics | None
 
 
+class TakenOver(Record):
+    """The records that a run did not make itself."""
+
+    run: str
+    """The folder of the run that they come from, relative to results/. It may be gone."""
+    calls: int
+    evaluations: int
+
+    @property
+    def in_words(self) -> str:
+        what = f"{self.calls:,} call(s)" + " and the evaluation" * bool(self.evaluations)
+        return f"took over {what} from {self.run}, whose training is the same"
+
+
 class Lineage(Manifest):
     generations: int
     checkpoints: list[Checkpoint]
@@ -93,6 +107,7 @@ class Lineage(Manifest):
     best: Best
     evaluation: str | None = None
     """The folder that `evaluate` wrote into."""
+    taken_over: TakenOver | None = None
     synthetic: bool = False
     warnings: list[str] = []
     idle_share: float | None = None

@@ -15,7 +15,8 @@ def differences(
     old: Plan, new: Plan, old_sources: list[SourceFile], new_sources: list[SourceFile]
 ) -> list[str]:
     """Each cause in a few words: the setting, the code file, the source file or the input."""
-    found = list(_settings(old.settings, new.settings, ""))
+    stage = stage_of(new)
+    found = list(_settings(*stage.settings_to_compare(old, new), ""))
     found += _files(old.code.fingerprints, new.code.fingerprints)
     found += _files({s.name: s for s in old_sources}, {s.name: s for s in new_sources})
     for name in sorted({*old.inputs, *new.inputs}):
@@ -46,10 +47,7 @@ def edge_text(edge: Edge | None) -> str:
 def _settings(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str) -> Iterator[str]:
     for key in sorted({*old, *new}):
         before, after = old.get(key), new.get(key)
-        if key == "variants" and not prefix:  # They follow from the input, unless run singly.
-            if before and after and len(before) == len(after) == 1:
-                yield from _settings(before[0], after[0], "variant.")
-        elif isinstance(before, dict) and isinstance(after, dict):
+        if isinstance(before, dict) and isinstance(after, dict):
             yield from _settings(before, after, f"{prefix}{key}.")
         elif _text(before) != _text(after):
             yield f"{prefix}{key}: {_text(before)} -> {_text(after)}"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from firnline.errors import FirnlineError
+from firnline.planning.alike import with_alike
 from firnline.planning.campaign import Campaign
 from firnline.planning.changes import corrections_of, differences
 from firnline.planning.planned import PlannedResult
@@ -24,7 +25,7 @@ def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
             say(line)
         waiting = any(not result.finished for result in campaign.planned)
         environment = _store_environment(campaign.results) if waiting else ""
-        stored = [_store(result, environment) for result in campaign.planned]
+        stored = [_store(result, environment) for result in with_alike(campaign)]
         if campaign.keys:
             campaign.keys.save()
     except OSError as error:

@@ -8,9 +8,11 @@ from typing import Any
 from firnline.config.document import Problem
 from firnline.config.prepared import PreparedConfig
 from firnline.freezing.freezer import NamedCode
+from firnline.records.layout import KeyFolder, committed
+from firnline.records.models import Manifest
 from firnline.records.sources import SourceFile
 from firnline.stages.stage import Planning
-from firnline.stages.variants import VariantStage
+from firnline.stages.variants import Likeness, VariantStage
 from firnline.storage.checksums import digest
 
 
@@ -47,6 +49,12 @@ class Prepare(VariantStage[PreparedConfig]):
 
     def data_dir(self, folder: Path, variant: dict[str, Any]) -> Path:
         return variant_folder(folder, variant)
+
+    def likeness(self, new: KeyFolder, old: KeyFolder, variants: list[dict[str, Any]]) -> Likeness:
+        own = tuple(f"{variant_folder(Path(), variant)}/" for variant in variants)
+        outputs = (Manifest.read(committed(folder.manifest())).outputs for folder in (new, old))
+        first, second = ({n: s for n, s in made.items() if n.startswith(own)} for made in outputs)
+        return Likeness(first == second, first == second)
 
 
 STAGE = Prepare()

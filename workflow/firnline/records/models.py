@@ -91,6 +91,10 @@ class Plan(Record):
     """How many jobs write a dataset."""
     created: str
 
+    @property
+    def is_of_first_release(self) -> bool:
+        return "corrections" not in self.model_fields_set
+
     @model_validator(mode="before")
     @classmethod
     def _with_upstream(cls, fields: Any) -> Any:
@@ -119,6 +123,8 @@ class Request(Record):
     lsf: dict[str, Any] = {}
     environment: str = ""
     """The name of the file under results/frozen that lists the packages at launch."""
+    alike: list[str] = []
+    """Other results, relative to results/, whose work may turn out to be the same as this one's."""
 
     @property
     def as_argument(self) -> str:

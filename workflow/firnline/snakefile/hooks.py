@@ -17,8 +17,12 @@ from snakemake_interface_executor_plugins.settings import ExecMode
 from firnline.errors import FirnlineError
 from firnline.planning.campaign import Campaign
 from firnline.planning.claims import launched
+from firnline.planning.planned import PlannedResult
+from firnline.sharing.takeover import taken_over
 from firnline.snakefile.options import config_file
 from firnline.snakefile.resources import share_this_machine
+
+_MOST_TOLD = 5
 
 
 def say(message: str) -> None:
@@ -61,7 +65,8 @@ def launch_on_execute(workflow: Any, campaign: Campaign, use: Callable[[Campaign
             def build_and_launch() -> None:
                 with plain_errors():
                     stored = lifetime.enter_context(launched(campaign, say, choose))
-                lifetime.callback(_summarize, stored)
+                due = [each for each in stored.planned if not each.finished]
+                lifetime.callback(_summarize, stored, due)
                 use(stored)
                 for job in workflow.dag.jobs:
                     job._params = None  # They may have been worked out before the launch.
@@ -99,9 +104,14 @@ def _explain_forcing(dag: Any, campaign: Campaign) -> None:
         )
 
 
-def _summarize(campaign: Campaign) -> None:
+def _summarize(campaign: Campaign, due: list[PlannedResult]) -> None:
     from firnline.lineage.summary import print_summary
 
+    taken = [(each, record) for each in due if (record := taken_over(each.folder.path))]
+    for each, record in taken[:_MOST_TOLD]:
+        say(f"{each.folder.relative} {record.in_words}.")
+    if len(taken) > _MOST_TOLD:
+        say(f"So did {len(taken) - _MOST_TOLD:,} more runs; each one's lineage names its source.")
     print_summary({each.manifest: each.plan.label for each in campaign.planned}, campaign.folder)
 
 

@@ -105,6 +105,10 @@ class Stage(Generic[S]):
     def settings_of(self, plan: Plan) -> S:
         return self.model.model_validate(plan.settings)
 
+    def settings_to_compare(self, old: Plan, new: Plan) -> list[dict[str, Any]]:
+        """Those of two plans, as the user is to hear of their differences."""
+        return [old.settings, new.settings]
+
     def points(
         self, written: dict[str, Any], location: Location, document: Document
     ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
@@ -158,6 +162,10 @@ class Stage(Generic[S]):
     def is_spoilt(self, folder: KeyFolder, lacking: list[str], campaign: Path) -> bool:
         """Whether a key that lacks these corrections must be made anew, under another key."""
         return False
+
+    def recipe(self, plan: Plan) -> str | None:
+        """Equal for results that may share work. A job finds the others in `request.alike`."""
+        return None
 
     def is_synthetic(self, folder: KeyFolder) -> bool:
         """Whatever its inputs are."""

@@ -1,5 +1,6 @@
 """Reading a finished store."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,12 @@ class Store:
         self._shards: dict[tuple[int, int], np.ndarray] = {}
         self.unbroken = unbroken_steps(self.present, self.header.breaks)
 
+    def limited_to(self, steps: np.ndarray) -> "Store":
+        """The same store, in which only the (member, time) mask `steps` can be read."""
+        limited = copy.copy(self)
+        limited.unbroken = unbroken_steps(steps, self.header.breaks)
+        return limited
+
     def check(self, pointers: Any, length: int = 1) -> np.ndarray:
         """`pointers` as int64, if each ends `length` consecutive steps that have data."""
         given = np.asarray(pointers)
@@ -77,8 +84,14 @@ class Store:
         given = given.astype(np.int64, copy=False)
         bad = (given < 0) | (given >= self.unbroken.size)
         if bad.any() or (bad := self.unbroken.ravel()[given] < length).any():
+            first, whole = given[bad][0], unbroken_steps(self.present, self.header.breaks).ravel()
+            if 0 <= first < whole.size and whole[first] >= length:
+                raise FirnlineError(
+                    f"Pointer {first} reaches into the test split or beyond, which only `evaluate` "
+                    "may read. If you add to a pointer, leave out a split's last windows."
+                )
             raise FirnlineError(
-                f"Pointer {given[bad][0]} does not end {length} consecutive step(s) with data. "
+                f"Pointer {first} does not end {length} consecutive step(s) with data. "
                 "Take pointers from a split."
             )
         return given

@@ -17,6 +17,7 @@ from firnline.lineage.origin import origin_of
 from firnline.records.layout import committed
 from firnline.records.sources import read_listing
 from firnline.search.schedulers import scheduler_of
+from firnline.sharing.takeover import taken_over
 from firnline.stages.registry import stage_of
 from firnline.stages.variants import VariantStage
 from firnline.storage.checksums import file_sha256
@@ -114,5 +115,6 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
             "synthetic": any(read_json(file).get("synthetic") for file in inputs),
             "warnings": warnings,
             "idle_share": idle_share(by_id.values()),
+            **({"taken_over": taken.model_dump()} if (taken := taken_over(run)) else {}),
         },
     )

@@ -14,6 +14,7 @@ from firnline.records.models import Plan, PlannedCode, Request
 from firnline.records.sources import SourceFile
 from firnline.search import points
 from firnline.search.schedulers import scheduler_of
+from firnline.sharing.comparison import recipe_of
 from firnline.stages.stage import Draft, Planning, Stage
 from firnline.stages.variants import VariantStage
 from firnline.trainers.versions import in_key
@@ -34,6 +35,17 @@ class Training(Stage[SweepConfig]):
 
     def settings_of(self, plan: Plan) -> RunSettings:
         return RunSettings.of(plan)
+
+    def settings_to_compare(self, old: Plan, new: Plan) -> list[dict[str, Any]]:
+        """The variants follow from the windows, unless each run has just one."""
+        own = [plan.settings.get("variants", []) for plan in (old, new)]
+        is_single = all(len(variants) == 1 for variants in own)
+        return [
+            plan.settings
+            | {"variants": None}
+            | ({f"variant.{k}": v for k, v in variants[0].items()} if is_single else {})
+            for plan, variants in zip((old, new), own, strict=True)
+        ]
 
     def points(
         self, written: dict[str, Any], location: Location, document: Document
@@ -103,6 +115,9 @@ class Training(Stage[SweepConfig]):
             return [draft(variants, {})]
         axes = variant_axes(variants)
         return [draft([each], {axis: each[axis] for axis in axes}) for each in variants]
+
+    def recipe(self, plan: Plan) -> str:
+        return recipe_of(plan)
 
     def corrections(self, settings: SweepConfig, code: PlannedCode) -> dict[str, str]:
         scheduler = scheduler_of(settings)

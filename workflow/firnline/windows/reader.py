@@ -16,7 +16,7 @@ import cftime
 import numpy as np
 from torch.utils.data import Dataset
 
-from firnline.config.windows import is_reference
+from firnline.config.windows import WindowsConfig, is_reference
 from firnline.errors import FirnlineError, suggest
 from firnline.freezing.frozen import FrozenCode
 from firnline.records.layout import KeyFolder
@@ -26,6 +26,7 @@ from firnline.store.calendars import EPOCH
 from firnline.store.layout import STORE
 from firnline.store.reader import Store
 from firnline.windows.index import CLIMATOLOGY, INDEX, SEASONS, Index, Stretches, Variant
+from firnline.windows.splits import open_to_training
 from firnline.windows.transforms import Climatology, Pipeline, users_function
 from firnline.windows.weights import area_weights
 
@@ -54,12 +55,15 @@ class _Shared:
 
 
 @functools.lru_cache(maxsize=2)
-def _open_entry(folder: Path, is_local: bool, stamp: int) -> _Shared:
+def _open_entry(folder: Path, test: bool, is_local: bool, stamp: int) -> _Shared:
     index = Index.read(folder / INDEX)
     path = Path(os.path.normpath(folder / index.dataset / STORE))
     store = Store(local_copy.copy_of(path) if is_local and path.is_dir() else path)
     means = np.asarray(np.load(folder / CLIMATOLOGY, mmap_mode="r"))
     header = store.header
+    if not test:
+        split = WindowsConfig.model_validate(KeyFolder(folder).plan().settings).split
+        store = store.limited_to(open_to_training(split, header, store.present))
     weights = area_weights(header.grid, header.lat, header.lon)
     return _Shared(index, store, Climatology(means, np.load(folder / SEASONS)), weights)
 
@@ -92,7 +96,7 @@ class Windows:
                 f"{folder} holds no finished windows over a dataset. Name a folder "
                 "results/windows/NAME/KEY, or the manifest in it."
             )
-        entry = _open_entry(folder, is_local, (folder / INDEX).stat().st_mtime_ns)
+        entry = _open_entry(folder, test, is_local, (folder / INDEX).stat().st_mtime_ns)
         chosen, header = _choose(entry.index.variants, variant), entry.store.header
         self._entry, self._reference = entry, (folder, chosen.settings, test, is_local, seed)
 

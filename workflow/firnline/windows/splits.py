@@ -40,6 +40,16 @@ def assign_steps(split: SplitConfig, header: Header, present: np.ndarray) -> dic
     return steps
 
 
+def open_to_training(split: SplitConfig, header: Header, present: np.ndarray) -> np.ndarray:
+    """What a call may read: not the test split nor, if that comes last, what follows it."""
+    steps = assign_steps(split, header, present)
+    last = {name: np.flatnonzero(mask.any(axis=0))[-1] for name, mask in steps.items()}
+    is_open = present & ~steps["test"]
+    if last["test"] > max(last["train"], last["val"]):
+        is_open[:, last["test"] + 1 :] = False
+    return is_open
+
+
 def _chosen(share: Share, header: Header) -> np.ndarray:
     mask = np.ones(header.shape[:2], bool)
     if share.period:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from firnline.config.windows import WindowsConfig
 from firnline.freezing.freezer import NamedCode
-from firnline.stages.variants import VariantStage
+from firnline.records.layout import KeyFolder
+from firnline.stages.variants import Likeness, VariantStage
 
 if TYPE_CHECKING:
     from firnline.windows.reader import Windows
@@ -31,6 +32,11 @@ class OverDataset(VariantStage[WindowsConfig]):
         from firnline.windows.reader import open_variant
 
         return open_variant(folder, variant, test=test, is_local=is_local, seed=seed)
+
+    def likeness(self, new: KeyFolder, old: KeyFolder, variants: list[dict[str, Any]]) -> Likeness:
+        from firnline.windows.likeness import likeness
+
+        return likeness(new, old, variants)
 
 
 STAGE = OverDataset()

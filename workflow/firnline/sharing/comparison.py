@@ -1,0 +1,122 @@
+"""Whether two runs' training is the same. In any doubt, it is not."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from firnline.config.runs import RunSettings
+from firnline.lineage.origin import origin_of
+from firnline.lineage.run import finished_lineages
+from firnline.records.environment import changed_packages, describe_environment
+from firnline.records.layout import KeyFolder
+from firnline.records.models import Plan, Request
+from firnline.records.sources import read_checksums
+from firnline.sharing.code import TrainingCode, training_code
+from firnline.sharing.habits import HANDLES, habits_of
+from firnline.stages.registry import stage_of
+from firnline.stages.variants import Likeness, VariantStage
+from firnline.storage.checksums import digest
+from firnline.storage.files import read_json
+
+_OPENS_ALL_STEPS = {"open_windows", "open_variant", "open_dataset"}
+
+
+def recipe_of(plan: Plan) -> str:
+    """Equal for runs that may share. Their inputs count by content, which only a job can read."""
+    apart = {"evaluate", "windows", "init_from"}
+    settings = RunSettings.of(plan).model_dump(mode="json", exclude=apart, exclude_defaults=True)
+    return digest([plan.version, plan.corrections, sorted(plan.inputs), settings])
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that decides what a run's calls give."""
+
+    folder: KeyFolder
+    plan: Plan
+    request: Request
+
+    @cached_property
+    def code(self) -> TrainingCode:
+        return training_code(self.folder.results, self.plan)
+
+    @property
+    def start(self) -> Any:
+        """What the first calls see of their source."""
+        if not (origin := origin_of(self.folder.path)):
+            return None
+        winner = origin.winner
+        return winner.id, winner.sha256, winner.params, winner.variant, origin.steps
+
+    @property
+    def devices(self) -> list[float]:
+        return [bundle["GPU"] for bundle in self.request.bundles if bundle.get("GPU")]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    training: bool = False
+    evaluation: bool = False
+    remark: str = ""
+    """Why not, where the user would not expect it."""
+
+
+def compare(own: Training, other: Training) -> Verdict:
+    if (
+        recipe_of(own.plan) != recipe_of(other.plan)
+        or read_checksums(own.folder) != read_checksums(other.folder)
+        or own.plan.code.environments != other.plan.code.environments
+        or own.code != other.code
+        or own.start != other.start
+    ):
+        return Verdict()
+    data = _data(own, other)
+    if not data.open_steps:
+        return Verdict()
+    if remark := _could_tell(own, other, data) or _other_machinery(own, other):
+        return Verdict(remark=remark)
+    alike = [
+        (run.plan.code.fingerprints, run.plan.code.roots, RunSettings.of(run.plan).evaluate)
+        for run in (own, other)
+    ]
+    habits = habits_of(training_code(own.folder.results, own.plan, evaluating=True).statements)
+    return Verdict(True, data.all_steps and alike[0] == alike[1] and not habits & data.differing)
+
+
+def _data(own: Training, other: Training) -> Likeness:
+    if "windows" not in own.plan.inputs:
+        return Likeness(True, True)
+    new, old = (run.folder.input(run.plan.inputs["windows"]) for run in (own, other))
+    stage = stage_of(new.plan())
+    assert isinstance(stage, VariantStage)
+    if new == old:
+        return Likeness(True, True)
+    is_comparable = stage is stage_of(old.plan())
+    return (
+        stage.likeness(new, old, RunSettings.of(own.plan).variants) if is_comparable else Likeness()
+    )
+
+
+def _could_tell(own: Training, other: Training, data: Likeness) -> str:
+    """How a trainer might see the difference between datasets whose open steps are the same."""
+    habits = habits_of(own.code.statements)
+    if used := sorted(habits & data.differing):
+        return f"the trainer uses the windows' {' and '.join(used)}, which differ"
+    # A program gets the windows' folder. The first release closed no step to a pointer.
+    sees_all = own.plan.settings.get("command") or habits & _OPENS_ALL_STEPS
+    if not data.all_steps and (sees_all or (other.plan.is_of_first_release and HANDLES in habits)):
+        return "the test steps differ, and this trainer can read them"
+    return ""
+
+
+def _other_machinery(own: Training, other: Training) -> str:
+    if own.devices != other.devices:
+        return "its trials had other GPUs"
+    if finished := finished_lineages(other.folder.path):
+        then = read_json(finished[-1])["environment"]
+    else:
+        then = read_json(other.folder.results / "frozen" / other.request.environment)
+    changed = changed_packages(then, describe_environment())
+    # A package that was added or removed changes nothing for code that ran without it.
+    moved = [name for name, versions in changed.items() if all(versions) and name != "firnline"]
+    return f"it ran with other versions of {', '.join(moved[:5])}" if moved else ""

@@ -1,0 +1,57 @@
+"""What a trainer's code asks of `trial.data`, beyond the values of its steps."""
+
+import ast
+from collections.abc import Sequence
+
+POINTERS = "pointers"
+"""It may depend on their numbers, which shift for later members when a dataset grows."""
+HANDLES = "handles"
+"""It has pointers, and perhaps only hands them back to the windows."""
+
+_GIVE_POINTERS = {"pointers", "pointer_batches", "stretches", "pointer", "to_ray"}
+_TAKE_POINTERS = {"gather", "gather_targets", "frames", "physical", "climatology", "dates", "len"}
+
+
+def habits_of(statements: Sequence[ast.stmt]) -> set[str]:
+    """The names that it uses, such as `n_times`, with `POINTERS` and `HANDLES` where they apply."""
+    nodes = [node for line in statements for node in ast.walk(line)]
+    words = {_word(node) for node in nodes} - {POINTERS, HANDLES}
+    holders = [n for n in nodes if _word(n) in _GIVE_POINTERS and not isinstance(n, ast.Name)]
+    if not holders:
+        return words
+    above = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
+    followed: set[str] = set()
+    while holders:
+        names = _bound_to(holders.pop(), above)
+        if names is None:
+            return words | {HANDLES, POINTERS}
+        reads = (n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load))
+        holders += [node for node in reads if node.id in names - followed]
+        followed |= names
+    return words | {HANDLES}
+
+
+def _word(node: ast.AST) -> str:
+    if isinstance(node, ast.Constant):
+        return node.value if isinstance(node.value, str) else ""
+    if isinstance(node, ast.alias):
+        return node.name
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
+def _bound_to(node: ast.AST, above: dict[ast.AST, ast.AST]) -> set[str] | None:
+    """The variables that get the pointers in `node`. None if they go anywhere else."""
+    match user := above.get(node):
+        case ast.Call(func=called) if called is not node:
+            return set() if _word(called) in _TAKE_POINTERS else None
+        case ast.Call() | ast.BinOp(op=ast.Add() | ast.Sub()):
+            return _bound_to(user, above)
+        case ast.Subscript(value=value) if value is node:
+            return _bound_to(user, above)
+        case (
+            ast.Assign(targets=[ast.Name(id=name)])
+            | ast.For(target=ast.Name(id=name))
+            | ast.comprehension(target=ast.Name(id=name))
+        ):
+            return {name}
+    return None
