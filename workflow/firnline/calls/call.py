@@ -37,6 +37,11 @@ class Context:
     device: str
     origin: Origin | None = None
     """What a call starts from if it has no parent in its own run."""
+    bundles: list[dict[str, float]] = field(default_factory=lambda: [{"CPU": 1}])
+    """What one trial reserves."""
+    workers: int = 0
+    """How many workers of Ray Train a trial may start. They then have the bundles."""
+    is_on_ray: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Call:
     evaluating: bool = False
     source_files: dict[str, str] = field(default_factory=dict)
     """The checksums that the ledger has for the source."""
+    source_metrics: Metrics = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Ray workers that stay warm for the whole job."""
 
+import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -10,18 +11,29 @@ from firnline.calls.call import Call, CallOutcome, Context
 from firnline.calls.pool import Attempts, require_room
 from firnline.calls.worker import perform
 from firnline.cluster.allocation import Allocation
+from firnline.cluster.demand import Demand
 from firnline.cluster.ray_session import ray_session
-from firnline.cluster.slots import Bundles, describe
+from firnline.cluster.slots import RESERVED_CPU, Bundles, describe
 from firnline.errors import FirnlineError
 from firnline.processes.signals import raise_if_terminated
 from firnline.records.models import now
 
-_RESERVE_SECONDS = 120
+_RESERVE_SECONDS = 50
+# Train would hide its workers' output, and take two seconds over each of their reports.
+_TRAIN_SETTINGS = {
+    "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+}
 
 
 class _Worker:
     def __init__(self, context: Context) -> None:
-        self._context = context
+        import ray
+
+        self._context = replace(context, is_on_ray=True)
+        # Scripts start and stop Ray themselves. Here they are in the job's, and it stays.
+        ray.init = ray.shutdown = lambda *args, **kwargs: None
 
     def perform(self, call: Call) -> CallOutcome:
         import ray
@@ -44,12 +56,14 @@ class RayPool:
         bundles: Bundles,
         most: int,
         stack: ExitStack,
+        say: Callable[[str], None] = print,
     ) -> None:
         self._context = context
         self._allocation = allocation
         self._bundles = bundles
         self._most = most
         self._stack = stack
+        self._demand = Demand(say)
         self._groups: list[Any] = []
         self._workers: list[Any] = []
 
@@ -80,31 +94,50 @@ class RayPool:
 
     def _start(self) -> None:
         slots = require_room(self._bundles, self._allocation, self._most)
-        self._stack.enter_context(ray_session(self._allocation))
+        for name, value in _TRAIN_SETTINGS.items():
+            os.environ.setdefault(name, value)
+        # Ray Data passes its blocks through the object store.
+        store = {"store_bytes": 1 << 30} if "ray" in self._context.libraries else {}
+        self._stack.enter_context(ray_session(self._allocation, **store))
+        if not self._context.workers:  # Else Train reserves the bundles, for each `fit`.
+            slots = self._reserve(slots)
+        self._workers = [self._new_worker(slot) for slot in range(slots)]
+
+    def _reserve(self, slots: int) -> int:
         from ray.util.placement_group import placement_group, remove_placement_group
 
         for slot in range(slots):
-            group = placement_group([dict(bundle) for bundle in self._bundles], strategy="PACK")
+            group = placement_group([self._held(each) for each in self._bundles], strategy="PACK")
             # Ray may pack less tightly than count_slots, and then fewer trials run at once.
-            if not group.wait(_RESERVE_SECONDS / (10 if slot else 1)):
+            if not group.wait(_RESERVE_SECONDS / (4 if slot else 1)):
                 remove_placement_group(group)
                 break
             self._groups.append(group)
         if not self._groups:
-            raise FirnlineError(f"Ray could not reserve {describe(self._bundles)} for one trial.")
-        self._workers = [self._new_worker(slot) for slot in range(len(self._groups))]
+            raise FirnlineError(
+                f"Ray could not reserve {describe(self._bundles)} for one trial. Lower "
+                "`resources.per_trial`, or raise `resources.cpus`."
+            )
+        return len(self._groups)
+
+    def _held(self, bundle: Mapping[str, float]) -> dict[str, float]:
+        """RLlib's processes ask for Ray's own CPUs, within their trial's group."""
+        cpu = "CPU" if self._context.settings.rllib else RESERVED_CPU
+        return {cpu if kind == "CPU" else kind: amount for kind, amount in bundle.items()}
 
     def _new_worker(self, slot: int) -> Any:
         import ray
         from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+        if self._context.workers:
+            return ray.remote(_Worker).options(num_cpus=0).remote(self._context)
         strategy = PlacementGroupSchedulingStrategy(
             self._groups[slot],
             placement_group_bundle_index=0,
-            placement_group_capture_child_tasks=True,
+            placement_group_capture_child_tasks=bool(self._context.settings.rllib),
         )
-        own = self._bundles[0]
-        options = {"num_cpus": own["CPU"], "num_gpus": own.get("GPU", 0)}
+        own = self._held(self._bundles[0])
+        options = {"num_cpus": own.pop("CPU", 0), "num_gpus": own.pop("GPU", 0), "resources": own}
         return (
             ray.remote(_Worker)
             .options(scheduling_strategy=strategy, **options)
@@ -120,6 +153,7 @@ class RayPool:
             if finished:
                 return finished[0]
             self._require_hosts()
+            self._demand.check()
 
     def _result(self, finished: Any, slot: int) -> CallOutcome:
         import ray

@@ -15,6 +15,7 @@ import psutil
 
 from firnline.cluster import hosts
 from firnline.cluster.allocation import Allocation
+from firnline.cluster.slots import RESERVED_CPU
 from firnline.errors import FirnlineError
 from firnline.processes import signals
 from firnline.processes.lifeline import MARK, process_group
@@ -99,6 +100,7 @@ def _start_head(allocation: Allocation, address: str, private: Path, store_bytes
                 address="local",
                 num_cpus=allocation.cpus,
                 num_gpus=allocation.gpus,
+                resources={RESERVED_CPU: allocation.cpus},
                 object_store_memory=store_bytes,
                 include_dashboard=False,
                 log_to_driver=False,
@@ -131,7 +133,9 @@ def _other_hosts(
     }
 
     def command(rank: int) -> list[str]:
-        own = {"node_ip_address": addresses[names[rank]], "num_cpus": allocation.hosts[names[rank]]}
+        cpus = allocation.hosts[names[rank]]
+        own = {"node_ip_address": addresses[names[rank]], "num_cpus": cpus}
+        own["resources"] = {RESERVED_CPU: cpus}
         return [*serve, json.dumps(shared | own | {"labels": {_RANK: str(rank)}})]
 
     def joined() -> set[str]:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 Bundles = Sequence[Mapping[str, float]]
 
+RESERVED_CPU = "firnline_cpu"
+"""Ray counts a job's CPUs twice. Trials hold these, so that its tasks always find a "CPU" free."""
+
 
 @dataclass
 class _Host:

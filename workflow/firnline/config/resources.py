@@ -11,6 +11,8 @@ class PerTrial(Settings):
     cpus: Count = 1
     gpus: Number | None = Field(None, ge=0)
     """Whole GPUs or a fraction of one. By default one, if the job has any."""
+    workers: Count | None = None
+    """How many workers Ray Train may start. `cpus` and `gpus` then count for each of them."""
 
     @field_validator("gpus")
     @classmethod

@@ -42,6 +42,12 @@ def _trainer(text: str) -> str:
     return reference(text)
 
 
+def _tune(text: str) -> str:
+    if text.lower() in BUILT_IN:
+        raise ValueError(f"'{text}' is a trainer of Firnline's. Write `trainer:` in its place.")
+    return reference(text)
+
+
 class Evaluation(Settings):
     """Called once, on the winner."""
 
@@ -61,6 +67,8 @@ class SweepConfig(Settings):
     """The entry of `windows:` to train on. A trainer may bring its own data instead."""
     trainer: Annotated[Text, AfterValidator(_trainer)] | None = None
     """forecast, reservoir, ppo, or your own function as train.py:train."""
+    tune: Annotated[Text, AfterValidator(_tune)] | None = None
+    """A Ray Tune function or Trainable class, as train.py:train, in place of a trainer."""
     command: Words | None = None
     """A program to run in place of a trainer function."""
     init_from: Text | None = None
@@ -109,7 +117,7 @@ class SweepConfig(Settings):
     resume_args: Words = []
     """Appended to the command when there is a source."""
     steps_per_generation: Count | None = None
-    """Gives the placeholders {start_step} and {end_step}."""
+    """For `tune:`, reports or calls of step(). A command gets {start_step} and {end_step}."""
     metrics_from: dict[str, Pattern] = {}
     """For each metric, a pattern whose last match in the command's output is its value."""
     setup: Many[Text] = []
@@ -133,6 +141,7 @@ class SweepConfig(Settings):
         """The user's Python objects, by the key that names each."""
         named: dict[Location, str | None] = {
             ("trainer",): None if self.trainer in BUILT_IN else self.trainer,
+            ("tune",): self.tune,
             ("evaluate",): self.evaluate.function if self.evaluate else None,
             ("rllib", "env"): self.rllib.env if self.rllib else None,
             ("rllib", "encoder"): self.rllib.encoder if self.rllib else None,
@@ -156,20 +165,22 @@ class SweepConfig(Settings):
         """Settings that are each valid, and do not fit together."""
         trainer = self.resolved().trainer
         env = self.env or (self.rllib and self.rllib.env)
-        if bool(trainer) == bool(self.command):
-            yield ("trainer",), "give exactly one of `trainer:` and `command:`."
+        if sum(map(bool, (trainer, self.tune, self.command))) != 1:
+            yield ("trainer",), "give exactly one of `trainer:`, `tune:` and `command:`."
         if trainer in BUILT_IN and not self.windows:
             yield ("windows",), f"missing. `{trainer}` trains on an entry of `windows:`; name one."
         if trainer == "ppo" and not env:
             yield ("env",), "missing. Name your environment, as in `env: my_env.py:MyEnv`."
         if self.env and self.rllib and self.rllib.env:
             yield ("env",), "it is also set under `rllib:`. Keep one of the two."
-        if (self.env or self.rllib) and (self.command or trainer == "forecast"):
+        if (self.env or self.rllib) and (self.command or self.tune or trainer == "forecast"):
             yield ("env" if self.env else "rllib",), "this trainer does not use RLlib. Remove it."
         if self.variant and not self.windows:
             yield ("variant",), "there are no variants without `windows:`. Add that, or remove it."
         if self.evaluate and bool(self.evaluate.function) == bool(self.evaluate.command):
             yield ("evaluate",), "name either a function, as train.py:test, or a command."
         for key in ("resume_args", "steps_per_generation", "metrics_from", "setup"):
+            if self.tune and key == "steps_per_generation":
+                continue
             if getattr(self, key) and not (self.command or "evaluate" in self.commands()):
                 yield (key,), "this applies to a `command:` only. Remove it."

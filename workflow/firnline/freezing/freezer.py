@@ -98,7 +98,8 @@ class Freezer:
             git_commit=commit,
             git_dirty=(modified or not tracked.issuperset(user.files)) if commit else None,
         )
-        reads = any(b"FIRNLINE_TRIAL" in content for content in user.files.values())
+        asking = (b"FIRNLINE_TRIAL", b"current_trial")
+        reads = any(word in content for content in user.files.values() for word in asking)
         return Frozen(snapshot, planned, commands, problems, reads)
 
     @cached_property

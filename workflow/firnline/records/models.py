@@ -120,6 +120,8 @@ class Request(Record):
     minutes: int | None = None
     bundles: list[dict[str, float]] = [{"CPU": 1}]
     """What one trial reserves: first its own process, then each of RLlib's workers."""
+    workers: int = 0
+    """Of Ray Train. If there are any, the bundles are theirs: the trial's process only waits."""
     lsf: dict[str, Any] = {}
     environment: str = ""
     """The name of the file under results/frozen that lists the packages at launch."""

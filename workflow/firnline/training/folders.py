@@ -53,7 +53,8 @@ class RunFolders:
             if windows
             else None,
         )
-        return Call(trial, log, evaluating, parent.files if parent else {})
+        files, metrics = (parent.files, parent.metrics) if parent else ({}, {})
+        return Call(trial, log, evaluating, files, source_metrics=metrics)
 
     def entry(self, assignment: Assignment, call: Call, outcome: CallOutcome) -> CallRecord:
         trial = call.trial

@@ -49,7 +49,9 @@ def context_of(job: Job) -> Context:
         libraries=job.plan.code.libraries,
         local_copy=job.request.local_copy,
         threads=min(int(own["CPU"]), job.allocation.cpus),
-        device="cuda" if own.get("GPU") else "cpu",
+        device="cuda" if own.get("GPU") and not job.request.workers else "cpu",
+        bundles=job.request.bundles,
+        workers=job.request.workers,
         origin=origin_of(job.folder.path),
     )
 
@@ -70,8 +72,9 @@ def open_pool(job: Job, context: Context, most: int) -> Iterator[Pool]:
     with ExitStack() as stack:
         if context.local_copy:
             stack.callback(local_copy.release)  # Ray's workers are killed, so they cannot.
-        if context.is_population or context.settings.rllib:
-            yield RayPool(context, job.allocation, job.request.bundles, most, stack)
+        settings = context.settings
+        if context.is_population or settings.rllib or settings.tune or context.workers:
+            yield RayPool(context, job.allocation, job.request.bundles, most, stack, job.say)
         else:
             require_room([{"CPU": context.threads}], job.allocation, most)
             yield InProcess(context)

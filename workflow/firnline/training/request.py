@@ -4,7 +4,7 @@ import math
 
 from firnline.cluster.slots import count_slots, describe
 from firnline.config.resources import PerTrial
-from firnline.config.sweeps import SweepConfig
+from firnline.config.sweeps import BUILT_IN, SweepConfig
 from firnline.errors import FirnlineError
 from firnline.records.models import Request
 from firnline.search.schedulers import scheduler_of
@@ -27,6 +27,7 @@ def run_request(sweep: SweepConfig) -> Request:
             f"of {cpus} CPU(s) and {gpus} GPU(s). Raise `cpus` or `gpus`, or ask less per trial."
         )
     run = {"generations": sweep.generations or 1, "keep": sweep.keep, "local_copy": sweep.stage}
+    run["workers"] = (resources.per_trial and resources.per_trial.workers) or 0
     return job_request(resources).model_copy(
         update=run | {"cpus": cpus, "gpus": gpus, "bundles": bundles}
     )
@@ -39,7 +40,12 @@ def _bundles(sweep: SweepConfig) -> list[dict[str, float]]:
         alone = not scheduler_of(sweep).is_population and not sweep.rllib
         trial = PerTrial(cpus=resources.cpus or 1, gpus=resources.gpus) if alone else PerTrial()
     gpus = min(resources.gpus or 0, 1) if trial.gpus is None else trial.gpus
-    bundles = (
-        sweep.rllib.bundles(trial.cpus, gpus) if sweep.rllib else [{"CPU": trial.cpus, "GPU": gpus}]
-    )
+    if trial.workers and (sweep.rllib or sweep.command or sweep.trainer in BUILT_IN):
+        raise FirnlineError(
+            "`per_trial.workers` is for a function of your own that calls Ray Train. Remove it: a "
+            "program has `per_trial.cpus`, and RLlib has `env_runners` and `learners`."
+        )
+    bundles = [{"CPU": trial.cpus, "GPU": gpus}] * (trial.workers or 1)
+    if sweep.rllib:
+        bundles = sweep.rllib.bundles(trial.cpus, gpus)
     return [{kind: float(n) for kind, n in bundle.items() if n} for bundle in bundles]

@@ -31,7 +31,7 @@ class Training(Stage[SweepConfig]):
     not_in_key = beside_pin = NOT_IN_KEY
     has_several_keys = True
     paths = ("inputs", "code", "pythonpath")
-    references = ("trainer", "env", "evaluate.function", "rllib.env", "rllib.encoder")
+    references = ("trainer", "tune", "env", "evaluate.function", "rllib.env", "rllib.encoder")
 
     def settings_of(self, plan: Plan) -> RunSettings:
         return RunSettings.of(plan)
@@ -122,7 +122,10 @@ class Training(Stage[SweepConfig]):
     def corrections(self, settings: SweepConfig, code: PlannedCode) -> dict[str, str]:
         scheduler = scheduler_of(settings)
         newer = f"{scheduler.title} decides by its version {scheduler.version}"
-        return {f"{scheduler.name} {scheduler.version}": newer} if scheduler.version > 1 else {}
+        made = {f"{scheduler.name} {scheduler.version}": newer} if scheduler.version > 1 else {}
+        if "ray" in code.libraries and scheduler.is_population and not settings.command:
+            made["ray train"] = "Ray Train starts from the call's source, in a storage of its own"
+        return made
 
 
 def _with_commands(sweep: SweepConfig, commands: dict[str, list[str]]) -> SweepConfig:

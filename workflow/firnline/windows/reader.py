@@ -256,6 +256,12 @@ class Split(Dataset[tuple[np.ndarray, np.ndarray]]):
         """
         return map(self._read, self.pointer_batches(size, shuffle=shuffle, seed=seed))
 
+    def to_ray(self, *, shuffle: bool | None = None, seed: int | None = None) -> Any:
+        """One pass as a Ray dataset with the column `pointer`, to `gather` where it is used."""
+        from firnline.windows.ray_data import pointer_dataset
+
+        return pointer_dataset(next(self.pointer_batches(len(self), shuffle=shuffle, seed=seed)))
+
     def _read(self, pointers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._windows.gather(pointers), self._windows.gather_targets(pointers)
 
