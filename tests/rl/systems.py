@@ -65,3 +65,26 @@ class Linear(nn.Module):
 
     def forward(self, fields):
         return self.own_layer(fields.flatten(1))
+
+
+class Guess(ClimateEnv):
+    """Say whether it rained much, `delay` steps ago. Only the fields can tell."""
+
+    action_space = spaces.Discrete(2)
+    state_space = spaces.Box(0, 1, (1,))
+    episode_steps = 20
+
+    def setup(self, delay=0, continuous=False):
+        self.delay = delay
+        if continuous:
+            self.action_space = spaces.Box(0, 1, (1,))
+
+    def start(self):
+        self.wet = []
+        return [0]
+
+    def advance(self, action, weather):
+        known = len(self.wet) > self.delay
+        reward = 1 - abs(float(np.squeeze(action)) - self.wet[-1 - self.delay]) if known else 0
+        self.wet.append(np.nanmean(weather["pr"]) > 1.5)
+        return [0], reward

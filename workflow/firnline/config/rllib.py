@@ -1,11 +1,20 @@
 """A sweep's `rllib:` section."""
 
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from firnline.config.values import Count, Natural, Number, Plain, Reference, Settings, plain
+from firnline.config.values import (
+    Count,
+    Natural,
+    Number,
+    Plain,
+    Reference,
+    Settings,
+    lowered,
+    plain,
+)
 
 # RLlib's names for what Firnline must know in order to reserve it or freeze it.
 RESERVED = {
@@ -27,6 +36,11 @@ RESERVED = {
 class RllibConfig(Settings):
     """How each trial runs RLlib. Any other name is one of RLlib's own, as under `settings`."""
 
+    algorithm: Annotated[Literal["ppo", "sac", "appo"], BeforeValidator(lowered)] = "ppo"
+    use_lstm: bool = False
+    """Give the agent a memory. Not for SAC."""
+    max_seq_len: Count = 20
+    """With an LSTM, how many steps back a gradient reaches."""
     env: Reference | None = None
     """The system to control, as in my_env.py:MyEnv."""
     env_config: dict[str, Plain] = {}
@@ -44,7 +58,7 @@ class RllibConfig(Settings):
     gpus_per_learner: Number | None = Field(None, ge=0, le=1)
     """By default the trial's GPU, if it has one; of several learners, each gets its own."""
     settings: dict[str, Plain] = {}
-    """Passed on to RLlib's PPOConfig, as in grad_clip: 0.5."""
+    """Passed on to the algorithm's config in RLlib, as in grad_clip: 0.5."""
 
     @model_validator(mode="before")
     @classmethod
@@ -74,6 +88,14 @@ class RllibConfig(Settings):
             raise ValueError("several learners cannot share a GPU. Set gpus_per_learner: 1.")
         if self.gpus_per_env_runner and not self.env_runners:
             raise ValueError("gpus_per_env_runner needs env_runners of 1 or more.")
+        return self
+
+    @model_validator(mode="after")
+    def _usable_memory(self) -> Self:
+        if self.use_lstm and self.algorithm == "sac":
+            raise ValueError("SAC has no LSTM here. Remove use_lstm, or use ppo or appo.")
+        if self.max_seq_len != 20 and not self.use_lstm:
+            raise ValueError("max_seq_len needs `use_lstm: true`.")
         return self
 
     def learner_gpus(self, gpus: float) -> float:

@@ -1,8 +1,8 @@
-"""RLlib's PPO, able to start afresh in the processes that it already has.
+"""RLlib's algorithms, able to start afresh in the processes that they already have.
 
 A new env runner or learner takes seconds to import torch and RLlib. So a worker keeps them from
-one generation to the next, and each runs its constructor again: nothing else survives. This is the
-one module that reaches into RLlib's Algorithm, EnvRunner and Learner.
+one generation to the next, and each runs its constructor again: nothing else survives. This module
+and `learners` are those that reach into RLlib's Algorithm, EnvRunner and Learner.
 """
 
 import os
@@ -13,17 +13,26 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
+from ray.rllib.algorithms import Algorithm
+from ray.rllib.algorithms.appo import APPO
 from ray.rllib.algorithms.ppo import PPO
-from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.algorithms.sac import SAC
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
+from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.utils import force_list
-from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
+from ray.rllib.utils.metrics import (
+    ENV_RUNNER_RESULTS,
+    LEARNER_RESULTS,
+    NUM_ENV_STEPS_SAMPLED_LIFETIME,
+)
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
+from firnline.calls.trial import Trial
 from firnline.rl.agent import Agent
 from firnline.rl.checkpoint import Checkpoint
+from firnline.rl.replay import Replay
 
 T = TypeVar("T")
 
@@ -48,77 +57,17 @@ class Runner(SingleAgentEnvRunner):
         return self.env.step(actions)
 
 
-class Learner(PPOTorchLearner):
-    _learner_index: int
-    _placement_group: Any
+class Restarting(Algorithm):
+    progress = ("policy_loss", "vf_loss", "entropy")
+    """What the learner reports, and a generation passes on."""
 
-    def __init__(self, *, config: Any, **kwargs: Any) -> None:
-        if config.num_learners:
-            os.chdir(config.work_dir)
-        super().__init__(config=config, **kwargs)
-        self._steps_before = 0
-
-    def restart(self, config: Any, spec: Any, source: Checkpoint | None, inputs: list[str]) -> None:
-        place = self._learner_index, self._placement_group
-        Learner.__init__(self, config=config, module_spec=spec)
-        self._learner_index, self._placement_group = place
-        self.build()
-        if source:
-            self._steps_before = source.steps
-            self._load(source, inputs)
-
-    def _load(self, source: Checkpoint, inputs: list[str]) -> None:
-        module, optimizer = self.module[DEFAULT_MODULE_ID].unwrapped(), self.get_optimizer()
-        shapes = {name: tuple(values.shape) for name, values in module.state_dict().items()}
-        source = source.fitted(shapes, inputs)
-        module.set_state(source.weights)
-        numbers = {name: number for number, name in enumerate(self._parameter_names())}
-        state: dict[int, dict[str, torch.Tensor]] = {}
-        for key, values in source.optimizer.items():
-            name, _, entry = key.rpartition("/")
-            state.setdefault(numbers[name], {})[entry] = torch.tensor(values)
-        optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
-        if source.kl_setting == self.config.kl_coeff:
-            self.curr_kl_coeffs_per_module[DEFAULT_MODULE_ID].fill_(source.kl_coeff)
-        # A schedule goes on from where the weights stand, in the first update already.
-        rate = self._optimizer_lr_schedules[optimizer].update(source.steps)
-        self._set_optimizer_lr(optimizer, rate)
-        self.entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID].update(source.steps)
-
-    def after_gradient_based_update(self, *, timesteps: dict[str, Any]) -> None:
-        steps = self._steps_before + timesteps[NUM_ENV_STEPS_SAMPLED_LIFETIME]
-        super().after_gradient_based_update(timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: steps})
-
-    def checkpoint(self, sampled: int, inputs: list[str]) -> Checkpoint:
-        module, names = self.module[DEFAULT_MODULE_ID].unwrapped(), self._parameter_names()
-        return Checkpoint(
-            weights={name: np.array(values) for name, values in module.get_state().items()},
-            optimizer={
-                f"{names[number]}/{entry}": values.cpu().numpy().copy()
-                for number, state in sorted(self.get_optimizer().state_dict()["state"].items())
-                for entry, values in state.items()
-            },
-            steps=self._steps_before + sampled,
-            kl_setting=self.config.kl_coeff,
-            kl_coeff=float(self.curr_kl_coeffs_per_module[DEFAULT_MODULE_ID]),
-            inputs=inputs,
-            width=module.model_config["width"],
-            normalize_actions=self.config.normalize_actions,
-            clip_actions=self.config.clip_actions,
-        )
-
-    def _parameter_names(self) -> list[str]:
-        """In the optimizer's order."""
-        return [name for name, _ in self.module[DEFAULT_MODULE_ID].unwrapped().named_parameters()]
-
-
-class RestartingPPO(PPO):
     def _setup_logdir(self) -> None:
         # Nothing is written there, and Tune would leave an empty folder in ~/ray_results.
         self._logdir = tempfile.gettempdir()
 
-    def restart(self, config: Any, source: Checkpoint | None, inputs: list[str]) -> None:
+    def restart(self, config: Any, source: Checkpoint | None, trial: Trial) -> None:
         """Become what a new Algorithm would be with this config and the source's weights."""
+        inputs = trial.data.inputs
         config.validate()
         config.freeze()
         self.config, self._iteration = config, 0
@@ -131,8 +80,11 @@ class RestartingPPO(PPO):
             from_worker_or_learner_group=self.learner_group, inference_only=True
         )
 
-    def checkpoint(self, sampled: int, inputs: list[str]) -> Checkpoint:
-        return self._on_learners(lambda learner: learner.checkpoint(sampled, inputs), first=True)[0]
+    def write(self, trial: Trial, sampled: int) -> Checkpoint:
+        inputs = trial.data.inputs
+        [saved] = self._on_learners(lambda learner: learner.checkpoint(sampled, inputs), first=True)
+        saved.write(trial.checkpoint_dir)
+        return saved
 
     def share_out(self, work: Callable[..., list[T]], items: Sequence[Any]) -> list[T]:
         """Call `work(agent, some items)` on each env runner, with the latest weights."""
@@ -144,7 +96,7 @@ class RestartingPPO(PPO):
         shares = self.env_runner_group.foreach_env_runner(calls, local_env_runner=False)
         return [result for share in shares for result in share]
 
-    def _on_learners(self, function: Callable[[Learner], T], first: bool = False) -> list[T]:
+    def _on_learners(self, function: Callable[[Any], T], first: bool = False) -> list[T]:
         group = self.learner_group
         chosen = group._worker_manager.actor_ids()[:1] if first and group.is_remote else None
         return group._get_results(group.foreach_learner(function, remote_actor_ids=chosen))
@@ -152,6 +104,64 @@ class RestartingPPO(PPO):
     def abandon(self) -> None:
         """Forget processes that ended with their Ray, so that nothing tries to stop them."""
         self.learner_group._is_shut_down = True
+
+
+class RestartingPPO(Restarting, PPO):
+    pass
+
+
+class RestartingAPPO(Restarting, APPO):
+    # Sampling and learning take turns, so that no result depends on which was quicker.
+    training_step = PPO.training_step
+
+
+class RestartingSAC(Restarting, SAC):
+    """With a buffer of plain arrays, which a checkpoint can hold and a seed can repeat."""
+
+    progress = ("policy_loss", "qf_loss", "alpha_value")
+
+    def restart(self, config: Any, source: Checkpoint | None, trial: Trial) -> None:
+        super().restart(config, source, trial)
+        self._replay = Replay(trial.data, config.capacity)
+        # The source of generation 1 is another run's, whose rewards may not be this system's.
+        if trial.source and trial.generation > 1:
+            self._replay.read(trial.source.checkpoint_dir)
+        self._random = np.random.default_rng(config.seed)
+        self._steps_before, self._sampled, self._updates_due = source.steps if source else 0, 0, 0.0
+
+    def write(self, trial: Trial, sampled: int) -> Checkpoint:
+        self._replay.write(trial.checkpoint_dir)
+        return super().write(trial, sampled)
+
+    def training_step(self) -> None:
+        config = self.config
+        episodes, results = synchronous_parallel_sample(
+            worker_set=self.env_runner_group,
+            sample_timeout_s=None,
+            _uses_new_env_runners=True,
+            _return_metrics=True,
+        )
+        self.metrics.aggregate(results, key=ENV_RUNNER_RESULTS)
+        self._replay.add(episodes)
+        steps = sum(map(len, episodes))
+        self._sampled += steps
+        if self._steps_before + self._sampled < config.num_steps_sampled_before_learning_starts:
+            return
+        self._updates_due += steps * config.training_intensity / config.total_train_batch_size
+        while self._updates_due >= 1:
+            self._updates_due -= 1
+            rows = SampleBatch(self._replay.sample(config.total_train_batch_size, self._random))
+            learned = self.learner_group.update(
+                batch=rows.as_multi_agent(),
+                timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: self._sampled},
+            )
+            if self._updates_due < 1:
+                for each in learned:
+                    each[DEFAULT_MODULE_ID].pop("td_error")
+                self.metrics.aggregate(learned, key=LEARNER_RESULTS)
+        self.env_runner_group.sync_weights(
+            from_worker_or_learner_group=self.learner_group, inference_only=True
+        )
 
 
 def _with_agent(work: Callable[..., list[T]], items: Sequence[Any], runner: Runner) -> list[T]:

@@ -1,6 +1,6 @@
-"""What a generation of PPO hands to the next: numbers only, no data, path or pickle."""
+"""What a generation hands to the next: numbers only, no data, path or pickle."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
@@ -22,16 +22,22 @@ class Checkpoint:
     """Adam's state, as `parameter/entry`. Its settings are left out, so none can come back."""
     steps: int
     """Sampled over the whole ancestry."""
-    kl_setting: float
-    kl_coeff: float
+    kl_setting: float | None = None
+    kl_coeff: float | None = None
     """What RLlib has adapted `kl_setting` to."""
     inputs: list[str]
     width: int
     normalize_actions: bool
     clip_actions: bool
+    algorithm: str = "ppo"
+    use_lstm: bool = False
+    alpha_setting: float | None = None
+    log_alpha: float | None = None
+    """The logarithm of what SAC has adapted `alpha_setting` to."""
 
     def write(self, folder: Path) -> None:
-        facts = {name: value for name, value in vars(self).items() if name not in _ARRAYS}
+        usual = {field.name: field.default for field in fields(self) if field.name not in _ARRAYS}
+        facts = {k: value for k, value in vars(self).items() if k in usual and value != usual[k]}
         (folder / _FACTS).write_bytes(json_bytes({"format": FORMAT, **facts}))
         np.savez(folder / _WEIGHTS, allow_pickle=False, **self.weights)
         np.savez(folder / _OPTIMIZER, allow_pickle=False, **self.optimizer)
@@ -39,7 +45,7 @@ class Checkpoint:
     @classmethod
     def read(cls, folder: Path) -> Self:
         if not (folder / _FACTS).is_file():
-            raise FirnlineError(f"{folder} has no {_FACTS}. Name a checkpoint of a PPO sweep.")
+            raise FirnlineError(f"{folder} has no {_FACTS}. Name a checkpoint of an RL sweep.")
         facts = read_json(folder / _FACTS)
         if facts.pop("format") > FORMAT:
             raise FirnlineError(f"{folder} was written by a newer Firnline. Upgrade Firnline.")
@@ -54,12 +60,12 @@ class Checkpoint:
                 "`variant: inherit`, so that the inputs travel with the weights."
             )
         weights, optimizer = dict(self.weights), dict(self.optimizer)
-        if FRAME_WEIGHTS in weights and FRAME_WEIGHTS in shapes:
-            length = shapes[FRAME_WEIGHTS][1]
-            weights[FRAME_WEIGHTS] = with_length(weights[FRAME_WEIGHTS], length)
+        for frames in (name for name in shapes if name.endswith(FRAME_WEIGHTS) and name in weights):
+            length = shapes[frames][1]
+            weights[frames] = with_length(weights[frames], length)
             for entry in ("exp_avg", "exp_avg_sq"):
                 # Second moments of zero would make Adam's first steps on new frames far too long.
-                if (name := f"{FRAME_WEIGHTS}/{entry}") in optimizer:
+                if (name := f"{frames}/{entry}") in optimizer:
                     optimizer[name] = with_length(optimizer[name], length, entry == "exp_avg_sq")
         for name in sorted(weights.keys() | shapes.keys()):
             saved = weights[name].shape if name in weights else None

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 FRAME_WEIGHTS = "encoder.frame_weights"
-"""The one parameter of a model with this encoder whose shape follows the window's length."""
+"""Ends the name of this encoder's one parameter whose shape follows the window's length."""
 
 _CELLS = 12
 _FILTERS = 16

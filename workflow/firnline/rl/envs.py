@@ -162,6 +162,7 @@ def make_env(
 def _build(
     system: Any, windows: "Windows", split: str, settings: Mapping[str, Any]
 ) -> ClimateEnv | ClimateWrapper:
+    _require_one_agent(system)
     if isinstance(system, type) and issubclass(system, ClimateEnv):
         try:
             inspect.signature(system).bind(windows, split, **settings)
@@ -177,6 +178,7 @@ def _build(
     # RLlib's convention is one argument that holds all the settings.
     takes_dict = list(inspect.signature(system).parameters) in (["config"], ["env_config"])
     env = system(own) if takes_dict else _call(system, name, **own)
+    _require_one_agent(type(getattr(env, "unwrapped", env)))
     if not isinstance(env, gymnasium.Env):
         raise FirnlineError(
             f"{name} made a {type(env).__name__}, which is no Gymnasium environment. Derive it "
@@ -202,6 +204,16 @@ def _call(function: Callable[..., Any], name: str, /, **settings: Any) -> Any:
             f"env_config does not fit {name}: {error}. It takes: {known}."
         ) from None
     return function(**settings)
+
+
+def _require_one_agent(system: Any) -> None:
+    """By name, so that neither RLlib nor PettingZoo has to be imported."""
+    for kind in getattr(system, "__mro__", ()):
+        if kind.__name__ in ("MultiAgentEnv", "ParallelEnv", "AECEnv"):
+            raise FirnlineError(
+                f"{system.__name__} is a {kind.__name__}, and multi-agent environments are not "
+                "supported. Let one agent take all the actions, in a Dict action space."
+            )
 
 
 def _require_zero_start(space: spaces.Space[Any]) -> None:

@@ -28,7 +28,7 @@ class Course:
             raise FirnlineError(f"There is no split '{split}'. {suggest(split, _SPLITS)}")
         if steps is not None and (type(steps) is not int or steps < 1):
             raise FirnlineError(f"episode_steps is a whole number of 1 or more, not {steps!r}.")
-        self.windows, self._steps = windows, steps
+        self.windows, self.steps = windows, steps
         # Only a window's target is sure to lie in its split, so the weather starts at a target.
         trimmed = (stretch[windows.lead - 1 :] for stretch in getattr(windows, split).stretches())
         self._stretches = [stretch for stretch in trimmed if len(stretch) > 1]
@@ -45,14 +45,14 @@ class Course:
         number = int(random.integers(self._starts[-1]))
         index = int(np.searchsorted(self._starts, number, side="right"))
         rest = self._stretches[index][number - int(self._starts[index - 1] if index else 0) :]
-        return rest if self._steps is None else rest[: self._steps + 1]
+        return rest if self.steps is None else rest[: self.steps + 1]
 
     def tiles(self, at_most: int | None = None) -> list[range]:
         """Episodes that meet each step's weather once, or an evenly spread choice of them."""
         tiles = [
             stretch[start : start + steps + 1]
             for stretch in self._stretches
-            for steps in [self._steps or len(stretch)]
+            for steps in [self.steps or len(stretch)]
             for start in range(0, len(stretch) - 1, steps)
         ]
         count = min(len(tiles), at_most or len(tiles))
@@ -86,3 +86,16 @@ class Course:
     def observation(self, state: np.ndarray) -> dict[str, np.ndarray]:
         window = pointers.sealed(self.pointer, self.windows.identity)
         return {pointers.STATE: state, pointers.WINDOW: window}
+
+
+def require_episodes(windows: "Windows", steps: int | None) -> None:
+    """Of every split, so that a fault of the test split does not wait for the training's end."""
+    kind, (folder, variant, _, *rest) = windows.__reduce__()
+    with_test = kind(folder, variant, True, *rest)
+    for split in _SPLITS:
+        longest = max(map(len, Course(with_test, split, None).tiles())) - 1
+        if steps and longest < steps:
+            print(
+                f"warning: the {split} split is too short for an episode of {steps} steps, and its "
+                f"longest has {longest}. Lower episode_steps, or give the split more steps."
+            )

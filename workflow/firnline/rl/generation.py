@@ -1,4 +1,4 @@
-"""One generation of PPO, and the test of a winner. Both built-in RL trainers stand on these."""
+"""One generation of an agent, and the test of a winner. Both built-in RL trainers use these."""
 
 import atexit
 import gc
@@ -17,9 +17,11 @@ from firnline.calls.trial import Trial
 from firnline.errors import FirnlineError
 from firnline.rl import registry
 from firnline.rl.agent import Agent, Played, load_agent, play, shuffling
-from firnline.rl.algorithm import RestartingPPO
+from firnline.rl.algorithm import Restarting
 from firnline.rl.checkpoint import Checkpoint
 from firnline.rl.envs import make_env, tiles_of
+from firnline.rl.episodes import require_episodes
+from firnline.rl.models import require_actions
 from firnline.rl.settings import Recipe
 
 
@@ -53,7 +55,7 @@ class Tested:
 
 @dataclass(frozen=True)
 class _Kept:
-    algorithm: RestartingPPO
+    algorithm: Restarting
     node: str
     made_for: tuple[Any, ...]
 
@@ -73,26 +75,34 @@ def _attempt(trial: Trial, recipe: Recipe) -> Trained:
     source = Checkpoint.read(trial.source.checkpoint_dir) if trial.source else None
     with make_env(recipe.system, windows, "val", recipe.layout.env_config) as env:
         episodes = tiles_of(env, recipe.values["val_episodes"])
+    require_actions(env.action_space, recipe.layout.algorithm)
+    if trial.generation == 1:
+        require_episodes(windows, env._course.steps)
+    kind = recipe.layout.algorithm, recipe.layout.use_lstm
+    if source and (source.algorithm, source.use_lstm) != kind:
+        raise FirnlineError(
+            f"The source has `algorithm: {source.algorithm}` and `use_lstm: {source.use_lstm}`. "
+            "Set the same under `rllib:`."
+        )
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*Overriding environment")
             algorithm = _algorithm(trial, recipe, env)
-            algorithm.restart(recipe.config(trial), source, windows.inputs)
+            algorithm.restart(recipe.config(trial), source, trial)
         sampled = 0
         while sampled < recipe.values["steps"]:
             result = algorithm.train()
             sampled = int(result["num_env_steps_sampled_lifetime"])
-        saved = algorithm.checkpoint(sampled, windows.inputs)
         work = partial(_validate, recipe.system, windows.identity, recipe.layout.env_config)
         played = algorithm.share_out(work, list(enumerate(episodes)))
+        saved = algorithm.write(trial, sampled)
     except BaseException as error:
         release()
         if isinstance(error, RayTaskError) and isinstance(error.cause, FirnlineError):
             raise error.cause from None
         raise
-    saved.write(trial.checkpoint_dir)
-    learned = result["learners"][DEFAULT_MODULE_ID]
-    progress = {name: float(learned[name]) for name in ("policy_loss", "vf_loss", "entropy")}
+    learned = result.get("learners", {}).get(DEFAULT_MODULE_ID, {})  # SAC may not have begun.
+    progress = {name: float(learned[name]) for name in algorithm.progress if name in learned}
     return Trained(Score.of(played), episodes, {**progress, "env_steps": saved.steps})
 
 
@@ -108,7 +118,7 @@ def _validate(
     )
 
 
-def _algorithm(trial: Trial, recipe: Recipe, env: Any) -> RestartingPPO:
+def _algorithm(trial: Trial, recipe: Recipe, env: Any) -> Restarting:
     """The Algorithm of the call before, if its processes suit this one."""
     config = recipe.config(trial)
     spaces = env.observation_space, env.action_space

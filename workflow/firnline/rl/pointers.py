@@ -36,8 +36,8 @@ def _check(pointers: Any, identity: str) -> Any:
     return (pointers + zlib.crc32(identity.encode())) * _MIXER & _HIGH
 
 
-def sealed(pointer: int, identity: str) -> np.ndarray:
-    return np.array([pointer, _check(pointer, identity)], np.int64)
+def sealed(pointer: int | np.ndarray, identity: str) -> np.ndarray:
+    return np.ascontiguousarray(np.array([pointer, _check(pointer, identity)], np.int64).T)
 
 
 def unsealed(batch: np.ndarray, identity: str) -> np.ndarray:

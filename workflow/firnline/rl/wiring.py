@@ -1,8 +1,9 @@
 """Putting a system and its windows into an RLlib config."""
 
 import sys
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,16 @@ import gymnasium
 import numpy as np
 import ray
 from ray import cloudpickle
+from ray.rllib.algorithms import AlgorithmConfig
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.tune.registry import register_env
 
 from firnline.errors import FirnlineError
 from firnline.rl import registry
 from firnline.rl.envs import make_env
-from firnline.rl.module import VALUE_CHUNK, WIDTH, PointerModule, model_config
+from firnline.rl.models import MODULES, require_actions
+from firnline.rl.module import VALUE_CHUNK, WIDTH, model_config
 
 if TYPE_CHECKING:
     from firnline.windows.reader import Windows
@@ -31,7 +35,7 @@ def configure(
     width: int = WIDTH,
     value_chunk: int = VALUE_CHUNK,
 ) -> Any:
-    """Give a PPOConfig the system `env` on the training split, and the model that reads pointers.
+    """Give RLlib's config the system `env` on the training split, and a model that reads pointers.
 
     Also call it before loading one of RLlib's checkpoints: it says where the windows are now.
     """
@@ -42,25 +46,56 @@ def configure(
             f"observation_filter={config.observation_filter!r} would change the window's pointer. "
             "Remove it: the windows' `transform` scales the fields, and state_space the state."
         )
+    algorithm, max_seq_len = _algorithm_of(config), _max_seq_len(config)
+    if algorithm == "sac" and max_seq_len:
+        raise FirnlineError("SAC has no LSTM here. Remove use_lstm, or use PPO or APPO.")
     for code in (env, encoder):
         _let_travel(code)
     registry.publish(windows)
     name = f"firnline-{getattr(env, '__name__', 'env')}-{windows.identity}"
-    register_env(name, _Creator(env, windows.identity))
-    model = model_config(windows, encoder, width, value_chunk)
-    spec = RLModuleSpec(module_class=PointerModule, model_config=model)
+    register_env(name, _Creator(env, windows.identity, algorithm))
+    model = model_config(windows, encoder, width, value_chunk, max_seq_len)
+    spec = RLModuleSpec(module_class=MODULES[algorithm], model_config=model)
     return config.environment(name).rl_module(rl_module_spec=spec)
+
+
+def _algorithm_of(config: Any) -> str:
+    for kind in type(config).__mro__:
+        if (name := kind.__name__.removesuffix("Config").lower()) in MODULES:
+            return name
+    raise FirnlineError(
+        f"There is no model on pointers for {type(config).__name__}. Use PPO, APPO, IMPALA or SAC."
+    )
+
+
+def _max_seq_len(config: Any) -> int | None:
+    """None without an LSTM. Any other wish for RLlib's own model is named, since it is not used."""
+    usual, new = asdict(DefaultModelConfig()), config._model_config
+    new = new if isinstance(new, dict) else asdict(new)
+    # Older scripts say it in `training(model=...)`.
+    old = AlgorithmConfig().model | {"vf_share_layers": config.model["vf_share_layers"]}
+    given = {name: value for name, value in config.model.items() if value != old.get(name)}
+    given |= {name: value for name, value in new.items() if value != usual.get(name)}
+    if unused := sorted(given.keys() - {"use_lstm", "max_seq_len"}):
+        warnings.warn(
+            f"The model on pointers does not use {', '.join(unused)}. Pass `width` or `encoder` "
+            "to firnline.rl.configure instead.",
+            stacklevel=3,
+        )
+    return given.get("max_seq_len", usual["max_seq_len"]) if given.get("use_lstm") else None
 
 
 @dataclass(frozen=True)
 class _Creator:
     system: Callable[..., Any]
     identity: str
+    algorithm: str = "ppo"
 
     def __call__(self, context: Any) -> gymnasium.Env:
         settings = dict(context)
         split = settings.pop("split", "train")
         env = make_env(self.system, registry.lookup(self.identity), split, settings)
+        require_actions(env.action_space, self.algorithm)
         return _OwnSeed(env, context.worker_index or 0)
 
 

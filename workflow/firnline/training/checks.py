@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from firnline.config.algorithms import defaults_of, setting_faults
 from firnline.config.commands import FACTS, placeholders
 from firnline.config.document import Problem
 from firnline.config.params import admits, is_searched, leaves, placeholder_names, starting_values
@@ -20,11 +21,17 @@ def check_sweep(
     defaults: dict[str, Any] | None,
 ) -> Iterator[Problem]:
     axes = variant_axes(variants)
+    owner = sweep.trainer
+    if sweep.rllib and defaults is not None:
+        defaults = defaults_of(sweep.rllib.algorithm, defaults)
+        owner = owner if sweep.rllib.algorithm == "ppo" else sweep.rllib.algorithm
+        for name, fault in setting_faults(sweep.rllib, sweep.params, defaults):
+            yield ("rllib", name), fault
     for name in sweep.params:
         if defaults is not None and name not in defaults:
             yield (
                 ("params", name),
-                f"`{sweep.trainer}` has no such param. {suggest(name, defaults)}",
+                f"`{owner}` has no such param. {suggest(name, defaults)}",
             )
         elif name in axes or (name == "length" and variants and name in variants[0]):
             yield ("params", name), f"`windows: {sweep.windows}` sets this. List its values there."
