@@ -4,7 +4,7 @@ executor: firnline-lsf
 firnline-lsf-site: site.yaml
 
 # The job limit: how many jobs one launch keeps pending or running.
-jobs: 500
+jobs: 1000
 
 # The longest pause between two calls of bjobs. Just after a submission it is one second.
 seconds-between-status-checks: 30

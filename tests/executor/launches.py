@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from contextlib import suppress
+from functools import partial
 
 from firnline.batch.job import BatchJob
 from firnline.batch.lsf.client import Client
@@ -33,8 +34,8 @@ def order(folder, script=FINISH, name="job", **request):
 class Launch:
     """A controller in a thread of this process."""
 
-    def __init__(self, folder, *orders, **site):
-        self.said, self.outcomes, self.orders = [], {}, orders
+    def __init__(self, folder, *orders, start=None, **site):
+        self.said, self.outcomes, self.orders = [], {}, []
         settings = Site.model_validate({"settle_time": 0.3} | site)
         self.controller = Controller(
             Client(settings.command_timeout),
@@ -43,11 +44,15 @@ class Launch:
             longest_pause=0.1,
             latency=0.2,
             say=self.said.append,
+            start=start,
         )
-        for each in orders:
-            self.controller.add(each, lambda why, t=each.title: self.outcomes.update({t: why}))
+        self.add(*orders)
         self._thread = threading.Thread(target=self.controller.run, daemon=True)
         self._thread.start()
+
+    def add(self, *orders):
+        self.orders += orders
+        self.controller.add((o, partial(self.outcomes.__setitem__, o.title)) for o in orders)
 
     def hear(self, words, count=1):
         wait_for(lambda: sum(words in line for line in self.said) >= count, f"'{words}'", 120)

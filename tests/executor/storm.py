@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from itertools import pairwise
+from pathlib import Path
 
 from tests.campaigns import wait_for
 from tests.executor.launches import LSF, kill
@@ -56,6 +57,6 @@ def overlaps(lsf):
     """Pairs of jobs for one key that LSF had at the same time, pending or running."""
     by_key = {}
     for job in lsf.jobs():
-        by_key.setdefault(job["output"].rpartition("/")[0], []).append(job)
+        by_key.setdefault(Path(job["output"]).parent.resolve(), []).append(job)
     pairs = (pair for jobs in by_key.values() for pair in pairwise(jobs))
     return [(a["id"], b["id"]) for a, b in pairs if b["submitted"] < a["ended"]]

@@ -81,7 +81,7 @@ def test_held_jobs_run_what_was_there_at_launch(campaign, lsf, submit, tmp_path)
         "train.py": ("campaign/train.py", "def train(trial): return {'loss': -1}"),
         "helper.py": ("campaign/helper.py", "VALUE = 2"),
         "scripts/train.py": ("__main__.py", "raise SystemExit('the live script ran')"),
-        "workflow/firnline.calls.worker.py": ("firnline/calls/worker.py", "EDITED = 1"),
+        "workflow/firnline/calls/worker.py": ("firnline/calls/worker.py", "EDITED = 1"),
     }
     at_launch = {frozen: file_sha256(campaign.path / live) for live, (frozen, _) in edits.items()}
     packages = tmp_path / "packages"

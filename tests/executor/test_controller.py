@@ -237,7 +237,7 @@ def test_racing_launches_submit_each_job_once(lsf, launch, tmp_path):
 def test_a_launch_that_wants_more_waits_for_the_live_job_and_then_submits(lsf, launch, tmp_path):
     less = order(tmp_path, f"{AWAIT_GO}; {FINISH}")
     more = order(tmp_path, "echo {} > committed.more.json")
-    more = replace(more, tracked=tmp_path / "job/more.json")
+    more = replace(more, manifest=tmp_path / "job/more.json")
     first = launch(less)
     first.hear("is submitted")
     second = launch(more)

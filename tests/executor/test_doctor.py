@@ -23,7 +23,9 @@ def test_it_shows_settings_and_requests_and_writes_nothing(doctor, campaign, lsf
     lsf.set(unit="GB")
     campaign.write("profiles/lsf/site.yaml", "queue: long")
     status, output = doctor()
-    request = "bsub -R 'span[hosts=1] rusage[mem=3]' -n 2 -q long -P 'a b' -W 120 -M 3\n"
+    request = (
+        "bsub -R 'select[mem>3] span[hosts=1] rusage[mem=3]' -n 2 -q long -P 'a b' -W 120 -M 3\n"
+    )
     assert (status, output.count(request)) == (0, 2)
     assert '"auto": GB' in output
     assert (lsf.calls("bsub"), campaign.results.exists()) == ([], False)

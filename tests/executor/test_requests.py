@@ -37,7 +37,8 @@ def test_the_default_request_is_one_that_relatives_of_lsf_take_too(lsf):
     (lsf.folder / "volclava.sh").touch()
     request = Request(cpus=4, nodes=3, mem_mb=8192, minutes=750)
     assert resource_arguments(request, Site()) == [
-        *("-R", "span[ptile=4] rusage[mem=8192]", "-n", "12", "-W", "750", "-M", "24576")
+        *("-R", "select[mem>8192] span[ptile=4] rusage[mem=8192]"),
+        *("-n", "12", "-W", "750", "-M", "24576"),
     ]
 
 
@@ -58,9 +59,32 @@ def test_requirements_are_merged():
     )
     assert resource_arguments(Request(gpus=2, mem_mb=10), site) == [
         "-R",
-        "select[(ngpus>0) && (a || b)] span[hosts=1] rusage[mem=10:ngpus_physical=2]",
+        "select[(mem>10) && (ngpus>0) && (a || b)] span[hosts=1] rusage[mem=10:ngpus_physical=2]",
         *("-n", "1", "-M", "10", "-x"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "others"),
+    [
+        ("rusage[lic=1:duration=5]", [{"lic": ("1", "5")}]),
+        ("rusage[a=1:duration=5:decay=1, b=2]", [{"a": ("1", "5"), "b": ("2", None)}]),
+        ("rusage[a=1 || b=2:duration=5]", [{"a": ("1", None)}, {"b": ("2", "5")}]),
+        ("rusage[mem=5:duration=5]", [{}]),
+        ("a100 rusage[a=1:duration=5]", [{"a": ("1", "5")}]),
+        ("{select[x] rusage[a=1]} || {select[y]}@10", [{"a": ("1", None)}, {}]),
+    ],
+)
+def test_the_memory_reservation_lasts_in_every_alternative(lsf, theirs, others):
+    job = as_read(lsf, Request(mem_mb=100), extra_args=["-R", theirs])
+    assert job["reservations"] == [{"mem": ("100", None)} | each for each in others]
+    assert job["arguments"].count("-R") == 1
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_under_cgroups_the_limit_is_that_of_a_host(lsf, nodes):
+    lsf.set(cgroups=True)
+    assert as_read(lsf, Request(cpus=8, nodes=nodes, mem_mb=4000))["limit_kb"] == 4000 << 10
 
 
 def test_the_shipped_file_is_the_defaults_and_shows_every_setting(tmp_path):

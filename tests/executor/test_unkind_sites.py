@@ -42,11 +42,19 @@ def follower_of(job, sender, settle_time=0):
     return Follower(job, Site(settle_time=settle_time), sender, 0, lambda message: None)
 
 
+def advance(follower):
+    follower.advance()
+    if follower.order:
+        parcel = follower._sender.parcel([follower.order])
+        follower.join(parcel)
+        follower.hear(follower._sender.send(parcel))
+
+
 def outlast(follower, rounds=60):
     """Go on while bjobs knows of no job."""
     for _ in range(rounds):
         if not follower.verdict:
-            follower.observe(None) if follower.live else follower.advance(True)
+            follower.observe(None) if follower.live else advance(follower)
     return follower.verdict
 
 
@@ -58,7 +66,7 @@ def test_launches_that_ask_differently_do_not_revive_each_other_for_ever(tmp_pat
     for _ in range(20):
         for follower in both:
             if not follower.verdict:
-                follower.advance(True)
+                advance(follower)
         files = SubmissionFiles.latest(job.folder)
         files.exit.write_text(str(status))
         for follower in both:

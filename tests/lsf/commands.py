@@ -1,11 +1,11 @@
-"""bsub, bjobs, bkill, bhist and blaunch, as far as IBM's documentation describes them."""
+"""bsub, bjobs, bkill, bhist, bparams and blaunch, as far as IBM's documentation describes them."""
 
 import json
 import os
 import sys
 import time
 
-from state import FINISHED, Store
+from state import FINISHED, Store, gpus_on
 from submission import Refusal, read_request
 
 RESET = "Failed in an LSF library call: Failed in sending/receiving a message: Connection reset"
@@ -29,7 +29,7 @@ def bsub(store, arguments, fault):
         complain(f"{refusal}. Job not submitted.")
         return 255
     while (limit := store.site()["pending_limit"]) is not None:
-        if sum(job["state"] == "PEND" for job in store.jobs()) < limit:
+        if sum(job["state"] == "PEND" for job in store.jobs()) + len(request["indices"]) <= limit:
             break
         complain("User <tester>: Pending job threshold reached. Retrying in 60 seconds...")
         time.sleep(0.3)
@@ -43,7 +43,7 @@ def bsub(store, arguments, fault):
         return 255
     if "BSUB_QUIET" not in os.environ:
         default = "default " * job["default_queue"]
-        print(f"Job <{job['id']}> is submitted to {default}queue <{job['queue']}>.")
+        print(f"Job <{job['array']}> is submitted to {default}queue <{job['queue']}>.")
     return 0
 
 
@@ -80,11 +80,25 @@ def bjobs(store, arguments, fault):
                 or (pattern[-1] == "*" and job["name"].startswith(pattern[:-1]))
             )
         ]
+    elements = {}
+    for id, job in known.items():
+        elements.setdefault(job["array"], []).append(id)
+    ids = [each for id in ids for each in elements.get(id, [id])]
+    if "-p" in options:
+        print("JOBID   USER    STAT  QUEUE      FROM_HOST   JOB_NAME   SUBMIT_TIME")
+        for job in filter(None, map(known.get, ids)):
+            print(f"{job['array']} tester PEND {job['queue']} login {job['name']} Jan  1 00:00")
+            print(" Job slot limit reached: 3 hosts;\n Not enough memory: 1 host;")
+        return 0
     fields, _, delimiter = options.get("-o", "jobid stat queue job_name").partition("delimiter=")
     names, rows = fields.upper().split(), []
     for id in ids:
         if job := known.get(id):
-            values = {"JOBID": id, "STAT": job["shown"] or job["state"], "JOB_NAME": job["name"]}
+            values = {
+                "JOBID": job["array"],
+                "STAT": job["shown"] or job["state"],
+                "JOB_NAME": job["name"],
+            }
             values |= {"QUEUE": job["queue"], "EXIT_CODE": str(job["exit"] or "")}
             rows.append({name: values[name] for name in names})
         else:
@@ -107,14 +121,21 @@ def bkill(store, arguments, fault):
     status = 0
     with store:
         known = {job["id"]: job for job in store.jobs() if not job["forgotten"]}
-        for id in split(arguments, ("-s",))[1]:
+        options, ids = split(arguments, ("-s",))
+        whole = [[k for k, job in known.items() if job["array"] == id] or [id] for id in ids]
+        for id in (each for group in whole for each in group):
             if id not in known or known[id]["state"] in FINISHED:
                 why = "Job has already finished" if id in known else "No matching job found"
                 complain(f"Job <{id}>: {why}")
                 status = 255
             else:
-                store.end(known[id]["serial"], "TERM_OWNER")
+                store.end(
+                    known[id]["serial"], "TERM_BUCKET_KILL" if "-b" in options else "TERM_OWNER"
+                )
+                if "-b" in options and known[id]["state"] != "RUN":
+                    store.update(known[id]["serial"], forgotten=True)
                 print(f"Job <{id}> is being terminated")
+        store.dispatch()
     return status
 
 
@@ -148,6 +169,14 @@ def bhist(store, arguments, fault):
     return 0
 
 
+def bparams(store, arguments, fault):
+    site = store.site()
+    print("lsb.params configuration at Thu Jan  1 00:00:00\n\tDEFAULT_QUEUE = normal")
+    print(f"\tMAX_JOB_ARRAY_SIZE = {site['max_array']}")
+    print(f"\tRESOURCE_RESERVE_PER_TASK = {'Y' if site['per_task'] else 'N'}")
+    return 0
+
+
 def blaunch(store, arguments, fault):
     import subprocess
 
@@ -170,11 +199,11 @@ def blaunch(store, arguments, fault):
     for host in hosts:
         # As on another machine, a task shares neither session nor fate with its blaunch.
         environment = store.environment(job) | {
-            k: v for k, v in os.environ.items() if k[:2] == "LS"
+            k: v for k, v in os.environ.items() if k.startswith(("LS", "CUDA"))
         }
         environment["LSF_STAND_IN_HOST"] = host
-        if job["gpus"]:
-            environment["CUDA_VISIBLE_DEVICES"] = ",".join(str(4 + n) for n in range(job["gpus"]))
+        if job["gpus"] and store.site()["remote_gpus"] == "own":
+            environment["CUDA_VISIBLE_DEVICES"] = gpus_on(host, job)
         with store:
             tasks.append(
                 subprocess.Popen(

@@ -6,11 +6,21 @@ import signal
 import sys
 from pathlib import Path
 
+from firnline.batch.lsf import parameters
 from tests.campaigns import wait_for
 from tests.lsf.state import DEFAULTS, FINISHED, VARIABLE, Store, processes, send
 from tests.lsf.submission import read_request
 
-COMMANDS = ("bsub", "bjobs", "bkill", "bhist", "blaunch")
+COMMANDS = ("bsub", "bjobs", "bkill", "bhist", "bparams", "blaunch")
+PERSONALITIES = {
+    "plain": {},
+    "per task": {"per_task": True, "unit": "MB", "cgroups": True},
+    "strict esub": {"esub": ["memory", "name", "project"], "unit": "MB", "prefix": "lab."},
+    "no arrays": {"esub": ["no arrays"]},
+    "local flock": {"local_locks": ["flock"]},
+    "local locks": {"local_locks": ["flock", "fcntl"]},
+}
+"""Sites as they are found, for `set`."""
 _EXECUTABLE = """#!{python} -SE
 import sys
 sys.path.insert(0, {source!r})
@@ -55,7 +65,9 @@ class StandIn:
         with Store(self.folder) as store:
             store.write("site", site := store.site() | changes)
             unit = f"LSF_UNIT_FOR_LIMITS={site['unit']}\n" if site["unit"] else ""
-            (self.folder / "lsf.conf").write_text(f"# LSF_UNIT_FOR_LIMITS=TB\n{unit}")
+            cgroups = 'LSB_RESOURCE_ENFORCE="cpu memory"\n' * site["cgroups"]
+            (self.folder / "lsf.conf").write_text(f"# LSF_UNIT_FOR_LIMITS=TB\n{unit}{cgroups}")
+            parameters._settings_in.cache_clear()
             store.dispatch()
 
     def hold(self):

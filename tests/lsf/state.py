@@ -21,6 +21,13 @@ DEFAULTS = {
     "max_tasks": 64,
     "unit": None,  # LSF_UNIT_FOR_LIMITS
     "per_task": False,  # RESOURCE_RESERVE_PER_TASK
+    "cgroups": False,  # LSB_RESOURCE_ENFORCE="memory"
+    "max_array": 1000,  # MAX_JOB_ARRAY_SIZE
+    "esub": [],  # What the site's hook insists on: see submission.esub.
+    "prefix": "",  # The hook puts this before each name.
+    "local_locks": [],  # On compute nodes these do nothing: flock, fcntl.
+    "nodes_submit": True,  # Whether compute nodes may call bsub.
+    "remote_gpus": "own",  # How blaunch's tasks learn of theirs. Or "tasks", or "not".
     "minute": 60.0,  # Seconds in a minute of -W.
     "kill_interval": 10.0,  # Seconds between the signals that end a job.
     "pending_limit": None,
@@ -65,7 +72,7 @@ class Store:
         return self.read(f"jobs/{serial}")
 
     def environment(self, job):
-        return self.read(f"spool/{job['serial']}")
+        return self.read(f"spool/{job['first']}")
 
     def count(self):
         return len(os.listdir(f"{self.folder}/jobs"))
@@ -75,13 +82,20 @@ class Store:
         return [self.job(serial) for serial in range(self.count())]
 
     def add(self, request):
-        site = self.site()
-        job = dict.fromkeys(("reason", "exit", "shown", "requeue", "forgotten", "no_history"))
-        job |= {"serial": self.count(), "id": str(site["next_id"]), "lag": site["lag"]}
-        job |= {"sessions": [], "submitted": time.time()} | request
+        """A job, or one for each index of an array. Returns the last."""
+        site, first = self.site(), self.count()
         # Apart, because it is large and bjobs reads every job.
-        self.write(f"spool/{job['serial']}", job.pop("environment"))
-        self.write(f"jobs/{job['serial']}", job)
+        self.write(f"spool/{first}", request.pop("environment"))
+        for serial, index in enumerate(request.pop("indices"), first):
+            job = dict.fromkeys(("reason", "exit", "shown", "requeue", "forgotten", "no_history"))
+            job |= {"serial": serial, "first": first, "index": index, "lag": site["lag"]}
+            job |= {"sessions": [], "submitted": time.time()} | request
+            suffix = f"[{index}]" if index else ""
+            job |= {"array": str(site["next_id"]), "name": job["name"] + suffix}
+            job["id"] = job["array"] + suffix
+            if job["output"]:
+                job["output"] = job["output"].replace("%J", job["array"]).replace("%I", str(index))
+            self.write(f"jobs/{serial}", job)
         self.write("site", site | {"next_id": site["next_id"] + 1})
         return job
 
@@ -101,7 +115,9 @@ class Store:
             return
         jobs = self.jobs()
         free = site["slots"] - sum(job["state"] == "RUN" for job in jobs)
-        for job in [job for job in jobs if job["state"] == "PEND"][: max(free, 0)]:
+        live = {job["id"] for job in jobs if job["state"] not in FINISHED}
+        ready = [job for job in jobs if job["state"] == "PEND" and job["after"] not in live]
+        for job in ready[: max(free, 0)]:
             self.start(job["serial"])
 
     def start(self, serial):
@@ -125,6 +141,11 @@ class Store:
             self.update(serial, reason=reason)
         elif self.job(serial)["state"] not in FINISHED:
             self.update(serial, reason=reason, state="EXIT", ended=time.time())
+
+
+def gpus_on(host, job):
+    first = 0 if host == job["hosts"][0][0] else 4
+    return ",".join(str(first + n) for n in range(job["gpus"]))
 
 
 def processes(sessions):

@@ -6,13 +6,17 @@ import subprocess
 import sys
 import time
 
-from state import Store, processes, send
+from locks import local_locks
+from state import Store, gpus_on, processes, send
 
 EXPLANATIONS = {
     "TERM_OWNER": "job killed by owner",
     "TERM_ADMIN": "job killed by root or an administrator",
     "TERM_MEMLIMIT": "job killed after reaching LSF memory usage limit",
     "TERM_RUNLIMIT": "job killed after reaching LSF run time limit",
+    "TERM_BUCKET_KILL": "job killed with bkill -b",
+    "TERM_SWAP": "job killed after reaching LSF swap usage limit",
+    "TERM_CPULIMIT": "job killed after reaching LSF CPU usage limit",
     "TERM_PREEMPT": "job killed after preemption",
 }
 
@@ -25,9 +29,9 @@ def launch(store, job):
     with open(f"{script}.hosts", "w") as file:
         file.writelines(f"{host}\n" for host in slots)
     environment = store.environment(job) | {
-        "LSB_JOBID": job["id"],
+        "LSB_JOBID": job["array"],
         "LSB_JOBNAME": job["name"],
-        "LSB_JOBINDEX": "0",
+        "LSB_JOBINDEX": str(job["index"]),
         "LSB_QUEUE": job["queue"],
         "LSB_HOSTS": " ".join(slots),
         "LSB_MCPU_HOSTS": "".join(f"{host} {count} " for host, count in job["hosts"]),
@@ -35,7 +39,14 @@ def launch(store, job):
         "LSF_STAND_IN_SERIAL": str(job["serial"]),
     }
     if job["gpus"]:
-        environment["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(job["gpus"])))
+        environment["CUDA_VISIBLE_DEVICES"] = gpus_on(slots[0], job)
+        if store.site()["remote_gpus"] == "tasks":
+            for task, host in enumerate(slots, 1):
+                environment[f"CUDA_VISIBLE_DEVICES{task}"] = gpus_on(host, job)
+    if kinds := store.site()["local_locks"]:
+        variables = local_locks(*kinds)
+        paths = filter(None, [environment.get("PYTHONPATH"), variables["PYTHONPATH"]])
+        environment |= variables | {"PYTHONPATH": os.pathsep.join(paths)}
     first = job["script"].partition("\n")[0]
     shell = first[2:].split() if first.startswith("#!") else ["/bin/sh"]
     with open(f"{script}.out", "w") as output:
@@ -91,7 +102,7 @@ def report(store, job, status, peak):
     lines += ["", "Resource usage summary:", f"    Max Memory :    {peak // 1024} MB", ""]
     with open(f"{store.folder}/spool/{job['serial']}.out", errors="replace") as output:
         lines += ["The output (if any) follows:", "", output.read()]
-    path = os.path.join(job["cwd"], job["output"].replace("%J", job["id"]).replace("%I", "0"))
+    path = os.path.join(job["cwd"], job["output"])
     try:
         with open(path, job["output_mode"], errors="surrogateescape") as file:
             file.write("\n".join(lines))

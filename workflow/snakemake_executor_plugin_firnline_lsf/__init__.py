@@ -26,6 +26,9 @@ class ExecutorSettings(ExecutorSettingsBase):
     site: Optional[str] = field(  # noqa: UP045 (Snakemake cannot read `str | None`)
         default=None, metadata={"help": "The file of this site's LSF settings."}
     )
+    start: Optional[str] = field(  # noqa: UP045
+        default=None, metadata={"help": "Set by `firnline submit`: when the launch began."}
+    )
 
 
 class Executor(AbstractExecutor):
@@ -56,6 +59,7 @@ class Executor(AbstractExecutor):
                 longest_pause=workflow.remote_execution_settings.seconds_between_status_checks,
                 latency=workflow.execution_settings.latency_wait,
                 say=logger.info,
+                start=workflow.executor_settings.start,
             )
         except FirnlineError as error:
             raise WorkflowError(str(error)) from None
@@ -68,11 +72,19 @@ class Executor(AbstractExecutor):
         except Exception as error:
             self.workflow.scheduler.executor_error_callback(error)
 
+    def run_jobs(self, jobs: list[Any]) -> None:
+        """All at once, so that like jobs can share an array."""
+        self._controller.add(list(filter(None, map(self._take, jobs))))
+
     def run_job(self, job: Any) -> None:
+        self.run_jobs([job])
+
+    def _take(self, job: Any) -> Any:
         # No job.prepare(): it would delete a manifest that another launch has just finished.
         from firnline.errors import FirnlineError
         from snakemake_executor_plugin_firnline_lsf.rules import batch_job_of
 
+        self.run_job_pre(job)
         info = SubmittedJobInfo(job)
 
         def report(failure: str | None) -> None:
@@ -86,10 +98,10 @@ class Executor(AbstractExecutor):
             batch_job = batch_job_of(job)
         except FirnlineError as error:
             report(str(error))
-            return
+            return None
         job.register()
         self.report_job_submission(info)
-        self._controller.add(batch_job, report)
+        return batch_job, report
 
     def shutdown(self) -> None:
         self._controller.stop()

@@ -18,6 +18,13 @@ class BatchJob:
     request: Request
     manifest: Path | None = None
     """The manifest that proves success. Without one, the exit status decides."""
+    arrays: Path | None = None
+    """A lasting place for what the jobs of one array share. By default it is in .snakemake/."""
+
+    @property
+    def family(self) -> str:
+        """The entry or the rule that it comes from, such as `sweeps/first`."""
+        return "/".join(self.title.partition(" ")[0].split("/")[:2])
 
     def is_proven(self) -> bool:
         """Whether the result is finished, by whomever. If so, its manifest is in place."""

@@ -3,6 +3,7 @@
 submission-N.json      written before `bsub` is called, and updated by any launch that follows it
 submission-N.start     the LSF id, written by the job as it starts; or `void`, which stops it
 submission-N.exit      the exit status, written by the job as it ends
+submission-N.sh        the script of an element of an array
 submission-N.log       the job's output
 submission-N.lsf.log   LSF's own report
 """
@@ -38,6 +39,7 @@ class Submission(Record):
     name: str
     """Unique, which LSF's ids are not."""
     lsf_id: str | None = None
+    """Like the name, it ends in [INDEX] for an element of an array."""
     state: str | None = None
     """What LSF last said, such as PEND."""
     submitted: str
@@ -87,6 +89,10 @@ class SubmissionFiles:
         return self._file("exit")
 
     @property
+    def script(self) -> Path:
+        return self._file("sh")
+
+    @property
     def log(self) -> Path:
         return self._file("log")
 
@@ -106,7 +112,7 @@ class SubmissionFiles:
     def started_as(self) -> str | None:
         """The LSF id, if the job has started."""
         word = _word(self.start)
-        return word if word.isdecimal() else None
+        return word if word[:1].isdecimal() else None
 
     def exit_status(self) -> int | None:
         word = _word(self.exit)

@@ -42,6 +42,9 @@ class BatchSystem(Protocol):
     def on_host(self, host: str, command: Sequence[str]) -> list[str]:
         """A command that runs `command` on another host of this job."""
 
+    def gpu_lines(self, host: str) -> str:
+        """Shell code for another host of this job, which limits it to the GPUs granted there."""
+
     def sets_per_host(self, variable: str) -> bool:
         """Whether an environment variable must not be carried from host to host."""
 

@@ -30,6 +30,7 @@ _PER_HOST = re.compile(
     r".*_VISIBLE_DEVICES.*|HOST(NAME|TYPE)?|TMPDIR|(OLD)?PWD|SHLVL|_"
     r"|SHELLOPTS|BASHOPTS|E?UID|PPID|KRB5CCNAME|FIRNLINE_SCRATCH"
 )
+_OWN_GPUS = re.compile(r"CUDA_VISIBLE_DEVICES(_ORIG)?")
 
 
 def addresses(hosts: Sequence[str]) -> dict[str, str]:
@@ -92,7 +93,14 @@ def running_on(
             _await(remotes, joined)
             threading.Thread(target=_watch, args=(remotes, leaving), daemon=True).start()
             patience = _LEAVE_SECONDS
-            yield
+            try:
+                yield
+            except Exception:
+                # Ray may miss a host before its launcher ends. That too is no fault of the run.
+                if lost := _lost(remotes, joined()):
+                    leaving.set()
+                    _end_for_new_attempt(lost)
+                raise
         finally:
             leaving.set()
             anchor.close()
@@ -108,7 +116,7 @@ def tether() -> socket.socket:
         sys.exit(f"The job's first host cannot be reached at {address}:{port}: {error}")
 
 
-def _write_script(command: Sequence[str], variables: Mapping[str, str]) -> Path:
+def _write_script(host: str, command: Sequence[str], variables: Mapping[str, str]) -> Path:
     """A private file, since arguments may go through a shell, and anyone can read them."""
     exports = [
         f"{name}={value}"
@@ -117,16 +125,17 @@ def _write_script(command: Sequence[str], variables: Mapping[str, str]) -> Path:
         if not (_PER_HOST.fullmatch(name) or batch_system().sets_per_host(name))
     ]
     descriptor, path = tempfile.mkstemp(prefix=".host-", dir=os.getcwd())
-    steps = (["rm", "-f", path], ["export", *exports], ["cd", os.getcwd()], ["exec", *command])
+    steps = (["export", *exports], ["cd", os.getcwd()], ["exec", *command])
+    start = f"rm -f {shlex.quote(path)}\n{batch_system().gpu_lines(host)}"
     with open(descriptor, "wb") as script:
-        script.write(os.fsencode(" && ".join(map(shlex.join, steps)) + "\n"))
+        script.write(os.fsencode(start + " && ".join(map(shlex.join, steps)) + "\n"))
     return Path(path)
 
 
 def _launch(
     host: str, command: Sequence[str], variables: Mapping[str, str], log: Path, group: int
 ) -> _Remote:
-    script = _write_script(command, variables)
+    script = _write_script(host, command, variables)
     # It starts in this working folder, so a path that a shell would split is not needed.
     name = str(script) if shlex.quote(str(script)) == str(script) else script.name
     try:
@@ -134,9 +143,16 @@ def _launch(
     except FirnlineError:
         script.unlink()
         raise
+    # A launcher may carry this host's GPU numbers to the other, where they are someone else's.
+    environment = {k: v for k, v in os.environ.items() if not _OWN_GPUS.fullmatch(k)}
     with log.open("wb") as output:
         process = subprocess.Popen(
-            remote, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=group
+            remote,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=environment,
+            process_group=group,
         )
     return _Remote(host, remote[0], process, script, log)
 
@@ -165,11 +181,19 @@ def _await(remotes: list[_Remote], joined: Callable[[], set[str]]) -> None:
 def _watch(remotes: list[_Remote], leaving: threading.Event) -> None:
     """Trials that wait for a lost host would wait for ever, so end the job for a new attempt."""
     while not leaving.wait(1):
-        for remote in remotes:
-            if remote.process.poll() is not None:
-                print(f"The host {remote.host} is lost.{remote.last_words()}", file=sys.stderr)
-                os.kill(os.getpid(), signal.SIGTERM)
-                return
+        if lost := _lost(remotes, {remote.host for remote in remotes}):
+            _end_for_new_attempt(lost)
+            return
+
+
+def _lost(remotes: list[_Remote], present: set[str]) -> _Remote | None:
+    gone = (each for each in remotes if each.host not in present or each.process.poll() is not None)
+    return next(gone, None)
+
+
+def _end_for_new_attempt(lost: _Remote) -> None:
+    print(f"The host {lost.host} is lost.{lost.last_words()}", file=sys.stderr)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _dismiss(remotes: list[_Remote], seconds: float) -> None:

@@ -100,6 +100,6 @@ def _claim(campaign: Campaign, lifetime: ExitStack) -> None:
 
 
 def _withdraw(claim_guard: Path) -> None:
-    for file in (claim_guard.with_suffix(".json"), claim_guard):
-        with suppress(OSError):
-            file.unlink()
+    with suppress(OSError):
+        claim_guard.with_suffix(".json").unlink()
+    guard.remove(claim_guard)

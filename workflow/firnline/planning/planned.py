@@ -62,6 +62,7 @@ class PlannedResult:
             manifest=self.folder.manifest(part, self.request.generations),
             request=self.request,
             command=(sys.executable, "-B", str(self.code), *arguments),
+            arrays=self.folder.results / "launches" / "arrays",
         )
 
     def batch_jobs(self) -> list[BatchJob]:

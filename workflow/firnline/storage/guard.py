@@ -49,8 +49,8 @@ def holder(path: Path) -> str | None:
 
 def remove(path: Path) -> None:
     """Delete a guard that nobody will take again."""
-    for file in (*pulse.pulses(path), path):
-        with suppress(OSError):
+    with suppress(OSError):
+        for file in (*pulse.pulses(path), path):
             file.unlink()
 
 

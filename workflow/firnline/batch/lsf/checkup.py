@@ -43,7 +43,7 @@ def run_probe(site: Site, campaign: Path, results: Path, request: Request, nodes
         failures.append(failure)
         controller.stop()
 
-    controller.add(BatchJob("probe", JobFolder(folder), command, request), report)
+    controller.add([(BatchJob("probe", JobFolder(folder), command, request), report)])
     with guard.hold(folder / probe.HELD_GUARD):
         try:
             controller.run()

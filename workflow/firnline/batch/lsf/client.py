@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from firnline.batch.lsf.replies import Reply
+from firnline.batch.lsf.replies import Reply, without_index
 from firnline.errors import FirnlineError
 from firnline.processes.lifeline import process_group
 
+COMMANDS = ("bsub", "bjobs", "bkill", "bhist", "bparams")
 _LAST_SECONDS = 3  # For a command under way when the launch ends.
 
 
@@ -22,7 +23,7 @@ class Client:
         self.timeout = timeout
         self._group: int | None = None
         self._environment = {k: v for k, v in os.environ.items() if k != "BSUB_QUIET"}
-        found = {name: shutil.which(name) for name in ("bsub", "bjobs", "bkill", "bhist")}
+        found = {name: shutil.which(name) for name in COMMANDS}
         self._paths = {name: os.path.abspath(path) for name, path in found.items() if path}
         if missing := [name for name in ("bsub", "bjobs") if name not in self._paths]:
             raise FirnlineError(
@@ -31,11 +32,18 @@ class Client:
             )
 
     def submit(self, arguments: Sequence[str], script: str, folder: Path) -> Reply:
-        return self._run("bsub", arguments, script, folder)
+        return self._ask("bsub", arguments, script, folder)
 
     def list_jobs(self, ids: Sequence[str]) -> Reply:
-        """Without ids, all of this user's."""
+        """Without ids, all of this user's. An array's id stands for all its elements."""
+        ids = list(dict.fromkeys(map(without_index, ids)))
         return self._ask("bjobs", ["-a", "-json", "-o", "jobid stat job_name", *ids])
+
+    def pending(self, lsf_id: str) -> Reply:
+        return self._ask("bjobs", ["-p", lsf_id])
+
+    def parameters(self, option: str) -> Reply:
+        return self._ask("bparams", [option])
 
     def history(self, lsf_id: str) -> Reply:
         return self._ask("bhist", ["-n", "0", "-l", lsf_id])
@@ -59,16 +67,16 @@ class Client:
         timer.start()
         return timer
 
-    def _ask(self, name: str, arguments: Sequence[str]) -> Reply:
+    def _ask(
+        self, name: str, arguments: Sequence[str], text: str = "", folder: Path | None = None
+    ) -> Reply:
         """A login node that is out of processes or of room in /tmp is one more outage."""
         try:
-            return self._run(name, arguments)
+            return self._run(name, arguments, text, folder)
         except OSError as error:
             return Reply(126, "", f"{name} cannot be run: {error}")
 
-    def _run(
-        self, name: str, arguments: Sequence[str], text: str = "", folder: Path | None = None
-    ) -> Reply:
+    def _run(self, name: str, arguments: Sequence[str], text: str, folder: Path | None) -> Reply:
         if name not in self._paths:
             return Reply(127, "", f"{name} is not on the PATH")
         # A group, since sites wrap these commands in scripts; one that ends with this process,

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from firnline.batch.lsf.checkup import run_probe
+from firnline.batch.lsf.parameters import configured_unit
 from firnline.batch.lsf.request import resource_arguments
-from firnline.batch.lsf.site import Site, configured_unit, load_site
+from firnline.batch.lsf.site import Site, load_site
 from firnline.batch.system import Workload
 from firnline.config.document import read_document
 from firnline.errors import FirnlineError

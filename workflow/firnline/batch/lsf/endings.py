@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from firnline.batch.lsf.parameters import counts_mapped_files
 from firnline.batch.lsf.site import Site
 from firnline.batch.submission import Ending, Submission, SubmissionFiles
 from firnline.records.models import Request
@@ -11,15 +12,31 @@ from firnline.records.models import Request
 _ASSUMED_MB = 4096  # What to double from when the job asked for no memory.
 _TAIL_LINES = 20
 
+_SWAP = (
+    "The queue's SWAPLIMIT counts virtual memory, which a mapped store, Ray and CUDA make huge, so "
+    "more `mem` cannot help. Use a queue without that limit (`bqueues -l` shows it), or raise it "
+    "with `-v` in `extra_args`"
+)
+_CPU = (
+    "It used up its CPU time without progress. That limit counts every core, so a longer "
+    "`walltime` cannot help. Use a queue with a higher CPULIMIT (`bqueues -l` shows it), raise it "
+    "with `-c` in `extra_args`, or make a generation shorter"
+)
+_MAPPED = (
+    ". This site counts the pages of a mapped store against the job, once for each worker that "
+    "reads them, so a run on a dataset may need fewer trials at once"
+)
+
 _BY_REASON: dict[str, Ending] = {
     "TERM_RUNLIMIT": "walltime",
     "TERM_CPULIMIT": "walltime",
     "TERM_MEMLIMIT": "memory",
-    "TERM_SWAP": "memory",
+    "TERM_SWAP": "failed",
     "TERM_OWNER": "killed",
     "TERM_ADMIN": "killed",
     "TERM_FORCE_OWNER": "killed",
     "TERM_FORCE_ADMIN": "killed",
+    "TERM_BUCKET_KILL": "killed",
     "TERM_CWD_NOTEXIST": "failed",
     "TERM_PROCESSLIMIT": "failed",
     "TERM_THREADLIMIT": "failed",
@@ -67,10 +84,18 @@ def after(last: Submission, progress: int, request: Request, site: Site) -> Retr
     if last.ending == "memory":
         if more := more_memory(last, request, site):
             return Retry(more, last.stalls, f"ran out of memory and gets {more} MB")
+        is_mapped = request.generations is not None and counts_mapped_files()
         return (
             f"ran out of memory with {last.mem_mb or request.mem_mb} MB ({last.detail}), and the "
             "cap allows no more. Raise `mem` under `resources`, or `max_mem` in the site's settings"
+            f"{_MAPPED * is_mapped}"
         )
+    if "TERM_SWAP" in last.detail:
+        return f"was killed ({last.detail}). {_SWAP}"
+    if "TERM_CPULIMIT" in last.detail:
+        if progress > last.progress:
+            return Retry(last.mem_mb, 0, f"reached its CPU limit ({last.detail})")
+        return f"was killed ({last.detail}). {_CPU}"
     if last.ending in ("walltime", "interrupted"):
         stalls = 0 if progress > last.progress else last.stalls + 1
         what = "reached its wall time" if last.ending == "walltime" else "was interrupted"

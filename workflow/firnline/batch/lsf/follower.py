@@ -1,25 +1,26 @@
 """One job, from the first look at its folder to success or failure.
 
-Launches know of each other only through that folder. Under its lock, each accepts a finished
-result, adopts a live submission, or makes the next one.
+Launches know of each other only through that folder. Each accepts a finished result, adopts a live
+submission, or makes the next one, whose record only one of them can create.
 """
 
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from firnline.batch.job import BatchJob
 from firnline.batch.lsf.endings import Retry, after, describe_logs, more_memory, name_ending, tail
 from firnline.batch.lsf.replies import Account, Row, read_history, read_report
-from firnline.batch.lsf.sender import Sender, ask_of
+from firnline.batch.lsf.sender import Answer, Order, Parcel, Sender, ask_of
 from firnline.batch.lsf.site import Site
 from firnline.batch.submission import Ending, Submission, SubmissionFiles
-from firnline.storage import guard
+from firnline.storage import guard, locks
 
 _HISTORY_TRIES = 5
 _HISTORY_PATIENCE = 40  # In settle times: ten minutes by default.
+_REMEMBERED = 600  # Seconds for which bjobs surely shows a job that has ended.
 _NEVER_RAN = "is DONE for LSF, but never ran and left no manifest. Launch again."
 
 
@@ -34,38 +35,81 @@ class Verdict:
 
 class Follower:
     def __init__(
-        self, job: BatchJob, site: Site, sender: Sender, latency: float, say: Callable[[str], None]
+        self,
+        job: BatchJob,
+        site: Site,
+        sender: Sender,
+        latency: float,
+        say: Callable[[str], None],
+        start: str | None = None,
     ) -> None:
+        """`start` is when the launch began, if that was under an earlier controller."""
         self.job = job
         self.site = site.overridden(job.request.lsf)
         self.verdict: Verdict | None = None
         self.live: Submission | None = None
         """The submission to ask LSF about."""
+        self.order: Order | None = None
+        """The submission that is due."""
+        self.kind: tuple[str, ...] = ()
+        """That of its latest order."""
         self.is_mine = False
         self.confirmed_at = 0.0
         self._sender, self._latency, self._say = sender, latency, say
         # What had ended before this launch came is history, not this launch's failure.
-        self._involved = False
+        self.is_involved = False
+        self._start = start
+        self._pending_at: float | None = None
         self._last_alike: Submission | None = None  # Of those followed, with this launch's wish.
         self._since: dict[str, float] = {}
         self._history_tries = 0
 
-    def advance(self, may_send: bool) -> None:
-        """With no live submission: accept, adopt, fail or submit."""
+    def advance(self) -> None:
+        """With no live submission: accept, adopt, fail, or say which submission is due."""
         if self.job.is_proven():
             self.verdict = Verdict()
             return
+        files = SubmissionFiles.latest(self.job.folder)
+        last = files.read() if files else None
+        if last and last.ending is None:
+            self._follow(last, is_mine=False)
+            return
+        step = self._next_step(last) if last else Retry()
+        if isinstance(step, Verdict):
+            self.verdict = step
+        elif step:
+            if last and step.why:
+                self._tell(f"(LSF job {last.lsf_id}) {step.why}; submitting it again")
+            files = SubmissionFiles(self.job.folder, last.number + 1 if last else 1)
+            order = Order(self.job, self.site, files, step)
+            self.order, self.kind = order, order.kind
+
+    def join(self, parcel: Parcel) -> None:
+        """Record the order in `parcel`. It is then live, unless another launch was first."""
+        order, self.order = self.order, None
+        assert order
         with self._locked():
-            files = SubmissionFiles.latest(self.job.folder)
-            last = files.read() if files else None
-            if last and last.ending is None:
-                self._follow(last, is_mine=False)
-                return
-            step = self._next_step(last) if last else Retry()
-            if isinstance(step, Verdict):
-                self.verdict = step
-            elif step and may_send:
-                self._send(last, step)
+            if recorded := parcel.add(order):
+                self.is_involved = True
+                self._follow(recorded, is_mine=True)
+
+    def hear(self, answer: Answer) -> None:
+        """Take in what `bsub` said to the parcel."""
+        assert self.live
+        files = self._files(self.live)
+        changes = answer.changes(self.live, files)
+        sent = self.live = self.live.model_copy(update=changes)
+        with suppress(Busy), self._locked():  # Then the job is found by its name.
+            files.update(**changes)
+        if sent.ending == "refused":
+            self.verdict = Verdict(self._failure(sent, f"was refused by bsub:\n{sent.detail}"))
+        elif sent.ending:
+            self.live = None
+        elif sent.lsf_id:
+            self.confirmed_at = time.monotonic()
+            self._tell(f"is submitted as LSF job {sent.lsf_id}. Log: {files.log}")
+        else:
+            self._tell(f"waits, since bsub said: {sent.detail}")
 
     def observe(self, row: Row | None) -> None:
         """Take in LSF's answer about the live submission. None: it knows of no such job."""
@@ -74,12 +118,13 @@ class Follower:
         if row and not row.is_over:
             self._since.pop("missing", None)
             self.confirmed_at = time.monotonic()
-            if not self._involved or live.lsf_id is None:
+            self._pending_at = self.confirmed_at if row.state in ("PEND", "PSUSP") else None
+            if not self.is_involved or live.lsf_id is None:
                 verb = "was submitted after all, as" if self.is_mine else "is adopted: it is"
                 self._tell(f"{verb} LSF job {row.lsf_id} ({row.state})")
             elif row.state != live.state:
                 self._tell(f"is {row.state} (LSF job {row.lsf_id})")
-            self._involved = True
+            self.is_involved = True
             if (row.lsf_id, row.state) != (live.lsf_id, live.state):
                 with self._locked():
                     self.live = self._files(live).update(lsf_id=row.lsf_id, state=row.state)
@@ -94,7 +139,7 @@ class Follower:
                         ending="cancelled" if cancelled else ended[0],
                         detail=ended[1],
                     )
-            if self._involved and stored.wish == ask_of(self.job, self.site):
+            if self.is_involved and stored.wish == ask_of(self.job, self.site):
                 self._last_alike = stored
             if ended[0] == "unsent":
                 self._sender.note_unsent(live)
@@ -125,7 +170,7 @@ class Follower:
                 return Retry()
             # Or two launches that take turns would never count their own failures.
             last = self._last_alike
-        if not self._involved:
+        if not self.is_involved and not (self._start and last.submitted >= self._start):
             more = more_memory(last, request, self.site) if last.ending == "memory" else None
             return Retry(more or last.mem_mb)
         if last.ending == "done":
@@ -145,26 +190,11 @@ class Follower:
         logs = describe_logs(self._files(last))
         return f"{self.job.title} (LSF job {last.lsf_id}) {cause}\n{logs}"
 
-    def _send(self, last: Submission | None, retry: Retry) -> None:
-        if last and retry.why:
-            self._tell(f"(LSF job {last.lsf_id}) {retry.why}; submitting it again")
-        files = SubmissionFiles(self.job.folder, last.number + 1 if last else 1)
-        sent = self._sender.send(self.job, self.site, files, retry)
-        self._involved = True
-        if sent.ending:
-            self.verdict = Verdict(self._failure(sent, f"was refused by bsub:\n{sent.detail}"))
-            return
-        self._follow(sent, is_mine=True)
-        if sent.lsf_id:
-            self.confirmed_at = time.monotonic()
-            self._tell(f"is submitted as LSF job {sent.lsf_id}. Log: {files.log}")
-        else:
-            self._tell(f"waits, since bsub said: {sent.detail}")
-
     def _follow(self, submission: Submission, is_mine: bool) -> None:
         lsf_id = submission.lsf_id or self._files(submission).started_as()
         self.live = submission.model_copy(update={"lsf_id": lsf_id})
         self.is_mine, self._since, self._history_tries = is_mine, {}, 0
+        self._pending_at = None
 
     def _ending(self, live: Submission, row: Row | None) -> tuple[Ending, str] | None:
         """For a job that LSF calls over, or does not know. None: too early to tell."""
@@ -197,6 +227,9 @@ class Follower:
             if may_be_live and not self._waited("missing", patience):
                 return None
             account = history if history and history.is_over else account
+            was_pending = self._pending_at and time.monotonic() - self._pending_at < _REMEMBERED
+            if is_traceless and was_pending and not history and not files.started_as():
+                return "killed", "it left the queue without starting, as after bkill -b"
         account = account or Account()
         return name_ending(account.status if status is None else status, account.reason)
 
@@ -215,8 +248,8 @@ class Follower:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        def give_way(holder: str) -> None:
-            raise Busy(holder)
+        def give_way() -> None:
+            raise Busy
 
-        with guard.hold(self.job.folder.path / "submission.guard", give_way):
+        with locks.locked(self.job.folder.path / "submission.guard", give_way):
             yield

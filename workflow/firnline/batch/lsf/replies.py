@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 # Phrases rather than words, since a refusal repeats the name of a queue or a project.
 _PASSING = re.compile(
@@ -41,6 +42,15 @@ class Reply:
     @property
     def is_outage(self) -> bool:
         return bool(_PASSING.search(self.gist))
+
+
+def without_index(text: str) -> str:
+    """The id or name of an array, from that of one of its elements."""
+    return text.removesuffix(_index(text))
+
+
+def _index(text: str) -> str:
+    return match[0] if (match := re.search(r"\[\d+\]$", text)) else ""
 
 
 def submitted_id(reply: Reply) -> str | None:
@@ -82,8 +92,20 @@ class Listing:
 
     def find(self, name: str) -> Row | None:
         """A site's esub may have added to the name."""
-        alike = (row for shown, row in self.rows.items() if name in shown)
-        return self.rows.get(name) or next(alike, None)
+        if name in self.rows:
+            return self.rows[name]
+        stem, alike = without_index(name), self._by_index.get(_index(name), [])
+        return next((self.rows[shown] for shown in alike if stem in shown), None)
+
+    def is_silent_on(self, lsf_id: str | None) -> bool:
+        return without_index(lsf_id or "") in self.unanswered
+
+    @cached_property
+    def _by_index(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for shown in self.rows:
+            names.setdefault(_index(shown), []).append(shown)
+        return names
 
 
 def read_listing(reply: Reply, ids: Sequence[str]) -> Listing | None:
@@ -94,8 +116,11 @@ def read_listing(reply: Reply, ids: Sequence[str]) -> Listing | None:
         except ValueError:
             continue
         records = document.get("RECORDS") or []
+        # An element's index is read from its name, since not every bjobs has `jobindex`.
         rows = {
-            record["JOB_NAME"]: Row(str(record["JOBID"]), record["STAT"])
+            record["JOB_NAME"]: Row(
+                without_index(str(record["JOBID"])) + _index(record["JOB_NAME"]), record["STAT"]
+            )
             for record in records
             if {"JOBID", "STAT", "JOB_NAME"} <= set(record)
         }
@@ -109,8 +134,17 @@ def read_listing(reply: Reply, ids: Sequence[str]) -> Listing | None:
         return Listing(rows, frozenset(str(record["JOBID"]) for record in errors))
     text = f"{reply.out}\n{reply.err}"
     if ids:
-        return Listing() if set(re.findall(r"Job <(\d+)> is not found", text)) >= set(ids) else None
+        unknown = set(re.findall(r"Job <(\d+)> is not found", text))
+        return Listing() if unknown >= set(map(without_index, ids)) else None
     return Listing() if re.search(r"No (\w+ )?job found", text) else None
+
+
+def read_pending_reason(reply: Reply) -> str:
+    """`bjobs -p` indents the reasons under the job's line."""
+    reasons = re.findall(
+        r"(?m)^[ \t]+(\S.*?);?[ \t]*$", reply.out.partition("JOBID")[2].partition("\n")[2]
+    )
+    return "; ".join(reasons[:5])
 
 
 @dataclass(frozen=True)
@@ -137,9 +171,11 @@ def read_report(text: str) -> Account | None:
 def read_history(reply: Reply, lsf_id: str, name: str) -> Account | None:
     """What `bhist -l` has on the job with this id and name, if anything."""
     # Lines wrap in the middle of words, so spaces cannot be trusted.
-    for entry in re.split(r"(?=Job<\d+>,)", re.sub(r"\s+", "", reply.out)):
+    for entry in re.split(r"(?=Job<[\d\[\]]+>,)", re.sub(r"\s+", "", reply.out)):
         named = re.search(r"JobName<([^>]*)>", entry)
-        if not entry.startswith(f"Job<{lsf_id}>") or (named and name not in named[1]):
+        if not entry.startswith(f"Job<{lsf_id}>") or (
+            named and without_index(name) not in named[1]
+        ):
             continue
         events = entry.rpartition("Submittedfrom")[2]  # Before it stands the job's own script.
         reason = [None, *re.findall(r"TERM_[A-Z_]+(?![a-z])", events)][-1]

@@ -17,7 +17,8 @@ _SCRIPT = """#!/bin/bash
 nl='
 '
 cd {campaign} || exit
-if ! (set -C; echo "$LSB_JOBID" > {start}) && [ "$(cat {start})" != "$LSB_JOBID" ]; then
+id="$LSB_JOBID"{index}
+if ! (set -C; echo "$id" > {start}) && [ "$(cat {start})" != "$id" ]; then
     echo "This job was withdrawn before it started, or cannot write to its folder." >&2
     exit 1
 fi
@@ -30,6 +31,11 @@ trap : INT TERM USR2
 status=$?
 echo $status > {exit}
 exit $status
+"""
+_ARRAY_SCRIPT = """#!/bin/bash
+nl='
+'
+exec /bin/bash {array}/"$LSB_JOBINDEX"/{script}
 """
 _SETUP = """eval {0} || {{ printf 'This set-up line failed: %s\\n' {0}; exit 1; }}\n"""
 
@@ -48,11 +54,24 @@ def _after_setup(command: tuple[str, ...], site: Site, campaign: Path) -> tuple[
     return ("/bin/bash", "-c", lines + start)
 
 
-def job_script(job: BatchJob, site: Site, campaign: Path, files: SubmissionFiles, name: str) -> str:
+def array_script(array: Path, files: SubmissionFiles) -> str:
+    """Short, since LSF copies it into every element's report."""
+    return _ARRAY_SCRIPT.format(array=_quote(array), script=files.script.name)
+
+
+def job_script(
+    job: BatchJob,
+    site: Site,
+    campaign: Path,
+    files: SubmissionFiles,
+    name: str,
+    index: int | None = None,
+) -> str:
     variables = dict.fromkeys(_THREADS.split(), str(job.request.cpus))
     variables[NAME_VARIABLE] = name
     return _SCRIPT.format(
         campaign=_quote(campaign),
+        index=_quote(f"[{index}]") if index else "",
         start=_quote(files.start),
         exit=_quote(files.exit),
         log=_quote(files.log),

@@ -1,27 +1,24 @@
 """How this site wants jobs asked for: profiles/lsf/site.yaml."""
 
-import functools
-import os
-import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
+from firnline.batch.lsf.parameters import Parameters
 from firnline.config.document import read_document
 from firnline.config.resources import SiteOverrides
-from firnline.config.values import Count, Many, Number, Text
+from firnline.config.values import Count, Many, Natural, Number, Text
 from firnline.errors import FirnlineError, suggest
 
 
 class Site(SiteOverrides):
-    mem_per: Literal["host", "task"] = "host"
     mem_unit: Literal["auto", "KB", "MB", "GB", "TB", "suffix"] = "auto"
     max_attempts: Count = 3
     setup: Many[Text] = Field(default=[])
     extra_args: Many[Text] = Field(default=[])
+    max_array: Natural | None = None
     command_timeout: Number = Field(default=60, gt=0)
     settle_time: Number = Field(default=15, ge=0)
 
@@ -31,6 +28,14 @@ class Site(SiteOverrides):
         if "queue" in changes:  # An entry's own queue is meant for it, with GPUs or without.
             changes.setdefault("gpu_queue", None)
         return self.model_copy(update=changes) if changes else self
+
+    def completed(self, parameters: Parameters) -> "Site":
+        """With LSF's word for what the settings leave open."""
+        found = {
+            "mem_per": self.mem_per or ("task" if parameters.per_task else "host"),
+            "max_array": parameters.max_array if self.max_array is None else self.max_array,
+        }
+        return self.model_copy(update=found)
 
 
 def load_site(path: Path | None) -> Site:
@@ -52,19 +57,3 @@ def load_site(path: Path | None) -> Site:
             document.complain(error["loc"], message)
     document.raise_problems()
     return site
-
-
-def configured_unit() -> str | None:
-    """LSF_UNIT_FOR_LIMITS, if the cluster sets it."""
-    unit = os.environ.get("LSF_UNIT_FOR_LIMITS") or _unit_in(os.environ.get("LSF_ENVDIR", "/etc"))
-    return f"{unit[0].upper()}B" if unit else None
-
-
-@functools.cache
-def _unit_in(folder: str) -> str | None:
-    with suppress(OSError):
-        text = Path(folder, "lsf.conf").read_text("latin-1")
-        if found := re.findall(r"(?m)^\s*LSF_UNIT_FOR_LIMITS\s*=\s*\"?(\w+)", text):
-            return found[-1]
-    # volclava, a relative of LSF, has a default of its own.
-    return "MB" if os.path.exists(f"{folder}/volclava.sh") else None

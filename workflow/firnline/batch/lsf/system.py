@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from firnline.batch.lsf.gpus import gpu_lines
 from firnline.batch.submission import Submission
 from firnline.batch.system import Grant, Workload
 from firnline.errors import FirnlineError
@@ -24,7 +25,8 @@ class Lsf:
     profile = "lsf"
 
     def job_id(self) -> str | None:
-        return os.environ.get("LSB_JOBID")
+        lsf_id, index = os.environ.get("LSB_JOBID"), os.environ.get("LSB_JOBINDEX", "0")
+        return f"{lsf_id}[{index}]" if lsf_id and index not in ("", "0") else lsf_id
 
     def grant(self) -> Grant | None:
         if NAME_VARIABLE not in os.environ:
@@ -39,6 +41,9 @@ class Lsf:
         if not shutil.which("blaunch"):
             raise FirnlineError("A job on several hosts needs LSF's blaunch. Use `nodes: 1`.")
         return ["blaunch", "-z", host, *command]
+
+    def gpu_lines(self, host: str) -> str:
+        return gpu_lines(host, os.environ)
 
     def sets_per_host(self, variable: str) -> bool:
         return bool(re.match(r"LS[BF]?_", variable))
@@ -60,8 +65,8 @@ class Lsf:
             ids = [submission.lsf_id for submission in group if submission.lsf_id]
             listing = read_listing(client.list_jobs(ids), ids)
             for submission in group:
-                if listing and submission.lsf_id not in listing.unanswered:
-                    row = listing.rows.get(submission.name)
+                if listing and not listing.is_silent_on(submission.lsf_id):
+                    row = listing.find(submission.name)
                     age = datetime.now(UTC) - datetime.fromisoformat(submission.submitted)
                     if row.is_over if row else age > _SETTLED:
                         ended.add(submission.name)
