@@ -1,8 +1,7 @@
 import pytest
 
-from firnline.batch.lsf import probe
 from firnline.cli import main
-from firnline.storage.files import json_bytes, read_json
+from tests.lsf.stand_in import PERSONALITIES
 
 
 @pytest.fixture
@@ -33,8 +32,10 @@ def test_it_shows_settings_and_requests_and_writes_nothing(doctor, campaign, lsf
 
 def test_one_probe_checks_a_node(doctor, campaign, lsf):
     status, output = doctor("--submit")
-    assert (status, len(lsf.jobs())) == (0, 1)
-    for check in ("Python", "shared folder", "file locks"):
+    # The others are held, only to see whether bsub takes them.
+    assert (status, [job["state"] for job in lsf.jobs()][1:]) == (0, ["EXIT"] * 3)
+    assert "Lines for" not in output
+    for check in ("Python", "shared folder", "file locks", "bsub"):
         assert f"ok     {check}:" in output
     assert list(campaign.results.iterdir()) == []
 
@@ -50,13 +51,30 @@ def test_the_probe_finds_what_is_wrong_on_the_node(doctor, campaign, lsf, tmp_pa
     assert "FAILED GPUs: asked for 1, and torch 0.1+cpu sees 0 (CUDA_VISIBLE_DEVICES=0)" in output
 
 
-def test_a_lock_that_the_node_does_not_see_fails_the_probe(tmp_path):
-    question = {"environment": {"python": "", "packages": {}}, "gpus": 0, "nodes": 1}
-    (tmp_path / probe.QUESTION).write_bytes(json_bytes(question))
-    (tmp_path / probe.HELD_GUARD).touch()
-    probe.main(tmp_path)
-    findings = {name: well for name, well, _ in read_json(tmp_path / probe.ANSWER)["findings"]}
-    assert (findings["file locks"], findings["shared folder"]) == (False, True)
+@pytest.mark.parametrize(
+    ("personality", "line"),
+    [("per task", "mem_per: task"), ("strict esub", "project: "), ("no arrays", "max_array: 0")],
+)
+def test_it_prints_the_lines_that_a_site_needs(doctor, campaign, lsf, personality, line):
+    lsf.set(**PERSONALITIES[personality])
+    lines = doctor("--submit")[1].partition("Lines for lsf/site.yaml\n")[2].splitlines()[0]
+    assert lines.startswith(f"  {line}")
+    campaign.write("profiles/lsf/site.yaml", lines)
+    status, output = doctor("--submit")
+    assert (status, "Lines for" in output) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("personality", "status", "words"),
+    [
+        ("local flock", 0, ["ok     file locks: fcntl locks hold", "`firnline submit` cannot"]),
+        ("local locks", 1, ["FAILED file locks", "GPFS", "-o flock", "tuneUseGlobal", "nolock"]),
+    ],
+)
+def test_locks_that_stay_on_a_node_are_found(doctor, lsf, personality, status, words):
+    lsf.set(**PERSONALITIES[personality], nodes_submit=False)
+    found, output = doctor("--submit")
+    assert (found, [each for each in words if each not in output]) == (status, [])
 
 
 def test_a_refused_probe_is_shown_as_it_is(doctor, campaign):

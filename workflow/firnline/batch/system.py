@@ -7,6 +7,7 @@ from typing import Protocol
 
 from firnline.batch.job import BatchJob
 from firnline.batch.submission import Submission
+from firnline.batch.submitted import SubmittedFolder
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ class BatchSystem(Protocol):
 
     def ended(self, submissions: Sequence[Submission]) -> set[str]:
         """The names of those that are certain to be over."""
+
+    def profile_files(self, profile: Path) -> dict[str, bytes]:
+        """What a controller that is a job needs of a profile, by name in its frozen copy."""
+
+    def submit_launch(self, folder: SubmittedFolder) -> None:
+        """Submit its first controller. Raises if that is known to have failed."""
 
     def examine(
         self, profile: Path, workload: Callable[[], Workload], *, probe: bool, gpus: int | None

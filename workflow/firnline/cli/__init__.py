@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from firnline.errors import FirnlineError
 
-COMMANDS = ("init", "status", "lineage", "verify", "replay", "resume", "gc", "doctor")
+COMMANDS = ("init", "submit", "status", "lineage", "verify", "replay", "resume", "gc", "doctor")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
+from firnline.batch.controllers import controllers
 from firnline.cli.selection import add_campaign_options
 from firnline.errors import FirnlineError, suggest
 from firnline.planning.lenient import plan_leniently
@@ -37,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
             "format": FORMAT,
             "results": str(campaign.results),
             "keys": [asdict(key) for key in status.keys],
+            "controllers": [asdict(each) for each in controllers(campaign.results)],
             "problems": campaign.problems + status.unreadable,
         }
         print(json.dumps(document, indent=1))
@@ -45,6 +47,10 @@ def run(args: argparse.Namespace) -> int:
     print(header if lines else "The campaign has no dataset, windows entry or run.")
     for key, line in zip(status.keys, lines, strict=True):
         print(line, *(f"    {printable(note)}" for note in _notes(key)), sep="\n")
+    for each in controllers(campaign.results):
+        print(f"\nThe controller submitted at {each.start[:16]} UTC {each.state.rstrip('.')}.")
+        if each.log:
+            print(f"    log: {printable(short_path(each.log))}")
     for title, problems in (
         ("The config may ask for more than is shown:", campaign.problems),
         ("Left out, because their records cannot be read:", status.unreadable),

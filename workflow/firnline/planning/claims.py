@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from firnline.batch.controllers import controller_status
+from firnline.batch.submitted import SubmittedFolder
 from firnline.errors import FirnlineError
 from firnline.planning.campaign import Campaign
 from firnline.planning.launch import launch
@@ -43,6 +45,10 @@ def live_claims(results: Path) -> list[tuple[Claim, str]]:
         with suppress(FileNotFoundError):  # That launch has just ended.
             if who := guard.holder(file.with_suffix(".guard")):
                 claims.append((Claim.read(file), who))
+    for folder in SubmittedFolder.every(results):
+        if not folder.outcome() and (status := controller_status(folder)).is_live:
+            keys = [wanted.folder for wanted in folder.read().wanted]
+            claims.append((Claim(start=status.start, keys=keys), f"its controller {status.state}"))
     return claims
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from firnline.errors import FirnlineError, suggest
 from firnline.planning.campaign import Campaign, plan_campaign, plan_resume
 from firnline.planning.entries import DEFAULT_CONFIG
+from firnline.planning.submitted import plan_submitted
 
 _OPTIONS = ("only", "results", "resume")
 
@@ -21,6 +22,8 @@ def config_file(workflow: Any) -> Path:
 def plan(workflow: Any) -> Campaign:
     path = config_file(workflow)
     options = dict(workflow.config_settings.config)
+    if "submitted" in options:  # Only `firnline submit` gives this.
+        return plan_submitted(Path(options["submitted"]), Path.cwd())
     for key in options:
         if key not in _OPTIONS:
             raise FirnlineError(f"--config {key}=... is not an option. {suggest(key, _OPTIONS)}")

@@ -35,7 +35,7 @@ class CampaignRules:
         if workflow.exec_mode == ExecMode.DEFAULT:
             for warning in (*self._campaign.warnings, *self._flags.without_effect()):
                 say(f"warning: {warning}")
-        self._is_whole = not {"only", "resume"} & set(workflow.config_settings.config)
+        self._is_whole = not {"only", "resume", "submitted"} & set(workflow.config_settings.config)
         self._attached: list[Any] = []
         launch_on_execute(workflow, self._campaign, self._use)
         draw_on_report(workflow, self._campaign, self._attached.extend)

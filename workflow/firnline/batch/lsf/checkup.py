@@ -11,6 +11,7 @@ from firnline.batch.job import BatchJob
 from firnline.batch.lsf import probe
 from firnline.batch.lsf.client import Client
 from firnline.batch.lsf.controller import Controller
+from firnline.batch.lsf.request import resource_arguments
 from firnline.batch.lsf.site import Site
 from firnline.batch.submission import last_known
 from firnline.errors import FirnlineError
@@ -27,6 +28,7 @@ def run_probe(site: Site, campaign: Path, results: Path, request: Request, nodes
     """Print what a compute node finds. True if all is well."""
     folder = results / f".doctor-{uuid.uuid4().hex[:8]}"
     question = {"environment": describe_environment(), "gpus": request.gpus, "nodes": nodes}
+    question["request"] = resource_arguments(request, site.overridden(request.lsf))
     replace_file(folder / probe.QUESTION, json_bytes(question))
     command = (sys.executable, "-BP", "-m", probe.__name__, str(folder))
     controller = Controller(

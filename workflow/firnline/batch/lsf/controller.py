@@ -17,6 +17,7 @@ from firnline.batch.lsf.sender import Sender
 from firnline.batch.lsf.site import Site
 from firnline.batch.lsf.waits import Waits
 from firnline.errors import FirnlineError
+from firnline.records.layout import JobFolder
 
 Report = Callable[[str | None], None]
 """Called once per job, with the cause of its failure or None."""
@@ -43,7 +44,7 @@ class Controller:
         self._client, self._site, self._latency, self._say = client, site, latency, say
         self._sender = Sender(client, campaign, say)
         self._waits = Waits(client, say)
-        self._start = start
+        self._start, self._seen = start, set[JobFolder]()
         self._longest_pause = max(longest_pause, _LEAST_PAUSE)
         self._inbox: deque[tuple[BatchJob, Report]] = deque()
         self._open: dict[Follower, Report] = {}
@@ -76,9 +77,10 @@ class Controller:
                 return
             while self._inbox:
                 job, report = self._inbox.popleft()
-                follower = Follower(
-                    job, self._site, self._sender, self._latency, self._say, self._start
-                )
+                # A job that comes a second time is one of Snakemake's `--retries`.
+                start = None if job.folder in self._seen else self._start
+                self._seen.add(job.folder)
+                follower = Follower(job, self._site, self._sender, self._latency, self._say, start)
                 self._open[follower] = report
                 self._due.append(follower)
                 self._last_added = time.monotonic()

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from firnline.batch.lsf.asking import refusal_of
+from firnline.batch.lsf.client import Client
 from firnline.errors import FirnlineError
 from firnline.records.environment import changed_packages, describe_environment
 from firnline.storage import locks
@@ -79,12 +81,22 @@ def _blaunch(folder: Path) -> str:
     return "absent; only `nodes:` above 1 needs it"
 
 
+def _bsub(folder: Path) -> str:
+    said: str | None = "not on the PATH"
+    if shutil.which("bsub"):
+        said = refusal_of(Client(60), read_json(folder / QUESTION)["request"])
+    if said:
+        return f"not from here, so `firnline submit` cannot work; nothing else needs it ({said})"
+    return "this node may submit jobs, as `firnline submit` needs"
+
+
 _CHECKS: dict[str, Callable[[Path], str]] = {
     "Python": _python,
     "shared folder": _shared_folder,
     "file locks": _locks,
     "GPUs": _gpus,
     "blaunch": _blaunch,
+    "bsub": _bsub,
 }
 
 

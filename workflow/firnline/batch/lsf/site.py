@@ -38,6 +38,20 @@ class Site(SiteOverrides):
         return self.model_copy(update=found)
 
 
+def profile_options(profile: Path) -> dict[str, Any]:
+    if not (profile / "config.yaml").is_file():
+        raise FirnlineError(
+            f"There is no profile at {profile}/config.yaml. Run this in a campaign folder, or "
+            "name the profile's folder with --profile."
+        )
+    return dict(read_document(profile / "config.yaml").data or {})
+
+
+def site_file(profile: Path) -> Path | None:
+    name = profile_options(profile).get("firnline-lsf-site")
+    return profile / name if name else None
+
+
 def load_site(path: Path | None) -> Site:
     if path is None:
         return Site()

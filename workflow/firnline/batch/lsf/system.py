@@ -9,6 +9,7 @@ from pathlib import Path
 
 from firnline.batch.lsf.gpus import gpu_lines
 from firnline.batch.submission import Submission
+from firnline.batch.submitted import SubmittedFolder
 from firnline.batch.system import Grant, Workload
 from firnline.errors import FirnlineError
 
@@ -71,6 +72,16 @@ class Lsf:
                     if row.is_over if row else age > _SETTLED:
                         ended.add(submission.name)
         return ended
+
+    def profile_files(self, profile: Path) -> dict[str, bytes]:
+        from firnline.batch.lsf.delegate import profile_files
+
+        return profile_files(profile)
+
+    def submit_launch(self, folder: SubmittedFolder) -> None:
+        from firnline.batch.lsf.delegate import submit_launch
+
+        submit_launch(folder)
 
     def examine(
         self, profile: Path, workload: Callable[[], Workload], *, probe: bool, gpus: int | None

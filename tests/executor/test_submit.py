@@ -1,0 +1,137 @@
+"""`firnline submit`: the controller as a job of the stand-in."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from firnline.batch.submitted import SubmittedFolder
+from tests import quick
+from tests.campaigns import wait_for
+
+POLL = ("--seconds-between-status-checks", "1")
+GRID = {"trainer": "train.py:train", "grid": {"params.n": [1, 2]}}
+
+
+@pytest.fixture
+def firnline(campaign, lsf, capsys):
+    campaign.write("train.py", "def train(trial): return {'loss': trial.params['n']}")
+    campaign.write("profiles/lsf/site.yaml", "settle_time: 0.5\nproject: first")
+    campaign.configure(sweeps={"grid": GRID})
+    return lambda *words: quick.command(campaign, capsys, *words)
+
+
+def controllers(lsf, *states):
+    return [job for job in lsf.jobs(*states) if "controller" in job["name"]]
+
+
+def runs(lsf):
+    return [job for job in lsf.jobs() if "grid" in job["name"]]
+
+
+def submitted(campaign):
+    return SubmittedFolder.every(campaign.results)[-1]
+
+
+def test_later_edits_do_not_reach_it_and_it_outlasts_its_job(campaign, lsf, firnline):
+    campaign.configure(sweeps={"abandoned": GRID})
+    campaign.launch()
+    campaign.configure(sweeps={"grid": GRID})
+    lsf.hold()
+    assert "is pending as LSF job 101" in campaign.firnline("submit", *POLL).stdout
+    for name in ("train.py", "Snakefile", "rules/train.smk", "profiles/lsf/site.yaml"):
+        campaign.write(name, "raise SystemExit('live code ran')")
+    shutil.rmtree(campaign.path / "workflow/firnline/batch")
+    campaign.configure(sweeps={})
+    assert firnline("gc", "--yes")[1].count("its controller is pending as LSF job 101") == 2
+
+    lsf.start(lsf.jobs()[0])
+    wait_for(lambda: len(runs(lsf)) == 2)
+    shown = firnline("status")[1]
+    assert "is running as LSF job 101.\n    log: results/launches/submitted/" in shown
+    lsf.end(runs(lsf)[0], "TERM_OWNER")
+    wait_for(lambda: "was killed" in submitted(campaign).started()[-1].log.read_text())
+    lsf.end(lsf.jobs()[0], "TERM_PREEMPT")
+    lsf.wait_for_jobs(2, "EXIT")
+    lsf.release()
+    wait_for(submitted(campaign).outcome)
+    lsf.wait_until_idle()
+    # The successor has adopted one element, and left the other as its owner did.
+    assert [(job["state"], job["project"]) for job in runs(lsf)] == [
+        ("EXIT", "first"),
+        ("DONE", "first"),
+    ]
+    assert (len(campaign.lineages("grid")), campaign.lineages("abandoned")) == (1, [])
+    [last] = json.loads(firnline("status", "--json")[1])["controllers"]
+    assert (last["is_live"], last["log"][-8:]) == (False, "0002.log")
+    assert "ended with failures" in last["state"]
+    assert lsf.processes() == []
+
+
+@pytest.mark.parametrize("esub", [[], ["no dependencies"]])
+def test_it_hands_over_before_its_wall_time(campaign, lsf, firnline, esub):
+    lsf.set(hold=True, esub=esub)
+    assert firnline("submit", "--walltime", "1h", *POLL)[0] == 0
+    record = submitted(campaign).record
+    as_given = record.read_text()
+    record.write_text(as_given.replace('"minutes": 60', '"minutes": 1'))
+    haste = submitted(campaign).code() / "workflow/firnline/batch/lsf/relay.py"
+    text = haste.read_text()
+    haste.chmod(0o644)
+    haste.write_text(text.replace("seconds = 60 *", "seconds = 3 *"))  # A minute of 3 seconds.
+    lsf.start(lsf.jobs()[0])
+    [first] = wait_for(lambda: controllers(lsf, "DONE", "EXIT"))
+    record.write_text(as_given)
+    assert (first["state"], first["reason"]) == ("DONE", None)
+    assert "Handing over to LSF job" in submitted(campaign).started()[0].log.read_text()
+    lsf.release()
+    assert wait_for(submitted(campaign).outcome) == "has finished"
+    lsf.wait_until_idle()
+    assert len(campaign.lineages("grid")) == 2
+    assert "nothing was submitted" in firnline("submit")[1]
+
+
+def test_bkill_ends_the_succession(campaign, lsf, firnline):
+    lsf.hold()
+    firnline("submit")
+    lsf.start(lsf.jobs()[0])
+    wait_for(submitted(campaign).under_way.exists)
+    subprocess.run(["bkill", "101"], check=True)
+    lsf.wait_for_jobs(1, "EXIT")
+    lsf.start(controllers(lsf)[1])
+    assert "was killed (TERM_OWNER" in wait_for(submitted(campaign).outcome)
+    assert len(controllers(lsf)) == 2
+
+
+def test_a_controller_that_is_gone_from_the_queue_claims_nothing(campaign, lsf, firnline):
+    lsf.hold()
+    firnline("submit")
+    subprocess.run(["bkill", "101"], check=True)
+    assert "has stopped" in firnline("status")[1]
+    campaign.configure(sweeps={})
+    firnline("gc", "--yes")
+    assert campaign.folders("grid") == []
+
+
+def test_it_says_so_if_compute_nodes_may_not_submit(campaign, lsf, firnline):
+    lsf.set(nodes_submit=False)
+    campaign.write("profiles/lsf/site.yaml", "settle_time: 120")
+    status, said = firnline("submit")
+    assert status == 1
+    for text in (said, firnline("status")[1]):
+        assert "compute nodes may not call bsub (Request from non-LSF host rejected" in text
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["--queue", "nowhere"], "No such queue"),
+        (["--walltime", "soon"], "--walltime: "),
+        (["--config", "only=grid"], "Use --only"),
+        (["--only", "gird"], "Did you mean 'grid'"),
+    ],
+)
+def test_mistakes_show_at_once(lsf, firnline, words, said):
+    status, output = firnline("submit", *words)
+    assert (status, said in output, lsf.jobs()) == (1, True, [])
