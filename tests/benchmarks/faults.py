@@ -1,59 +1,153 @@
-"""The test suite's storm of faults, over 20 PBT runs: python -m tests.benchmarks.faults [SEED]
+"""200 seeded faults under `firnline submit`: python -m tests.benchmarks.faults [SEED [FAULTS]]
 
-Each run starts a Ray, which is too slow for the suite; its runs are single calls.
+The campaign is two grids, sent as arrays: single calls, and PBT runs on Ray. Its calls wait for
+the faults, so that few runs meet all of them, and meet them at every generation.
 """
 
+import random
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
+from firnline.batch.submitted import SubmittedFolder
+from firnline.storage.files import replace_file
 from tests import chain
-from tests.campaigns import Campaign
+from tests.campaigns import Campaign, wait_for
 from tests.executor import storm
 from tests.lsf.stand_in import StandIn
+from tests.lsf.state import Store
 
-RUNS = 20
+STEPS, SINGLES, SEARCHES, POPULATION = 3, 12, 2, 2
+ENDS = ("crash", "TERM_PREEMPT", "TERM_RUNLIMIT")
+FAULTS = (*ENDS, "controller", "bjobs", "bhist", "bsub", "unheard bsub", "forget", "odd state")
 
-# Slow enough for a kill to land between two generations of a run.
 TRAINER = """
-    import time, chain
+    import os, pathlib, time, chain
 
     def train(trial):
-        time.sleep(0.15)
+        step = trial.params.get("step", trial.generation)
+        while int(pathlib.Path(os.environ["STEP"]).read_text()) < step:
+            time.sleep(0.3)
         return chain.train(trial)
 """
 
 
+class Weather:
+    def __init__(self, lsf, folder, seed):
+        self.lsf, self.folder, self.rng = lsf, folder, random.Random(seed)
+
+    def wait_for(self, condition):
+        found = wait_for(lambda: self.folder.outcome() or condition(), seconds=900)
+        assert not self.folder.outcome(), self.folder.started()[-1].log.read_text()[-3000:]
+        return found
+
+    def running(self, controllers):
+        jobs = [job for job in self.lsf.jobs("RUN") if not job["reason"] and not job["shown"]]
+        alike = [job for job in jobs if ("controller" in job["name"]) == controllers]
+        return [job for job in alike if job["sessions"] and len(self.lsf.processes(job)) > 1]
+
+    def with_successor(self):
+        waiting = {job["after"] for job in self.lsf.jobs("PEND")}
+        known = len(self.folder.queued()) == 2 and all(s.lsf_id for s in self.folder.queued())
+        return [job for job in self.running(True) if known and job["id"] in waiting]
+
+    def end(self, reason, controller=False):
+        jobs = self.wait_for(self.with_successor if controller else lambda: self.running(False))
+        self.lsf.end(self.rng.choice(jobs), reason)
+
+    def strike(self, fault):
+        lsf, rng = self.lsf, self.rng
+        if fault in ENDS or fault == "controller":
+            self.end(rng.choice(ENDS) if fault == "controller" else fault, fault == "controller")
+        elif fault == "forget":
+            for job in lsf.jobs("DONE", "EXIT"):
+                if not job["forgotten"]:
+                    lsf.change(job, forgotten=True, no_history=rng.random() < 0.5)
+        elif fault == "odd state":
+            job = rng.choice(self.wait_for(lambda: self.running(False)))
+            lsf.change(job, shown=rng.choice(["UNKWN", "SSUSP", "ZOMBI"]))
+            lsf.wait_for_polls(2)
+            lsf.change(job, shown=None)
+        elif fault == "bjobs":
+            lsf.fault("bjobs", rng.choice(["fail", "truncate"]))
+        else:
+            lsf.fault(fault.split()[-1], "accept-then-fail" if "unheard" in fault else "fail")
+
+    def unmet(self):
+        """Faults that wait for a call of their command."""
+        return sum(map(len, Store(self.lsf.folder).site()["faults"].values()))
+
+
 def histories(campaign):
-    return {run["key"]: chain.history(run) for run in campaign.lineages("grid")}
+    runs = (run for name in ("single", "search") for run in campaign.lineages(name))
+    return {run["key"]: chain.history(run) for run in runs}
 
 
-def main(seed):
+def weather(campaign, lsf, gate, seed, total):
+    """Counts the faults."""
+    campaign.write("profiles/lsf/site.yaml", "settle_time: 1\nmax_attempts: 1000")
+    lsf.set(slots=SINGLES + SEARCHES + 1, noise=True, lag=1, kill_interval=5)
+    campaign.firnline("submit", "--seconds-between-status-checks", "1")
+    [folder] = SubmittedFolder.every(campaign.results)
+    storm, seen = Weather(lsf, folder, seed), Counter()
+    for step in range(1, STEPS + 1):
+        while seen.total() - storm.unmet() < total * step // STEPS:
+            for fault in storm.rng.sample(FAULTS, len(FAULTS)):
+                storm.strike(fault)
+                seen[fault] += 1
+            print(f"{seen.total()} faults, {len(lsf.jobs())} jobs", flush=True)
+        replace_file(gate, str(step).encode())
+        due = step * (SINGLES // STEPS + SEARCHES * POPULATION)
+        if step < STEPS:
+            storm.wait_for(
+                lambda n=due: len(list(campaign.results.glob("*/*/*/ledger/*.json"))) >= n
+            )
+    assert wait_for(folder.outcome, seconds=900) == "has finished", folder.outcome()
+    wait_for(lambda: not lsf.jobs("RUN"))
+    return seen.total() - storm.unmet(), dict(seen)
+
+
+def main(seed=5, total=200):
     with tempfile.TemporaryDirectory() as scratch:
-        campaign = Campaign.create(Path(scratch, "campaign"))
+        campaign, gate = Campaign.create(Path(scratch, "campaign")), Path(scratch, "step")
         campaign.write("paced.py", TRAINER)
-        grid = {"trainer": "paced.py:train", "grid": {"seed": list(range(RUNS))}}
-        campaign.configure(sweeps={"grid": chain.SWEEP | grid})
+        campaign.env["STEP"] = str(gate)
+        points = {"params.step": list(range(1, STEPS + 1)), "seed": list(range(SINGLES // STEPS))}
+        search = {
+            "population": POPULATION,
+            "generations": STEPS,
+            "grid": {"seed": list(range(SEARCHES))},
+        }
+        paced = {"trainer": "paced.py:train"}
+        campaign.configure(
+            sweeps={"single": paced | {"grid": points}, "search": chain.SWEEP | paced | search}
+        )
+        gate.write_text(str(STEPS))
         campaign.snakemake("--cores", "2", timeout=3600)
         calm = histories(campaign)
         shutil.rmtree(campaign.results)
+        gate.write_text("0")
 
         lsf = StandIn(Path(scratch, "lsf", "state"))
         campaign.env |= lsf.environment
         try:
-            faults = storm.weather(campaign, lsf, seed, every=11)
+            met, faults = weather(campaign, lsf, gate, seed, total)
             overlaps, left = storm.overlaps(lsf), lsf.processes()
         finally:
             lsf.close()
         equal = sum(calm[key] == history for key, history in histories(campaign).items())
-        resumed = sum(len(run["jobs"]) > 1 for run in campaign.lineages("grid"))
-        print(f"Faults: {dict(faults)}")
-        print(f"{len(lsf.jobs())} jobs; {resumed} runs took several attempts")
-        print(f"{equal} of {RUNS} lineages equal the undisturbed campaign's")
-        print(f"Jobs of one key at once: {len(overlaps)}. Processes left: {len(left)}")
-    return int(equal != RUNS or bool(overlaps or left))
+        jobs = lsf.jobs()
+        print(f"{met} faults were met, of {faults}")
+        print(
+            f"{len(jobs)} jobs, of which {sum(bool(job['index']) for job in jobs)} in arrays and "
+            f"{sum('controller' in job['name'] for job in jobs)} controllers"
+        )
+        print(f"{equal} of {SINGLES + SEARCHES} lineages equal the undisturbed campaign's")
+        print(f"Jobs of one key at once: {overlaps}. Processes left: {len(left)}")
+    return int(equal != SINGLES + SEARCHES or bool(overlaps or left))
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 5))
+    sys.exit(main(*map(int, sys.argv[1:])))

@@ -1,4 +1,4 @@
-"""Planning and submitting a 1,000-run grid: python -m tests.benchmarks.submission
+"""Planning and submitting a 1,000-run grid: python -m tests.benchmarks.submission [ROUNDS]
 
 The yardstick is a one-rule Snakefile with as many jobs, and the least executor that Snakemake's
 plugin interface allows: one bsub per job, with nothing frozen or recorded. Both submit to the
@@ -17,12 +17,12 @@ from pathlib import Path
 import psutil
 
 from tests.campaigns import Campaign, wait_for
-from tests.executor.launches import kill
+from tests.executor.launches import hear, kill
 from tests.lsf.stand_in import StandIn
 from tests.lsf.state import Store
 
-RUNS, ROUNDS, POLLS, TARGET = 1000, 3, 4, 2.0
-PACE = ("--jobs", str(RUNS), "--seconds-between-status-checks", "2")
+RUNS, MOST_CALLS, TARGET = 1000, 5, 0.5
+PACE = ("--seconds-between-status-checks", "2")
 
 BARE_SNAKEFILE = f"""
     rule all:
@@ -69,11 +69,16 @@ def bare(folder):
     campaign.write("workflow/snakemake_executor_plugin_bare/__init__.py", BARE_EXECUTOR)
     # Snakemake's own brakes are off, as they are in our profile.
     brakes = ("--max-jobs-per-timespan", "100000/1s", "--scheduler", "greedy")
-    return campaign, ("--executor", "bare", *brakes)
+    return campaign, ("--executor", "bare", "--jobs", str(RUNS), *brakes)
+
+
+def cpu(process):
+    times = psutil.Process(process.pid).cpu_times()
+    return f"CPU {sum(times[:2]):.1f} s, with LSF's commands {sum(times[:4]):.1f} s"
 
 
 def measure(side, folder):
-    """Wall seconds, CPU time in words, and how many jobs each later poll names."""
+    """Wall seconds, CPU time in words, and the number of calls of bsub."""
     lsf = StandIn(folder / "lsf")
     lsf.hold()
     campaign, arguments = side(folder / "campaign")
@@ -83,36 +88,31 @@ def measure(side, folder):
         wait_for(lambda: Store(lsf.folder).count() >= RUNS or process.poll() is not None, "", 1800)
         wall = time.monotonic() - start
         assert process.poll() is None, process.log.read_text()[-3000:]
-        times = psutil.Process(process.pid).cpu_times()
-        cpu = f"CPU {sum(times[:2]):.1f} s, with LSF's commands {sum(times[:4]):.1f} s"
-        if side is not ours:
-            return wall, cpu, []
-        lsf.wait_for_polls(1)
-        before = len(lsf.calls("bjobs"))
-        lsf.wait_for_polls(POLLS)
-        assert (len(lsf.jobs()), lsf.calls("bhist")) == (RUNS, [])
-        return wall, cpu, [sum(map(str.isdigit, call)) for call in lsf.calls("bjobs")[before:]]
+        if side is ours:  # Its work is done only when it has recorded every id.
+            hear(process, "is submitted", RUNS)
+            wall = time.monotonic() - start
+        return wall, cpu(process), len(lsf.calls("bsub"))
     finally:
         kill(process)
 
 
-def main():
-    ratios, named = [], set()
-    for _ in range(ROUNDS):
+def main(rounds=3):
+    ratios, calls = [], []
+    for _ in range(rounds):
         with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
             sides = pool.map(measure, (bare, ours), (Path(scratch, name) for name in "ab"))
-            (bare_wall, bare_cpu, _), (wall, cpu, polls) = sides
+            (bare_wall, bare_cpu, _), (wall, own_cpu, count) = sides
         ratios.append(wall / bare_wall)
-        named |= set(polls)
+        calls.append(count)
         print(
-            f"Firnline {wall:.1f} s ({cpu}), bare {bare_wall:.1f} s "
+            f"Firnline {wall:.1f} s ({own_cpu}), bare {bare_wall:.1f} s "
             f"({bare_cpu}): {ratios[-1]:.2f}x at load {os.getloadavg()[0]:.1f}",
             flush=True,
         )
     ratio = statistics.median(ratios)
-    print(f"Median {ratio:.2f}x; target at most {TARGET}x. Jobs per call of bjobs: {sorted(named)}")
-    return int(ratio > TARGET or named != {RUNS})
+    print(f"Median {ratio:.2f}x; target at most {TARGET}x. Calls of bsub: {calls}")
+    return int(ratio > TARGET or max(calls) > MOST_CALLS)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(*map(int, sys.argv[1:])))

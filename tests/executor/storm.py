@@ -56,7 +56,7 @@ def weather(campaign, lsf, seed, every=1):
 def overlaps(lsf):
     """Pairs of jobs for one key that LSF had at the same time, pending or running."""
     by_key = {}
-    for job in lsf.jobs():
+    for job in (job for job in lsf.jobs() if "controller" not in job["name"]):
         by_key.setdefault(Path(job["output"]).parent.resolve(), []).append(job)
     pairs = (pair for jobs in by_key.values() for pair in pairwise(jobs))
     return [(a["id"], b["id"]) for a, b in pairs if b["submitted"] < a["ended"]]

@@ -29,7 +29,7 @@ from firnline.processes.lifeline import process_group
 from firnline.storage import guard
 
 _MARGIN_SECONDS = 300
-_RETRY_SECONDS = 30
+_RETRY_SECONDS = 10
 _HOUR = 3600
 _GO_ON = "The jobs that it submitted go on, and `firnline resume` continues"
 
