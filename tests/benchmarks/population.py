@@ -10,7 +10,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from unittest import mock
 
 from firnline.cluster.allocation import Allocation
 from firnline.cluster.ray_session import ray_session
@@ -105,8 +104,7 @@ def resume(folder):
     stamps = folder / "stamps"
     os.environ["STAMPS"] = str(stamps)
     sweep = chain.SWEEP | {"trainer": "timed.py:train", "scheduler": "pb2", "population": 16}
-    with mock.patch("firnline.search.tune_schedulers._Pb2._modelled", return_value=None):
-        finished(campaign, **sweep | {"generations": 50})  # Drawing instead fills it quickly.
+    finished(campaign, **sweep | {"generations": 50})
     assert len(Ledger(campaign.folders("s")[0]).by_id) == 800
     stamps.unlink()
     campaign.configure(sweeps={"s": sweep | {"generations": 51}})

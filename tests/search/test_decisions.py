@@ -1,6 +1,8 @@
 import random
+import statistics
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,6 +12,7 @@ from firnline.config.params import admits
 from firnline.config.runs import RunSettings
 from firnline.lineage.models import Checkpoint
 from firnline.search import tune_schedulers as schedulers
+from firnline.search.gaussian_process import GaussianProcess
 from firnline.search.schedulers import scheduler_of
 
 SPACES = {
@@ -143,8 +146,33 @@ def test_pb2_finds_the_peak_and_its_bandit_the_better_choice():
     assert sum(abs(p["x"] - 0.8) < 0.15 for p in late) >= 9
 
 
-@pytest.mark.parametrize("scheduler", [tune.schedulers.PopulationBasedTraining, schedulers.PB2])
-def test_the_hooks_into_rays_schedulers_are_still_called(scheduler, monkeypatch):
+@pytest.mark.parametrize("others", [0, 2])
+def test_pb2_keeps_away_from_settings_that_fail(others):
+    """The gain rises right up to the edge, so that only the failures can hold it back."""
+
+    def cliff(assignment, before):
+        x = assignment.params["x"]
+        return None if x > 0.7 else before + x + 0.2 * noise(assignment, before)
+
+    params = {name: {"uniform": [0, 1]} for name in "xyz"[: 1 + others]}
+    runs = (
+        simulate(cliff, 12, scheduler="pb2", population=8, params=params, seed=s) for s in range(4)
+    )
+    late = [c.params["x"] for run in runs for _, c in moves(run) if c.generation > 5]
+    assert sum(x > 0.7 for x in late) < len(late) / 5 and statistics.median(late) > 0.5
+
+
+def test_the_model_sees_through_noise():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.zeros(120), rng.random((120, 2))])
+    truth = np.sin(5 * x[:, 1])
+    model = GaussianProcess(x, truth + rng.normal(0, 0.3, 120))
+    assert np.std(model.mean(x) - truth) < 0.1
+    first, second = model.most_promising(x, 2, daring=30)
+    assert first != second
+
+
+def test_the_hooks_into_rays_scheduler_are_still_called(monkeypatch):
     """Fails when a new Ray no longer decides through the methods that we wrap."""
     called = Counter()
 
@@ -157,11 +185,13 @@ def test_the_hooks_into_rays_schedulers_are_still_called(scheduler, monkeypatch)
 
         monkeypatch.setattr(owner, name, counting)
 
-    watch(scheduler, "_get_new_config")
-    for name in ("_exploit", "_checkpoint_or_exploit"):
+    for name in ("_get_new_config", "_exploit", "_checkpoint_or_exploit"):
         watch(tune.schedulers.PopulationBasedTraining, name)
     watch(schedulers._Repeatable, "_quantiles")
-    is_pb2 = scheduler is schedulers.PB2
-    simulate(noise, 3, scheduler="pb2" if is_pb2 else "pbt", params=SPACES)
-    expected = {"_exploit": 2, "_checkpoint_or_exploit": 8, "_quantiles": 2}
-    assert called == expected | {"_get_new_config": 1 if is_pb2 else 2}
+    simulate(noise, 3, scheduler="pbt", params=SPACES)
+    assert called == {
+        "_exploit": 2,
+        "_checkpoint_or_exploit": 8,
+        "_quantiles": 2,
+        "_get_new_config": 2,
+    }

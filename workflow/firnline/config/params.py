@@ -153,11 +153,12 @@ def _group(param: dict[str, Any]) -> dict[str, Any]:
         is_typo = isinstance(value, list) and difflib.get_close_matches(key.lower(), KINDS, 1, 0.75)
         if is_typo or (key in _FOREIGN and not isinstance(value, dict)):
             raise ValueError(f"'{key}' is no search space. {suggest(key, KINDS)} {_IF_MEANT}")
-        if key in _FOR_GRIDS and len(param) == 1:
+        if key in _FOR_GRIDS and len(param) == 1 and not isinstance(value, dict):
             raise ValueError(
                 f"'{key}' is no search space. For a run per value, use `grid:`. {_IF_MEANT}"
             )
-    if param.keys() in ({"min", "max"}, {"low", "high"}):
+    is_bounds = param.keys() in ({"min", "max"}, {"low", "high"})
+    if is_bounds and all(map(is_number, param.values())):
         raise ValueError(f"a search space is written as in {{uniform: [0, 1]}}. {_IF_MEANT}")
     group = {}
     for key, value in param.items():

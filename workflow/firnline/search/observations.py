@@ -57,16 +57,5 @@ def bandit_choice(dimension: Dimension, seen: Sequence[Observation], rng: random
     return dimension.values[draws.index(max(draws))]
 
 
-def gains_apart_from(unordered: Sequence[Dimension], seen: Sequence[Observation]) -> list[float]:
-    """Each gain less its choices' mean gain. PB2's model knows no choices, and allows no noise."""
-    gains = [_gain(each) for each in seen]
-    for dimension in unordered:
-        arms = [dimension.index(each.point[dimension.name]) for each in seen]
-        pairs = list(zip(arms, gains, strict=True))
-        means = {arm: statistics.fmean(g for a, g in pairs if a == arm) for arm in set(arms)}
-        gains = [gain - means[arm] for arm, gain in pairs]
-    return gains
-
-
 def _gain(each: Observation) -> float:
     return -math.inf if each.after is None else each.after - (each.before or 0.0)

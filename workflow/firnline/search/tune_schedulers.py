@@ -1,27 +1,25 @@
-"""Ray Tune's PBT and PB2 decide each generation. This is the one module that uses their internals.
+"""Ray Tune's PBT decides each round of exploits. This is the one module that uses its internals.
 
 A new scheduler is told one generation's results, as a synchronous Tuner would tell it, and its
-exploits are read off the trials afterwards. PB2's observations are rebuilt from the ledger. So no
-scheduler state exists for a crash to lose, and no Ray cluster is needed to decide.
+exploits are read off the trials afterwards. So no scheduler state exists for a crash to lose, and
+no Ray cluster is needed to decide.
 """
 
 import logging
 import math
 import random
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from firnline.cluster.ray_session import prepare_environment
 from firnline.config.runs import RunSettings
 from firnline.lineage.models import Checkpoint
-from firnline.search.observations import Observation, bandit_choice, gains_apart_from, observe
+from firnline.search import pb2
+from firnline.search.observations import Observation, observe
 from firnline.search.scheduler import Exploits
 from firnline.search.space import Dimension, Point, Space, derive_seed
 
@@ -30,10 +28,6 @@ prepare_environment()
 from ray import tune  # noqa: E402
 from ray.tune.experiment import Trial as TuneTrial  # noqa: E402
 from ray.tune.schedulers import PopulationBasedTraining  # noqa: E402
-from ray.tune.schedulers.pb2 import PB2  # noqa: E402
-
-# From 200 observations on, PB2 fits dozens of models per decision just to choose how many to use.
-PB2_MEMORY = 199
 
 # Ray insists on something to mutate, and a population may have only its weights to share.
 _IDLE = Dimension("", "uniform", [0.0, 1.0], mutates=True)
@@ -112,7 +106,13 @@ class _Pbt(_Repeatable):
             hyperparam_mutations={key: self._domain(d) for key, d in self.dimensions.items()},
             resample_probability=settings.resample_probability,
             perturbation_factors=tuple(settings.factors),
-            **_shared_arguments(settings),
+            time_attr="generation",
+            metric="score",
+            mode="max",
+            perturbation_interval=1,
+            quantile_fraction=settings.quantile,
+            log_config=False,
+            synch=True,
         )
 
     @staticmethod
@@ -144,78 +144,6 @@ class _Pbt(_Repeatable):
         return config, operations
 
 
-class _Pb2(_Repeatable, PB2):
-    """Searches the unit cube, which gives PB2 log scales, whole numbers and ordered choices."""
-
-    def __init__(
-        self, settings: RunSettings, dimensions: list[Dimension], seen: list[Observation]
-    ) -> None:
-        self._ordered = [d for d in dimensions if d.ordered]
-        self._unordered = [d for d in dimensions if not d.ordered]
-        self.dimensions = {f"x{i}": d for i, d in enumerate(self._ordered or [_IDLE])}
-        bounds = {key: [0.0, 1.0] for key in self.dimensions}
-        PB2.__init__(self, hyperparam_bounds=bounds, **_shared_arguments(settings))
-        self._seen = seen
-        pairs = [each for each in seen if each.before is not None and each.after is not None]
-        self._pairs = pairs[-PB2_MEMORY:]
-        self._chosen: list[list[float]] = []
-
-    def encode(self, point: Point) -> dict[str, Any]:
-        return {key: d.to_unit(point.get(d.name, 0.5)) for key, d in self.dimensions.items()}
-
-    def decode(self, config: dict[str, Any]) -> Point:
-        point = {d.name: d.from_unit(config[key]) for key, d in self.dimensions.items()}
-        return point | dict(config["unordered"])
-
-    def _save_trial_state(self, *result: Any) -> float:
-        """PB2's own would note a row here, and pair it with the trial's last, not its parent's."""
-        return float(PopulationBasedTraining._save_trial_state(self, *result))
-
-    def _get_new_config(self, trial: _Trial, donor: _Trial) -> tuple[dict, dict]:
-        config = self._modelled(trial, donor) or {key: random.random() for key in self.dimensions}
-        self._chosen.append([config[key] for key in self.dimensions])
-        rng = random.Random(random.random())
-        unordered = [(d.name, bandit_choice(d, self._seen, rng)) for d in self._unordered]
-        return config | {"unordered": unordered}, {}
-
-    def _modelled(self, trial: _Trial, donor: _Trial) -> dict[str, float] | None:
-        """PB2's choice, or None if it has no gain of the donor's to go by, or cannot fit one."""
-        if not self._ordered or donor.seen.before is None:
-            return None
-        pairs = self._pairs if donor.seen in self._pairs else [*self._pairs[1:], donor.seen]
-        # PB2 takes the gain between two rows that share a name and a config.
-        rows = [
-            {"Trial": each.checkpoint.id, "Time": each.checkpoint.generation - back}
-            | self.encode(each.point)
-            | {"Reward": reward}
-            for each, gain in zip(pairs, gains_apart_from(self._unordered, pairs), strict=True)
-            for back, reward in ((1, each.before), (0, (each.before or 0.0) + gain))
-        ]
-        self.data = pd.DataFrame(rows)
-        # The points already chosen in this generation steer it away from choosing them again.
-        self.current = np.array(self._chosen) if self._chosen else None
-        self.last_exploration_time = donor.seen.checkpoint.generation if self._chosen else 0
-        try:
-            with warnings.catch_warnings(), threadpool_limits(1):
-                warnings.simplefilter("ignore")
-                config, _ = super()._get_new_config(trial, donor)
-        except (np.linalg.LinAlgError, ValueError):
-            return None
-        return dict(config) if np.isfinite(list(config.values())).all() else None
-
-
-def _shared_arguments(settings: RunSettings) -> dict[str, Any]:
-    return {
-        "time_attr": "generation",
-        "metric": "score",
-        "mode": "max",
-        "perturbation_interval": 1,
-        "quantile_fraction": settings.quantile,
-        "log_config": False,
-        "synch": True,
-    }
-
-
 def by_pbt(
     settings: RunSettings, space: Space, past: Sequence[Checkpoint], among: Sequence[str]
 ) -> Exploits:
@@ -226,12 +154,21 @@ def by_pbt(
 def by_pb2(
     settings: RunSettings, space: Space, past: Sequence[Checkpoint], among: Sequence[str]
 ) -> Exploits:
+    """PB2 replaces the trials that PBT would, and differs in the settings that they get."""
     seen = observe(settings, space, past)
-    return _exploits(_Pb2(settings, space.mutable, seen), settings, seen, among)
+    replaced = _exploits(_Pbt(settings, []), settings, seen, among)
+    by_id = {each.checkpoint.id: each for each in seen}
+    donors = [by_id[donor.id] for donor, _ in replaced.values()]
+    seed = derive_seed(settings.seed, "model", past[-1].generation)
+    points = pb2.propose(space.mutable, seen, donors, seed) if donors else []
+    return {
+        trial: (donor.checkpoint, donor.point | point)
+        for trial, donor, point in zip(replaced, donors, points, strict=True)
+    }
 
 
 def _exploits(
-    scheduler: _Pbt | _Pb2, settings: RunSettings, seen: list[Observation], among: Sequence[str]
+    scheduler: _Pbt, settings: RunSettings, seen: list[Observation], among: Sequence[str]
 ) -> Exploits:
     generation = seen[-1].checkpoint.generation
     scheduler.seed = derive_seed(settings.seed, "decision", generation)
