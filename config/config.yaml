@@ -1,36 +1,34 @@
-# The demo: forecast next year's air temperature over North America. Every setting is in
-# schema.json, and in docs/ of Firnline's repository.
-# Data: Met Office, Open Government Licence, from the iris-sample-data package.
+# The demo: forecast a weather station's air temperature six hours ahead. Every setting is in
+# schema.json, and in docs/ of Firnline's repository. For NetCDF files see examples/forecast.yaml.
+# Data: Schwingbach station, Chair of Landscape, Water and Biogeochemical Cycles, Justus Liebig
+# University Giessen, from the spotpy package.
 # yaml-language-server: $schema=schema.json
 results: results
 
-datasets:
-  north_america:
-    # Two scenarios, A1B and E1, of 240 annual steps. {member} names each.
-    files: "package:iris_sample_data/sample_data/{member}_north_america.nc"
-    variables: air_temperature
-
 windows:
-  annual:
-    dataset: north_america
-    length: [2, 4, 8, 16]  # one variant each, with no copy of the data
-    split: {train: 0.7, val: 0.15, test: 0.15}  # in time order: the scenarios share 140 years
+  hourly:
+    prepare: config/examples/weather.py:build
+    inputs: package:spotpy/examples/cmf_data/driver_data_site24.csv
+    length: [3, 24]  # hours of history: one variant each, searched along with the params
 
 sweeps:
-  pbt: &search
-    windows: annual
-    trainer: forecast  # or your own, as train.py:train
-    scheduler: pbt
-    population: 4
-    generations: 6  # raise this later, and the same run continues
+  search: &search
+    windows: hourly
+    trainer: config/examples/weather.py:train
+    evaluate: config/examples/weather.py:test
+    scheduler: halving  # or pbt, pb2
+    population: 36
+    survivors: {1: 12, 3: 4}  # how many go on after generations 1 and 3
+    generations: 12  # raise this later, and the same run continues
+    decay_over: 12
     metric: val_rmse
     mode: min
-    variant: mutate  # the window length is searched along with the params
     params:
-      lr: {loguniform: [1e-4, 1e-2]}
-      width: {choice: [16, 32], mutate: false}  # drawn once, then travels with the weights
+      lr: {loguniform: [1e-5, 1], decay: cosine}
+      weight_decay: {loguniform: [1e-3, 10]}
+      width: {choice: [8, 32, 128], mutate: false}  # drawn once, then travels with the weights
     resources: {cpus: 2, mem: 8GB, walltime: 30m}
 
-  pb2:
+  control:  # as many calls, spent on 8 trials that all train to the end
     <<: *search
-    scheduler: pb2
+    scheduler: random

@@ -22,6 +22,17 @@ def run_example(campaign, name):
 
 def test_the_demo(shipped):
     said = shipped.snakemake("--cores", "2").stdout
+    assert "12 of 36 go on" in said and "linear" in said
+    [search], [control] = shipped.lineages("search"), shipped.lineages("control")
+    assert len(search["checkpoints"]) == len(control["checkpoints"]) == 96
+    test = search["best"]["test"]
+    assert test.pop("test_rmse") < 0.95 * min(test.values())
+    assert 0 < search["idle_share"] < 1
+    shipped.firnline("verify")
+
+
+def test_forecasts_from_netcdf_files(shipped):
+    said = run_example(shipped, "forecast")
     assert "generation 6/6" in said and "persistence" in said
     for name in ("pbt", "pb2"):
         [lineage] = shipped.lineages(name)
@@ -29,7 +40,7 @@ def test_the_demo(shipped):
         assert lineage["exploits"] and test["test_rmse"] < test["test_rmse_persistence"]
         assert {c["variant"]["length"] for c in lineage["checkpoints"]} == {2, 4, 8, 16}
         assert not any(m.startswith("test") for c in lineage["checkpoints"] for m in c["metrics"])
-    assert "Nothing to be done" in shipped.snakemake("--cores", "2").stdout
+    assert "Nothing to be done" in run_example(shipped, "forecast")
     shipped.firnline("verify")
 
 

@@ -90,7 +90,7 @@ def test_the_other_configs_can_be_planned(reader):
     for text, names in [
         (
             demo + blocks("README.md", "yaml")[0],
-            ["north_america", "annual", "pbt", "pb2", "control"],
+            ["hourly", "search", "control", "pbt"],
         ),
         (blocks("docs/trainers.md", "yaml")[3], ["per_user"]),
         (blocks("docs/configuration.md", "yaml")[0], []),

@@ -65,9 +65,9 @@ def test_both_ways_install_the_same_files(installs):
         assert all(wheel[name] == git[name] for name in git if "__pycache__" not in name)
 
 
-# The two installs are the same, so each runs the demo one way, and a rule of its own the other.
+# The two installs are the same, so each runs an example one way, and a rule of its own the other.
 @pytest.mark.parametrize("way, on_lsf", [("wheel", False), ("git", True)])
-def test_an_installed_firnline_runs_the_demo(installs, lsf, tmp_path, way, on_lsf):
+def test_an_installed_firnline_runs_an_example(installs, lsf, tmp_path, way, on_lsf):
     packages = installs[way]
     python, firnline = (packages.parents[2] / "bin" / name for name in ("python", "firnline"))
     run(firnline, "init", "new", cwd=tmp_path)
@@ -80,7 +80,7 @@ def test_an_installed_firnline_runs_the_demo(installs, lsf, tmp_path, way, on_ls
     assert all(path.is_relative_to(packages) for path in paths[:3])
     assert REPO / "workflow" not in paths
 
-    config = yaml.safe_load((campaign.path / "config/config.yaml").read_text())
+    config = yaml.safe_load((campaign.path / "config/examples/forecast.yaml").read_text())
     config["datasets"]["north_america"]["period"] = [1860, 1939]
     config["sweeps"]["pb2" if on_lsf else "pbt"] = None
     config["sweeps"] = {

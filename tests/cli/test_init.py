@@ -53,10 +53,10 @@ def test_own_rules_are_built_by_name_or_by_default(here, capsys):
     head, example = snakefile.read_text().split("#\n", 1)
     snakefile.write_text(head + re.sub(r"(?m)^# ", "", example))
     here.write("one.py", "def train(trial): return {'loss': 1}")
-    here.configure(sweeps={"pbt": {"trainer": "one.py:train"}})
+    here.configure(sweeps={"search": {"trainer": "one.py:train"}})
 
     here.snakemake("--cores", "1")
-    assert here.lineages("pbt") and not made.exists()
+    assert here.lineages("search") and not made.exists()
     here.snakemake("--cores", "1", "winners")
     assert "t00-g0001" in made.read_text()
 
@@ -66,6 +66,6 @@ def test_own_rules_are_built_by_name_or_by_default(here, capsys):
         assert [name.rpartition("/")[2] for name in archive.getnames()] == ["lineage-g1.json"]
     assert "leaderboard.csv" in text
 
-    snakefile.write_text(snakefile.read_text().replace('"pbt"', '"pbz"'))
+    snakefile.write_text(snakefile.read_text().replace('"search"', '"serch"'))
     refused = here.snakemake("-n", check=False)
-    assert refused.returncode and "Did you mean 'sweeps/pbt'?" in refused.stdout
+    assert refused.returncode and "Did you mean 'sweeps/search'?" in refused.stdout

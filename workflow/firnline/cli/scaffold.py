@@ -23,7 +23,7 @@ _SNAKEFILE = f'''\
 #
 # rule winners:
 #     input:
-#         campaign.outputs("sweeps", "pbt"),  # the lineage of each run
+#         campaign.outputs("sweeps", "search"),  # the lineage of each run
 #     output:
 #         "winners.txt",
 #     shell:
