@@ -149,6 +149,26 @@ def test_what_ray_can_never_place_fails_and_names_the_setting(campaign, network,
     assert refused.returncode == 1 and said in refused.stdout
 
 
+def test_a_single_call_gets_the_ray_that_it_starts_and_is_told_its_limits(campaign, network):
+    campaign.write(
+        "own.py",
+        """
+        import os, ray, psutil
+
+        def train(trial):
+            ray.init(num_cpus=3, runtime_env={"env_vars": {"MINE": "kept"}})
+            print(ray.get(ray.remote(num_cpus=3)(lambda: os.environ["MINE"]).remote()))
+            [raylet] = (p for p in psutil.Process().children() if p.name() == "raylet")
+            print(os.path.exists(raylet.environ()["HOME"] + "/ray_bootstrap_config.yaml"))
+            ray.get(ray.util.placement_group([{"CPU": 2}] * 2).ready())
+        """,
+    )
+    campaign.configure(sweeps={"s": {"trainer": "own.py:train"}})
+    [task] = campaign.launch().planned
+    said = campaign.run(*network, *task.batch_job().command, check=False, timeout=400).stdout
+    assert "kept\nTrue\n" in said and "2 times 2 CPU, which this job can never give" in said
+
+
 @pytest.mark.parametrize(
     ("shapes", "kind"),
     [

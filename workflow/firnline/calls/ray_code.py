@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from firnline.calls.call import Call, CallFailed, Context
 from firnline.calls.function import FunctionCaller
 from firnline.calls.trial import Trial
+from firnline.cluster.own_ray import own_ray
 
 _TUNE_CODE = (
     "`trainer:` names code for Ray Tune, which takes a config and not a trial. Write `tune:` in "
@@ -16,6 +17,10 @@ _TUNE_CODE = (
 
 
 class TrainerCaller(FunctionCaller):
+    def __call__(self, context: Context, call: Call) -> Any:
+        with own_ray() if _starts_ray_itself(context) else nullcontext():
+            return super().__call__(context, call)
+
     def function(self, context: Context, call: Call) -> Any:
         function = super().function(context, call)
         if inspect.isclass(function) and hasattr(function, "save_checkpoint"):
@@ -46,6 +51,12 @@ class TuneCaller(FunctionCaller):
         return train
 
 
+def _starts_ray_itself(context: Context) -> bool:
+    """The job starts none for a single call without `workers`."""
+    is_alone = not (context.is_on_ray or context.is_population or context.settings.tune)
+    return is_alone and "ray" in context.libraries
+
+
 def _wanted_a_config(error: Exception) -> bool:
     if isinstance(error, AttributeError):
         return isinstance(error.obj, Trial) and hasattr(dict, error.name or "")
@@ -54,8 +65,7 @@ def _wanted_a_config(error: Exception) -> bool:
 
 @contextmanager
 def _ray_train(context: Context, call: Call) -> Iterator[None]:
-    """Only in the job's own Ray. A single call without `workers` has none."""
-    if "ray" in context.libraries and context.is_on_ray:
+    if "ray" in context.libraries and (context.is_on_ray or _starts_ray_itself(context)):
         from firnline.calls.train import hosting
 
         with hosting(context, call):

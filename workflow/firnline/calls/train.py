@@ -51,16 +51,20 @@ def hosting(context: Context, call: Call) -> Iterator[None]:
     finally:
         DataParallelTrainer.fit = usual
     if results and results[-1].checkpoint and not any(call.trial.checkpoint_dir.iterdir()):
-        placer = Placer(call.trial)
-        placer.place(Path(results[-1].checkpoint.path))
-        placer.settle()
+        folder, placer = Path(results[-1].checkpoint.path), Placer(call.trial)
+        # The trainer may have taken it away, or keep it in a storage of its own choice.
+        if folder.parents[1].name.startswith(".train-") and folder.exists() and os.listdir(folder):
+            placer.place(folder)
+            placer.settle()
 
 
 def _adapted(given: Any, context: Context, call: Call, storage: Path) -> Any:
     trainer, run = copy.copy(given), copy.copy(given.run_config)
     trainer.scaling_config = _scaling(given.scaling_config, context)
     # Train resumes from whatever run of the same name it finds there, be it another trial's.
-    if not Path(run.storage_path).resolve().is_relative_to(call.trial.checkpoint_dir.resolve()):
+    # A single call may do that on purpose, to go on after its wall time.
+    private = [call.trial.checkpoint_dir, *[call.trial.work_dir] * (not context.is_population)]
+    if not any(Path(run.storage_path).resolve().is_relative_to(p.resolve()) for p in private):
         run.storage_path, run.storage_filesystem = str(storage), None
         vars(run).pop("storage_context", None)
     run.callbacks = [*run.callbacks, _OwnInterface()]
@@ -83,9 +87,9 @@ def _scaling(asked: Any, context: Context) -> Any:
     """Workers take none of Ray's own CPUs, which are thus all left to Ray Data's tasks."""
     wanted, count = dict(asked._resources_per_worker_not_none), asked.max_workers
     cpus, gpus = wanted.pop("CPU", 1), wanted.pop("GPU", 0)
-    if wanted:
+    for kind in wanted.keys() - ray.cluster_resources().keys():
         raise CallFailed(
-            f"ScalingConfig asks for '{next(iter(wanted))}', and a job has only CPUs and GPUs. "
+            f"ScalingConfig asks for '{kind}', which this job's Ray does not have. "
             "Remove it from resources_per_worker"
         )
     own = context.bundles[0]
@@ -105,7 +109,7 @@ def _scaling(asked: Any, context: Context) -> Any:
             f"a trial does not have. Set `resources: {{per_trial: {{{needed}}}}}`"
         )
     # An elastic run would train on as many as happen to be free.
-    return replace(asked, num_workers=count, resources_per_worker=shares)
+    return replace(asked, num_workers=count, resources_per_worker=wanted | shares)
 
 
 def _unreserved(kind: str) -> float:

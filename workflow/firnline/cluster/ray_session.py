@@ -7,9 +7,10 @@ import secrets
 import select
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -53,14 +54,19 @@ def prepare_environment() -> None:
 
 
 @contextmanager
-def ray_session(allocation: Allocation, *, store_bytes: int = 200 << 20) -> Iterator[None]:
-    """Run a Ray of this job's own on all its hosts, and leave no process or file of it behind."""
+def ray_session(
+    allocation: Allocation, *, store_bytes: int = 200 << 20, **options: Any
+) -> Iterator[None]:
+    """Run a Ray of this job's own on all its hosts, and leave no process or file of it behind.
+
+    `options` are more of `ray.init`'s, for the first host.
+    """
     prepare_environment()
     addresses = hosts.addresses(list(allocation.hosts))
     with _private_folder(_TOKEN) as private:
         before = set(psutil.Process().children(recursive=True))
         try:
-            _start_head(allocation, next(iter(addresses.values())), private, store_bytes)
+            _start_head(allocation, next(iter(addresses.values())), private, store_bytes, options)
             with _other_hosts(allocation, addresses, private, store_bytes):
                 yield
         finally:
@@ -89,27 +95,35 @@ def _private_folder(token: str) -> Iterator[Path]:
             os.environ.pop(MARK, None)
 
 
-def _start_head(allocation: Allocation, address: str, private: Path, store_bytes: int) -> None:
+def is_ours(options: Mapping[str, Any]) -> bool:
+    """Whether these arguments of `ray.init` come from `ray_session`."""
+    return _RANK in (options.get("labels") or {})
+
+
+def _start_head(
+    allocation: Allocation, address: str, private: Path, store_bytes: int, options: dict[str, Any]
+) -> None:
     home = os.path.expanduser("~")
+    environment = dict(options.get("runtime_env") or {})
+    environment["env_vars"] = {"HOME": home, **environment.get("env_vars", {})}
+    usual = {"num_gpus": allocation.gpus, "object_store_memory": store_bytes}
+    usual |= {"log_to_driver": False, "logging_level": logging.ERROR}
+    fixed = {
+        "address": "local",
+        "num_cpus": allocation.cpus,
+        "resources": {**(options.get("resources") or {}), RESERVED_CPU: allocation.cpus},
+        "include_dashboard": False,
+        "runtime_env": environment,
+        "labels": {_RANK: "0"},
+        "_node_ip_address": address,
+        "_temp_dir": str(private),
+    }
     os.environ["HOME"] = str(private)
     try:
         import ray
 
         with signals.preserved():
-            ray.init(
-                address="local",
-                num_cpus=allocation.cpus,
-                num_gpus=allocation.gpus,
-                resources={RESERVED_CPU: allocation.cpus},
-                object_store_memory=store_bytes,
-                include_dashboard=False,
-                log_to_driver=False,
-                logging_level=logging.ERROR,
-                runtime_env={"env_vars": {"HOME": home}},
-                labels={_RANK: "0"},
-                _node_ip_address=address,
-                _temp_dir=str(private),
-            )
+            ray.init(**{**usual, **options, **fixed})
     finally:
         os.environ["HOME"] = home
 

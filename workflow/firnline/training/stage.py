@@ -123,7 +123,7 @@ class Training(Stage[SweepConfig]):
         scheduler = scheduler_of(settings)
         newer = f"{scheduler.title} decides by its version {scheduler.version}"
         made = {f"{scheduler.name} {scheduler.version}": newer} if scheduler.version > 1 else {}
-        if "ray" in code.libraries and scheduler.is_population and not settings.command:
+        if "ray" in code.libraries and not settings.command:
             made["ray train"] = "Ray Train starts from the call's source, in a storage of its own"
         return made
 
