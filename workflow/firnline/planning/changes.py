@@ -16,7 +16,8 @@ def differences(
 ) -> list[str]:
     """Each cause in a few words: the setting, the code file, the source file or the input."""
     stage = stage_of(new)
-    found = list(_settings(*stage.settings_to_compare(old, new), ""))
+    was, now = stage.settings_to_compare(old, new)
+    found = list(_settings(was, now, ""))
     found += _files(old.code.fingerprints, new.code.fingerprints)
     found += _files({s.name: s for s in old_sources}, {s.name: s for s in new_sources})
     for name in sorted({*old.inputs, *new.inputs}):
