@@ -176,7 +176,7 @@ def test_a_single_call_gets_the_ray_that_it_starts_and_is_told_its_limits(campai
         ([{"CPU": 3}], "CPU"),
         ([{"CPU": 1}] * 4, "CPU"),
         ([{"CPU": 1, "TPU": 1}], "TPU"),
-        ([{"GPU_group_ab": 1}], "GPU"),
+        ([{"CPU_group_ab": 1}], None),
     ],
 )
 def test_a_request_must_fit_the_hosts(shapes, kind):

@@ -16,6 +16,7 @@ from tests.test_manual import blocks, run_sweep
 from tests.training.in_process import finished, train
 
 SWEEP = {name: value for name, value in chain.SWEEP.items() if name != "trainer"}
+SWEEP["params"] = SWEEP["params"] | {"optimizer": {"beta": {"uniform": [0.8, 0.9]}, "name": "adam"}}
 
 CHAINS = """
     import os, tempfile, time
@@ -25,6 +26,7 @@ CHAINS = """
 
     def advanced(previous, config):
         trial = firnline.current_trial()
+        assert 0.8 <= config["optimizer"]["beta"] <= 0.9
         time.sleep(float(os.environ.get("PAUSE", 0)))
         weights = chain.link(previous, trial.id, trial.generation, config, {})
         return weights, {"loss": int(weights[:8], 16) / 2**32}

@@ -28,7 +28,7 @@ class FunctionCaller:
         with _output_to(call.log), chdir(trial.work_dir):
             function = self.function(context, call)
             trial = replace(trial, data=_data(context, call), rllib=_rllib(context))
-            _seed_and_limit(trial.seed, context)
+            seed_and_limit(trial.seed, context)
             try:
                 with running(trial):
                     return function(trial)
@@ -64,7 +64,7 @@ def _rllib(context: Context) -> dict[str, Any]:
     return settings | {k: context.code.load(settings[k]) for k in ("env", "encoder") if settings[k]}
 
 
-def _seed_and_limit(seed: int, context: Context) -> None:
+def seed_and_limit(seed: int, context: Context) -> None:
     """A worker serves many trials, and none may inherit another's random state."""
     for name in {"numpy", "torch"}.intersection(context.libraries):
         importlib.import_module(name)  # The function may import it only when it is called.

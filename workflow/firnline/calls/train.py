@@ -22,8 +22,9 @@ from ray.train.v2._internal.execution.context import get_train_context
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from firnline.calls.call import Call, CallFailed, Context
-from firnline.calls.function import FunctionCaller
+from firnline.calls.function import FunctionCaller, seed_and_limit
 from firnline.calls.reported import Placer
+from firnline.calls.trial import Trial
 from firnline.cluster.slots import RESERVED_CPU
 from firnline.processes import signals
 from firnline.storage.files import read_json
@@ -125,14 +126,18 @@ class _InWorker(FunctionCaller):
         self._loop = loop
 
     def function(self, context: Context, call: Call) -> Any:
-        return lambda trial: self._loop()
+        def loop(trial: Trial) -> Any:
+            # Each worker draws its own dropout, and all agree on the trial and its data's order.
+            seed_and_limit(trial.seed + get_train_context().get_world_rank(), context)
+            return self._loop()
+
+        return loop
 
     def run(self, context: Context, call: Call) -> Any:
         train, trial = get_train_context(), call.trial
         if trial.source and not train.checkpoint:
             train.checkpoint = Checkpoint.from_directory(_latest(trial.source.checkpoint_dir))
-        seed = trial.seed + train.get_world_rank()
-        return self(context, replace(call, trial=replace(trial, seed=seed)))
+        return self(context, call)
 
 
 def _latest(source: Path) -> Path:

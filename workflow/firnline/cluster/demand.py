@@ -8,7 +8,7 @@ from firnline.errors import FirnlineError
 
 Shape = Mapping[str, float]
 
-# A request may be seen a moment before the placement group that it is meant for.
+# A request that is withdrawn at once, as by a script that tries for a GPU, is no fault.
 _SURE_AFTER = 8
 _TELL_AFTER = 45
 _SETTINGS = {"CPU": "`resources.cpus` (and --cores)", "GPU": "`resources.gpus`"}
@@ -26,7 +26,10 @@ class Demand:
         from ray.autoscaler.v2.sdk import get_cluster_status
 
         hosts = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        waiting = get_cluster_status(ray.get_runtime_context().gcs_address).resource_demands
+        try:
+            waiting = get_cluster_status(ray.get_runtime_context().gcs_address).resource_demands
+        except ray.exceptions.RayError:  # A busy host's slow answer must not end the job.
+            return
         requests = [
             [each.bundle for each in group.bundles_by_count for _ in range(each.count)]
             for group in waiting.placement_group_demand
@@ -36,7 +39,10 @@ class Demand:
             for kind in waiting.ray_task_actor_demand
             for each in kind.bundles_by_count
         ]
-        now, named = time.monotonic(), {_words(shapes): shapes for shapes in requests}
+        now, named = (
+            time.monotonic(),
+            {_words(shapes): shapes for shapes in requests if any(shapes)},
+        )
         self._since = {words: self._since.get(words, now) for words in named}
         for words, shapes in named.items():
             waited = now - self._since[words]
@@ -57,12 +63,13 @@ class Demand:
 
 def lacking(shapes: Sequence[Shape], hosts: Sequence[Shape]) -> str | None:
     """The resource for want of which these would not fit even on idle hosts."""
-    free = [Counter(host) for host in hosts]
     for kind in sorted({kind for shape in shapes for kind in shape}):
+        if "_group_" in kind:  # Within a placement group, Ray itself refuses what cannot fit.
+            continue
         amounts = [shape.get(kind, 0) for shape in shapes]
-        have = [host[kind] for host in free]
+        have = [host.get(kind, 0) for host in hosts]
         if max(amounts) > max(have) + 1e-6 or sum(amounts) > sum(have) + 1e-6:
-            return kind.partition("_group_")[0]
+            return kind
     return None
 
 

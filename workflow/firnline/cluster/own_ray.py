@@ -31,9 +31,9 @@ def own_ray() -> Iterator[None]:
             os.environ.pop("RAY_AUTH_MODE", None)  # That cluster has no token of ours.
             return usual(address, **options)
         cpus = options.pop("num_cpus", None) or len(os.sched_getaffinity(0))
-        as_usual = {"num_gpus": None, "object_store_memory": None, "log_to_driver": True}
+        options = {"num_gpus": None, "object_store_memory": None, "log_to_driver": True} | options
         stack.close()  # What is left of a Ray that it has shut down.
-        stack.enter_context(ray_session(Allocation.local(cpus), **as_usual | options))
+        stack.enter_context(ray_session(Allocation.local(cpus), **options))
         stack.enter_context(_watching())
         return ray._private.worker.RayContext(dict(ray._private.worker._global_node.address_info))
 

@@ -12,7 +12,7 @@ from firnline.config.rllib import RllibConfig
 from firnline.errors import suggest
 
 _SHARED = ("steps", "val_episodes", "width", "gamma")
-_APPO = {
+_APPO: dict[str, Any] = {
     "lr": 1e-3,
     "clip_param": 0.4,
     "entropy_coeff": 0.01,
@@ -22,7 +22,7 @@ _APPO = {
     "train_batch_size_per_learner": 512,
     "num_epochs": 2,
 }
-_SAC = {
+_SAC: dict[str, Any] = {
     "lr": 1e-3,
     "actor_lr": None,
     "critic_lr": None,
@@ -53,12 +53,12 @@ _REFUSED = {
     "There are no aggregators.": "*aggregat*",
     "Multi-agent training is not supported.": "multiagent policies* policy_map* policy_states_*",
     "Offline data is not supported.": "input_* output output_* offline_* prelearner_* off_policy_*",
-    "It would change the window's pointer.": "compress_observations",
     _REPEATS: "sample_timeout_s restart_failed_* ignore_env_runner_failures min_time_s_* "
     "max_requests_in_flight_per_env_runner env_runner_cls learner_class log_sys_usage "
     "use_env_runner_state_server",
     _OLD: "exploration_config optimizer preprocessor_pref remote_worker_envs remote_env_batch_* "
-    "sample_collector observation_fn *_filter_stats action_mask_key fake_sampler render_env",
+    "sample_collector observation_fn *_filter_stats action_mask_key fake_sampler render_env "
+    "compress_observations",
 }
 _REFUSED_FOR = {
     "ppo": {},

@@ -91,9 +91,11 @@ class RllibConfig(Settings):
         return self
 
     @model_validator(mode="after")
-    def _usable_memory(self) -> Self:
+    def _usable_algorithm(self) -> Self:
         if self.use_lstm and self.algorithm == "sac":
             raise ValueError("SAC has no LSTM here. Remove use_lstm, or use ppo or appo.")
+        if self.learners > 1 and self.algorithm == "sac":
+            raise ValueError("SAC takes one learner at most. Set learners: 1.")
         if self.max_seq_len != 20 and not self.use_lstm:
             raise ValueError("max_seq_len needs `use_lstm: true`.")
         return self

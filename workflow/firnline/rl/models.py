@@ -10,7 +10,12 @@ from firnline.errors import FirnlineError
 from firnline.rl.module import AppoModule, PointerModule
 from firnline.rl.sac_module import SacModule
 
-MODULES = {"ppo": PointerModule, "appo": AppoModule, "impala": PointerModule, "sac": SacModule}
+MODULES: dict[str, Any] = {
+    "ppo": PointerModule,
+    "appo": AppoModule,
+    "impala": PointerModule,
+    "sac": SacModule,
+}
 
 
 def require_actions(space: Any, algorithm: str) -> None:
