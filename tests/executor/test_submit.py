@@ -104,6 +104,16 @@ def test_bkill_ends_the_succession(campaign, lsf, firnline):
     assert len(controllers(lsf)) == 2
 
 
+def test_a_successor_that_starts_before_its_turn_is_dismissed(campaign, lsf, firnline):
+    lsf.hold()
+    firnline("submit")
+    lsf.start(lsf.jobs()[0])
+    wait_for(submitted(campaign).under_way.exists)
+    lsf.start(controllers(lsf)[1])
+    assert [job["id"] for job in lsf.wait_for_jobs(1, "EXIT")] == ["102"]
+    assert "is running as LSF job 101" in firnline("status")[1]
+
+
 def test_a_controller_that_is_gone_from_the_queue_claims_nothing(campaign, lsf, firnline):
     lsf.hold()
     firnline("submit")

@@ -84,7 +84,8 @@ class SubmittedFolder:
         return [SubmissionFiles(self.job, n + 1) for n in range(latest.number if latest else 0)]
 
     def started(self) -> list[SubmissionFiles]:
-        return [files for files in self.submissions() if files.started_as()]
+        """The controllers that have had their turn, or have it now."""
+        return [f for f in self.submissions() if f.started_as() and f.read().ending != "unsent"]
 
     def is_running(self) -> bool:
         return bool(guard.holder(self.job.guard))

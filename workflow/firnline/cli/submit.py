@@ -60,9 +60,11 @@ def run(args: argparse.Namespace) -> int:
     status = controller_status(folder)
     print(f"Frozen, with {due:,} result(s) to make. The controller {status.state}.")
     print(f"Log: {short_path(status.log or folder.submissions()[0].log)}")
-    if not folder.under_way.exists():
+    if folder.under_way.exists():
+        return 0
+    if status.is_live:
         print("Once it starts, `firnline status` tells whether its node may submit jobs.")
-    return 0
+    return int(not status.is_live)
 
 
 def _amount(option: str, read: Callable[[str], int], text: str) -> int:

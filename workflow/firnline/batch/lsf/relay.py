@@ -35,10 +35,10 @@ _GO_ON = "The jobs that it submitted go on, and `firnline resume` continues"
 
 
 class Relay:
-    def __init__(self, folder: SubmittedFolder) -> None:
+    def __init__(self, folder: SubmittedFolder, began: float) -> None:
         self._folder, self._launch, self._site = folder, folder.read(), site_of(folder)
         seconds = 60 * (self._launch.request.minutes or 0)
-        self._deadline = time.monotonic() + seconds - min(_MARGIN_SECONDS, seconds / 10)
+        self._deadline = began + seconds - min(_MARGIN_SECONDS, seconds / 10)
         self._id = os.environ["LSB_JOBID"]
         self._may_depend = True
         try:
@@ -95,17 +95,26 @@ class Relay:
         return None if waiting.ending or latest.started_as() == self._id else waiting.lsf_id
 
     def _stand_by(self) -> None:
+        latest = self._folder.submissions()[-1]
+        if (successor := self._successor()) and latest.started_as():
+            # Or it would hold a slot, and use up its wall time, while it waits for the guard.
+            latest.update(ending="unsent", detail="it started before its turn")
+            self._client.kill([successor])
+            self._do_without_dependency()
         if self._successor() or not self._may_depend:
             return
         if send_controller(self._folder, ["-w", f"ended({self._id})"]).ending == "refused":
-            self._may_depend = False
             if said := refusal_of(
                 self._client, resource_arguments(self._launch.request, self._site)
             ):
                 raise _no_bsub(said)
-            print(
-                "bsub takes no dependency, so a successor comes only at the wall time.", flush=True
-            )
+            self._do_without_dependency()
+
+    def _do_without_dependency(self) -> None:
+        self._may_depend = False
+        print(
+            "Dependencies do not work here, so a successor comes only at the wall time.", flush=True
+        )
 
     def _reason_to_stop(self) -> str | None:
         earlier = [files for files in self._folder.started() if files.started_as() != self._id]
@@ -157,12 +166,13 @@ def _no_bsub(said: str) -> FirnlineError:
 
 def main(folder: SubmittedFolder) -> int:
     signals.catch_termination()
+    began = time.monotonic()
     try:
         with guard.hold(folder.job.guard):
             if folder.outcome():
                 return 0
             try:
-                relay = Relay(folder)
+                relay = Relay(folder, began)
                 outcome = relay.run()
             except FirnlineError as error:
                 folder.conclude(str(error))

@@ -10,7 +10,7 @@ _CHOICE = rf"\s*\{{?{_SECTIONS}\s*\}}?(?:@\d+)?\s*"
 
 def with_one_requirement(arguments: list[str]) -> list[str]:
     """Firnline's own -R comes first."""
-    plain, choices, others = [], [], []
+    plain, choices, others = [], list[str](), []
     words = iter(arguments)
     for word in words:
         if word != "-R":
