@@ -82,9 +82,10 @@ def after(last: Submission, progress: int, request: Request, site: Site) -> Retr
         why = "was cancelled by the launch that submitted it" * (last.ending == "cancelled")
         return Retry(last.mem_mb, last.stalls, why)
     if last.ending == "memory":
-        if more := more_memory(last, request, site):
-            return Retry(more, last.stalls, f"ran out of memory and gets {more} MB")
         is_mapped = request.generations is not None and counts_mapped_files()
+        if more := more_memory(last, request, site):
+            aside = " (at this site a mapped store counts too)" * is_mapped
+            return Retry(more, last.stalls, f"ran out of memory and gets {more} MB{aside}")
         return (
             f"ran out of memory with {last.mem_mb or request.mem_mb} MB ({last.detail}), and the "
             "cap allows no more. Raise `mem` under `resources`, or `max_mem` in the site's settings"
