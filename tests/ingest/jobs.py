@@ -1,10 +1,12 @@
 """Running the ingest and windows jobs directly, without planning or Snakemake."""
 
+import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import xarray as xr
+import yaml
 
 from firnline.cluster.allocation import Allocation
 from firnline.config.datasets import DatasetConfig
@@ -18,7 +20,8 @@ from firnline.records.models import Plan, PlannedCode, Request
 from firnline.windows import job as windows_job
 
 
-def _planned(campaign, stage, config, **more):
+def _planned(campaign, stage, config, code=None, **more):
+    """Unless `code` is given, each key has frozen code of its own, and so shares no work."""
     key = f"key{len(list(campaign.glob(f'results/{stage}/entry/*')))}"
     folder = KeyFolder(campaign / "results" / stage / "entry" / key)
     folder.path.mkdir(parents=True)
@@ -29,7 +32,7 @@ def _planned(campaign, stage, config, **more):
         identity=key,
         version=1,
         settings=config.model_dump(mode="json", exclude_defaults=True),
-        code=PlannedCode(frozen="code", roots=["."]),
+        code=PlannedCode(frozen=code or key, roots=["."]),
         created="",
         **more,
     )
@@ -63,10 +66,10 @@ class Result:
             return xr.open_zarr(self.path / "data.zarr", chunks=None, decode_times=dates).load()
 
 
-def plan_dataset(campaign, blocks=1, **settings):
+def plan_dataset(campaign, blocks=1, code=None, **settings):
     config = DatasetConfig.model_validate({"files": "*.nc", "variables": "tas", **settings})
     listing = list_sources(config, campaign)
-    folder = _planned(campaign, "datasets", config, blocks=blocks)
+    folder = _planned(campaign, "datasets", config, code, blocks=blocks)
     sources.write_listing(folder, listing)
     return folder
 
@@ -74,6 +77,12 @@ def plan_dataset(campaign, blocks=1, **settings):
 def ingest(campaign, cpus=1, **settings):
     folder = plan_dataset(campaign, **settings)
     return Result(folder, ingest_job.run(job_for(folder, cpus=cpus)))
+
+
+def advice(message):
+    """The first setting that a refusal or a warning spells out."""
+    spelt = re.findall(r"`(\w+: [^`]+)`", str(message))
+    return yaml.safe_load(spelt[0])
 
 
 def make_windows(dataset, cpus=1, **settings):

@@ -74,7 +74,7 @@ def test_truncated_netcdf(kind, unlimited, tmp_path):
     [
         (b"", "empty"),
         (b"<html>403 Forbidden", "not NetCDF, GRIB or Zarr.*403"),
-        (gzip.compress(b"CDF"), "Unpack"),
+        (gzip.compress(b"CDF\x01" + bytes(999))[:-12], "truncated or damaged"),
         (b"PK\x03\x04 half a zip", "truncated or damaged"),
     ],
     ids=["empty", "html", "gzip", "zip"],

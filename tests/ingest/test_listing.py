@@ -126,7 +126,7 @@ def test_spellings_of_one_meaning_dump_alike(a, b):
 @pytest.mark.parametrize(
     ("settings", "fix"),
     [
-        ({"files": "{year}.nc"}, "Write {member} or"),
+        ({"files": "{year}.nc"}, "Write {member}, {station}"),
         ({"variables": ["a", "a"]}, "List it once"),
         ({"period": [2000, 1990]}, r"Write \[1990, 2000\]"),
         ({"period": ["1990-13", 2000]}, "not a date"),
@@ -134,7 +134,8 @@ def test_spellings_of_one_meaning_dump_alike(a, b):
         ({"calendar": "nolep"}, "Did you mean 'noleap'"),
         ({"time_units": "days"}, "days since"),
         ({"static": "tas"}, "Keep one"),
-        ({"static_files": "mask.nc"}, r"static: \[lsm\]"),
+        ({"files": ["{station}.nc", "b.nc"]}, "in every pattern"),
+        ({"leads": 6}, "with a unit"),
     ],
 )
 def test_bad_setting(settings, fix):

@@ -9,10 +9,13 @@ import pytest
 import xarray as xr
 
 from firnline.errors import FirnlineError
-from tests.ingest.jobs import ingest
+from tests.ingest.archives import dates
+from tests.ingest.jobs import advice, ingest
 
 CLIMATE = Path(__file__).resolve().parents[3] / "shared" / "climate"
+REPORTED = CLIMATE.with_name("reported")
 CASES = json.loads((CLIMATE / "cases.json").read_text()) if CLIMATE.is_dir() else []
+MORE = json.loads((REPORTED / "cases.json").read_text()) if REPORTED.is_dir() else []
 
 pytestmark = pytest.mark.skipif(not CASES, reason="../shared/climate is absent")
 
@@ -118,6 +121,59 @@ def test_invariant_file(folder, tmp_path):
     store = real(tmp_path, f"{folder}/*.nc", variables="t2m", static=["lsm", "z"]).open()
     expected = xr.load_dataset(next((CLIMATE / folder).glob("*invariant.nc")))
     np.testing.assert_allclose(store.static, [expected.lsm[0], expected.z[0]], 1e-6, 1e-7)
+
+
+@pytest.mark.parametrize("case", MORE, ids=lambda case: case["name"])
+def test_reported_case(case, tmp_path):
+    settings = {k: str(REPORTED / v) if "files" in k else v for k, v in case["dataset"].items()}
+    result = ingest(tmp_path, **settings)
+    store = result.open()
+    assert list(store.fields.shape) == case["shape"]
+    assert store.present.all()
+    assert store.time.attrs["breaks"] == []
+    early, late = case["date_offset_seconds"]
+    for date, expected in zip(np.array(dates(store))[[0, -1]], ("first", "last"), strict=True):
+        off = (np.datetime64(date, "s") - np.datetime64(case[expected], "s")).astype(int)
+        assert early <= off <= late
+    np.testing.assert_allclose(store.fields[0, :6, 0, 0, 0], case["first_cell"], 1e-5)
+    np.testing.assert_allclose(store.fields.values.flat[-1], case["last_value"], 1e-5)
+    assert "deaccumulate" not in result.warnings
+    assert "missing" not in result.warnings
+    if settings.pop("deaccumulate", None):
+        assert advice(ingest(tmp_path, **settings).warnings) == {"deaccumulate": ["tp"]}
+
+
+@pytest.mark.skipif(not MORE, reason="../shared/reported is absent")
+def test_reported_public_files(tmp_path):
+    def read(name, variable, **settings):
+        return ingest(tmp_path, files=str(REPORTED / "real" / name), variables=variable, **settings)
+
+    month = read("single_via_cfgrib.nc", "t2m").open()
+    assert (dates(month), month.fields.item()) == (["2018-01-01"], pytest.approx(274.6272))
+
+    years = read("CESM-LE*", "SST").open()
+    assert (years.fields.shape[:2], dates(years)[0]) == ((34, 61), "1955-01-01")
+    assert years.fields.values.flat[0] == pytest.approx(17.77786)
+
+    with pytest.raises(FirnlineError, match="45 leads") as refusal:
+        read("GMAO*", "RMM1")
+    chosen = read("GMAO*", "RMM1", **advice(refusal.value)).open()
+    source = xr.load_dataset(next(REPORTED.glob("real/GMAO*")), decode_times=False).RMM1
+    np.testing.assert_array_equal(chosen.fields[:, :5, 0, 0, 0], source[0, :, :5])
+
+    masked = np.isnan(read("ds.waveh.5.grib", "shww").open().fields.values[0, 0, 0])
+    assert (masked.shape, masked.sum()) == ((1793, 2517), 3_431_422)
+    assert (masked[1:] != masked[:-1]).mean() < 0.01  # Coasts, and not stripes.
+
+
+def test_river_with_an_undeclared_code(tmp_path):
+    file, variables = "salmon_river_daily/*.nc", ["rain", "snow", "tmin", "tmax", "pet", "qobs"]
+    told = real(tmp_path, file, variables=variables).warnings
+    assert told.count("`missing") == 1
+    assert "qobs is -1.2345 in 1,697 places" in told
+    mended = real(tmp_path, file, variables=variables, **advice(told))
+    assert np.isnan(mended.open().fields.values).sum() == 1697
+    assert "`missing" not in mended.warnings
 
 
 def test_time_units_from_the_config(tmp_path):

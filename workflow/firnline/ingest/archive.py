@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from firnline.config.datasets import DatasetConfig
+import numpy as np
+
+from firnline.config.datasets import DATE, STATION, DatasetConfig
 from firnline.errors import FirnlineError
 from firnline.ingest.formats import FileReaders
 from firnline.ingest.grids import Grid
-from firnline.ingest.listing import covers
+from firnline.ingest.layout import Layout
+from firnline.ingest.listing import captures, covers
 from firnline.ingest.series import Contents, Reader, Sought
 from firnline.records.sources import SourceFile, locate, require_unchanged
 
@@ -28,7 +31,7 @@ class Archive:
     sources: Sequence[SourceFile]
     campaign: Path
     unpacked: Path
-    """Where files from inside zips are put."""
+    """Where files from inside zips, and gzipped ones, are put."""
 
     def path(self, file: int) -> Path:
         return locate(self.sources[file].name, self.campaign)
@@ -48,7 +51,21 @@ class Archive:
             require_unchanged(self.sources[file], self.campaign)  # The likelier cause.
             raise FirnlineError(f"{self.name(file, part)}: {error}") from None
 
-    def scan(self, files: range) -> list[FileScan]:
+    def gather(
+        self, layout: Layout, rows: np.ndarray, steps: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """These steps of these series, and how far packing may have moved a value."""
+        parts, rough = [], 0.0
+        for number in np.unique(rows):
+            row = layout.rows[number]
+            part, address = layout.addresses[row["address"]]
+            with self.open(row["file"], part) as reader:
+                selection = layout.selections[row["selection"]]
+                parts.append(reader.read(address, steps[rows == number], selection))
+                rough = max(rough, reader.precision(address))
+        return np.concatenate(parts)[np.argsort(np.argsort(rows, kind="stable"))], rough
+
+    def scan(self, files: Sequence[int]) -> list[FileScan]:
         scans = [self._scan(file) for file in files]
         grids: dict[bytes, Grid] = {}  # Equal grids travel between processes as one.
         for contents in (part for scan in scans for part in scan.parts.values()):
@@ -58,7 +75,7 @@ class Archive:
         return scans
 
     def _scan(self, file: int) -> FileScan:
-        scan, wanted = FileScan({}, None), self._wanted(self.sources[file].name)
+        scan, wanted = FileScan({}, None), self.wanted(file)
         try:
             source = self._source(file)
             if source.content is not None:
@@ -77,12 +94,27 @@ class Archive:
             return FileScan({"": Contents(problems=[str(error)], unreadable=True)}, None)
         return scan
 
-    def _wanted(self, name: str) -> Sought:
-        config = self.config
-        if any(covers(pattern, name, self.campaign) for pattern in config.static_files):
+    def named(self, file: int, token: str) -> str | None:
+        """What {station} or {date} matched in a file's name."""
+        for pattern in (*self.config.files, *self.config.static_files):
+            if token in pattern and (
+                found := captures(pattern, self.sources[file].name, self.campaign)
+            ):
+                return found[token.strip("{}")]
+        return None
+
+    def station(self, file: int) -> str:
+        return self.named(file, STATION) or ""
+
+    def is_static(self, file: int) -> bool:
+        name = self.sources[file].name
+        return any(covers(pattern, name, self.campaign) for pattern in self.config.static_files)
+
+    def wanted(self, file: int) -> Sought:
+        config, name, date = self.config, self.sources[file].name, self.named(file, DATE)
+        if self.is_static(file):
             both = any(covers(pattern, name, self.campaign) for pattern in config.files)
             moving = [v for v in config.variables if both and v not in config.static]
-            return Sought(config, moving, config.static)
-        return Sought(
-            config, config.variables, [v for v in config.static if v not in config.variables]
-        )
+            return Sought(config, moving, config.static, positions=True, date=date)
+        static = [v for v in config.static if v not in config.variables]
+        return Sought(config, config.variables, static, date=date)

@@ -2,38 +2,29 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Hashable
-from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from firnline.errors import FirnlineError, suggest
 from firnline.ingest.archive import Archive, FileScan
-from firnline.ingest.findings import Findings, Tally
-from firnline.ingest.grids import Grid, Selection, align, crop
+from firnline.ingest.cells import Cells
+from firnline.ingest.clocks import Clocks
+from firnline.ingest.findings import Findings, Numbered, Tally
+from firnline.ingest.grids import Grid
+from firnline.ingest.marks import NONE
 from firnline.ingest.series import Address, Contents, Series, levels_text
-from firnline.ingest.timeline import JITTER
 from firnline.ingest.units import canonical
-from firnline.store.calendars import GREGORIAN, period_bounds, seconds_of
+from firnline.store.calendars import GREGORIAN, seconds_of
 
-T = TypeVar("T", bound=Hashable)
-
-ROW = np.dtype([(n, "i4") for n in ("file", "address", "selection", "member", "channel", "clock")])
+_COLUMNS = ("file", "address", "selection", "member", "channel", "clock", "marks", "station")
+ROW = np.dtype([(name, "i4") for name in _COLUMNS])
 """One series, as places in the catalogue's lists. `selection` is -1 if it fits no store with the
 first series, and the `clock` of a static field is its number of copies."""
 ONLY_MEMBER = "0"
 
 
-class Numbered(dict[T, int], Generic[T]):
-    """Gives each distinct value the next number."""
-
-    def __missing__(self, value: T) -> int:
-        self[value] = len(self)
-        return self[value]
-
-
 class Catalogue:
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, positions: list[Grid]) -> None:
         self.archive, self.config = archive, archive.config
         self.files = 0
         self.problems, self.warnings = Findings(), Findings()
@@ -42,42 +33,39 @@ class Catalogue:
         self.members: Numbered[str] = Numbered()
         self.channels: Numbered[tuple[str, float | None]] = Numbered()
         self.statics: Numbered[str] = Numbered()
-        self.clocks: Numbered[bytes] = Numbered()
+        self.stations: Numbered[str] = Numbered()
+        self.clocks = Clocks(self.config)
         self.addresses: Numbered[tuple[str, Address]] = Numbered()
-        self.selections: list[Selection] = []
-        self.grid: Grid | None = None
-        """The first file's. All others are brought into its order."""
+        self.cells = Cells(self.config.region, positions)
+        self.summed: set[str] = set()
+        self.corrected: set[str] = set()
+        self.lead_name = ""
+        self.unreadable = False
         self.units: dict[tuple[str, bool], str] = {}
         self.calendars = Tally()
         self._rows = {False: array("i"), True: array("i")}
-        self._grids = Tally()
-        self._aligned: dict[bytes, tuple[int, str]] = {}
-        self._selections: Numbered[tuple[bytes, bytes, bool]] = Numbered()
         self._spellings: dict[tuple[str, bool], Tally] = defaultdict(Tally)
         self._verticals: dict[tuple[str, bool], Tally] = defaultdict(Tally)
         self._levels: dict[str, set[float]] = defaultdict(set)
         self._variables: dict[str, None] = {}
         self._all_members: dict[str, None] = {}
-        self._earliest = np.inf
-        self._unreadable = False
+        self._outside_region = False
 
     def rows(self, static: bool = False) -> np.ndarray:
         return np.frombuffer(self._rows[static], ROW).copy()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "archive": None}  # The campaign folder may move between attempts.
 
     def add(self, scan: FileScan) -> None:
         """Take in the next file of the archive."""
         file, self.files = self.files, self.files + 1
         if scan.sha256:
             self.digests[file] = np.frombuffer(bytes.fromhex(scan.sha256), np.uint8)
+        station = self.archive.station(file)
         for part, contents in scan.parts.items():
             name = self.archive.name(file, part)
             self._note(name, contents)
             for series in contents.series:
                 try:
-                    self._add(file, part, name, series)
+                    self._add(file, part, name, station, series)
                 except FirnlineError as error:
                     self.problems.add(str(error), name)
 
@@ -86,28 +74,38 @@ class Catalogue:
             self.problems.add(problem, name)
         for warning in contents.warnings:
             self.warnings.add(warning, name)
-        if not (contents.series or contents.problems or contents.levels or contents.warnings):
+        told = contents.problems or contents.warnings
+        if not (contents.series or contents.levels or contents.positions or told):
             self.warnings.add("None of the variables is here, so this was passed over.", name)
         self.synthetic |= contents.synthetic
-        self._unreadable |= contents.unreadable
+        self.unreadable |= contents.unreadable
+        self.corrected |= contents.corrected
+        self.lead_name = self.lead_name or contents.lead_name
         self._variables.update(dict.fromkeys(contents.variables))
         for variable, levels in contents.levels.items():
             self._levels[variable].update(levels)
 
-    def _add(self, file: int, part: str, name: str, series: Series) -> None:
+    def _add(self, file: int, part: str, name: str, station: str, series: Series) -> None:
         static = series.times is None
-        member, clock = 0, series.copies
+        member, clock, label = 0, (series.copies, -1), ""
         if series.times is not None:
             label = self._member(file, series)
             self._all_members[label] = None
             wanted = self.config.members or [label]
             if label not in wanted and label.partition("/")[0] not in wanted:
                 return
-            if (times := self._in_period(series.times, series.calendar)) is None:
+            if (numbers := self.clocks.add(series, series.times)) is None:
                 return
+            clock = numbers
+        selection = self.cells.select(series.grid, station, name, self.warnings)
+        if selection is None:
+            self._outside_region = True
+            return
+        if not static:
             self.calendars.add(series.calendar, name)
-            self._earliest = min(self._earliest, times.min())
-            member, clock = self.members[label], self.clocks[times.tobytes()]
+            member = self.members[label]
+            if series.summed:
+                self.summed.add(series.variable)
             family = (series.variable, series.vertical.startswith("GRIB"))
             if series.level is not None or series.vertical:
                 kind = series.vertical if series.level is None else f"levels in {series.vertical}"
@@ -116,13 +114,13 @@ class Catalogue:
             self._spellings[series.variable, static].add(series.units, name)
         else:
             self.warnings.add(f"{series.variable} has no units.", name)
-        selection = self._align(series.grid, name)
         if not static and {series.calendar, self.calendar()} not in ({series.calendar}, GREGORIAN):
             selection = -1
         variable = series.variable
         channel = self.statics[variable] if static else self.channels[variable, series.level]
         address = self.addresses[part, series.address]
-        self._rows[static].extend((file, address, selection, member, channel, clock))
+        place = self.stations[station]
+        self._rows[static].extend((file, address, selection, member, channel, *clock, place))
 
     def _member(self, file: int, series: Series) -> str:
         named = self.archive.sources[file].member
@@ -130,30 +128,14 @@ class Catalogue:
             return series.member or ONLY_MEMBER
         return f"{named}/{series.member}" if series.among_members else named
 
-    def _in_period(self, times: np.ndarray, calendar: str) -> np.ndarray | None:
-        """`times`, unless all lie outside the period: such files cannot conflict with any."""
-        times = times.astype(np.int64)
-        if not self.config.period:
-            return times
-        start, stop = period_bounds(self.config.period, calendar)
-        return times if ((times > start - JITTER) & (times < stop)).any() else None
-
-    def _align(self, grid: Grid, name: str) -> int:
-        """The number of the selection that gives the store's grid, or -1 if none does."""
-        if grid.key not in self._aligned:
-            cropped, kept = crop(grid, self.config.region)
-            self.grid = self.grid or cropped
-            number, text = -1, str(cropped)
-            if chosen := align(cropped, kept, self.grid):
-                key = (chosen.rows.tobytes(), chosen.columns.tobytes(), chosen.transposed)
-                number, text = self._selections[key], str(self.grid)
-                self.selections[number : number + 1] = [chosen]
-            elif text == str(self.grid):
-                text += ", with other cells or station names"
-            self._aligned[grid.key] = number, text
-        number, text = self._aligned[grid.key]
-        self._grids.add(text, name)
-        return number
+    def redate(self) -> None:
+        """Once all files are in."""
+        rows = np.frombuffer(self._rows[False], ROW)
+        for (variable, _), channel in self.channels.items():
+            own = rows[rows["channel"] == channel]
+            if self.clocks.redate(variable, own):
+                rows[rows["channel"] == channel] = own
+                self.corrected.add("bounds")
 
     def calendar(self) -> str:
         """The first file's."""
@@ -162,13 +144,21 @@ class Catalogue:
 
     def check(self) -> None:
         """Note what is absent, and what the files disagree on."""
+        if self._outside_region and not self.cells.grids:
+            self.problems.note("No station lies in `region`. Move or widen it.")
         self._check_complete()
-        if len(self._grids) > 1:
+        self.cells.check(self.problems)
+        if self.config.static_files and not (
+            self.config.static or self.cells.borrowed or self.problems
+        ):
             self.problems.note(
-                "The files lie on different grids. Regrid them, choose a `region` that they "
-                f"share, or make a dataset for each grid.{self._grids}"
+                "Nothing is read from `static_files`: they have no positions that the other files "
+                "lack. Name the variables to read from them, as in `static: [lsm]`."
             )
-        modern = self._earliest >= seconds_of("standard", 1582, 10, 15)
+        if self.config.leads and not (self.clocks.has_leads or self.problems):
+            self.problems.note("No file holds forecasts with leads. Remove `leads`.")
+        times = np.frombuffer(b"".join(self.clocks.times), np.int64)
+        modern = (times[times != NONE] >= seconds_of("standard", 1582, 10, 15)).all()
         if len(self.calendars) > 1 and not (set(self.calendars) == GREGORIAN and modern):
             self.problems.note(
                 "The files have different calendars. Convert them, or make a dataset for each "
@@ -192,7 +182,7 @@ class Catalogue:
     def _check_complete(self) -> None:
         config, blamed = self.config, bool(self.problems)
         for name in (*config.variables, *config.static):
-            if name not in self._variables and (self._variables or not self._unreadable):
+            if name not in self._variables and (self._variables or not self.unreadable):
                 near = {known.lower(): known for known in self._variables}.get(name.lower())
                 hint = f"Did you mean '{near}'?" if near else suggest(name, self._variables)
                 listed = f" They have: {', '.join(list(self._variables)[:40])}." * ("?" in hint)
@@ -225,7 +215,9 @@ class Catalogue:
                     f"`levels: {levels_text(list(self._levels[name]))}`."
                 )
             elif not found and not self.problems:
-                limits = [key for key in ("period", "members", "levels") if getattr(config, key)]
+                limits = [
+                    key for key in ("period", "members", "levels", "leads") if getattr(config, key)
+                ]
                 asked = " and ".join(f"`{key}: {getattr(config, key)}`" for key in limits)
                 self.problems.note(
                     f"No file has a step of {name}"

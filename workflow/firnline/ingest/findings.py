@@ -2,11 +2,22 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from firnline.errors import FirnlineError
 
+T = TypeVar("T", bound=Hashable)
+
 _NAMED_FILES = 3
 _MOST_TOLD = 20
+
+
+class Numbered(dict[T, int], Generic[T]):
+    """Gives each distinct value the next number."""
+
+    def __missing__(self, value: T) -> int:
+        self[value] = len(self)
+        return self[value]
 
 
 @dataclass

@@ -1,13 +1,16 @@
 """Opening a source by what it holds, whatever it is called."""
 
+import bz2
 import contextlib
+import gzip
 import io
+import lzma
 import os
-import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from firnline.errors import FirnlineError
 from firnline.ingest.arrays import ArrayReader
@@ -22,7 +25,15 @@ SMALL_BYTES = 4 * 2**20
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _HEAD_BYTES = 2048 + len(_HDF5)
-_DAMAGE = (OSError, ValueError, RuntimeError, IndexError, KeyError, zipfile.BadZipFile, zlib.error)
+_PACKED: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+}
+_DAMAGE = (
+    *(OSError, ValueError, RuntimeError, IndexError, KeyError),
+    *(EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+)
 
 
 def _format(head: bytes) -> str | None:
@@ -32,6 +43,8 @@ def _format(head: bytes) -> str | None:
         return "hdf5"
     if head.startswith(b"PK\x03\x04"):
         return "zip"
+    if head.startswith(tuple(_PACKED)):
+        return "packed"
     start = head.find(b"GRIB")  # A bulletin's heading may come first.
     return "grib" if start >= 0 and head[start + 7 : start + 8] in (b"\x01", b"\x02") else None
 
@@ -79,7 +92,7 @@ class FileReaders:
 
     @contextlib.contextmanager
     def open(self, part: str) -> Iterator[Reader]:
-        if part:
+        if part or _format(self._head) == "packed":
             path = self._unpack(part)
             with FileReaders(path, path.stat().st_size, self._unpacked).open("") as reader:
                 yield reader
@@ -93,12 +106,19 @@ class FileReaders:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             scratch = scratch_name(path)
-            with zipfile.ZipFile(self._path) as archive, scratch.open("wb") as copy:
-                try:
-                    with archive.open(part) as file:
-                        shutil.copyfileobj(file, copy)
-                except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-                    raise FirnlineError(f"This zip is damaged ({error}). Fetch it again.") from None
+            with contextlib.ExitStack() as stack, scratch.open("wb") as copy:
+                with _refusing_damage():
+                    if part:
+                        file = stack.enter_context(zipfile.ZipFile(self._path)).open(part)
+                    else:
+                        mark = next(filter(self._head.startswith, _PACKED))
+                        file = _PACKED[mark](self._path)
+                stack.enter_context(file)
+                while True:
+                    with _refusing_damage():  # A full disk, on the next line, is no damage.
+                        block = file.read(2**20)
+                    if not copy.write(block):
+                        break
             os.replace(scratch, path)
         return path
 
@@ -108,11 +128,16 @@ class FileReaders:
             return ArrayReader(lambda: open_zarr(path))
         kind = _format(self._head)
         if kind == "grib":
-            from firnline.ingest.grib import open_grib  # ecCodes is optional.
-
+            try:
+                from firnline.ingest.grib import open_grib  # ecCodes is optional.
+            except (ImportError, RuntimeError) as error:
+                raise FirnlineError(
+                    f"Reading GRIB needs ecCodes ({error}). Install it with `pip install eccodes`."
+                ) from None
             return open_grib(path)
         if kind == "hdf5":
-            return ArrayReader(lambda: open_netcdf(path, content), hdf5=content)
+            large = None if content else path
+            return ArrayReader(lambda: open_netcdf(path, content), content, large)
         if kind == "classic":
             with io.BytesIO(content) if content else path.open("rb") as file:
                 promised, size = promised_size(file), file.seek(0, os.SEEK_END)
@@ -122,8 +147,8 @@ class FileReaders:
             return ArrayReader(lambda: open_netcdf(path, None))
         if not self._head:
             raise FirnlineError("This file is empty. Fetch it again, or leave it out.")
-        if self._head.startswith((b"\x1f\x8b", b"BZh")):
-            raise FirnlineError("This file is compressed as a whole. Unpack it first.")
+        if self._head[257:262] == b"ustar" or self._head.startswith((b"\x1f\x9d", b"PK")):
+            raise FirnlineError("This is an archive of a kind that is not read. Unpack it first.")
         raise FirnlineError(
             f"This is not NetCDF, GRIB or Zarr: it starts with {self._head[:24]!r}. Fetch it "
             "again, or narrow the pattern."

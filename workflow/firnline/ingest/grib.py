@@ -6,24 +6,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+import eccodes
 import numpy as np
 
 from firnline.errors import FirnlineError
+from firnline.ingest.grib_grids import grid_of, optional, plane
 from firnline.ingest.grids import Grid, Selection
-from firnline.ingest.series import PRESSURE, Contents, Series, Sought, choose_levels
+from firnline.ingest.marks import NONE, marked, whole_months
+from firnline.ingest.packing import is_code
+from firnline.ingest.series import PRESSURE, SUM_NAMES, Contents, Series, Sought, choose_levels
 from firnline.store.calendars import DAY, seconds_of
-
-try:
-    import eccodes
-except (ImportError, RuntimeError) as error:
-    raise FirnlineError(
-        f"Reading GRIB needs ecCodes ({error}). Install it with `pip install eccodes`."
-    ) from None
 
 CALENDAR = "proleptic_gregorian"
 _MISSING = 3e38
 _PRESSURES = {"isobaricInhPa": 1.0, "isobaricInPa": 0.01}
-_REGULAR = ("regular_ll", "regular_gg")
+_POSITIONS = {"tlat": 0, "clat": 0, "nlat": 0, "tlon": 1, "clon": 1, "elon": 1}
+_STEP_UNITS = {0: 60, 1: 3600, 2: DAY, 10: 3 * 3600, 11: 6 * 3600, 12: 12 * 3600, 13: 1}
 _PADDING = 128
 """The most bytes that a bulletin's heading or GRIB 1's rounding puts between messages."""
 
@@ -38,6 +36,7 @@ class Place(NamedTuple):
 class Places(NamedTuple):
     steps: tuple[Place, ...]
     chunk_steps: int = 1
+    codes: tuple[float, ...] = ()
 
 
 class Field(NamedTuple):
@@ -48,6 +47,11 @@ class Field(NamedTuple):
     units: str
     grid: Grid
     place: Place
+    start: int
+    lead: int
+    step_type: str
+    since: int
+    """When its sum, mean or extreme began."""
 
 
 @contextlib.contextmanager
@@ -87,22 +91,22 @@ def _split(message: bytes) -> list[bytes]:
     return fields
 
 
-def _optional(handle: Any, key: str, kind: type) -> Any:
-    known = eccodes.codes_is_defined(handle, key) and not eccodes.codes_is_missing(handle, key)
-    return eccodes.codes_get(handle, key, kind) if known else None
+def _span_seconds(handle: Any) -> int:
+    unit, start, end = (optional(handle, k, int) for k in ("stepUnits", "startStep", "endStep"))
+    return int((end or 0) - (start or 0)) * _STEP_UNITS.get(unit, 0)
 
 
-def _averaged_seconds(handle: Any) -> int:
-    if _optional(handle, "stepType", str) != "avg":
-        return 0
-    unit, start, end = (_optional(handle, k, int) for k in ("stepUnits", "startStep", "endStep"))
-    return int((end or 0) - (start or 0)) * {1: 3600, 2: DAY}.get(unit, 0)
+def _date(handle: Any, kind: str) -> int:
+    day, clock = (eccodes.codes_get(handle, kind + key, int) for key in ("Date", "Time"))
+    start = seconds_of(CALENDAR, day // 10000, day // 100 % 100, day % 100)
+    return int(start + clock // 100 * 3600 + clock % 100 * 60)
 
 
 class GribReader:
     def __init__(self, file: BinaryIO, path: Path) -> None:
         self._file, self._path, self.clipped = file, path, False
         self._grids: dict[str, Grid] = {}
+        self._corrected: set[str] = set()
         self._skipped = 0
         """The longest run of bytes that is no message."""
 
@@ -131,12 +135,17 @@ class GribReader:
     def scan(self, wanted: Sought) -> Contents:
         fields: dict[str, list[Field]] = defaultdict(list)
         present: dict[str, None] = {}
+        positions: dict[int, np.ndarray] = {}
         for place, handle in self._handles():
             names = [eccodes.codes_get(handle, key) for key in ("cfVarName", "shortName")]
             present[names[names[0] == "unknown"]] = None
             for name in {*names} & {*wanted.variables, *wanted.static}:
                 fields[name].append(self._field(handle, place))
-        contents = Contents(variables=list(present))
+            if wanted.positions and (axis := _POSITIONS.get(names[1].lower())) is not None:
+                positions[axis] = eccodes.codes_get_values(handle)
+        contents = Contents(variables=list(present), lead_name="step", corrected=self._corrected)
+        if len(positions) == 2 and positions[0].shape == positions[1].shape:
+            contents.positions.append(Grid("points", positions[0], positions[1]))
         if self._skipped > _PADDING:
             contents.warnings.append(
                 "Part of this is no GRIB message. Unless that is padding, steps are lost, as in an "
@@ -147,34 +156,44 @@ class GribReader:
                 if name in wanted.variables:
                     contents.series += _series(name, found, wanted, contents)
                 if name in wanted.static:
-                    contents.series += [
-                        Series(name, None, "", None, None, "", f.units, f.grid, Places((f.place,)))
-                        for f in found
-                    ]
+                    for f in found:
+                        at = Places((f.place,), codes=wanted.codes(name))
+                        contents.series.append(
+                            Series(name, None, "", None, None, "", f.units, f.grid, at)
+                        )
             except FirnlineError as error:
                 contents.problems.append(str(error))
         return contents
 
     def _field(self, handle: Any, place: Place) -> Field:
-        kind, level = eccodes.codes_get(handle, "typeOfLevel"), _optional(handle, "level", float)
-        day, clock = (eccodes.codes_get(handle, k, int) for k in ("validityDate", "validityTime"))
-        if month := _optional(handle, "verifyingMonth", int):
-            day, clock = month * 100 + 1, 0  # A seasonal forecast's January is valid on 1 February.
-        time = seconds_of(CALENDAR, day // 10000, day // 100 % 100, day % 100)
-        if not month and (span := _averaged_seconds(handle)) >= 28 * DAY:
+        kind, level = eccodes.codes_get(handle, "typeOfLevel"), optional(handle, "level", float)
+        start, valid = _date(handle, "data"), _date(handle, "validity")
+        step_type = optional(handle, "stepType", str) or ""
+        time, lead = valid, valid - start
+        span = _span_seconds(handle) if step_type != "instant" else 0
+        if month := optional(handle, "verifyingMonth", int):
+            # A seasonal forecast's January is valid on 1 February.
+            time = seconds_of(CALENDAR, month // 100, month % 100)
+        elif step_type == "avg" and span >= 28 * DAY:
             time -= span // 2  # Likewise the mean of January.
-        number = _optional(handle, "number", int)
+        if time != valid:
+            lead = int(whole_months(lead))
+        number = optional(handle, "number", int)
         section = eccodes.codes_get(handle, "md5GridSection")
         if section not in self._grids:
-            self._grids[section] = _grid(handle)
+            self._grids[section] = grid_of(handle, self._corrected)
         return Field(
             level=(level or 0) * _PRESSURES.get(kind, 1),
             kind=PRESSURE if kind in _PRESSURES else kind,
             member=None if number is None else str(number),
-            time=time + clock // 100 * 3600 + clock % 100 * 60,
+            time=time,
             units=eccodes.codes_get(handle, "units"),
             grid=self._grids[section],
             place=place,
+            start=start,
+            lead=lead,
+            step_type=step_type,
+            since=valid - span if span and time == valid else NONE,
         )
 
     def _open(self, place: Place) -> contextlib.AbstractContextManager[Any]:
@@ -187,45 +206,35 @@ class GribReader:
         for step in steps:
             with self._open(address.steps[step]) as handle:
                 eccodes.codes_set(handle, "missingValue", _MISSING)
-                values = _plane(handle, eccodes.codes_get_values(handle))[selection.box]
+                values = plane(handle, eccodes.codes_get_values(handle))[selection.box]
+                for code in address.codes:
+                    error = optional(handle, "packingError", float) or 0.0
+                    values = np.where(is_code(values, code, error), _MISSING, values)
             frames.append(selection.take(np.where(values == _MISSING, np.nan, values)[None]))
         return np.concatenate(frames, dtype=np.float32)
 
     def precision(self, address: Any) -> float:
         with self._open(address.steps[0]) as handle:
-            return _optional(handle, "packingError", float) or 0.0
+            return optional(handle, "packingError", float) or 0.0
 
 
-def _plane(handle: Any, values: np.ndarray) -> np.ndarray:
-    """One number for each point of a message, as (y, x)."""
-    columns, rows = _optional(handle, "Ni", int), _optional(handle, "Nj", int)
-    if not columns or not rows or columns * rows != values.size:
-        return values[:, None]
-    by_column = _optional(handle, "jPointsAreConsecutive", int)
-    return values.reshape((rows, columns), order="F" if by_column else "C")
-
-
-def _grid(handle: Any) -> Grid:
-    kind = eccodes.codes_get(handle, "gridType")
-    # ecCodes gives the positions on a projected grid in one order, whatever that of the values.
-    projected = not kind.endswith(("_ll", "_gg")) and _optional(handle, "scanningMode", int)
-    if (
-        kind == "sh"
-        or _optional(handle, "alternativeRowScanning", int)
-        or (projected and projected != 64)
-    ):
+def _totals(name: str, fields: list[Field]) -> list[Field]:
+    """GFS gives each step's total both since the start and in its bucket. One will do."""
+    if other := {field.step_type for field in fields} & {"avg", "max", "min"}:
         raise FirnlineError(
-            f"This {kind} GRIB grid is spectral or has an unusual scanning mode, and its points "
-            "cannot be placed safely. Convert it, as with `cdo -f nc`."
+            f"{name} is no sum over time, but of the kind '{other.pop()}'. Take it out of "
+            "`deaccumulate`."
         )
-    lat, lon = (
-        _plane(handle, eccodes.codes_get_array(handle, key)) for key in ("latitudes", "longitudes")
-    )
-    if kind in _REGULAR:
-        return Grid("regular", lat[:, 0].copy(), lon[0].copy())
-    if lat.shape[1] == 1:
-        return Grid("points", lat[:, 0], lon[:, 0])
-    return Grid("curvilinear", lat, lon)
+    earliest: dict[tuple[int, int], int] = {}
+    for f in fields:
+        earliest[f.start, f.time] = min(f.since, earliest.get((f.start, f.time), f.since))
+    return [f for f in fields if f.since == earliest[f.start, f.time]]
+
+
+def _marks(fields: list[Field]) -> np.ndarray:
+    times, since, start, lead = np.array([(f.time, f.since, f.start, f.lead) for f in fields]).T
+    upper = np.where(since == NONE, NONE, times)
+    return marked(times, lower=since, upper=upper, start=start, lead=lead)
 
 
 def _series(name: str, fields: list[Field], wanted: Sought, contents: Contents) -> list[Series]:
@@ -247,6 +256,8 @@ def _series(name: str, fields: list[Field], wanted: Sought, contents: Contents) 
     for field in fields:
         if field.level in chosen:
             groups[field.level, field.member, field.units, field.grid].append(field)
+    if wanted.is_total(name):
+        groups = {key: _totals(name, group) for key, group in groups.items()}
     several = len({field.member for field in fields}) > 1
     return [
         Series(
@@ -259,8 +270,10 @@ def _series(name: str, fields: list[Field], wanted: Sought, contents: Contents) 
             CALENDAR,
             units,
             grid,
-            Places(tuple(field.place for field in group)),
+            Places(tuple(field.place for field in group), codes=wanted.codes(name)),
             among_members=several,
+            marks=_marks(group),
+            summed=group[0].step_type == "accum" or bool(SUM_NAMES.fullmatch(name)),
         )
         for (level, member, units, grid), group in groups.items()
     ]

@@ -24,6 +24,9 @@ class Grid:
     stations: tuple[str, ...] | None = None
     located: bool = True
     """If not, `lat` and `lon` hold the file's own y and x, which serve only to compare grids."""
+    dims: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    """Of its coordinates. These and `dims` serve to find its positions in another file."""
 
     @functools.cached_property
     def key(self) -> bytes:
@@ -65,6 +68,11 @@ class Selection:
     transposed: bool = False
 
     @functools.cached_property
+    def key(self) -> bytes:
+        parts = (self.rows.tobytes(), self.columns.tobytes(), bytes([self.transposed]))
+        return b"".join(hashlib.sha256(part).digest()[:12] for part in parts)
+
+    @functools.cached_property
     def box(self) -> tuple[slice, slice]:
         """What has to be read."""
         y, x = (slice(int(i.min()), int(i.max()) + 1) for i in (self.rows, self.columns))
@@ -82,6 +90,10 @@ class Selection:
         return boxed.swapaxes(1, 2) if self.transposed else boxed
 
 
+class OutsideRegion(FirnlineError):
+    pass
+
+
 def crop(grid: Grid, region: Region) -> tuple[Grid, Selection]:
     """The part of `grid` in a region. A curvilinear grid keeps the rows and columns it touches."""
     rows, columns = (np.arange(size) for size in grid.shape)
@@ -90,7 +102,7 @@ def crop(grid: Grid, region: Region) -> tuple[Grid, Selection]:
     if not grid.located:
         raise FirnlineError(
             "`region` needs latitudes and longitudes, and none were found. Name them as in "
-            "`axes: {lat: NAME, lon: NAME}`."
+            "`axes: {lat: NAME, lon: NAME}`, or name the file that has them in `static_files`."
         )
     lon, in_lat, in_lon = grid.lon, np.ones(grid.lat.shape, bool), np.ones(grid.lon.shape, bool)
     if region.lat:
@@ -115,7 +127,7 @@ def crop(grid: Grid, region: Region) -> tuple[Grid, Selection]:
         cells = np.ix_(rows, columns)
         cropped = replace(grid, lat=grid.lat[cells], lon=_near(lon[cells], region))
     if not (rows.size and columns.size):
-        raise FirnlineError(f"No cell of the grid ({grid}) lies in `region`. Move or widen it.")
+        raise OutsideRegion(f"No cell of the grid ({grid}) lies in `region`. Move or widen it.")
     return cropped, Selection(rows, columns)
 
 

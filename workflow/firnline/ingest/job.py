@@ -9,8 +9,6 @@ import pickle
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +17,10 @@ from firnline.config.values import size_text
 from firnline.errors import FirnlineError
 from firnline.ingest.archive import Archive
 from firnline.ingest.catalogue import Catalogue
+from firnline.ingest.earlier import WORK, Scans, earlier_keys, known_checksums, load
+from firnline.ingest.extremes import describe_codes, merged
 from firnline.ingest.frames import Frames
+from firnline.ingest.grids import Grid
 from firnline.ingest.summary import describe_gaps, summarize
 from firnline.ingest.survey import Survey, make_survey
 from firnline.ingest.workers import mapped
@@ -33,8 +34,6 @@ from firnline.storage.files import replace_file, walk_files
 from firnline.store.layout import STORE
 from firnline.store.writer import write_metadata
 
-WORK = "ingest"
-"""The folder, beside the store, of what lets a killed job go on."""
 _BATCH_FILES = 64
 _USUAL_MEGABYTES = 4096
 _SAVED_FILES = 4096
@@ -45,14 +44,22 @@ def run(job: Job) -> Outcome:
     config, work = DatasetConfig.model_validate(job.plan.settings), job.folder.path / WORK
     archive = Archive(config, sources.read_listing(job.folder), job.campaign, work / "unpacked")
     with guard.hold(work / "guard"):
-        survey = _load(work / "survey.pickle") or _survey(job, archive, work)
-    # Decoding takes a few times the memory of what is kept.
-    spare = (job.request.mem_mb or _USUAL_MEGABYTES) * 2**20 // (16 * job.allocation.cpus)
-    frames = Frames(archive, survey, spare)
-    writer = ShardWriter(archive, survey, job.folder.path / STORE, work, frames)
+        known = load(work / "survey.pickle")
+        survey = known or _survey(job, archive)
+        # Decoding takes a few times the memory of what is kept.
+        spare = (job.request.mem_mb or _USUAL_MEGABYTES) * 2**20 // (16 * job.allocation.cpus)
+        frames, store = Frames(archive, survey, spare), job.folder.path / STORE
+        writer = ShardWriter(archive, survey, store, work, frames, job.plan.code.frozen)
+        if not known:
+            if shared := writer.take_over(earlier_keys(job.folder)):
+                job.say(
+                    f"{shared:,} of {len(survey.shards):,} shards are shared with an earlier key"
+                )
+            replace_file(work / "survey.pickle", pickle.dumps(survey))
+            job.advance()
     shards = range(len(survey.shards))
     if job.part == "scan":
-        _require_room(job, writer, shards)
+        _require_room(job, writer, [shard for shard in shards if writer.receipt(shard) is None])
     elif job.part == MAIN:
         _write(job, writer, shards)
         return _finish(job, writer)
@@ -62,15 +69,6 @@ def run(job: Job) -> Outcome:
             job, writer, shards[len(shards) * block // count : len(shards) * (block + 1) // count]
         )
     return Outcome()
-
-
-def _load(path: Path) -> Any:
-    """Only the frozen code of this key writes and reads these pickles."""
-    try:
-        with path.open("rb") as file:
-            return pickle.load(file)
-    except (FileNotFoundError, EOFError, pickle.UnpicklingError):
-        return None
 
 
 def _progress(job: Job, what: str, total: int) -> Callable[[int], None]:
@@ -85,34 +83,45 @@ def _progress(job: Job, what: str, total: int) -> Callable[[int], None]:
     return report
 
 
-def _survey(job: Job, archive: Archive, work: Path) -> Survey:
-    files, cpus = range(len(archive.sources)), job.allocation.cpus
-    job.say(f"scanning {len(files):,} file(s), {size_text(sum(s.size for s in archive.sources))}")
-    catalogue = _load(work / "catalogue.pickle") or Catalogue(archive)
-    catalogue.archive = archive
-    size = min(_BATCH_FILES, -(-len(files) // (4 * cpus)))
-    batches = [files[at : at + size] for at in files[catalogue.files :: size]]
-    report, saved = _progress(job, "files scanned", len(files)), catalogue.files
-    with mapped(archive.scan, batches, cpus) as results:
-        for scans in results:
-            for scan in scans:
-                catalogue.add(scan)
-            report(catalogue.files)
-            # A problem may be mended without a new key, as by `chmod`, so none is remembered.
-            due = catalogue.files - saved >= max(_SAVED_FILES, len(files) // 100)
-            if due and not catalogue.problems:
-                replace_file(work / "catalogue.pickle", pickle.dumps(catalogue))
-                saved = catalogue.files
-                job.advance()
+def _survey(job: Job, archive: Archive) -> Survey:
+    static = [file for file in range(len(archive.sources)) if archive.is_static(file)]
+    parts = (part for scan in archive.scan(static) for part in scan.parts.values())
+    catalogue = _catalogue(job, archive, [grid for part in parts for grid in part.positions])
+    if lenders := catalogue.cells.lenders():
+        catalogue = _catalogue(job, archive, lenders)
+    for file, sha256 in known_checksums(earlier_keys(job.folder), archive):
+        if not catalogue.digests[file].any():
+            catalogue.digests[file] = np.frombuffer(bytes.fromhex(sha256), np.uint8)
     try:
-        survey = make_survey(catalogue, cpus)
+        return make_survey(catalogue, job.allocation.cpus)
     except FirnlineError:
         shutil.rmtree(archive.unpacked, ignore_errors=True)
         raise
-    replace_file(work / "survey.pickle", pickle.dumps(survey))
-    (work / "catalogue.pickle").unlink(missing_ok=True)
-    job.advance()
-    return survey
+
+
+def _catalogue(job: Job, archive: Archive, positions: list[Grid]) -> Catalogue:
+    catalogue, scans = Catalogue(archive, positions), Scans(archive, job.folder, job.plan)
+    scans.take_over(earlier_keys(job.folder))
+    files, cpus = scans.unknown(), job.allocation.cpus
+    size = size_text(sum(archive.sources[file].size for file in files))
+    known = len(archive.sources) - len(files)
+    job.say(f"scanning {len(files):,} file(s), {size}" + f"; {known:,} are known" * bool(known))
+    count = max(1, min(_BATCH_FILES, -(-len(files) // (4 * cpus))))
+    batches = [files[at : at + count] for at in range(0, len(files), count)]
+    report, new = _progress(job, "files scanned", len(archive.sources)), set(files)
+    with mapped(archive.scan, batches, cpus) as results:
+        fresh = itertools.chain.from_iterable(results)
+        for file in range(len(archive.sources)):
+            if file in new:
+                scans.add(file, scan := next(fresh))
+            else:
+                scan = scans.get(file) or archive.scan([file])[0]
+            catalogue.add(scan)
+            report(file)
+            if scans.save(at_least=_SAVED_FILES):
+                job.advance()
+    scans.save()
+    return catalogue
 
 
 def _require_room(job: Job, writer: ShardWriter, shards: Sequence[int]) -> None:
@@ -145,7 +154,9 @@ def _write(job: Job, writer: ShardWriter, shards: Sequence[int]) -> None:
 
     # Shards that come from the same chunks go to the same process.
     cpus = job.allocation.cpus
-    size = max(1, min(writer.frames.reach // writer.survey.sharding.steps, len(pending) // cpus))
+    size = max(
+        1, min(8 * writer.frames.reach // writer.survey.sharding.steps, len(pending) // cpus)
+    )
     tasks = [pending[at : at + size] for at in range(0, len(pending), size)]
     with mapped(write, tasks, cpus) as results:
         for done in itertools.accumulate(results):
@@ -165,7 +176,7 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
         source.name: digest.tobytes().hex()
         for source, digest in zip(archive.sources, survey.digests, strict=True)
     }
-    written, suspect, clipped = {}, set(), set()
+    written, edges, clipped = {}, [], set()
     for shard, (member, number) in enumerate(survey.shards):
         receipt = writer.receipt(shard)
         if receipt is None:
@@ -173,7 +184,7 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
         present[member, survey.sharding.span(number)] = [mark == "1" for mark in receipt.present]
         written[writer.name(shard)] = receipt.sha256
         checksums.update(receipt.sources)
-        suspect.update(receipt.suspect)
+        edges.append(receipt.edges)
         clipped.update(receipt.clipped)
     for source in archive.sources:
         sources.require_unchanged(source, job.campaign, checksums[source.name])
@@ -187,11 +198,9 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
     shutil.rmtree(archive.unpacked, ignore_errors=True)
 
     warnings = [*survey.warnings, *describe_gaps(header, present)]
-    warnings += [
-        f"{header.channels[channel]} has values beyond 1e19, or such as -9999. If they mark "
-        "missing data, declare them as the files' _FillValue."
-        for channel in sorted(suspect)
-    ]
+    for n, (name, variable) in enumerate(zip(header.channels, survey.variables, strict=True)):
+        low, high = (merged(shard[n][side] for shard in edges) for side in (0, 1))
+        warnings += describe_codes(name, variable, header.units[name], low, high)
     warnings += [
         f"{header.channels[channel]} has values outside its files' valid range, which were masked. "
         "If the range is stale, as after a change of units, remove it from the files."

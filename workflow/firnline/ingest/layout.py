@@ -44,10 +44,26 @@ class Layout:
     clock_starts: np.ndarray
     clock_spans: np.ndarray
     """Each clock's first and last time step."""
+    station_rows: np.ndarray | None
+    """With a file for each station: the start and stop of each one's rows in the store."""
+
+    def place(self, values: np.ndarray, station: int, frames: np.ndarray, at: np.ndarray) -> None:
+        """Put one series' `frames` into (step, y, x) `values`, at these steps."""
+        if self.station_rows is None:
+            values[at] = frames
+        else:
+            values[at, slice(*self.station_rows[station]), 0] = frames.reshape(len(frames), -1)
 
     @functools.cached_property
     def _members(self) -> np.ndarray:
         return self.rows["member"].copy()  # Searching a column would copy it each time.
+
+    def channels_held(self, found: Steps, times: range) -> np.ndarray:
+        """For each time, how many channels these steps have."""
+        channels = self.rows["channel"][found.row]
+        held = np.zeros((channels.max(initial=0) + 1, len(times)), bool)
+        held[channels, found.time - times.start] = True
+        return np.asarray(held.sum(axis=0))
 
     def length(self, row: int) -> int:
         """The number of steps in a series."""
@@ -55,9 +71,9 @@ class Layout:
         return int(self.clock_starts[clock + 1] - self.clock_starts[clock])
 
     def steps(self, member: int, times: range) -> tuple[Steps, np.ndarray]:
-        """All that the sources have for these times, sorted by channel, time and file.
+        """All that the sources have for these times, sorted by channel, station, time and file.
 
-        With it comes a mask of the steps that repeat the channel and time of the one before.
+        With it comes a mask of the steps that repeat all but the file of the one before.
         """
         first, stop = np.searchsorted(self._members, np.array([member, member + 1], np.int32))
         clocks = self.rows["clock"][first:stop]
@@ -69,7 +85,8 @@ class Layout:
         time = self.places[np.repeat(starts, counts) + step]
         found = Steps(np.repeat(first + touching, counts), step, time)
         found = found[(time >= times.start) & (time < times.stop)]
-        channel = self.rows["channel"][found.row]
+        channel = self.rows["channel"][found.row].astype(np.int64) << 32
+        channel |= self.rows["station"][found.row]
         order = np.lexsort((found.time, channel))
         found, repeats = found[order], np.zeros(len(order), bool)
         repeats[1:] = (np.diff(channel[order]) == 0) & (np.diff(found.time) == 0)

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from firnline.config.datasets import MEMBER, DatasetConfig
+from firnline.config.datasets import DATE, MEMBER, STATION, DatasetConfig
 from firnline.errors import FirnlineError, suggest
 from firnline.records.sources import PACKAGE, SourceFile, locate, measure, portable
 
@@ -17,7 +17,11 @@ _FILES_PER_JOB = 25_000
 _MOST_JOBS = 64
 _ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata")
 _DIGITS = re.compile(r"[0-9]+")
-_TOKEN = re.compile(r"\{member\}|\*+|\?|\[!?\]?[^\]]*\]|.", re.DOTALL)
+_TOKEN = re.compile(r"\{(?:member|station|date)\}|\*+|\?|\[!?\]?[^\]]*\]|.", re.DOTALL)
+_DATE = (
+    r"(?<!\d)\d{4}(?:[-_.]?(?:0[1-9]|1[0-2])(?:[-_.]?(?:0[1-9]|[12]\d|3[01])"
+    r"(?:[-_.T]?(?:[01]\d|2[0-4])(?:[-_:]?[0-5]\d){0,2})?)?|[-_.]?[0-3]\d\d)?(?!\d)"
+)
 
 
 def natural(name: str) -> str:
@@ -109,21 +113,34 @@ def match(
 
 def covers(pattern: str, name: str, campaign: Path) -> bool:
     """Whether a pattern matches a listed file, without listing anything again."""
+    return captures(pattern, name, campaign) is not None
 
-    def fits(pieces: list[str], parts: list[str]) -> bool:
+
+def captures(pattern: str, name: str, campaign: Path) -> dict[str, str] | None:
+    """The `station` and `date` in a listed file's name. None if the pattern does not match it."""
+
+    def fits(pieces: list[str], parts: list[str]) -> list[tuple[str, str]] | None:
         if not pieces or not parts:
-            return not pieces and not parts
+            return None if pieces or parts else []
         if pieces[0] == "**":
-            return fits(pieces[1:] or ["*"], parts) or fits(pieces, parts[1:])
-        same = pieces[0] == parts[0] or _expression(pieces[0], None).fullmatch(parts[0])
-        return bool(same) and fits(pieces[1:], parts[1:])
+            here = fits(pieces[1:] or ["*"], parts)
+            return fits(pieces, parts[1:]) if here is None else here
+        hit = _expression(pieces[0], None).fullmatch(parts[0])
+        rest = fits(pieces[1:], parts[1:]) if hit or pieces[0] == parts[0] else None
+        return None if rest is None else [*(hit.groupdict().items() if hit else ()), *rest]
 
     pieces = portable(pattern, campaign).split("/")
-    return fits(pieces, name.split("/")) or fits(pieces, f"{campaign}/{name}".split("/"))
+    for whole in (name, f"{campaign}/{name}"):
+        if (found := fits(pieces, whole.split("/"))) is not None:
+            # A folder for each year holds files named by their day.
+            dates = [text for key, text in found if key.startswith("date")]
+            stations = {key: text for key, text in reversed(found) if key == "station"}
+            return stations | ({"date": max(dates, key=len)} if dates else {})
+    return None
 
 
 def _is_plain(folder: str, piece: str) -> bool:
-    if MEMBER in piece or "*" in piece or "?" in piece:
+    if any(mark in piece for mark in (MEMBER, STATION, DATE, "*", "?")):
         return False
     return "[" not in piece or os.path.lexists(folder + piece)
 
@@ -188,13 +205,17 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 def _expression(piece: str, member: str | None) -> re.Pattern[str]:
     parts = [] if piece.startswith(".") else [r"(?!\.)"]
     again = None if member is None else re.escape(member)
-    for token in _TOKEN.findall(piece):
+    for at, token in enumerate(tokens := _TOKEN.findall(piece)):
         if token == MEMBER:
             # The shortest fit, so that `{member}_*.nc` ends the member at the first underscore.
             parts.append(again or "(?P<member>.+?)")
             again = again or "(?P=member)"
+        elif token == STATION:
+            parts.append("(?P=station)" if STATION in tokens[:at] else "(?P<station>.+?)")
+        elif token == DATE:
+            parts.append(f"(?P<date{at}>{_DATE})")
         elif token[0] == "*":
-            parts.append(".*")
+            parts.append(".*?" if DATE in tokens[at:] else ".*")  # The first date in the name.
         else:
             parts.append(fnmatch.translate(token).removesuffix(r"\Z").removesuffix(r"\z"))
     return re.compile("".join(parts), re.DOTALL)

@@ -77,7 +77,7 @@ class _Static(NamedTuple):
 
 
 def _read_static(catalogue: Catalogue, reader: Reader, row: Any, address: Address) -> _Static:
-    selection, steps = catalogue.selections[row["selection"]], np.arange(row["clock"])
+    selection, steps = catalogue.cells.selections[row["selection"]], np.arange(row["clock"])
     rule, precision = catalogue.config.overlap, reader.precision(address)
     kept = reader.read(address, steps[-1:] if rule == "last" else steps[:1], selection)
     size = max(1, _COMPARED_CELLS // kept.size)
@@ -86,8 +86,8 @@ def _read_static(catalogue: Catalogue, reader: Reader, row: Any, address: Addres
     return _Static(kept, precision, varies)
 
 
-def read_static(catalogue: Catalogue, cpus: int) -> dict[str, np.ndarray]:
-    """Each static field as (y, x). Copies that differ are noted as problems."""
+def read_static(catalogue: Catalogue, cpus: int) -> dict[tuple[str, int], np.ndarray]:
+    """Each static field of each station as (1, y, x). Copies that differ are noted as problems."""
     archive, addresses = catalogue.archive, list(catalogue.addresses)
     rows, rule = catalogue.rows(static=True), catalogue.config.overlap
     rows, names = rows[rows["selection"] >= 0], list(catalogue.statics)
@@ -100,16 +100,17 @@ def read_static(catalogue: Catalogue, cpus: int) -> dict[str, np.ndarray]:
         except FirnlineError as error:
             return error
 
-    kept: dict[str, tuple[_Static, str]] = {}
+    kept: dict[tuple[str, int], tuple[_Static, str]] = {}
     with mapped(lambda at: read(rows[at]), range(len(rows)), cpus) as results:
         for row, found in zip(rows, results, strict=True):
             if isinstance(found, FirnlineError):
                 catalogue.problems.note(str(found))
                 continue
             name, file = names[row["channel"]], archive.name(row["file"])
-            if name not in kept or rule == "last":
-                kept[name] = found, file
-            first, origin = kept[name]
+            key = name, int(row["station"])
+            if key not in kept or rule == "last":
+                kept[key] = found, file
+            first, origin = kept[key]
             apart = _differs(first.values, found.values, first.precision + found.precision).any()
             if rule == "refuse" and (apart or found.varies):
                 catalogue.problems.add(
@@ -118,4 +119,4 @@ def read_static(catalogue: Catalogue, cpus: int) -> dict[str, np.ndarray]:
                     "`overlap: first` or `overlap: last`.",
                     file,
                 )
-    return {name: found.values[0] for name, (found, _) in kept.items()}
+    return {key: found.values for key, (found, _) in kept.items()}

@@ -22,29 +22,56 @@ class Packing(NamedTuple):
     valid_is_physical: bool = False
     precision: float = 0.0
     """How far packing into integers may have moved a value."""
+    codes: tuple[float, ...] = ()
+    """The physical values that the config calls missing."""
+
+    def with_codes(self, codes: tuple[float, ...], stored: np.dtype) -> "Packing":
+        """A code that no stored number unpacks to is meant as a stored number."""
+        if not self.precision:
+            return self._replace(codes=codes)
+        limits = np.iinfo(stored.str.replace("i", "u") if self.unsigned else stored)
+        raw = [
+            c
+            for c in codes
+            if not limits.min <= round((c - self.offset) / self.scale) <= limits.max
+        ]
+        return self._replace(codes=codes, fills=(*self.fills, *raw))
 
     def decode(self, raw: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
         """Physical values, with NaN for fill values and for those outside the valid range."""
         return self.unpack(raw, dtype)[0]
 
-    def unpack(self, raw: np.ndarray, dtype: Any = np.float32) -> tuple[np.ndarray, bool]:
-        """As `decode`, and whether the valid range masked anything but fill values."""
+    def unpack(
+        self, raw: np.ndarray, dtype: Any = np.float32, spare: bool = False
+    ) -> tuple[np.ndarray, bool]:
+        """As `decode`, and whether the valid range masked anything but fill values.
+
+        A `spare` array may be overwritten.
+        """
         if self.unsigned:
             raw = raw.view(raw.dtype.str.replace("i", "u"))
         masks, clipped = [raw == fill for fill in self.fills], False
         values = raw
         if (self.scale, self.offset) != (1, 0):
-            values = raw * np.float64(self.scale) + self.offset
+            values = raw * np.float64(self.scale)
+            values += self.offset
+        masks += [is_code(values, code, self.precision) for code in self.codes]
         if self.valid:
             checked, slack = (values, 2 * self.precision) if self.valid_is_physical else (raw, 0)
             outside = (checked < self.valid[0] - slack) | (checked > self.valid[1] + slack)
             clipped = bool((outside & ~np.any(masks, axis=0)).any())
             masks.append(outside)
         with np.errstate(over="ignore"):
-            values = np.array(values, dtype)
-        for mask in masks:
+            values = np.array(values, dtype, copy=None if spare else True)
+        for mask in filter(np.any, masks):
             values[mask] = np.nan
         return values, clipped
+
+
+def is_code(values: np.ndarray, code: float, precision: float) -> np.ndarray:
+    """Where a value is `code`, as nearly as single precision and packing can give it."""
+    slack = np.float64(max(precision, abs(code) * 2**-23))
+    return np.asarray((values >= code - slack) & (values <= code + slack))
 
 
 def read_packing(name: str, attrs: Mapping[str, Any], stored: np.dtype, prefilled: bool) -> Packing:

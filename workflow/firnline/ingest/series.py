@@ -1,6 +1,7 @@
 """What the reader of a format finds in a file, and what it can be asked for."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -12,6 +13,8 @@ from firnline.errors import FirnlineError
 from firnline.ingest.grids import Grid, Selection
 
 PRESSURE = "hPa"
+SUM_NAMES = re.compile(r"tp|cp|lsp|sf|[sr]?s?ro|e|pev|s[st]rd?|s[sl]hf|rainn?c|a_?pcp.*|tot_prec")
+"""What ECMWF, WRF, NCEP and DWD call their sums over time."""
 _HEIGHTS = ("m", "heightAboveGround", "surface")
 
 
@@ -42,6 +45,10 @@ class Series(NamedTuple):
     """Whether the file holds other members too."""
     copies: int = 1
     """Of a static field: how many steps repeat it."""
+    marks: np.ndarray | None = None
+    """A `MARK` for each step, if the file says more of them than their dates."""
+    summed: bool = False
+    """Whether it is described as a sum over time, which may be a running total."""
 
 
 @dataclass
@@ -55,6 +62,11 @@ class Contents:
     warnings: list[str] = field(default_factory=list)
     synthetic: bool = False
     unreadable: bool = False
+    positions: list[Grid] = field(default_factory=list)
+    """Of a static file: the grids that it locates."""
+    lead_name: str = ""
+    corrected: set[str] = field(default_factory=set)
+    """The stage's corrections without which this file would be misread."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,16 @@ class Sought:
     config: DatasetConfig
     variables: Sequence[str]
     static: Sequence[str]
+    positions: bool = False
+    date: str | None = None
+    """What {date} matched in its name."""
+
+    def codes(self, name: str) -> tuple[float, ...]:
+        """The values that the config calls missing."""
+        return tuple((self.config.missing or {}).get(name, ()))
+
+    def is_total(self, name: str) -> bool:
+        return name in (self.config.deaccumulate or ())
 
 
 class Reader(Protocol):

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from firnline.config.datasets import lead_text
 from firnline.errors import FirnlineError
 from firnline.ingest.catalogue import Catalogue
 from firnline.ingest.findings import Files
 from firnline.ingest.layout import Layout
 from firnline.ingest.listing import natural
+from firnline.ingest.marks import MARK, NONE
 from firnline.ingest.overlaps import Overlap, compare, find_overlaps, read_static
 from firnline.ingest.timeline import Timeline, build_timeline
+from firnline.ingest.totals import Totals, find_totals
 from firnline.store.calendars import date_text, period_bounds
 from firnline.store.layout import Header
 from firnline.store.shards import Sharding
@@ -24,10 +27,13 @@ class Survey:
     header: Header
     sharding: Sharding
     layout: Layout
+    totals: Totals
+    variables: list[str]
+    """Of each channel."""
     shards: list[tuple[int, int]]
     """The member and number of each shard that has data."""
     digests: np.ndarray
-    """The SHA-256 of each file that the scan read whole, and zeros for the others."""
+    """The SHA-256 of each file that the scan or an earlier key read, and zeros for the others."""
     hashed_by: np.ndarray
     """For each of those others, the place in `shards` of the one whose writer checksums it."""
     warnings: list[str]
@@ -36,13 +42,14 @@ class Survey:
 def make_survey(catalogue: Catalogue, cpus: int) -> Survey:
     """Raises one FirnlineError for all the problems of an archive."""
     config, problems = catalogue.config, catalogue.problems
+    catalogue.redate()
     catalogue.check()
     static = read_static(catalogue, cpus)
-    rows, calendar, grid = catalogue.rows(), catalogue.calendar(), catalogue.grid
+    rows, calendar = catalogue.rows(), catalogue.calendar()
     rows = rows[rows["selection"] >= 0]
-    if not (len(rows) and calendar and grid):
+    if not (len(rows) and calendar):
         problems.refuse()
-    assert calendar and grid
+    grid, station_rows = catalogue.cells.joined(list(catalogue.stations))
 
     members = sorted(catalogue.members, key=natural)
     wanted = [(name, level) for name in config.variables for level in (None, *config.levels)]
@@ -55,13 +62,17 @@ def make_survey(catalogue: Catalogue, cpus: int) -> Survey:
         if count > 1:
             problems.note(f"Two channels would be called {name}. Leave one out.")
 
-    timeline = _timeline(catalogue, rows, calendar)
+    timeline = timeline_of(catalogue, rows, calendar)
     if timeline is None:
-        problems.note(f"No step lies within `period: {config.period}`. Widen it.")
+        limits = (f"`{k}: {v}`" for k in ("period", "leads") if (v := getattr(config, k)))
+        problems.note(f"No step lies within {' and '.join(limits) or 'the files'}. Widen it.")
         problems.refuse()
     assert timeline
-    layout = _layout(catalogue, rows, timeline)
+    layout = _layout(catalogue, rows, timeline, station_rows)
     lat, lon = grid.planes()
+    fixed = np.full((len(config.static), *lat.shape), np.nan, np.float32)
+    for (name, station), values in static.items():
+        layout.place(fixed, station, values, np.array([config.static.index(name)]))
     units = [catalogue.units.get((name, False), "") for name, _ in channels]
     units += [catalogue.units.get((name, True), "") for name in config.static]
     header = Header(
@@ -77,35 +88,43 @@ def make_survey(catalogue: Catalogue, cpus: int) -> Survey:
         lat=lat,
         lon=lon,
         stations=list(grid.stations) if grid.stations else None,
-        static=np.array([static[n] for n in config.static if n in static], np.float32),
+        static=fixed,
         synthetic=catalogue.synthetic,
     )
-    sharding = Sharding.choose(header.shape)
+    sharding = Sharding.choose(header.shape, header.step_seconds)
     shards, hashed_by = _check_members(catalogue, header, layout, sharding, cpus)
     problems.refuse()
+    variables = [name for name, _ in channels]
+    totals = find_totals(catalogue, layout, variables, timeline.step_seconds)
     warnings = [*timeline.warnings, *catalogue.warnings.messages()]
-    return Survey(header, sharding, layout, shards, catalogue.digests, hashed_by, warnings)
+    return Survey(
+        header, sharding, layout, totals, variables, shards, catalogue.digests, hashed_by, warnings
+    )
 
 
-def _timeline(catalogue: Catalogue, rows: np.ndarray, calendar: str) -> Timeline | None:
-    clocks = list(catalogue.clocks)
+def timeline_of(catalogue: Catalogue, rows: np.ndarray, calendar: str) -> Timeline | None:
+    clocks = list(catalogue.clocks.times)
     distinct: dict[bytes, None] = {}
-    order = np.lexsort((rows["channel"], rows["member"]))
-    changes = np.diff(rows["member"][order]) | np.diff(rows["channel"][order])
+    lanes = np.stack([rows["station"], rows["channel"], rows["member"]])
+    order = np.lexsort(lanes)
+    changes = np.diff(lanes[:, order]).any(axis=0)
     for group in np.split(rows["clock"][order], np.flatnonzero(changes) + 1):
         stamps = np.unique(np.frombuffer(b"".join(clocks[c] for c in np.unique(group)), np.int64))
-        distinct[stamps.tobytes()] = None
+        distinct[stamps[stamps != NONE].tobytes()] = None
     period = catalogue.config.period
     series = [np.frombuffer(stamps, np.int64) for stamps in distinct]
     return build_timeline(series, calendar, period_bounds(period, calendar) if period else None)
 
 
-def _layout(catalogue: Catalogue, rows: np.ndarray, timeline: Timeline) -> Layout:
-    places = timeline.place(np.frombuffer(b"".join(catalogue.clocks), np.int64))
-    starts = np.cumsum([0, *(len(clock) // 8 for clock in catalogue.clocks)])
-    spans = [extreme.reduceat(places, starts[:-1]) for extreme in (np.minimum, np.maximum)]
-    addresses = list(catalogue.addresses)
-    return Layout(rows, addresses, catalogue.selections, places, starts, np.stack(spans, 1))
+def _layout(
+    catalogue: Catalogue, rows: np.ndarray, timeline: Timeline, station_rows: np.ndarray | None
+) -> Layout:
+    clocks, selections = catalogue.clocks.times, catalogue.cells.selections
+    places = timeline.place(np.frombuffer(b"".join(clocks), np.int64))
+    starts = np.cumsum([0, *(len(clock) // 8 for clock in clocks)])
+    first = np.minimum.reduceat(np.where(places < 0, len(timeline.times), places), starts[:-1])
+    spans = np.stack([first, np.maximum.reduceat(places, starts[:-1])], 1)
+    return Layout(rows, list(catalogue.addresses), selections, places, starts, spans, station_rows)
 
 
 def _check_members(
@@ -125,7 +144,7 @@ def _check_members(
         shards += [(member, number) for number in numbers.tolist()]
         if repeats.any():
             overlaps += find_overlaps(layout, member, times, header.lat.size)
-        held = np.bincount(found.time[~repeats], minlength=1)
+        held = layout.channels_held(found, times)
         if sound and held.max() < len(header.channels):
             catalogue.problems.note(_incomplete(catalogue, header, name, rows, found.time))
         elif partial := np.count_nonzero((held > 0) & (held < len(header.channels))):
@@ -175,10 +194,21 @@ def _check_overlaps(
             catalogue.warnings.add(f"{frames} frame(s) occur more than once. {outcome}.", name)
     if rule != "refuse":
         return
-    told = set()
+    told, marks = set(), list(catalogue.clocks.marks)
+
+    def leads_differ(overlap: Overlap) -> bool:
+        numbers = layout.rows["marks"][list(overlap.rows)]
+        if numbers.min() < 0:
+            return False
+        a, b = (np.frombuffer(marks[n], MARK)["lead"] for n in numbers)
+        return bool(a[0] != NONE != b[0] and (a[overlap.steps[0]] != b[overlap.steps[1]]).any())
+
     for found in compare(archive, layout, overlaps, cpus):
         if isinstance(found, FirnlineError):
             catalogue.problems.note(str(found))
+        elif leads_differ(found.overlap):
+            catalogue.problems.add(_overlapping_leads(catalogue, layout), names(found.overlap)[0])
+            return
         elif (pair := tuple(names(found.overlap))) not in told:
             told.add(pair)
             row = layout.rows[found.overlap.rows[0]]
@@ -189,5 +219,36 @@ def _check_overlaps(
                 f"{header.members[row['member']]} at "
                 f"{date_text(header.times[found.times[0]], header.calendar)}, which differ {how}. "
                 "Choose with `overlap: first` or `overlap: last`; or, if they are different "
-                "members, put {member} in the pattern."
+                "members or stations, put {member} or {station} in the pattern."
             )
+
+
+def _overlapping_leads(catalogue: Catalogue, layout: Layout) -> str:
+    marks, found, limit = list(catalogue.clocks.marks), set(), np.inf
+    rows = layout.rows[layout.rows["marks"] >= 0]
+    lanes = np.stack([rows["member"], rows["channel"]], 1)
+    for lane in np.unique(lanes, axis=0):
+        own = rows[(lanes == lane).all(axis=1)]
+        times, leads = (
+            np.concatenate(parts)
+            for parts in (
+                [layout.places[slice(*layout.clock_starts[n : n + 2])] for n in own["clock"]],
+                [np.frombuffer(marks[n], MARK)["lead"] for n in own["marks"]],
+            )
+        )
+        pairs = np.unique(np.c_[times, leads][(times >= 0) & (leads != NONE)], axis=0)
+        found.update(pairs[:, 1].tolist())
+        again = pairs[1:, 1][np.diff(pairs[:, 0]) == 0]
+        limit = min(limit, again.min()) if len(again) else limit
+    first, last = min(found), max(lead for lead in found if lead < limit)
+    if catalogue.config.deaccumulate and limit in found and first < 1:
+        first, last = (
+            min(lead for lead in found if lead > 0),
+            int(limit),
+        )  # No total has a lead of 0.
+    return (
+        f"Forecasts overlap: their {len(found)} leads ('{catalogue.lead_name}', "
+        f"{lead_text(min(found))} to {lead_text(max(found))}) give several values for one date. "
+        f"Choose leads that do not, as in `leads: [{lead_text(first)}, {lead_text(last)}]`, or "
+        "choose by their order in the files with `overlap: first` or `overlap: last`."
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from firnline.ingest.periods import find_periods
 from firnline.store.calendars import DAY, MONTH, civil, date_text, seconds_of, step_text
 
 JITTER = 600
@@ -23,6 +24,8 @@ class Timeline:
     """The sources' stamps in order, and in `places` the step of each, or -1 outside the period."""
     places: np.ndarray
     warnings: list[str]
+    follows_calendar: bool = False
+    """Whether the steps are uneven parts of months or years."""
 
     def place(self, stamps: np.ndarray) -> np.ndarray:
         at = np.minimum(np.searchsorted(self.stamps, stamps), len(self.stamps) - 1)
@@ -33,7 +36,8 @@ def build_timeline(
     series: Sequence[np.ndarray], calendar: str, period: tuple[int, int] | None = None
 ) -> Timeline | None:
     """`series` has the sorted stamps of each member and channel. None if the period has none."""
-    stamps = np.unique(np.concatenate(series))
+    if not len(stamps := np.unique(np.concatenate(series))):
+        return None
     indices: list[np.ndarray] = [np.searchsorted(stamps, one) for one in series]
     exact, warnings = _steadied(stamps, _distances(stamps, indices)), []
     if moved := np.abs(exact - stamps).max():
@@ -45,6 +49,11 @@ def build_timeline(
     exact = exact[inside]
 
     counts, unit = _count(exact, indices, calendar)
+    distances, periods = _distances(counts, indices), None
+    uneven = unit <= DAY and (distances % (_usual(distances) or 1)).any()
+    if uneven and (found := find_periods(exact, indices, calendar)):
+        periods, counts = found
+        unit = periods.step_seconds
     kept, first, inverse = np.unique(counts, return_index=True, return_inverse=True)
     if (differs := exact != exact[first][inverse]).any():
         at = differs.argmax()
@@ -53,14 +62,17 @@ def build_timeline(
             f"Files stamp the same {step_text(unit).removeprefix('1 ')} differently, such as "
             f"{pair[0]} and {pair[1]}. These count as one step, with the earlier date."
         )
-    step = _usual(_distances(counts, indices))
+    step = 1 if periods else _usual(_distances(counts, indices))
     # How many steps lead from each stamp to the next; more than one across a gap.
     spans, odd = np.divmod(np.diff(kept), step or 1)
-    if spans.sum() > len(kept) + _MOST_FILLED:
+    if spans.sum() > len(kept) + _MOST_FILLED and not periods:
         odd = odd + (spans > 1)
     spans = np.where(odd, 1, spans)
     starts = np.r_[0, np.cumsum(spans)].astype(np.int64)
-    times = _filled(exact[first], starts, step * unit, calendar)
+    if periods:
+        times = periods.filled(exact[first], kept)
+    else:
+        times = _filled(exact[first], starts, step * unit, calendar)
     breaks = starts[1:][odd > 0].tolist()
     if breaks:
         warnings.append(
@@ -70,7 +82,7 @@ def build_timeline(
         )
     places = np.full(len(stamps), -1)
     places[inside] = starts[inverse]
-    return Timeline(times, float(step * unit), breaks, stamps, places, warnings)
+    return Timeline(times, float(step * unit), breaks, stamps, places, warnings, bool(periods))
 
 
 def _distances(values: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:

@@ -48,6 +48,9 @@ class Variable:
     def packing(self) -> Packing:
         return read_packing(self.name, self.attrs, self.dtype, self.prefilled)
 
+    def size_of(self, dim: str) -> int:
+        return self.shape[self.dims.index(dim)]
+
     def chunk_size(self, dim: str) -> int:
         sizes = self.chunks()
         return int(sizes[self.dims.index(dim)]) if isinstance(sizes, list | tuple) else 1
@@ -74,27 +77,40 @@ class Variable:
 class Group(NamedTuple):
     variables: dict[str, Variable]
     attrs: Mapping[Any, Any]
+    below: Callable[[], dict[str, "Group"]] = dict
+    """Of the root: gives all other groups by their paths."""
 
 
 @contextlib.contextmanager
 def open_netcdf(path: Path, content: bytes | None) -> Iterator[Group]:
     # Always closed here: a handle left to the garbage collector can crash the next opening.
     with netCDF4.Dataset(os.fspath(path) if content is None else "memory", memory=content) as file:
-        sizes = {name: len(dim) for name, dim in file.dimensions.items()}
-        variables = {}
-        for name, v in file.variables.items():
-            dims, stored = v.dimensions, v.datatype
-            variables[name] = Variable(
-                name,
-                dims,
-                tuple(sizes[dim] for dim in dims),
-                stored if isinstance(stored, np.dtype) else np.dtype(object),
-                v.__dict__,
-                functools.partial(_read_netcdf, v),
-                v.chunking,
-                prefilled=True,
-            )
-        yield Group(variables, file.__dict__)
+        yield _netcdf_group(file, {})._replace(below=lambda: dict(_netcdf_groups(file, {})))
+
+
+def _netcdf_group(group: Any, outer: dict[str, int]) -> Group:
+    sizes = outer | {name: len(dim) for name, dim in group.dimensions.items()}
+    variables = {}
+    for name, v in group.variables.items():
+        dims, stored = v.dimensions, v.datatype
+        variables[name] = Variable(
+            name,
+            dims,
+            tuple(sizes[dim] for dim in dims),
+            stored if isinstance(stored, np.dtype) else np.dtype(object),
+            v.__dict__,
+            functools.partial(_read_netcdf, v),
+            v.chunking,
+            prefilled=True,
+        )
+    return Group(variables, group.__dict__)
+
+
+def _netcdf_groups(parent: Any, outer: dict[str, int]) -> Iterator[tuple[str, Group]]:
+    sizes = outer | {name: len(dim) for name, dim in parent.dimensions.items()}
+    for group in parent.groups.values():
+        yield group.path.strip("/"), _netcdf_group(group, sizes)
+        yield from _netcdf_groups(group, sizes)
 
 
 def _read_netcdf(variable: Any, index: Index) -> np.ndarray:
@@ -108,6 +124,19 @@ def _read_netcdf(variable: Any, index: Index) -> np.ndarray:
 
 @contextlib.contextmanager
 def open_zarr(path: Path) -> Iterator[Group]:
+    def below() -> dict[str, Group]:
+        import zarr
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            members = zarr.open_group(path, mode="r", use_consolidated=False).members(None)
+        names = sorted(name for name, member in members if isinstance(member, zarr.Group))
+        return {name: _zarr_group(path / name) for name in names}
+
+    yield _zarr_group(path)._replace(below=below)
+
+
+def _zarr_group(path: Path) -> Group:
     import xarray  # It knows how each version of Zarr holds dimensions and fill values.
 
     with warnings.catch_warnings():
@@ -122,8 +151,7 @@ def open_zarr(path: Path) -> Iterator[Group]:
         facts = (name, v.dims, v.shape, v.dtype, v.attrs, read, lambda: v.encoding["chunks"])
         return Variable(*facts, absent_as=functools.partial(_absent_as, path / name))
 
-    with store:
-        yield Group({n: variable(n, v) for n, v in sorted(store.variables.items())}, store.attrs)
+    return Group({n: variable(n, v) for n, v in sorted(store.variables.items())}, store.attrs)
 
 
 def _absent_as(path: Path) -> Any:

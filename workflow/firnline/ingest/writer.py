@@ -1,7 +1,9 @@
 """Writing one shard, and the receipt that says it is finished."""
 
+import contextlib
 import hashlib
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,16 +11,18 @@ import numpy as np
 
 from firnline.errors import FirnlineError
 from firnline.ingest.archive import Archive
+from firnline.ingest.earlier import WORK
+from firnline.ingest.extremes import Edge, edges, merged
 from firnline.ingest.frames import Frames
 from firnline.ingest.survey import Survey
+from firnline.records.layout import KeyFolder
 from firnline.records.models import FORMAT, Record
 from firnline.records.sources import checksum, require_unchanged
 from firnline.storage.files import replace_file
+from firnline.store.layout import STORE
+from firnline.store.writer import write_shard
 
-_BUFFER_BYTES = 16 * 2**20
-_HUGE = 1e19
-"""Fill values such as 1e20 and 9.97e36 lie above this, and measurements below."""
-_USUAL_FILLS = np.array([-99.9, -99.99, -999, -999.9, -9999, -9999.9, -99999, -32767, -32768], "f4")
+_BUFFER_BYTES = 8 * 2**20
 
 
 class Receipt(Record):
@@ -26,10 +30,15 @@ class Receipt(Record):
     sha256: str
     present: str
     """A 0 or 1 for each step."""
-    suspect: list[int]
-    """The channels that hold what looks like an undeclared fill value."""
+    recipe: str
+    """A hash of all that its bytes follow from."""
+    name: str
+    stamp: int
+    """Its modification time."""
+    edges: list[list[Edge]]
+    """Each channel's lower and upper one."""
     clipped: list[int]
-    """Those in which a valid range has masked values."""
+    """The channels in which a valid range has masked values."""
     sources: dict[str, str]
     """The checksums that this shard's writer was to take."""
 
@@ -43,6 +52,8 @@ class ShardWriter:
     store: Path
     receipts: Path
     frames: Frames
+    code: str
+    """The name of the frozen code."""
 
     def name(self, shard: int) -> str:
         return self.survey.sharding.name(*self.survey.shards[shard])
@@ -69,29 +80,79 @@ class ShardWriter:
         read = self.survey.layout.rows["file"][found.row]
         return np.union1d(read, np.flatnonzero(self.survey.hashed_by == shard)).tolist()
 
+    def recipe(self, shard: int) -> str:
+        survey, (member, number) = self.survey, self.survey.shards[shard]
+        layout, sharding, span = survey.layout, survey.sharding, survey.sharding.span(number)
+        found = self.frames.steps(member, span)
+        summed = np.isin(layout.rows["channel"][found.row], list(survey.totals.signed))
+        links = survey.totals.of(found.row[summed], found.step[summed])
+        rows, ranks = np.unique(np.r_[found.row, links["row"]], return_inverse=True)
+        form = (sharding.shape[2:], sharding.steps, sharding.chunk_steps, len(span))
+        facts: list[object] = [self.code, form, survey.totals.signed, survey.header.units]
+        addresses: dict[int, int] = {}
+        for file, address, selection, _, channel, _, _, station in layout.rows[
+            rows[rows >= 0]
+        ].tolist():
+            place = None if layout.station_rows is None else layout.station_rows[station].tolist()
+            rank = addresses.setdefault(address, len(addresses))
+            facts.append((*self.archive.sources[file][:3], rank, channel, place))
+            facts.append(layout.selections[selection].key)
+        digest = hashlib.sha256(repr([facts, [layout.addresses[a] for a in addresses]]).encode())
+        for column in (ranks, found.step, found.time - span.start, links["step"], links["rule"]):
+            digest.update(column.astype("<i8").tobytes())
+        return digest.hexdigest()
+
+    def take_over(self, earlier: Sequence[KeyFolder]) -> int:
+        """Link the shards that earlier keys made by the same recipe. Returns how many."""
+        known: dict[str, tuple[Path, Receipt]] = {}
+        for other in earlier:
+            for file in (other.path / WORK).glob("shard-*.json"):
+                with contextlib.suppress(OSError, FirnlineError):
+                    done = Receipt.read(file)
+                    path = other.path / STORE / done.name
+                    if path.stat().st_mtime_ns == done.stamp:
+                        known.setdefault(done.recipe, (path, done))
+        count, hashing = 0, set(self.survey.hashed_by.tolist())
+        for shard in range(len(self.survey.shards)) if known else ():
+            if shard in hashing or not (found := known.get(self.recipe(shard))):
+                continue
+            path = self.store / self.name(shard)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(OSError):  # Without hard links, the shard is written.
+                if not path.exists():
+                    os.link(found[0], path)
+                    own = found[1].model_copy(update={"name": self.name(shard), "sources": {}})
+                    replace_file(self.receipt_file(shard), own.to_bytes(), durable=False)
+                    count += 1
+        return count
+
     def write(self, shard: int) -> None:
-        archive, sharding = self.archive, self.survey.sharding
+        archive, sharding, header = self.archive, self.survey.sharding, self.survey.header
         member, number = self.survey.shards[shard]
         path, span = self.store / self.name(shard), sharding.span(number)
         path.parent.mkdir(parents=True, exist_ok=True)
         # Only one job writes a shard, so a fixed name is safe, and a kill leaves no litter.
         scratch = self.receipt_file(shard).with_suffix(".part")
-        digest, present, suspect = hashlib.sha256(), [], set()
-        size = max(1, _BUFFER_BYTES // sharding.step_bytes)
-        with scratch.open("wb") as file:
+        present: list[bool] = []
+        ends: list[list[Edge]] = [[[], []] for _ in header.channels]
+        self.frames.clipped.clear()
+
+        def blocks() -> Iterator[np.ndarray]:
+            size, found = (
+                max(1, _BUFFER_BYTES // sharding.step_bytes),
+                self.frames.steps(member, span),
+            )
             for at in range(0, len(span), size):
-                values, complete = self.frames.read(member, span[at : at + size])
+                values, complete = self.frames.read(found, span[at : at + size])
                 highest = np.fmax.reduce(values, axis=(2, 3))
                 lowest = np.fmin.reduce(values, axis=(2, 3))
-                present += (complete & ~np.isnan(highest).all(axis=1)).tolist()
-                odd = (highest > _HUGE) | (lowest < -_HUGE) | np.isin(lowest, _USUAL_FILLS)
-                suspect.update(np.nonzero(odd)[1].tolist())
-                digest.update(values.data)
-                file.write(values.data)
-            digest.update(sharding.index(number))
-            file.write(sharding.index(number))
-            file.flush()
-            os.fsync(file.fileno())
+                present.extend((complete & ~np.isnan(highest).all(axis=1)).tolist())
+                for n, name in enumerate(header.channels):
+                    new = edges(values[:, n], lowest[:, n], highest[:, n], header.units[name])
+                    ends[n] = [merged(pair) for pair in zip(ends[n], new, strict=True)]
+                yield values
+
+        sha256 = write_shard(scratch, sharding, number, blocks())
         checksums = {
             archive.sources[file].name: self._checksum(file)
             for file in np.flatnonzero(self.survey.hashed_by == shard).tolist()
@@ -101,9 +162,12 @@ class ShardWriter:
         os.replace(scratch, path)
         marks = "".join("01"[step] for step in present)
         done = Receipt(
-            sha256=digest.hexdigest(),
+            sha256=sha256,
             present=marks,
-            suspect=sorted(suspect),
+            recipe=self.recipe(shard),
+            name=self.name(shard),
+            stamp=path.stat().st_mtime_ns,
+            edges=ends,
             clipped=sorted(self.frames.clipped),
             sources=checksums,
         )

@@ -131,6 +131,8 @@ def period_bounds(period: Sequence[str], calendar: str) -> tuple[int, int]:
 
 def step_text(seconds: float) -> str:
     """Such as `6 hours` or `1 month`."""
+    if seconds and MONTH / seconds in (2, 3, 4, 6):
+        return f"1/{MONTH / seconds:g} month"
     units = {"year": 12 * MONTH, "month": MONTH, "day": DAY, "hour": 3600, "minute": 60}
     unit = next((u for u, size in units.items() if seconds and seconds % size == 0), "second")
     count = round(seconds / units.get(unit, 1))

@@ -66,7 +66,8 @@ class Store:
         self.header = _read_header(group)
         self.n_times = len(self.header.times)
         self.present: np.ndarray = group["present"][...]
-        self.sharding = Sharding(self.header.shape, group["fields"].shards[1])
+        fields = group["fields"]
+        self.sharding = Sharding(self.header.shape, fields.shards[1], fields.chunks[1])
         self._shards: dict[tuple[int, int], np.ndarray] = {}
         self.unbroken = unbroken_steps(self.present, self.header.breaks)
 

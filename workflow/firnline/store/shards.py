@@ -1,8 +1,9 @@
 """The bytes of `fields`: Zarr v3 shards that are also plain arrays.
 
 A shard holds consecutive steps of one member as little-endian float32 in C order, then the offset
-and length of each step, then the CRC32C of that index. No step is left out, so that a step's place
-follows from its number. A shard in which the member has no data at all has no file.
+and length of each chunk of steps, then the CRC32C of that index. No chunk is left out, so that a
+step's place follows from its number. NaN fills up the last chunk of the time axis. A shard in which
+the member has no data at all has no file.
 """
 
 import ctypes
@@ -19,7 +20,9 @@ import numpy as np
 from firnline.errors import FirnlineError
 
 _USUAL_BYTES = 32 * 2**20
-_SMALL_BYTES = 2**20
+_SMALL_BYTES = 2**17
+_CHUNK_BYTES = 4 * 2**20
+_YEAR = 365.25 * 86400
 _MOST_SHARDS = 16384  # Linux allows a process 65,530 mappings.
 
 
@@ -29,14 +32,22 @@ class Sharding:
     """(member, time, channel, y, x)"""
     steps: int
     """Per shard."""
+    chunk_steps: int = 1
+    """Per chunk, which is what Zarr reads at once. It divides `steps`."""
 
     @classmethod
-    def choose(cls, shape: tuple[int, ...]) -> Self:
+    def choose(cls, shape: tuple[int, ...], step_seconds: float = 0) -> Self:
+        """At most a year in each shard, so that a growing dataset keeps nearly all of them."""
         members, times = shape[:2]
         size = cls(shape, 1).step_bytes
-        steps = min(_USUAL_BYTES // size, max(512, _SMALL_BYTES // size))
-        fewest = -(-times // max(1, _MOST_SHARDS // members))
-        return cls(shape, min(times, max(steps, fewest)))
+        year = int(_YEAR // step_seconds) if step_seconds else times
+        steps = max(1, min(_USUAL_BYTES // size, max(year, _SMALL_BYTES // size)))
+        while -(-times // steps) > max(1, _MOST_SHARDS // members):
+            steps *= 2
+        steps = min(times, steps)
+        chunks = -(-steps // max(1, _CHUNK_BYTES // size))
+        chunk_steps = -(-steps // chunks)
+        return cls(shape, chunks * chunk_steps, chunk_steps)
 
     @property
     def step_bytes(self) -> int:
@@ -53,15 +64,23 @@ class Sharding:
     def name(self, member: int, number: int) -> str:
         return f"fields/c/{member}/{number}/0/0/0"
 
+    def padding(self, number: int) -> int:
+        """How many steps of NaN follow a shard's own."""
+        return -len(self.span(number)) % self.chunk_steps
+
+    def _value_bytes(self, number: int) -> int:
+        return (len(self.span(number)) + self.padding(number)) * self.step_bytes
+
     def index(self, number: int) -> bytes:
-        count = len(self.span(number))
-        table = np.full((self.steps, 2), 2**64 - 1, "<u8")
-        table[:count, 0] = np.arange(count) * self.step_bytes
-        table[:count, 1] = self.step_bytes
+        size = self.chunk_steps * self.step_bytes
+        count = self._value_bytes(number) // size
+        table = np.full((self.steps // self.chunk_steps, 2), 2**64 - 1, "<u8")
+        table[:count, 0] = np.arange(count) * size
+        table[:count, 1] = size
         return table.tobytes() + google_crc32c.value(table.tobytes()).to_bytes(4, "little")
 
     def file_bytes(self, number: int) -> int:
-        return len(self.span(number)) * self.step_bytes + 16 * self.steps + 4
+        return self._value_bytes(number) + 16 * (self.steps // self.chunk_steps) + 4
 
     def map(self, store: Path, member: int, number: int) -> np.ndarray:
         """A shard as a read-only (time, channel, y, x) array, after checking its index."""
@@ -71,7 +90,7 @@ class Sharding:
         fix = "Restore it from a backup, or delete the dataset's folder and launch again."
         try:
             with path.open("rb") as file:
-                if os.pread(file.fileno(), len(index) + 1, size) != index:
+                if os.pread(file.fileno(), len(index) + 1, self._value_bytes(number)) != index:
                     raise FirnlineError(f"{path} is cut short or was rewritten. {fix}")
                 return _map(file.fileno(), size).reshape(count, *self.shape[2:])
         except FileNotFoundError:

@@ -1,6 +1,10 @@
-"""Writing what surrounds a store's shards."""
+"""Writing a store: each shard, and then what surrounds them."""
 
+import hashlib
+import itertools
+import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +14,22 @@ import zarr
 from firnline.store.calendars import EPOCH
 from firnline.store.layout import FORMAT, Header
 from firnline.store.shards import Sharding
+
+
+def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np.ndarray]) -> str:
+    """`blocks` are the shard's steps in order, as (time, channel, y, x). Returns its SHA-256."""
+    digest, frame = hashlib.sha256(), sharding.shape[2:]
+    padding = np.full((1, *frame), np.nan, "<f4") if sharding.padding(number) else None
+    with path.open("wb") as file:
+        for block in itertools.chain(blocks, [padding] * sharding.padding(number)):
+            content = np.ascontiguousarray(block, "<f4").data
+            digest.update(content)
+            file.write(content)
+        digest.update(sharding.index(number))
+        file.write(sharding.index(number))
+        file.flush()
+        os.fsync(file.fileno())
+    return digest.hexdigest()
 
 
 def write_metadata(path: Path, header: Header, sharding: Sharding, present: np.ndarray) -> None:
@@ -43,7 +63,7 @@ def write_metadata(path: Path, header: Header, sharding: Sharding, present: np.n
         "fields",
         shape=header.shape,
         dtype="<f4",
-        chunks=(1, 1, *header.shape[2:]),
+        chunks=(1, sharding.chunk_steps, *header.shape[2:]),
         shards=(1, sharding.steps, *header.shape[2:]),
         compressors=None,
         fill_value=np.nan,

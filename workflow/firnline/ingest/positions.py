@@ -1,0 +1,98 @@
+"""Latitudes and longitudes, also where they lie in another file than the values."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from firnline.config.datasets import DatasetConfig
+from firnline.errors import FirnlineError
+from firnline.ingest.grids import Grid
+from firnline.ingest.variables import Variable
+
+USUAL = {
+    "lat": ("lat", "latitude", "lats", "nav_lat", "xlat", "lat2d", "latcell", "xlat_m"),
+    "lon": ("lon", "longitude", "lons", "long", "nav_lon", "xlong", "lon2d", "loncell", "xlong_m"),
+}
+_DEGREES = {"lat": re.compile(r"degrees?[_ ]?n(orth)?"), "lon": re.compile(r"degrees?[_ ]?e(ast)?")}
+_RADIANS = ("rad", "radian", "radians")
+
+
+def says_position(v: Variable, axis: str) -> bool:
+    marked = v.text("standard_name") == {"lat": "latitude", "lon": "longitude"}[axis]
+    return marked or bool(_DEGREES[axis].fullmatch(v.text("units").lower()))
+
+
+def is_projected(v: Variable) -> bool:
+    other = v.text("standard_name").startswith(("grid_", "projection_"))
+    return other or v.text("units").lower() in ("m", "km")
+
+
+def degrees(v: Variable) -> np.ndarray:
+    units = v.text("units").lower()
+    mpas = not units and v.name in ("latCell", "lonCell") and np.abs(v.values).max() < 7
+    return np.degrees(v.values) if units in _RADIANS or mpas else v.values
+
+
+def grids_in(file: Mapping[str, Variable], config: DatasetConfig) -> Iterator[Grid]:
+    """Every grid whose positions a file holds, whether or not a variable lies on it."""
+
+    def candidates(axis: str) -> list[Variable]:
+        if (named := getattr(config.axes, axis)) in file:
+            return [file[named]]
+        return [
+            v
+            for v in file.values()
+            if v.numeric and v.long_dims and not re.search("bnds|bounds|vertices", v.name)
+            if v.name.lower() in (*USUAL[axis], f"c{axis}")
+            or (says_position(v, axis) and not is_projected(v))
+            # ICON's meshes call their true positions grid_latitude.
+            or (axis in v.name.lower() and v.text("units").lower() in _RADIANS)
+        ]
+
+    def stem(v: Variable) -> str:
+        return re.sub("latitude|longitude|lat|long?", "", v.name.lower())
+
+    lats, lons = candidates("lat"), candidates("lon")
+    for lat in lats:
+        for lon in (v for v in lons if stem(v) == stem(lat) or len(lats) == len(lons) == 1):
+            y, x, names = degrees(lat), degrees(lon), (lat.name, lon.name)
+            if lat.long_dims != lon.long_dims:
+                if y.ndim == x.ndim == 1:
+                    yield Grid("regular", y, x, dims=lat.long_dims + lon.long_dims, names=names)
+            elif y.ndim == 2:
+                yield Grid("curvilinear", y, x, dims=lat.long_dims, names=names)
+            elif lat.long_dims[0].lower() == "time" and y.ndim == 3:
+                yield Grid("curvilinear", y[0], x[0], dims=lat.long_dims[1:], names=names)
+            else:
+                yield Grid("points", y.ravel(), x.ravel(), dims=lat.long_dims, names=names)
+
+
+def located(grid: Grid, known: Sequence[Grid]) -> Grid:
+    """A grid without positions, with those of the known grid that has its shape, if one has."""
+
+    def fitted(other: Grid) -> Grid:
+        if other.shape[::-1] == grid.shape and len(other.dims) == 2:
+            same = other.dims == grid.dims[::-1]
+            if same or (other.shape != grid.shape and not set(other.dims) & set(grid.dims)):
+                return Grid("curvilinear", *(p.T for p in other.planes()), names=other.names)
+        return other
+
+    def likeness(other: Grid) -> tuple[int, int]:
+        return len(set(other.names) & set(grid.names)), len(set(other.dims) & set(grid.dims))
+
+    fitting = [(likeness(g), fitted(g)) for g in known if fitted(g).shape == grid.shape]
+    if not fitting:
+        return grid
+    top = max(score for score, _ in fitting)
+    first, *others = (other for score, other in fitting if score == top)
+    for other in others:
+        pairs = zip(first.planes(), other.planes(), strict=True)
+        if not all(np.allclose(a, b, atol=1e-3, equal_nan=True) for a, b in pairs):
+            lat, lon = first.names or ("NAME", "NAME")
+            raise FirnlineError(
+                f"This has no positions, and those of several grids fit ({first}; {other}). Keep "
+                f"one in `static_files`, or choose as in `axes: {{lat: {lat}, lon: {lon}}}`."
+            )
+    return replace(first, stations=grid.stations or first.stations)
