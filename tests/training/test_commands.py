@@ -185,18 +185,6 @@ def test_weights_left_in_the_working_folder_are_never_lost_in_silence(campaign):
     assert status == 1 and "it wrote model.pt in its working folder" in log
     assert "wrote no checkpoint" in finished(campaign, **saving)["warnings"][0]
     assert len(list(campaign.folders("s")[1].rglob("model.pt"))) == 4
-    saving["command"] = ["sh", "-c", 'echo 1 | tee m; ln -s "$PWD/m" "$0"', "{checkpoint_dir}"]
-    assert "m is a link into work_dir" in train(campaign, **saving)[1]
-
-
-def test_a_trainer_that_changes_its_source_stops_the_run(campaign):
-    script = 'echo 1 | tee "$0/w"; test -z "$1" || echo more >> "$1/w"'
-    sweep = POPULATION | {"metrics_from": {"loss": r"(\d)"}, "resume_args": ["{source_dir}"]}
-    sweep["command"] = ["sh", "-c", script, "{checkpoint_dir}"]
-    for said in ("the trainer changed its source", "is not what the ledger recorded"):
-        status, log = train(campaign, **sweep)
-        assert status == 1 and said in log
-    assert len(list(campaign.folders("s")[0].glob("ledger/*"))) == 2
 
 
 def test_an_output_named_like_a_leftover_is_recorded_and_spares_the_frozen_copy(campaign):

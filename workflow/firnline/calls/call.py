@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from firnline.calls.trial import Trial
 from firnline.config.runs import RunSettings
 from firnline.freezing.frozen import FrozenCode
-from firnline.lineage.models import Metrics
+from firnline.lineage.models import CallRecord, Metrics, OptimizerRecord
 from firnline.lineage.origin import Origin
 from firnline.stages.variants import VariantStage
 
@@ -35,6 +35,10 @@ class Context:
     local_copy: bool
     threads: int
     device: str
+    campaign: Path
+    """Where relative names of inputs start. No code is read from there."""
+    environments: list[str]
+    call_seconds: float | None = None
     origin: Origin | None = None
     """What a call starts from if it has no parent in its own run."""
     bundles: list[dict[str, float]] = field(default_factory=lambda: [{"CPU": 1}])
@@ -49,10 +53,20 @@ class Call:
     trial: Trial
     """Without what the worker loads for itself: `data`, `device` and `rllib`."""
     log: Path
+    run: Path
     evaluating: bool = False
-    source_files: dict[str, str] = field(default_factory=dict)
-    """The checksums that the ledger has for the source."""
-    source_metrics: Metrics = field(default_factory=dict)
+    source_record: CallRecord | None = None
+    is_retry: bool = False
+    """Whether an earlier attempt has used its working folder."""
+
+    @property
+    def source_metrics(self) -> Metrics:
+        return self.source_record.metrics if self.source_record else {}
+
+    @property
+    def watch_file(self) -> Path:
+        """While the call runs: the orders for the watch over its processes, and their reports."""
+        return self.log.with_suffix(".watch")
 
 
 @dataclass(frozen=True)
@@ -67,6 +81,14 @@ class CallOutcome:
     files: dict[str, str] = field(default_factory=dict)
     work_files: dict[str, str] = field(default_factory=dict)
     """What the call made in its working folder, if that is kept."""
+    stamps: dict[str, list[int]] = field(default_factory=dict)
+    carried: list[str] = field(default_factory=list)
+    optimizers: list[OptimizerRecord] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    has_read_source: bool = False
+    """As far as was seen."""
+    read_params: list[str] = field(default_factory=list)
+    """Known only in a rehearsal."""
     host: str = ""
     node: str | None = None
     start: str = ""
@@ -79,6 +101,10 @@ class CallFailed(Exception):
     def __init__(self, message: str, *, killed: bool = False) -> None:
         super().__init__(message)
         self.killed = killed
+
+
+class JobFault(Exception):
+    """It stops the job and marks no trial as failed."""
 
 
 class Caller(Protocol):

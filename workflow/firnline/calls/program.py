@@ -3,19 +3,24 @@
 import contextlib
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from firnline.batch import batch_system
+from firnline.batch.directives import SUBMISSION_FOLDER
+from firnline.calls.bash import bash_start, require_no_quiet_crash
 from firnline.calls.call import Call, CallFailed, Context, log_tail
-from firnline.config.commands import fill
+from firnline.calls.own_folder import source_file
+from firnline.calls.printed import printed_metrics
+from firnline.calls.stragglers import left_processes, uptime, wait_for_saves
+from firnline.calls.watched import warn
+from firnline.config.commands import filled, placeholders
 from firnline.config.params import by_any_name
+from firnline.freezing.shell import BOOT_VARIABLE, keeping_watch, watched_command
 from firnline.processes.lifeline import process_group
 from firnline.processes.signals import Terminated
 
@@ -41,8 +46,10 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
         words = [*(settings.command or []), *(settings.resume_args if trial.source else [])]
         patterns = settings.metrics_from
     facts = _facts(context, call)
+    if "source_file" in placeholders(words) and "source_file" not in trial.params:
+        facts["source_file"] = source_file(context, call)
     values = trial.variant | facts | by_any_name(trial.params)
-    command = [fill(word, values) for word in words]
+    command = filled(watched_command(words, os.environ[BOOT_VARIABLE]), values)
     described: dict[str, Any] = {
         "params": trial.params,
         "variant": trial.variant,
@@ -55,17 +62,19 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
     trial_file = call.log.with_suffix(".json")
     trial_file.write_text(json.dumps(facts | described | {"source": source}, indent=1, default=str))
     if settings.setup:  # The arguments reach the shell as "$@", never as script text.
-        script = "\n".join(["set -e", *settings.setup, 'exec "$@"'])
+        script = "\n".join(["set -e", *map(keeping_watch, settings.setup), 'exec "$@"'])
         command = ["bash", "-c", script, "firnline-setup", *command]
 
-    status = _run(command, call, _environment(context, call, trial_file))
+    with bash_start(call) as variables:
+        status = _run(command, call, _environment(context, call, trial_file) | variables)
     if status < 0:
         raise CallFailed(f"the command was killed by signal {-status}", killed=True)
     if status:
         raise CallFailed(f"the command exited with status {status}{_last_line(call.log)}")
+    require_no_quiet_crash(call)
     if call.evaluating and not patterns:
         patterns = settings.metrics_from
-    return _from_file(trial.checkpoint_dir / "metrics.json") | _from_output(call.log, patterns)
+    return _from_file(trial.checkpoint_dir / "metrics.json") | printed_metrics(call.log, patterns)
 
 
 def _facts(context: Context, call: Call) -> dict[str, Any]:
@@ -94,6 +103,7 @@ def _environment(context: Context, call: Call, trial_file: Path) -> dict[str, st
     environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
     environment["FIRNLINE_TRIAL"] = str(trial_file)
     environment["PWD"] = str(call.trial.work_dir)
+    environment |= dict.fromkeys(SUBMISSION_FOLDER, environment["PWD"])
     environment["PYTHONUNBUFFERED"] = "1"
     # So that `python` is the campaign's own, activated or not, unless `setup:` chooses another.
     environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
@@ -101,6 +111,7 @@ def _environment(context: Context, call: Call, trial_file: Path) -> dict[str, st
 
 
 def _run(command: list[str], call: Call, environment: dict[str, str]) -> int:
+    since = uptime()
     with process_group() as group, call.log.open("ab") as log:
         try:
             process = subprocess.Popen(
@@ -118,7 +129,9 @@ def _run(command: list[str], call: Call, environment: dict[str, str]) -> int:
                 "put it on the PATH with `setup:`"
             ) from None
         try:
-            return process.wait()
+            if not (status := process.wait()):
+                warn(call, wait_for_saves(call, lambda: list(left_processes(call, since))))
+            return status
         except Terminated as ended:
             if not batch_system().grant():  # A batch system signals every process itself.
                 os.killpg(group, ended.number)
@@ -141,20 +154,4 @@ def _from_file(path: Path) -> dict[str, Any]:
         raise CallFailed(f"metrics.json is not valid JSON: {error}") from None
     if not isinstance(metrics, dict):
         raise CallFailed('metrics.json must hold one object, as in {"loss": 0.3}')
-    return metrics
-
-
-def _from_output(log: Path, patterns: Mapping[str, str]) -> dict[str, Any]:
-    output = log.read_text(errors="replace") if patterns else ""
-    output = re.sub(r"\x1b\[[0-9;]*[A-Za-z]|\x08", "", output)  # Colours and progress bars.
-    metrics: dict[str, Any] = {}
-    for name, pattern in patterns.items():
-        if matches := re.findall(pattern, output, re.MULTILINE):
-            try:
-                metrics[name] = float(matches[-1].rstrip(",;"))
-            except ValueError:
-                raise CallFailed(
-                    f"metrics_from.{name} matched '{matches[-1]:.60}', which is not a number. "
-                    "Narrow the pattern"
-                ) from None
     return metrics

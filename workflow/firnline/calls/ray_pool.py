@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from firnline.calls.call import Call, CallOutcome, Context
+from firnline.calls.interruption import as_overdue
 from firnline.calls.pool import Attempts, require_room
 from firnline.calls.worker import perform
 from firnline.cluster.allocation import Allocation
@@ -83,7 +84,7 @@ class RayPool:
                 running[self._workers[slot].perform.remote(call)] = slot, index, is_retry, call
             finished = self._next(list(running))
             slot, index, is_retry, call = running.pop(finished)
-            outcome = self._result(finished, slot)
+            outcome = as_overdue(self._result(finished, slot), call, self._context.call_seconds)
             idle.append(slot)
             if outcome.killed and not is_retry:
                 waiting.append((index, True))

@@ -28,6 +28,7 @@ from firnline.calls.trial import Trial
 from firnline.cluster.slots import RESERVED_CPU
 from firnline.processes import signals
 from firnline.storage.files import read_json
+from firnline.watching import watch
 
 
 @contextmanager
@@ -137,7 +138,11 @@ class _InWorker(FunctionCaller):
         train, trial = get_train_context(), call.trial
         if trial.source and not train.checkpoint:
             train.checkpoint = Checkpoint.from_directory(_latest(trial.source.checkpoint_dir))
-        return self(context, call)
+        watch.begin(str(call.watch_file), "Ray Train")
+        try:
+            return self(context, call)
+        finally:
+            watch.end()
 
 
 def _latest(source: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Carrying out one call, in whichever process: run it, judge it, and hash what it wrote."""
+"""Carrying out one call, in whichever process: run it, judge it, and seal what it wrote."""
 
 import contextlib
 import errno
@@ -6,22 +6,34 @@ import math
 import os
 import re
 import socket
+import threading
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from firnline.calls.call import Call, CallFailed, CallOutcome, Context, log_tail
+from firnline.calls.call import Call, CallFailed, CallOutcome, Context, JobFault, log_tail
 from firnline.calls.callers import caller_for
-from firnline.config.commands import placeholders
-from firnline.freezing.frozen import USER_FOLDER
-from firnline.freezing.workspace import furnish
+from firnline.calls.collecting import collect
+from firnline.calls.interruption import interruptible
+from firnline.calls.noted import unread_files, was_read
+from firnline.calls.own_folder import lay_out
+from firnline.calls.source import guarded_source
+from firnline.calls.stragglers import (
+    Straggler,
+    left_processes,
+    left_threads,
+    release_open_files,
+    uptime,
+    wait_for_saves,
+)
+from firnline.calls.watched import Observed, has_spawned, warn, watched
+from firnline.config.sweeps import BUILT_IN
+from firnline.freezing.workspace import furnish, unfurnish
 from firnline.lineage.models import Metrics
 from firnline.records.models import now
-from firnline.storage.checksums import file_sha256
-from firnline.storage.files import scratch_name, walk_files
+from firnline.storage.files import scratch_name
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
 
@@ -30,6 +42,8 @@ def perform(context: Context, call: Call) -> CallOutcome:
     start, clock = now(), time.monotonic()
     try:
         outcome = _perform(context, replace(call, trial=replace(call.trial, device=context.device)))
+    except JobFault as fault:
+        outcome = CallOutcome(error=str(fault), fatal=True)
     except OSError as error:  # The trainer's own errors never get here.
         full = "the disk is full: " * (error.errno in _NO_SPACE)
         outcome = CallOutcome(error=f"{full}{error}", fatal=True)
@@ -39,16 +53,34 @@ def perform(context: Context, call: Call) -> CallOutcome:
 
 def _perform(context: Context, call: Call) -> CallOutcome:
     """Anything that the trainer raises is its own failure; what happens around it is the job's."""
-    if damage := _source_damage(call):
-        return CallOutcome(
-            error=f"{damage} is not what the ledger recorded. Restore it", fatal=True
-        )
-    furnish(call.trial.work_dir, context.code, context.links)
-    outcome = _run(context, call)
-    if damage := _source_damage(call):
-        advice = "Other trials start from it too, so write only to checkpoint_dir"
-        return CallOutcome(error=f"the trainer changed its source, {damage}. {advice}", fatal=True)
-    return outcome if outcome.error else _collect(context, call, outcome.metrics)
+    observed = Observed()
+    with guarded_source(call):
+        furnish(call.trial.work_dir, context.code, context.links)
+        laid_out = lay_out(context, call)
+        outcome, unread = CallOutcome(), unread_files(call, laid_out)
+        with watched(context, call, observed):
+            outcome = _run(context, call)
+        has_read = bool(observed.of("read")) or was_read(unread)
+    if fault := observed.fault(context, has_failed=bool(outcome.error)):
+        raise JobFault(fault)
+    outcome = replace(
+        outcome,
+        optimizers=observed.optimizers,
+        warnings=observed.warnings,
+        has_read_source=has_read,
+        read_params=[event["name"] for event in observed.of("param")],
+    )
+    if not outcome.error:
+        try:
+            outcome = collect(context, call, outcome, laid_out)
+        except CallFailed as error:
+            failure = _failure(error, call, outcome.metrics)
+            outcome = replace(outcome, error=failure.error, fatal=failure.fatal)
+    if outcome.error:
+        with call.log.open("a", errors="backslashreplace") as log:
+            log.writelines(f"warning: {warning}\n" for warning in outcome.warnings)
+    unfurnish(call.trial.work_dir, context.code, context.links)
+    return outcome
 
 
 def _run(context: Context, call: Call) -> CallOutcome:
@@ -56,7 +88,8 @@ def _run(context: Context, call: Call) -> CallOutcome:
     caller = caller_for(settings, call.evaluating)
     metrics: Metrics = {}
     try:
-        returned = caller(context, call)
+        with interruptible(call, context.call_seconds), _saves_awaited(context, call):
+            returned = caller(context, call)
         metrics = _metrics(returned)
         if settings.metric and not call.evaluating:
             _require_score(settings.metric, metrics, returned, caller.metrics_hint)
@@ -65,35 +98,24 @@ def _run(context: Context, call: Call) -> CallOutcome:
     return CallOutcome(metrics)
 
 
-def _source_damage(call: Call) -> Path | None:
-    for name, sha256 in call.source_files.items():
-        file = call.trial.source.checkpoint_dir / name if call.trial.source else Path()
-        if not file.is_file() or file_sha256(file) != sha256:
-            return file
-    return None
+@contextlib.contextmanager
+def _saves_awaited(context: Context, call: Call) -> Iterator[None]:
+    """For a trainer that runs in this process. A program's caller waits for its processes."""
+    named = call.evaluating and context.settings.evaluate
+    if (named or context.settings).command or (context.settings.trainer in BUILT_IN and not named):
+        yield
+        return
+    threads, since = set(threading.enumerate()), uptime()
+    yield
 
+    def left() -> list[Straggler]:
+        return [
+            *left_threads(call, threads),
+            *(left_processes(call, since) if has_spawned() else ()),
+        ]
 
-def _collect(context: Context, call: Call, metrics: Metrics) -> CallOutcome:
-    """Hash what the call wrote, and see that no weights go with its working folder."""
-    settings, trial = context.settings, call.trial
-    files = _durable_checksums(trial.checkpoint_dir)
-    if call.evaluating:
-        return CallOutcome(metrics, files=files)
-    for path in trial.checkpoint_dir.rglob("*") if context.is_population else ():
-        if path.is_symlink() and path.resolve().is_relative_to(trial.work_dir):
-            fault = f"{path.name} is a link into work_dir, which is scratch. Move the file instead"
-            return _failure(CallFailed(fault), call, metrics)
-    if context.is_population and files.keys() - {"metrics.json"}:
-        return CallOutcome(metrics, files=files)
-    frozen = context.code.checksums()
-    present = _durable_checksums(trial.work_dir).items()
-    made = {name: sha for name, sha in present if frozen.get(f"{USER_FOLDER}/{name}") != sha}
-    resumes = "source_dir" in placeholders([*(settings.command or []), *settings.resume_args])
-    if context.is_population and resumes:
-        elsewhere = f"; it wrote {next(iter(made))} in its working folder" if made else ""
-        fault = f"the command saved nothing in {{checkpoint_dir}} to resume from{elsewhere}"
-        return _failure(CallFailed(fault), call, metrics)
-    return CallOutcome(metrics, files=files, work_files=made)
+    warn(call, wait_for_saves(call, left))
+    release_open_files(call)
 
 
 def _number(value: Any) -> float | None:
@@ -152,13 +174,3 @@ def _disk_is_full(error: Exception, call: Call) -> bool:
     finally:
         probe.unlink(missing_ok=True)
     return False
-
-
-def _durable_checksums(folder: Path) -> dict[str, str]:
-    """A record must not outlive its files when a node loses power."""
-    checksums = {}
-    for name in walk_files(folder):
-        with (folder / name).open("rb") as file:
-            os.fsync(file.fileno())
-        checksums[name] = file_sha256(folder / name)
-    return checksums

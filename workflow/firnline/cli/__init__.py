@@ -8,7 +8,18 @@ from collections.abc import Sequence
 
 from firnline.errors import FirnlineError
 
-COMMANDS = ("init", "submit", "status", "lineage", "verify", "replay", "resume", "gc", "doctor")
+COMMANDS = (
+    "init",
+    "check",
+    "submit",
+    "status",
+    "lineage",
+    "verify",
+    "replay",
+    "resume",
+    "gc",
+    "doctor",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

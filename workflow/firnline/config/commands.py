@@ -20,14 +20,37 @@ FACTS = (
     "source_dir",
     "source_trial_id",
 )
-"""The placeholders that every command has."""
+"""The placeholders that every command has, and that no param may be named after."""
+SOURCES = ("source_dir", "source_file")
 
 # `{{name}}` is the text {name}. `${name}` belongs to a shell, and other braces to the program.
 _PLACEHOLDER = re.compile(r"\{\{([A-Za-z_][\w.-]*)\}\}|(?<!\$)\{([A-Za-z_][\w.-]*)\}")
+_SWITCH = re.compile(r"\{([A-Za-z_][\w.-]*)\?([^:{}\s]*)(?::([^:{}\s]*))?\}")
 
 
-def placeholders(words: Iterable[str]) -> list[str]:
-    return [match[2] for word in words for match in _PLACEHOLDER.finditer(word) if match[2]]
+def switches(words: Iterable[str]) -> list[str]:
+    """The params that choose an argument, as in `{amp?--amp}` or `{amp?--amp:--no-amp}`."""
+    return [match[1] for match in map(_SWITCH.fullmatch, words) if match]
+
+
+def placeholders(words: list[str]) -> list[str]:
+    plain = [match[2] for word in words for match in _PLACEHOLDER.finditer(word) if match[2]]
+    return [*plain, *switches(words)]
+
+
+def filled(words: Iterable[str], values: Mapping[str, Any]) -> list[str]:
+    arguments = []
+    for word in words:
+        if not (switch := _SWITCH.fullmatch(word)):
+            arguments.append(fill(word, values))
+        elif chosen := switch[2] if values[switch[1]] else switch[3]:
+            arguments.append(chosen)
+    return arguments
+
+
+def with_wildcards(word: str) -> str:
+    """A glob for whatever the word's placeholders may be filled with."""
+    return _PLACEHOLDER.sub(lambda match: f"{{{match[1]}}}" if match[1] else "*", word)
 
 
 def fill(word: str, values: Mapping[str, Any]) -> str:
@@ -78,3 +101,14 @@ Words = Annotated[
     WithJsonSchema({"type": ["array", "string"], "items": {"type": ["string", "number"]}}),
 ]
 Pattern = Annotated[str, AfterValidator(_pattern)]
+
+
+def _inside(pattern: str) -> str:
+    if os.path.isabs(pattern) or ".." in pattern.split("/") or os.path.normpath(pattern) == ".":
+        raise ValueError('name what is saved inside the working folder, as in "**/*.ckpt".')
+    if placeholders([pattern]):
+        raise ValueError("this takes no placeholders. Write * for the part that varies.")
+    return os.path.normpath(pattern)
+
+
+SavedPattern = Annotated[Text, AfterValidator(_inside)]

@@ -4,7 +4,17 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from firnline.config.values import Count, Duration, Many, Natural, Number, Settings, Size, Text
+from firnline.config.values import (
+    Count,
+    Duration,
+    Many,
+    Natural,
+    Number,
+    Seconds,
+    Settings,
+    Size,
+    Text,
+)
 
 
 class PerTrial(Settings):
@@ -55,5 +65,7 @@ class Resources(Settings):
     nodes: Count = 1
     mem: Size | None = None
     walltime: Duration | None = None
+    call_timeout: Seconds | None = None
+    """How long one call of a trainer may take before it is ended and marked as failed."""
     per_trial: PerTrial | None = None
     lsf: SiteOverrides = SiteOverrides()

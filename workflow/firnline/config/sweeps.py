@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from firnline.config.commands import Pattern, Words
+from firnline.config.commands import Pattern, SavedPattern, Words
 from firnline.config.document import Location, Problem
 from firnline.config.params import Params
 from firnline.config.resources import Resources
@@ -116,6 +116,10 @@ class SweepConfig(Settings):
     """A function or a command that is called once, on the winner."""
     resume_args: Words = []
     """Appended to the command when there is a source."""
+    checkpoint: Many[SavedPattern] = []
+    """What the trainer saves in its working folder, and resumes from, as in "**/*.ckpt"."""
+    reapply: bool = True
+    """Whether a resumed torch optimizer keeps the settings that its call built it with."""
     steps_per_generation: Count | None = None
     """For `tune:`, reports or calls of step(). A command gets {start_step} and {end_step}."""
     metrics_from: dict[str, Pattern] = {}

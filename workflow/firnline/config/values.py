@@ -88,6 +88,10 @@ def megabytes(value: Any) -> int:
 
 
 def minutes(value: Any) -> int:
+    return math.ceil(round(in_seconds(value)) / 60) or 1
+
+
+def in_seconds(value: Any) -> float:
     """A duration such as `90m`, `2h`, `1h30m` or `1:30`. A bare number is minutes, as in LSF."""
     text = str(value).strip().lower()
     part = (
@@ -103,7 +107,7 @@ def minutes(value: Any) -> int:
         seconds = sum(float(count) * unit[name[0]] for count, name in re.findall(part, text))
     if seconds <= 0:
         raise ValueError(f"'{value}' is not a duration. Write it as in 90m, 2h or 1:30 (h:mm).")
-    return math.ceil(round(seconds) / 60) or 1
+    return float(seconds)
 
 
 def size_text(size: float) -> str:
@@ -134,3 +138,4 @@ UserPath = Annotated[Text, AfterValidator(_expanded)]
 Reference = Annotated[str, AfterValidator(reference)]
 Size = Annotated[int, BeforeValidator(megabytes), WithJsonSchema({"type": "string"})]
 Duration = Annotated[int, BeforeValidator(minutes), _TEXT_OR_NUMBER]
+Seconds = Annotated[float, BeforeValidator(in_seconds), _TEXT_OR_NUMBER]

@@ -1,5 +1,7 @@
 """The snapshots of one launch. Entries that name the same code share one."""
 
+import copy
+import os
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,12 +11,15 @@ from pathlib import Path
 from firnline.config.document import Location
 from firnline.errors import FirnlineError
 from firnline.freezing.fingerprint import fingerprint
-from firnline.freezing.frozen import USER_FOLDER, frozen_name
+from firnline.freezing.frozen import USER_FOLDER
+from firnline.freezing.libraries import Libraries
 from firnline.freezing.library import Library
+from firnline.freezing.shell import keeping_watch
 from firnline.freezing.snapshot import Snapshot
 from firnline.freezing.user_code import UserCode
 from firnline.records.models import PlannedCode
 from firnline.records.sources import portable
+from firnline.watching.places import frozen_name
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,10 @@ class Frozen:
     """With files under their names in the frozen copy."""
     problems: list[tuple[Location, str]]
     reads_trial_file: bool
+    scripts: dict[str, str]
+    """The text of each shell script, by its name in the frozen copy."""
+    narrower: PlannedCode | None
+    """What the first release took for this code, if that was less. Its keys stay as they are."""
 
 
 class Freezer:
@@ -51,12 +60,12 @@ class Freezer:
     def freeze(self, script: Path, named: NamedCode) -> Frozen:
         """The copy runs `script`, and is named after it."""
         if (script, named) not in self._done:
-            self._done[script, named] = self._freeze(script, named)
+            self._done[script, named] = self._freeze(script, named, copy.deepcopy(self._outside))
         return self._done[script, named]
 
-    def _freeze(self, script: Path, named: NamedCode) -> Frozen:
+    def _freeze(self, script: Path, named: NamedCode, outside: Libraries | None) -> Frozen:
         inputs = [portable(path, self._campaign) for path in named.inputs]
-        user = UserCode(self._campaign, self._results, inputs)
+        user = UserCode(self._campaign, self._results, inputs, outside)
         problems: list[tuple[Location, str]] = []
         commands: dict[str, list[str]] = {}
 
@@ -70,6 +79,7 @@ class Freezer:
             program = [] if key != "resume_args" else ["-"]
             commands[key] = user.add_command([*program, *words])[len(program) :]
 
+        user.add_import_path("\n".join(named.setup))
         for folder in named.pythonpath:
             add(("pythonpath",), user.add_import_folder, folder)
         for location, reference in named.references:
@@ -80,7 +90,9 @@ class Freezer:
             add(("code",), user.add_path, path)
         add(("setup",), user.add_shell, "\n".join(named.setup))
 
-        own = {f"{USER_FOLDER}/{frozen_name(name)}": text for name, text in user.files.items()}
+        scripts = {name: os.fsdecode(user.files[name]) for name in sorted(user.scripts)}
+        files = user.files | {n: os.fsencode(keeping_watch(text)) for n, text in scripts.items()}
+        own = {f"{USER_FOLDER}/{frozen_name(name)}": text for name, text in files.items()}
         snapshot = Snapshot(
             script.stem,
             self.library.files | own | {"__main__.py": script.read_bytes()},
@@ -92,15 +104,22 @@ class Freezer:
         planned = PlannedCode(
             frozen=snapshot.name,
             fingerprints=dict(sorted(prints.items())),
-            roots=[frozen_name(root) for root in user.roots],
+            roots=[frozen_name(root) for root in dict.fromkeys(user.roots + user.library_roots)],
             environments=sorted(user.environments),
             libraries=sorted(user.libraries),
+            is_watched=True,
             git_commit=commit,
             git_dirty=(modified or not tracked.issuperset(user.files)) if commit else None,
         )
         asking = (b"FIRNLINE_TRIAL", b"current_trial")
         reads = any(word in content for content in user.files.values() for word in asking)
-        return Frozen(snapshot, planned, commands, problems, reads)
+        narrower = self._freeze(script, named, None).planned if user.has_found_more else None
+        texts = {frozen_name(name): text for name, text in scripts.items()}
+        return Frozen(snapshot, planned, commands, problems, reads, texts, narrower)
+
+    @cached_property
+    def _outside(self) -> Libraries:
+        return Libraries(self._campaign)
 
     @cached_property
     def _git_state(self) -> tuple[str | None, bool, set[str]]:

@@ -17,15 +17,10 @@ from firnline.errors import FirnlineError, suggest
 from firnline.records.models import Plan
 from firnline.storage.checksums import file_sha256
 from firnline.storage.files import read_json
+from firnline.watching.places import frozen_name
 
 INDEX = "frozen.json"
 USER_FOLDER = "campaign"
-
-
-def frozen_name(path: str) -> str:
-    """The name of a user's file in the frozen copy. Files from outside move inside."""
-    parts = os.path.normpath(path).split("/")
-    return "/".join({"": "_root", "..": "_up"}.get(part, part) for part in parts)
 
 
 def environment_of(path: Path) -> Path | None:

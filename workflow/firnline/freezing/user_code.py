@@ -10,24 +10,42 @@ from pathlib import Path
 
 from firnline.config.values import size_text
 from firnline.errors import FirnlineError, suggest
+from firnline.freezing import shell
 from firnline.freezing.fingerprint import parse
-from firnline.freezing.frozen import environment_of, frozen_name, live_name
+from firnline.freezing.frozen import environment_of, live_name
 from firnline.freezing.imports import Import, imports_of, module_files
+from firnline.freezing.libraries import Libraries, package_data
 from firnline.records.sources import portable
+from firnline.watching.places import frozen_name, is_installed
 
 MAX_BYTES = 100 << 20
 MAX_FILES = 10_000
 
 SCRIPTS = (".py", ".sh", ".bash", ".R", ".r", ".jl", ".pl", ".m", ".lua")
 _SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".nml")
+_ON_TORCH = {"lightning", "pytorch_lightning", "lightning_fabric", "transformers", "accelerate"}
+_ON_TORCH |= {"fastai", "skorch", "timm", "ignite", "stable_baselines3", "torchvision", "deepspeed"}
 _NEVER_CODE = {"__pycache__", ".git", ".snakemake", ".ipynb_checkpoints", ".DS_Store"}
 _NEVER_CODE |= {".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
 
 class UserCode:
-    """Collects files by their portable names. Each is read once, so hash and copy agree."""
+    """Collects files by their portable names. Each is read once, so hash and copy agree.
 
-    def __init__(self, campaign: Path, results: Path, inputs: Iterable[str] = ()) -> None:
+    Without `outside` it finds only what the first release did, which that release's keys hash.
+    """
+
+    def __init__(
+        self, campaign: Path, results: Path, inputs: Iterable[str], outside: Libraries | None
+    ) -> None:
+        self.has_found_more = False
+        """Than it would without `outside`."""
+        self.scripts: set[str] = set()
+        """The files that a shell runs."""
+        self.library_roots: list[str] = []
+        self._outside = outside
+        self._packages: set[str] = set()
+        self._set_by_shell: list[str] = []
         self.files: dict[str, bytes] = {}
         self.executables: set[str] = set()
         self.roots: list[str] = []
@@ -77,13 +95,19 @@ class UserCode:
     def add_command(self, words: list[str]) -> list[str]:
         """Freeze the files that a command names. Returns it with their names in the frozen copy."""
         rewritten = []
+        self.add_import_path(" ".join(words))
         for previous, word in zip(["", *words], words, strict=False):
             if previous == "-m":
                 self._follow(Import(f"{word}.__main__"), "__main__.py")
             elif re.fullmatch(r"-\w*c", previous) and Path(words[0]).name in ("sh", "bash"):
                 self.add_shell(word)
             option, value = re.fullmatch(r"(--?[\w.-]+=|)(.*)", word, re.DOTALL).groups()  # type: ignore[union-attr]
+            is_run = Path(words[0]).name in shell.SHELLS and all(
+                each.startswith("-") for each in rewritten[1:]
+            )
             frozen = self._add_mentioned(value)
+            if frozen and is_run and previous:
+                self._add_script(portable(value, self._campaign))
             if frozen and not previous and "/" not in frozen:
                 frozen = f"./{frozen}"
             elif not frozen and self._is_missing_script(value, previous):
@@ -94,12 +118,43 @@ class UserCode:
     def add_shell(self, text: str, folder: str = ".") -> None:
         """Freeze the scripts that shell lines mention."""
         text = re.sub(r"(?m)^\s*#.*", "", text)
-        self._refuse_live_paths(text)
-        for word in re.findall(r"[\w./+-]+", text):
+        self.add_import_path(text)
+        self._refuse_live_paths(shell.without_import_folders(text) if self._outside else text)
+        words = re.findall(r"[\w./+-]+", text)
+        for word in words:
             if word.endswith(SCRIPTS) or "/bin/" in word:
                 for candidate in (word, os.path.join(folder, word.lstrip("/"))):
                     if not os.path.isabs(candidate):
                         self._add_mentioned(candidate)
+        before = len(self.files)
+        for previous, word in zip(["", *words], words, strict=False) if self._outside else ():
+            if previous == "-m" and re.fullmatch(r"[A-Za-z_][\w.]*", word):
+                self._follow(Import(f"{word}.__main__"), "__main__.py")
+            elif (word.endswith(_SETTINGS) and not os.path.isabs(word)) or (
+                word.endswith(".py") and not is_installed(os.path.dirname(word))
+            ):
+                self._add_mentioned(word)
+        self.has_found_more |= len(self.files) > before
+
+    def add_import_path(self, text: str) -> None:
+        """Look for imports where these shell lines have Python look, and in their environments."""
+        if not self._outside:
+            return
+        folders = list(shell.import_folders(text))
+        inside = (live_name(entry, self._campaign) for entry in folders)
+        self._outside.add_folders(folders, first=True)
+        self._set_by_shell += filter(None, inside)
+        for word in re.findall(r"[\w./+~-]+(?=/bin/)", text.replace("$HOME", "~")):
+            if holder := environment_of(self._campaign / os.path.expanduser(word)):
+                self._outside.add_environment(holder)
+
+    def _add_script(self, name: str) -> None:
+        """A file that a shell is told to run, whatever its name and its first line."""
+        if self._outside and name in self.files and name not in self.scripts:
+            self.scripts.add(name)
+            before = len(self.files)
+            self.add_shell(self.files[name].decode(errors="replace"), os.path.dirname(name))
+            self.has_found_more |= len(self.files) > before
 
     def _refuse_live_paths(self, text: str) -> None:
         """`cd` into the campaign folder, or a full path to its code, would undo the freezing."""
@@ -160,7 +215,10 @@ class UserCode:
             for imported in imports_of(content):
                 self._follow(imported, name)
         elif name.endswith((".sh", ".bash")) or first_line.endswith(b"sh"):
+            self.scripts.add(name)
             self.add_shell(content.decode(errors="replace"), os.path.dirname(name))
+        elif shell.is_shell(name, content):
+            self._add_script(name)
 
     def _follow(self, imported: Import, importer: str) -> None:
         top = imported.module.partition(".")[0]
@@ -173,14 +231,42 @@ class UserCode:
             return
         else:
             self.libraries |= {top} & {"numpy", "ray", "torch"}
+            self.libraries |= {"torch"} if self._outside and top in _ON_TORCH else set()
             folders = list(dict.fromkeys([beside, *self.roots, *self._inherited]))
         # Every match is frozen, since which one wins depends on how the program is started.
+        is_found = bool(imported.level)
         for folder in folders:
             found = module_files(self._campaign / folder, imported.module)
+            is_package = os.path.isfile(self._campaign / folder / "__init__.py")
+            is_found |= bool(found) and not (folder == beside and is_package)
             if found and folder in self._inherited and not imported.level:
                 self._add_root(folder)
             for file in found:
                 self._add_file(os.path.normpath(os.path.join(folder, file)))
+        for folder in self._set_by_shell if not imported.level else ():
+            self._add_library(self._campaign / folder, imported.module)
+        if self._outside and not is_found and top not in sys.stdlib_module_names:
+            for root, module in self._outside.places(imported.module):
+                if self._add_library(root, module):
+                    break
+
+    def _add_library(self, root: Path, module: str) -> bool:
+        """What importing `module` from there runs, with the data of its package."""
+        folder = portable(str(root), self._campaign)
+        names = [os.path.normpath(f"{folder}/{file}") for file in module_files(root, module)]
+        if names and folder not in self.library_roots:
+            self.library_roots.append(folder)
+        self.has_found_more |= bool(names)
+        for name in names:
+            self._add_file(name)
+        package = os.path.normpath(f"{folder}/{module.partition('.')[0]}")
+        if names and package not in self._packages and (self._campaign / package).is_dir():
+            self._packages.add(package)
+            more = package_data(self._campaign, list(self._below(package)))
+            self._refuse_bulk(package, more)
+            for name in more:
+                self._add_file(name)
+        return bool(names)
 
     def _glob(self, pattern: str) -> list[str]:
         return sorted(glob.glob(pattern, root_dir=self._campaign, recursive=True))

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from firnline.freezing.frozen import FrozenCode
@@ -53,3 +54,21 @@ def _link(here: Path, target: Path) -> None:
         for child in target.iterdir():
             if child.suffix != ".py":
                 _link(here / child.name, child)
+
+
+def unfurnish(folder: Path, code: FrozenCode, links: Mapping[str, Path]) -> None:
+    """Take back the links and unchanged scripts, since a kept folder counts against a quota."""
+    given = [Path(os.path.normpath(folder / name)) for name in links]
+    given += [child for here in given if not here.is_symlink() for child in here.rglob("*")]
+    taken = [here for here in given if here.is_symlink() and here.readlink().is_absolute()]
+    for name in walk_files(code.user_folder) if code.user_folder.exists() else ():
+        here, frozen = folder / name, code.user_folder / name
+        is_copy = name.endswith(".py") and here.is_file() and folder in here.resolve().parents
+        if is_copy and here.read_bytes() == frozen.read_bytes():
+            taken.append(here)
+    for here in taken:
+        here.unlink(missing_ok=True)
+    inner = {above for here in taken for above in here.parents if folder in above.parents}
+    for above in sorted(inner, reverse=True):
+        with suppress(OSError):  # The call has put something there.
+            above.rmdir()

@@ -1,10 +1,14 @@
 """A run's immutable records: one per call, and one decision per generation."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from firnline.lineage.models import Assignment, CallRecord, Decision
 from firnline.storage.files import create_once
+
+SPARE_RECORD = ".record"
 
 
 class Ledger:
@@ -26,6 +30,9 @@ class Ledger:
         self.by_id[entry.id] = (
             entry if create_once(path, entry.to_bytes()) else CallRecord.read(path)
         )
+        # A second name costs no inode, and brings the record back if the first is deleted.
+        with suppress(FileExistsError, FileNotFoundError):
+            os.link(path, (self._run / self.by_id[entry.id].log).with_suffix(SPARE_RECORD))
 
     def assignments(
         self, generation: int, decide: Callable[[], list[Assignment]]
@@ -40,3 +47,8 @@ class Ledger:
 def pruned_mark(checkpoint_folder: Path) -> Path:
     """Exists if `keep: best` removed the folder, which is then not lost."""
     return checkpoint_folder.with_suffix(".pruned")
+
+
+def lost_mark(checkpoint_folder: Path) -> Path:
+    """Exists once the user has been told that the checkpoint is lost."""
+    return checkpoint_folder.with_suffix(".lost")

@@ -34,6 +34,20 @@ class Decision(Record):
     assignments: list[Assignment]
 
 
+class OptimizerRecord(Record):
+    """A torch optimizer that took a step in a call. Each list has an item for each group."""
+
+    name: str
+    script: str
+    place: int
+    """How many optimizers its process had built before it."""
+    built: list[dict[str, Any]]
+    loaded: list[dict[str, Any]] | None
+    """The settings in the state that it loaded, if any."""
+    groups: list[dict[str, Any]]
+    """The settings at its first step."""
+
+
 class Checkpoint(Assignment):
     id: str
     status: Literal["ok", "failed"]
@@ -41,6 +55,7 @@ class Checkpoint(Assignment):
     path: str | None
     sha256: str | None
     error: str | None = None
+    optimizers: list[OptimizerRecord] = []
 
     def assignment(self) -> Assignment:
         return Assignment(**{name: getattr(self, name) for name in Assignment.model_fields})
@@ -55,6 +70,11 @@ class CallRecord(Checkpoint):
     work_dir: str | None = None
     """Kept for a sweep without a scheduler, and for a call that wrote nowhere else."""
     work_files: dict[str, str] = {}
+    stamps: dict[str, list[int]] = {}
+    """Each file's size and time when it was hashed."""
+    carried: list[str] = []
+    """The files that are hard links to the source's."""
+    warnings: list[str] = []
     host: str
     node: str | None = None
     start: str

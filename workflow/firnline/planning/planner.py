@@ -83,6 +83,7 @@ class Planner:
         code = self._freezer.freeze(stage.script, stage.code(settings))
         self.complain(code.problems)
         listing = self._noting(stage.sources_setting, stage.sources, settings, self)
+        settings = stage.with_defaults(settings, code, self)
         request = self._noting("resources", stage.request, settings)
         self._inputs = {
             name: self._noting(link.setting, self._input, link)
@@ -120,6 +121,9 @@ class Planner:
         corrections = list(stage.corrections(draft.settings, code.planned))
         identity = identity_of(stage, chosen | draft.hashed, code.planned, inputs, listing)
         identity, folder = self._unspoilt(identity, corrections, listing)
+        if code.narrower and not folder.plan_file.exists():
+            first = identity_of(stage, chosen | draft.hashed, code.narrower, inputs, listing)
+            folder = self._unwatched(first, listing) or folder
         if folder.plan_file.exists():
             plan = folder.plan().model_copy(update={"label": label})  # A grid may have grown.
             if not (self.results / "frozen" / plan.code.frozen).exists():
@@ -139,6 +143,18 @@ class Planner:
             blocks=draft.blocks,
             created=now(),
         )
+
+    def _unwatched(self, identity: str, listing: list[SourceFile]) -> KeyFolder | None:
+        """A key that an earlier release made of less code than is frozen now."""
+        folder = self.keys.folder(*self._entry.place, identity, listing)
+        if not folder.plan_file.exists() or folder.plan().code.is_watched:
+            return None
+        doubt = (
+            "an earlier Firnline began this without freezing all the code that it uses, so edits "
+            "to your libraries give it no new key. Rename the entry to make it anew, all frozen."
+        )
+        self.warn([((), doubt)])
+        return folder
 
     def _unspoilt(
         self, identity: str, corrections: list[str], listing: list[SourceFile]

@@ -10,6 +10,7 @@ from typing import Any
 from firnline.cluster.ray_session import ray_session
 from firnline.config.prepared import PreparedConfig
 from firnline.errors import FirnlineError
+from firnline.freezing.oversight import Event, live_file_warnings, overseen, unfrozen_code
 from firnline.freezing.workspace import furnish, live_links, working_folder
 from firnline.jobs.job import Job, Outcome
 from firnline.prepare.stage import variant_folder
@@ -64,11 +65,18 @@ def _working(job: Job, config: PreparedConfig) -> Iterator[None]:
 def _build(job: Job, config: PreparedConfig, variant: dict[str, Any], folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
+    events: list[Event] = []
     try:
-        with chdir(Path.cwd()):
+        watch_file, places = folder.with_suffix(".watch"), (job.code, job.campaign, Path.cwd())
+        with chdir(Path.cwd()), overseen(watch_file, *places, config.inputs, events):
             job.code.load(config.prepare)(copy.deepcopy(variant), folder)
     except SystemExit as stop:
         raise FirnlineError(f"{config.prepare} called sys.exit({stop.code!r}).") from None
+    finally:
+        for warning in live_file_warnings(events):
+            job.say(f"warning: {warning}")
+    if fault := unfrozen_code(events, job.campaign, has_pythonpath=False):
+        raise FirnlineError(f"{fault}, and launch again.")
     raise_if_terminated()
     check_inputs(job.folder, job.campaign, config.inputs)
     files = tree_checksums(folder, follow_links=True)

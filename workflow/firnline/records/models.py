@@ -56,6 +56,8 @@ class PlannedCode(Record):
     """Python environments inside the campaign folder that a command names. They are not frozen."""
     libraries: list[str] = []
     """Which of numpy, ray and torch the user's code imports."""
+    is_watched: bool = False
+    """Whether libraries outside the campaign folder are frozen too, and imports are watched."""
     git_commit: str | None = None
     git_dirty: bool | None = None
 
@@ -118,6 +120,7 @@ class Request(Record):
     nodes: int = 1
     mem_mb: int | None = None
     minutes: int | None = None
+    call_seconds: float | None = None
     bundles: list[dict[str, float]] = [{"CPU": 1}]
     """What one trial reserves: first its own process, then each of RLlib's workers."""
     workers: int = 0

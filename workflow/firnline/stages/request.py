@@ -12,6 +12,7 @@ def job_request(resources: Resources) -> Request:
         nodes=resources.nodes,
         mem_mb=resources.mem,
         minutes=resources.walltime,
+        call_seconds=resources.call_timeout,
         lsf=resources.lsf.model_dump(mode="json", exclude_none=True),
     )
 
@@ -19,4 +20,6 @@ def job_request(resources: Resources) -> Request:
 def data_request(resources: Resources) -> Request:
     if resources.nodes > 1 or resources.per_trial:
         raise FirnlineError("`nodes` and `per_trial` apply to sweeps only. Remove them.")
+    if resources.call_timeout:
+        raise FirnlineError("`call_timeout` applies to sweeps only. Use `walltime`.")
     return job_request(resources)

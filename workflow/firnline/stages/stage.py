@@ -140,6 +140,10 @@ class Stage(Generic[S]):
         """The files that it reads, which are fingerprinted and not copied."""
         return []
 
+    def with_defaults(self, settings: S, code: Frozen, planning: Planning) -> S:
+        """With the resources that its code asks for, where the config is silent."""
+        return settings
+
     def request(self, settings: S) -> Request:
         return data_request(dict(settings)["resources"])
 

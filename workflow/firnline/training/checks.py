@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from firnline.config.algorithms import defaults_of, setting_faults
-from firnline.config.commands import FACTS, placeholders
+from firnline.config.commands import FACTS, SOURCES, placeholders, switches
 from firnline.config.document import Problem
 from firnline.config.params import admits, is_searched, leaves, placeholder_names, starting_values
 from firnline.config.sweeps import SweepConfig
@@ -40,10 +40,13 @@ def check_sweep(
     if prepared and defaults is not None:
         yield ("windows",), f"`{sweep.trainer}` needs windows over a dataset, not `prepare:`."
 
-    known = [*placeholder_names(sweep.params), *(variants[0] if variants else ()), *FACTS]
+    known = [*placeholder_names(sweep.params), *(variants[0] if variants else ()), *FACTS, *SOURCES]
     known += ["data_dir"] if sweep.windows else []
     known += ["start_step", "end_step"] if sweep.steps_per_generation else []
     for key, words in sweep.commands().items():
+        for name in switches(words):
+            if isinstance(sweep.params.get(name), str):
+                yield (key,), f"{name} is text, so it cannot switch a flag. Make it true or false."
         for name in placeholders(words):
             if name in ("start_step", "end_step") and name not in known:
                 yield (key,), f"{{{name}}} needs `steps_per_generation:`. Add it."
@@ -83,7 +86,7 @@ def unused_by_command(sweep: SweepConfig) -> Iterator[Problem]:
             for each in used
         ):
             yield ("params", name), f"the command never gets this. Put {{{name}}} in it."
-    if scheduler_of(sweep).is_population and "source_dir" not in used:
+    if scheduler_of(sweep).is_population and not (sweep.checkpoint or {*SOURCES} & {*used}):
         yield ("command",), "it never gets {source_dir}, so it cannot resume. Add `resume_args:`."
     for word in words:
         if re.match(r"(--?[\w.-]+=)?\$\{?\w+\}?/", word):

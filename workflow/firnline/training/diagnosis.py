@@ -6,6 +6,9 @@ from firnline.config.runs import RunSettings
 from firnline.lineage.family import changes
 from firnline.lineage.models import CallRecord, Checkpoint
 from firnline.search.schedulers import scheduler_of
+from firnline.training.arrival import unused_settings
+
+_MOST_TOLD = 20
 
 
 def diagnose(by_id: Mapping[str, CallRecord], settings: RunSettings) -> list[str]:
@@ -18,7 +21,8 @@ def diagnose(by_id: Mapping[str, CallRecord], settings: RunSettings) -> list[str
             "A call wrote no checkpoint, so no weights pass from it to the next generation. Save "
             "them in checkpoint_dir. What it wrote in work_dir is kept."
         )
-    return warnings
+    told = (warning for entry in by_id.values() for warning in entry.warnings)
+    return [*warnings, *list(dict.fromkeys(told))[:_MOST_TOLD], *unused_settings(by_id, settings)]
 
 
 def _blame_settings(by_id: Mapping[str, Checkpoint]) -> list[str]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from firnline.calls.call import Call, CallOutcome, Context
+from firnline.calls.source import SPARE
 from firnline.calls.trial import Source, Trial
 from firnline.errors import FirnlineError
 from firnline.freezing.workspace import working_folder
@@ -53,8 +54,7 @@ class RunFolders:
             if windows
             else None,
         )
-        files, metrics = (parent.files, parent.metrics) if parent else ({}, {})
-        return Call(trial, log, evaluating, files, source_metrics=metrics)
+        return Call(trial, log, self.run, evaluating, parent, is_retry=number > 1)
 
     def entry(self, assignment: Assignment, call: Call, outcome: CallOutcome) -> CallRecord:
         trial = call.trial
@@ -75,6 +75,10 @@ class RunFolders:
             log=self._relative(call.log),
             work_dir=self._relative(trial.work_dir) if keeps_work else None,
             work_files=outcome.work_files,
+            stamps=outcome.stamps,
+            carried=outcome.carried,
+            optimizers=outcome.optimizers,
+            warnings=outcome.warnings,
             host=outcome.host,
             node=outcome.node,
             start=outcome.start,
@@ -86,6 +90,10 @@ class RunFolders:
         stem = self._stem(entry, evaluating=False)
         attempts = int(Path(entry.log).stem.rpartition("-a")[2])
         leftovers = [f"a{number}" for number in range(1, attempts)]
+        for earlier in leftovers:
+            for suffix in (".watch", ".bash"):
+                stem.with_name(f"{stem.name}-{earlier}{suffix}").unlink(missing_ok=True)
+        leftovers += [f"{earlier}{SPARE}" for earlier in leftovers]
         for suffix in leftovers if entry.work_dir else [*leftovers, "work"]:
             shutil.rmtree(stem.with_name(f"{stem.name}-{suffix}"), ignore_errors=True)
 
@@ -97,9 +105,12 @@ class RunFolders:
     def _source(self, run: Path, parent: Checkpoint) -> Source:
         folder = run / (parent.path or "")
         if not parent.path or not folder.is_dir():
+            way_on = (
+                "launch again" if run == self.run else "rename that sweep so that it trains anew"
+            )
             raise FirnlineError(
                 f"The checkpoint {parent.id} is needed to go on, and {folder} is gone. Restore it, "
-                f"or delete {run} to train again from the start."
+                f"or {way_on}."
             )
         return Source(
             trial_id=parent.trial_id,

@@ -27,6 +27,7 @@ from firnline.training.diagnosis import diagnose
 from firnline.training.dispatch import idle_share
 from firnline.training.folders import RunFolders
 from firnline.training.population import Population
+from firnline.training.recovery import recover
 
 
 def run(job: Job) -> Outcome:
@@ -50,6 +51,9 @@ def context_of(job: Job) -> Context:
         local_copy=job.request.local_copy,
         threads=min(int(own["CPU"]), job.allocation.cpus),
         device="cuda" if own.get("GPU") and not job.request.workers else "cpu",
+        campaign=job.campaign,
+        environments=job.plan.code.environments,
+        call_seconds=job.request.call_seconds,
         bundles=job.request.bundles,
         workers=job.request.workers,
         origin=origin_of(job.folder.path),
@@ -83,6 +87,7 @@ def open_pool(job: Job, context: Context, most: int) -> Iterator[Pool]:
 def train(job: Job, context: Context, pool: Pool) -> Outcome:
     settings, run = context.settings, job.folder.path
     generations = job.request.generations or 1
+    recover(job, context, generations)
     population = Population(job, RunFolders(run, context), pool)
     population.train(generations)
     by_id = {entry.id: entry for entry in population.ledger.entries(generations)}

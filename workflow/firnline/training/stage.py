@@ -18,7 +18,9 @@ from firnline.sharing.comparison import recipe_of
 from firnline.stages.stage import Draft, Planning, Stage
 from firnline.stages.variants import VariantStage
 from firnline.trainers.versions import in_key
+from firnline.training.batch_script import with_script_defaults
 from firnline.training.checks import check_sweep, unlike_tasks, unused_by_command
+from firnline.training.corrections import call_corrections
 from firnline.training.request import run_request
 
 
@@ -74,6 +76,9 @@ class Training(Stage[SweepConfig]):
     def sources(self, settings: SweepConfig, planning: Planning) -> list[SourceFile]:
         return planning.list_inputs(settings.inputs)
 
+    def with_defaults(self, settings: SweepConfig, code: Frozen, planning: Planning) -> SweepConfig:
+        return with_script_defaults(settings, code, planning)
+
     def request(self, settings: SweepConfig) -> Request:
         return run_request(settings)
 
@@ -125,7 +130,7 @@ class Training(Stage[SweepConfig]):
         made = {f"{scheduler.name} {scheduler.version}": newer} if scheduler.version > 1 else {}
         if "ray" in code.libraries and not settings.command:
             made["ray train"] = "Ray Train starts from the call's source, in a storage of its own"
-        return made
+        return made | call_corrections(settings, code)
 
 
 def _with_commands(sweep: SweepConfig, commands: dict[str, list[str]]) -> SweepConfig:

@@ -12,7 +12,7 @@ from firnline.storage.files import walk_files
 _READERS = 8
 _BATCH = 1024
 
-Kind = Literal["changed", "lost", "added", "unreadable"]
+Kind = Literal["changed", "lost", "added", "unreadable", "linked"]
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,15 @@ def added_files(
     for name in names:
         if name not in known:
             yield Finding("added", folder / name, detail)
+
+
+def loose_links(folder: Path, run: Path, detail: str) -> Iterator[Finding]:
+    """No checksum covers a link, so it must lead to a file that the run's records do cover."""
+    for path in sorted(folder.rglob("*")) if folder.is_dir() else ():
+        if path.is_symlink() and not path.exists():
+            yield Finding("lost", path, f"{detail}; it links to {path.readlink()}")
+        elif path.is_symlink() and not path.resolve().is_relative_to(run.resolve()):
+            yield Finding("linked", path, f"{detail}; no record tells what {path.resolve()} held")
 
 
 def _checksum(path: Path) -> str | OSError:

@@ -17,7 +17,7 @@ from firnline.stages.registry import sections, stage_for
 from firnline.storage import guard
 from firnline.storage.checksums import tree_sha256
 from firnline.storage.files import read_json
-from firnline.verify.checksums import Checksums, Finding, added_files
+from firnline.verify.checksums import Checksums, Finding, added_files, loose_links
 from firnline.verify.consistency import (
     check_ledger,
     check_source_records,
@@ -219,6 +219,7 @@ class Verifier:
             what = f"{'checkpoint' if is_trained(file) else 'evaluation of'} {entry.id}"
             yield from self._files(run / entry.path, entry.files, what)
             yield from added_files(run / entry.path, entry.files, what)
+            yield from loose_links(run / entry.path, run, what)
 
     def _work(
         self, folder: Path, entry: CallRecord, furnished: dict[str, str] | None

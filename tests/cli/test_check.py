@@ -1,0 +1,55 @@
+import pytest
+
+from firnline.calls.pool import InProcess
+from firnline.cluster.allocation import Allocation
+from firnline.jobs.job import Job
+from firnline.training import rehearsal
+from firnline.training.job import context_of
+from tests import chain, quick
+from tests.calls.programs import PBT
+
+PARAMS = {"params": {"lr": {"loguniform": [1e-3, 1e-1]}, "depth": 3}}
+PROGRAM = PBT | PARAMS | {"metrics_from": {"loss": r"loss (\d)"}}
+
+
+def test_a_sweep_is_rehearsed_with_its_data_and_nothing_is_stored(campaign, tmp_path):
+    for member in "abc":
+        quick.write_member(campaign, member)
+    campaign.configure(quick.CONFIG | {"sweeps": {"s": chain.SWEEP | {"windows": "w"}}})
+    (scratch := tmp_path / "scratch").mkdir()
+    said = campaign.firnline("check", "s", env={"TMPDIR": str(scratch)}).stdout
+    assert said.count("checkpoint was read") == 2 and said.count("was read by the trainer") == 4
+    assert "s is ready to launch" in said
+    assert not campaign.results.exists() and not list(scratch.glob("firnline-check-*"))
+
+
+@pytest.mark.parametrize(
+    ("sweep", "faults"),
+    [
+        ({"trainer": "t.py:train"} | PBT | PARAMS, ["depth = 3 was never read", *["not seen"] * 2]),
+        (
+            PROGRAM | {"command": "sh -c 'cat w; echo {lr} > w; echo loss 1'", "checkpoint": "w"},
+            ["Put {depth} in the command"],
+        ),
+        (
+            PROGRAM | {"command": "sh -c 'echo {lr} {depth} > w; echo loss 1'", "checkpoint": "w"},
+            ["not seen"] * 2,
+        ),
+        (PROGRAM | {"command": "echo {lr} {depth} loss 1"}, ["no checkpoint was saved"] * 3),
+        (PROGRAM | {"command": "echo {lr} {depth} error 1"}, ["the metric 'loss' is missing"]),
+    ],
+)
+def test_a_rehearsal_names_each_fault(campaign, sweep, faults):
+    campaign.write(
+        "t.py",
+        "def train(trial):\n (trial.checkpoint_dir / 'w').touch()\n"
+        " return {'loss': trial.params['lr']}",
+    )
+    campaign.configure(sweeps={"s": sweep})
+    [task] = campaign.launch().planned
+    job = Job(
+        task.folder, task.plan, task.request, "main", Allocation.local(1), campaign.path, None
+    )
+    context = context_of(job)
+    found = [t for fine, t in rehearsal._findings(job, context, InProcess(context)) if not fine]
+    assert len(found) == len(faults) and all(map(str.__contains__, found, faults)), found

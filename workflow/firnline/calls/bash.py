@@ -1,0 +1,91 @@
+"""What every Bash of a program's call reads first, and the crashes that a script kept quiet."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from firnline.calls.call import Call, CallFailed, log_tail
+from firnline.calls.watched import warn
+from firnline.freezing.oversight import read_events
+from firnline.freezing.shell import BOOT_VARIABLE
+from firnline.watching.watch import VARIABLE
+
+# These fail in scripts that work, as `grep` does when it finds nothing.
+_UTILITIES = "*grep|head|diff|cmp|git|ls|which|nvidia-smi|module|pip|conda|du|df|find|bjobs|lscpu"
+
+# `pipefail` is on only for pipelines that end in `tee`. Elsewhere it would break working scripts,
+# as with `ls *.pt | tail -1` under `set -e`. Passing "$_" last keeps that variable as it was.
+_START = f"""
+_firnline_before() {{
+    if [ "${{2%% *}}" != tee ] && [ -n "${{_firnline_tee-}}" ]; then
+        [ "$_firnline_tee" = was-on ] || set +o pipefail
+        _firnline_tee=
+        case "$1:$2" in
+            0:*|141:*|*:true|*::) ;;
+            *) [ "$3:$1" = "1:$_firnline_old" ] || [ ! -e "${VARIABLE}" ] ||
+                echo "{{\\"kind\\": \\"tee\\", \\"status\\": $1}}" >> "${VARIABLE}" ;;
+        esac
+    elif [ "${{2%% *}}" = tee ] && [ -z "${{_firnline_tee-}}" ]; then
+        _firnline_old=$1
+        case "${{_firnline_last-}}" in
+            {_UTILITIES}) ;;
+            *) [[ -o pipefail ]] && _firnline_tee=was-on || _firnline_tee=on; set -o pipefail ;;
+        esac
+    fi
+    _firnline_last="${{2%% *}}"
+    case ":${{PYTHONPATH-}}:" in
+        *":${{{BOOT_VARIABLE}-}}:"*) ;;
+        *) export PYTHONPATH="${{{BOOT_VARIABLE}-}}${{PYTHONPATH:+:$PYTHONPATH}}" ;;
+    esac
+}}
+if ! type module >/dev/null 2>&1 && [ -r "${{MODULESHOME-}}/init/bash" ]; then
+    . "$MODULESHOME/init/bash"
+fi
+set -T
+trap '{{ _firnline_before "$?" "$BASH_COMMAND" "${{#PIPESTATUS[@]}}" "$_"; }} 2>/dev/null' DEBUG
+"""
+
+# A copy of a read-only source file would be read-only too.
+_COPY = """
+cp() {{
+    command cp "$@" || return
+    find {folders} -type f -links 1 ! -perm -u+w -exec chmod u+w {{}} + || true
+}}
+"""
+
+
+@contextmanager
+def bash_start(call: Call) -> Iterator[dict[str, str]]:
+    """The variable that has Bash read it."""
+    file, earlier = call.log.with_suffix(".bash"), os.environ.get("BASH_ENV", "")
+    lines = [f". {shlex.quote(earlier)}\n"] if os.path.isfile(earlier) else []
+    if call.trial.source:
+        folders = shlex.join(map(str, (call.trial.checkpoint_dir, call.trial.work_dir)))
+        lines.append(_COPY.format(folders=folders))
+    file.write_text("".join([*lines, _START]))
+    try:
+        # Bash expands this name as if it stood in double quotes.
+        yield {"BASH_ENV": "".join(f"\\{c}" if c in "$`\\" else c for c in str(file))}
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def require_no_quiet_crash(call: Call) -> None:
+    """For a command that exited with status 0."""
+    events = read_events(call.watch_file)
+    last = {event["script"]: event for event in events if event["kind"] == "ending"}
+    for script, ending in last.items():
+        if not ending["fault"]:
+            continue
+        fault = f"{script} {ending['fault']}"
+        if ending["has_raised"] and len(last) == 1:
+            raise CallFailed(f"{fault}, though the command exited with status 0")
+        if ending["is_before_tee"]:
+            raise CallFailed(f"{fault}, behind `tee`")
+        if ending["has_raised"]:
+            warn(call, f"{script} crashed in a call, and the command went on.")
+    for event in events:
+        if event["kind"] == "tee":
+            line = log_tail(call.log, 1).strip()[:200]
+            raise CallFailed(f"a program behind `tee` exited with status {event['status']}: {line}")

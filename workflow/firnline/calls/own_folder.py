@@ -1,0 +1,94 @@
+"""`checkpoint:`, for a program that saves in its working folder and resumes from there."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from firnline.calls.call import Call, CallFailed, Context
+from firnline.calls.source import stamp
+from firnline.calls.weights import METRICS, matches, natural_order
+
+Stamps = dict[str, list[int]]
+
+
+def _saved(context: Context, folder: Path) -> list[str]:
+    """The files that `checkpoint:` names in a working folder, without the inputs."""
+    names = {n for files in matches(folder, context.settings.checkpoint).values() for n in files}
+    return sorted(
+        name
+        for name in names
+        if not any(str(each) in context.links for each in (Path(name), *Path(name).parents))
+    )
+
+
+def source_file(context: Context, call: Call) -> str:
+    """The newest match in the source. With `checkpoint:`, the call's own copy of it."""
+    source, record = call.trial.source, call.source_record
+    if not (source and record):
+        return ""
+    patterns = context.settings.checkpoint
+    found = matches(source.checkpoint_dir, patterns) or {n: [n] for n in record.files}
+    home = (
+        call.trial.work_dir if matches(source.checkpoint_dir, patterns) else source.checkpoint_dir
+    )
+    found.pop(METRICS, None)
+
+    def age(match: str) -> tuple[int, list[str]]:
+        times = (record.stamps.get(n) or stamp(source.checkpoint_dir / n) for n in found[match])
+        return max((time for _, time in times), default=0), natural_order(match)
+
+    if not found:
+        raise CallFailed(f"the source {record.id} holds no file for {{source_file}}")
+    return str(home / max(found, key=age))
+
+
+def lay_out(context: Context, call: Call) -> Stamps:
+    """Put the source's files where the program left them. Returns the stamps of all matches."""
+    work, source, record = call.trial.work_dir, call.trial.source, call.source_record
+    if not context.settings.checkpoint:
+        return {}
+    if context.is_population and call.is_retry:
+        # An earlier attempt's progress would be training that no record tells of.
+        for name in _saved(context, work):
+            if not (context.code.user_folder / name).exists():
+                (work / name).unlink(missing_ok=True)
+    given = []
+    if source and record:
+        for name in _saved(context, source.checkpoint_dir):
+            if call.is_retry and not context.is_population and (work / name).exists():
+                continue
+            (work / name).parent.mkdir(parents=True, exist_ok=True)
+            (work / name).unlink(missing_ok=True)
+            given.append(name)
+            # Copying every earlier epoch for every call would take ever longer.
+            if name in record.carried and re.search(r"\d", name):
+                os.link(source.checkpoint_dir / name, work / name)
+            else:
+                unread = (source.checkpoint_dir / name).stat()
+                shutil.copy2(source.checkpoint_dir / name, work / name)
+                (work / name).chmod((work / name).stat().st_mode | 0o200)
+                os.utime(work / name, ns=(unread.st_atime_ns, unread.st_mtime_ns))
+    is_given = (context.code.user_folder / n for n in _saved(context, work))
+    frozen = [str(f.relative_to(context.code.user_folder)) for f in is_given if f.exists()]
+    return {name: stamp(work / name) for name in (*given, *frozen)}
+
+
+def gather(context: Context, call: Call, before: Stamps) -> list[str]:
+    """Move the matches into the checkpoint. Returns those that the call wrote."""
+    work, source, record = call.trial.work_dir, call.trial.source, call.source_record
+    names = _saved(context, work) if context.settings.checkpoint else []
+    written = [name for name in names if stamp(work / name) != before.get(name)]
+    carried = [n for n in names if n not in written and record and n in record.files]
+    for name in (*written, *carried):
+        if not os.path.lexists(target := call.trial.checkpoint_dir / name):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            origin = source.checkpoint_dir if source and name in carried else work
+            target.symlink_to((origin / name).resolve())  # Sealing makes a file of it.
+    return written
+
+
+def clear(context: Context, call: Call) -> None:
+    """Once the checkpoint holds them, a population's working folder needs the matches no more."""
+    for name in _saved(context, call.trial.work_dir) if context.settings.checkpoint else ():
+        (call.trial.work_dir / name).unlink(missing_ok=True)

@@ -1,0 +1,265 @@
+"""The watch over one process of a call. It reads its orders from a file, and reports to it.
+
+The file's first line holds the orders. Each process of the call appends its events, as JSON lines.
+"""
+
+from __future__ import annotations
+
+import atexit
+import importlib.util
+import json
+import os
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+from .files import FileWatch
+from .places import frozen_name, is_installed, is_within
+
+VARIABLE = "FIRNLINE_WATCH"
+
+_SPAWNING = {"subprocess.Popen", "os.system", "os.fork", "os.posix_spawn", "os.spawn"}
+_EVENTS = {"exec", "tempfile.mkdtemp", *_SPAWNING, *FileWatch.EVENTS}
+# Where libraries keep code that they generate or download.
+_CACHES = ("/.cache/", "/.triton/", "/torchinductor_", "/runtime_resources/")
+_CACHE_VARIABLES = ["XDG_CACHE_HOME", "HF_HOME", "HF_MODULES_CACHE", "TORCH_HOME"]
+_CACHE_VARIABLES += ["TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"]
+
+current: Watch | None = None
+_inside = threading.local()
+
+
+class UnfrozenCode(BaseException):
+    """Not an Exception, so that a program does not take it for an optional package."""
+
+
+class Watch:
+    def __init__(self, file: str, script: str = "") -> None:
+        with open(file, encoding="utf-8") as lines:
+            self.orders: dict[str, Any] = json.loads(lines.readline())
+        self.script = script
+        """The name of this process's program. Empty where Firnline calls a function."""
+        self.has_spawned = False
+        self.files = FileWatch(self.orders, self.report)
+        self.optimizers: Any = None
+        self._file = file
+        self._told: set[str] = set()
+        self._own = [*self.orders["own"], *filter(None, map(os.environ.get, _CACHE_VARIABLES))]
+
+    def report(self, kind: str, **facts: Any) -> None:
+        line = json.dumps({"kind": kind, **facts}) + "\n"
+        if line in self._told:
+            return
+        self._told.add(line)
+        try:
+            descriptor = os.open(self._file, os.O_WRONLY | os.O_APPEND)
+        except FileNotFoundError:  # The call is over.
+            return
+        try:
+            os.write(descriptor, line.encode())
+        finally:
+            os.close(descriptor)
+
+    def twin(self, path: str) -> str | None:
+        """The frozen copy of a live file or folder."""
+        campaign = self.orders["campaign"]
+        for spelt in dict.fromkeys([path, os.path.realpath(path)]):
+            for name in (os.path.relpath(spelt, campaign), spelt):
+                if os.path.exists(twin := f"{self.orders['frozen']}/{frozen_name(name)}"):
+                    return os.path.normpath(twin)
+        return None
+
+    def is_live(self, file: str) -> bool:
+        """Whether this code could have been edited since the launch without changing the key."""
+        if is_installed(os.path.dirname(file)) or any(part in file for part in _CACHES):
+            return False
+        real = os.path.realpath(file)
+        if any(is_within(each, own) for own in self._own for each in (file, real)):
+            return False
+        if is_installed(os.path.dirname(real)) or not os.path.isfile(real):
+            return False
+        is_temporary = is_within(real, os.path.realpath(os.environ.get("TMPDIR") or "/tmp"))
+        is_generated = is_temporary and os.stat(real).st_mtime >= self.orders["start"]
+        return not (is_generated or file in self.files.created or self.files.is_input(file))
+
+    def refuse(self, file: str, module: str = "") -> None:
+        self.report("unfrozen", path=file, module=module, is_edited=bool(self.twin(file)))
+        raise UnfrozenCode(f"{file} is neither frozen nor installed")
+
+    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "exec":
+            self._check_code(getattr(arguments[0], "co_filename", "<>"))
+        elif event == "tempfile.mkdtemp":
+            self._own.append(os.path.abspath(os.fsdecode(arguments[0])))
+        elif event in _SPAWNING:
+            self.has_spawned = True
+        else:
+            self.files.hear(event, arguments)
+
+    def _check_code(self, name: str) -> None:
+        """Code that no import brought, such as a script or a file that is loaded by its path."""
+        if name.startswith("<") or not self.is_live(file := os.path.abspath(name)):
+            return
+        if twin := self.twin(file):
+            with open(twin, "rb") as frozen, open(file, "rb") as live:
+                if frozen.read() == live.read():
+                    return
+        self.refuse(file)
+
+
+class _Finder:
+    """Leads imports of live code to its frozen copy, and tells when torch has been imported."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if (watch := current) is None or getattr(_inside, "finding", False):
+            return None
+        _inside.finding = True
+        try:
+            others = (each for each in sys.meta_path if hasattr(each, "find_spec"))
+            spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
+        finally:
+            _inside.finding = False
+        if spec is None or not spec.has_location or not spec.origin:
+            return spec
+        if name == "torch":
+            _after_loading(spec.loader, _watch_torch)
+        file = os.path.abspath(spec.origin)
+        with _Unheard():
+            if not watch.is_live(file):
+                return spec
+            if twin := watch.twin(file):
+                return importlib.util.spec_from_file_location(name, twin)
+        # A mere search, as by `find_spec`, runs nothing.
+        spec.loader.create_module = lambda _: watch.refuse(file, name)  # type: ignore[union-attr]
+        return spec
+
+
+class _Unheard:
+    """What the watch does itself raises events too."""
+
+    def __enter__(self) -> None:
+        self._before, _inside.busy = getattr(_inside, "busy", False), True
+
+    def __exit__(self, *_: object) -> None:
+        _inside.busy = self._before
+
+
+def _after_loading(loader: Any, then: Any) -> None:
+    load = loader.exec_module
+
+    def exec_module(module: Any) -> None:
+        load(module)
+        then()
+
+    loader.exec_module = exec_module
+
+
+def _watch_torch() -> None:
+    from . import torch_hooks
+
+    torch_hooks.install(sys.modules["torch"], lambda: current)
+
+
+def _copy_as_writable() -> None:
+    """A copy of a read-only source file would be read-only too, and a save over it would fail."""
+    import shutil
+
+    def writable(copy: Any) -> Any:
+        def copy_mode(source: Any, target: Any, **keywords: Any) -> None:
+            copy(source, target, **keywords)
+            if current and os.lstat(source).st_ino in current.orders["sealed"]:
+                os.chmod(target, os.stat(target).st_mode | 0o200)
+
+        return copy_mode
+
+    if shutil.copymode.__module__ == "shutil":
+        shutil.copymode, shutil.copystat = writable(shutil.copymode), writable(shutil.copystat)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _EVENTS and current is not None and not getattr(_inside, "busy", False):
+        with _Unheard():
+            current.hear(event, arguments)
+
+
+_FINDER = _Finder()
+_hooked: list[bool] = []
+
+
+def begin(file: str, script: str = "") -> Watch:
+    global current
+    watch = Watch(file, script)
+    if not _hooked:  # An audit hook cannot be removed, so it stays, and is idle between calls.
+        _hooked.append(True)
+        sys.addaudithook(_audit)
+    sys.meta_path[:] = [_FINDER, *(each for each in sys.meta_path if each is not _FINDER)]
+    if "torch" in sys.modules:
+        _watch_torch()
+    if watch.orders["source"]:
+        _copy_as_writable()
+    current = watch
+    return watch
+
+
+def end() -> None:
+    global current
+    current = None
+
+
+def join() -> None:
+    """Watch this whole process, if a call started it."""
+    file = os.environ.get(VARIABLE, "")
+    if current or not os.path.isfile(file):
+        return
+    script = (getattr(sys, "argv", None) or [""])[0]
+    watch = begin(file, os.path.basename(script))
+    # A shell script may have set PYTHONPATH anew.
+    path = []
+    for entry in sys.path:
+        folder = os.path.abspath(entry)
+        twin = None if is_installed(folder) else watch.twin(folder)
+        path += [twin, entry] if twin else [entry]
+    sys.path[:] = dict.fromkeys([*path, *watch.orders["import_path"]])
+    if script.endswith(".py") or script == "-m":
+        _report_ending(watch, script)
+
+
+def _report_ending(watch: Watch, script: str) -> None:
+    """A shell may drop this process's exit status, and then nothing else tells of a crash."""
+    process, leave, codes = os.getpid(), sys.exit, []
+    is_top = os.environ.setdefault(f"{VARIABLE}_TOP", str(process)) == str(process)
+
+    def exit(code: Any = None) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            codes.append(code)
+        leave(code)
+
+    def ended() -> None:
+        error = getattr(sys, "last_value", None)
+        fault = f"exited with {codes[-1]!r}" if codes and codes[-1] else None
+        if error and not isinstance(error, (KeyboardInterrupt, BrokenPipeError)):
+            fault = f"raised {type(error).__name__}: {error}".splitlines()[0][:200]
+        if os.getpid() == process:
+            name = sys.argv[0] if script == "-m" and sys.argv else script
+            facts = {"is_before_tee": bool(fault) and _is_before_tee(), "has_raised": bool(error)}
+            watch.report("ending", script=os.path.basename(name), fault=fault, **facts)
+
+    if is_top:
+        sys.exit = exit
+        atexit.register(ended)
+
+
+def _is_before_tee() -> bool:
+    """Under Bash the answer is no, since that tells of such a pipeline itself."""
+    import glob
+
+    def program(process: object) -> str:
+        return os.path.basename(os.readlink(f"/proc/{process}/exe"))
+
+    for link in glob.glob("/proc/[0-9]*/fd/0"):
+        with suppress(OSError):
+            is_next = os.readlink(link) == os.readlink("/proc/self/fd/1")
+            if is_next and program(link.split("/")[2]) == "tee":
+                return program(os.getppid()) != "bash"
+    return False
