@@ -94,7 +94,7 @@ class UserCode:
 
     def add_command(self, words: list[str]) -> list[str]:
         """Freeze the files that a command names. Returns it with their names in the frozen copy."""
-        rewritten = []
+        rewritten: list[str] = []
         self.add_import_path(" ".join(words))
         for previous, word in zip(["", *words], words, strict=False):
             if previous == "-m":

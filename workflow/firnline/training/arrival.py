@@ -20,7 +20,7 @@ _NAMES = {
 def unused_settings(by_id: Mapping[str, Checkpoint], settings: RunSettings) -> Iterator[str]:
     observed = [each for each in by_id.values() if each.optimizers]
     firsts = [each for each in observed if each.generation == 1]
-    pairs = [(by_id[each.parent_id], each) for each in observed if each.parent_id in by_id]
+    pairs = [(by_id[each.parent_id], each) for each in observed if each.parent_id]
     told = set()
     for other, checkpoint in (*((firsts[0], each) for each in firsts[1:]), *pairs):
         for name in not_arrived(other, checkpoint):

@@ -71,6 +71,7 @@ class Optimizers:
         self._report = report
         self._known: Any = weakref.WeakKeyDictionary()
         self._sources: Any = weakref.WeakKeyDictionary()
+        self._loading: list[Any] = []
         self._count = 0
 
     def _of(self, optimizer: Any) -> _Known:
@@ -178,9 +179,13 @@ class Optimizers:
             self._settle(schedule.optimizer)
 
     def load_schedule(self, schedule: Any, proceed: Callable[[], Any]) -> None:
-        present = dict(vars(schedule))
-        proceed()
-        if not self._orders["reapply"]:
+        present, is_inner = dict(vars(schedule)), schedule in self._loading
+        self._loading.append(schedule)  # Its class may call the method of its base class.
+        try:
+            proceed()
+        finally:
+            self._loading.pop()
+        if is_inner or not self._orders["reapply"]:
             return
         loaded = self._sources[schedule] = dict(vars(schedule))
         has_moved = self._is_meant(present.get("base_lrs", []), present.get("max_lrs", []))

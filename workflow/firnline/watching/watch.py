@@ -131,7 +131,7 @@ class _Finder:
             if twin := watch.twin(file):
                 return importlib.util.spec_from_file_location(name, twin)
         # A mere search, as by `find_spec`, runs nothing.
-        spec.loader.create_module = lambda _: watch.refuse(file, name)  # type: ignore[union-attr]
+        spec.loader.create_module = lambda _: watch.refuse(file, name)  # type: ignore[union-attr, method-assign]
         return spec
 
 
