@@ -170,8 +170,10 @@ class RayPool:
             if isinstance(error, ray.exceptions.RayTaskError):
                 cause = f"the worker stopped with {type(error.cause).__name__}"
             return CallOutcome(error=cause, killed=True, start=now())
-        if outcome.error and self._context.device == "cuda":
-            ray.kill(self._workers[slot])  # A CUDA error spoils the process for every later call.
+        # A CUDA error spoils the process for every later call. Train's workers outlive a `fit`
+        # that is cut short, but not the process that owns them.
+        if outcome.error and (self._context.device == "cuda" or self._context.workers):
+            ray.kill(self._workers[slot])
             self._workers[slot] = self._new_worker(slot)
         return outcome
 
