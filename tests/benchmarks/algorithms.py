@@ -2,10 +2,9 @@
 
 The agent must say whether it rained much. For the LSTM that rain has left the window, so only a
 memory can tell. Then the bytes of SAC's buffer over 4 x 100 x 100 fields, against the images
-that it points to, each counted once. The data is synthetic.
+that it points to, each counted once. The data is synthetic. Arguments pick parts: `SAC buffer`.
 """
 
-import os
 import sys
 import tempfile
 import time
@@ -13,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from firnline import Source, Trial, open_windows
 from firnline.cluster.allocation import Allocation
@@ -58,7 +58,8 @@ def large_windows(folder):
 
 
 def main():
-    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+    wanted = sys.argv[1:] or [*AGENTS, "buffer"]
     with tempfile.TemporaryDirectory() as name, ray_session(Allocation.local(1)):
         from firnline.trainers import ppo
 
@@ -66,6 +67,8 @@ def main():
         [folder] = small_ensemble(scratch / "small").folders("w", "windows")
         windows = open_windows(folder, length=2, lead=1)
         for title, (rllib, params) in AGENTS.items():
+            if title not in wanted:
+                continue
             start = time.process_time()
             scores = ppo.evaluate(trained(scratch / title, windows, rllib, params))
             own, shuffled = scores["test_reward"], scores["test_reward_shuffled"]
@@ -73,6 +76,8 @@ def main():
             print(f"{title}: {own:.2f}, shuffled {shuffled:.2f}, {took:.0f} CPU s", flush=True)
             missed |= own < shuffled + 0.1
 
+        if "buffer" not in wanted:
+            return int(missed)
         filling = {"steps": 2048, "num_steps_sampled_before_learning_starts": 10**6}
         large = large_windows(scratch / "large")
         trial = trained(scratch / "buffer", large, {"algorithm": "sac"}, filling)
