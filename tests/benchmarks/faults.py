@@ -5,7 +5,6 @@ the faults, so that few runs meet all of them, and meet them at every generation
 """
 
 import random
-import shutil
 import sys
 import tempfile
 from collections import Counter
@@ -16,6 +15,7 @@ from firnline.storage.files import replace_file
 from tests import chain
 from tests.campaigns import Campaign, wait_for
 from tests.executor import storm
+from tests.executor.launches import kill
 from tests.lsf.stand_in import StandIn
 from tests.lsf.state import Store
 
@@ -68,7 +68,8 @@ class Weather:
         elif fault == "odd state":
             job = rng.choice(self.wait_for(lambda: self.running(False)))
             lsf.change(job, shown=rng.choice(["UNKWN", "SSUSP", "ZOMBI"]))
-            lsf.wait_for_polls(2)
+            polls = len(lsf.calls("bjobs"))
+            self.wait_for(lambda: len(lsf.calls("bjobs")) > polls)
             lsf.change(job, shown=None)
         elif fault == "bjobs":
             lsf.fault("bjobs", rng.choice(["fail", "truncate"]))
@@ -109,34 +110,39 @@ def weather(campaign, lsf, gate, seed, total):
     return seen.total() - storm.unmet(), dict(seen)
 
 
+def paced_campaign(folder, gate, step):
+    campaign = Campaign.create(folder)
+    campaign.write("paced.py", TRAINER)
+    campaign.env["STEP"] = str(gate)
+    gate.write_text(str(step))
+    points = {"params.step": list(range(1, STEPS + 1)), "seed": list(range(SINGLES // STEPS))}
+    search = {
+        "population": POPULATION,
+        "generations": STEPS,
+        "grid": {"seed": list(range(SEARCHES))},
+    }
+    paced = {"trainer": "paced.py:train"}
+    campaign.configure(
+        sweeps={"single": paced | {"grid": points}, "search": chain.SWEEP | paced | search}
+    )
+    return campaign
+
+
 def main(seed=5, total=200):
     with tempfile.TemporaryDirectory() as scratch:
-        campaign, gate = Campaign.create(Path(scratch, "campaign")), Path(scratch, "step")
-        campaign.write("paced.py", TRAINER)
-        campaign.env["STEP"] = str(gate)
-        points = {"params.step": list(range(1, STEPS + 1)), "seed": list(range(SINGLES // STEPS))}
-        search = {
-            "population": POPULATION,
-            "generations": STEPS,
-            "grid": {"seed": list(range(SEARCHES))},
-        }
-        paced = {"trainer": "paced.py:train"}
-        campaign.configure(
-            sweeps={"single": paced | {"grid": points}, "search": chain.SWEEP | paced | search}
-        )
-        gate.write_text(str(STEPS))
-        campaign.snakemake("--cores", "2", timeout=3600)
-        calm = histories(campaign)
-        shutil.rmtree(campaign.results)
-        gate.write_text("0")
-
+        undisturbed = paced_campaign(Path(scratch, "calm"), Path(scratch, "open"), STEPS)
+        beside = undisturbed.start("--cores", "2")
+        campaign = paced_campaign(Path(scratch, "campaign"), gate := Path(scratch, "step"), 0)
         lsf = StandIn(Path(scratch, "lsf", "state"))
         campaign.env |= lsf.environment
         try:
             met, faults = weather(campaign, lsf, gate, seed, total)
+            assert beside.wait() == 0, beside.log.read_text()
             overlaps, left = storm.overlaps(lsf), lsf.processes()
         finally:
             lsf.close()
+            kill(beside)
+        calm = histories(undisturbed)
         equal = sum(calm[key] == history for key, history in histories(campaign).items())
         jobs = lsf.jobs()
         print(f"{met} faults were met, of {faults}")

@@ -270,6 +270,7 @@ def test_runs_outlast_the_wall_clock(campaign, lsf, submit, gates):
     # One attempt without progress would end the search, so only its progress can save it.
     search["resources"] = {"walltime": "1:30", "lsf": {"max_attempts": 1}}
     campaign.configure(sweeps={"search": search, "own": {"trainer": "slow.py:save_own"}})
+    lsf.set(kill_interval=120)  # On a busy machine, Ray takes a while to end.
     process = submit()
     for name, reason in ("own", "TERM_PREEMPT"), ("search", "TERM_RUNLIMIT"):
         wait_for((gates / name).exists)

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from firnline.batch.lsf import parameters
@@ -133,7 +134,14 @@ class StandIn:
         return list(processes(job["sessions"] if job else self._sessions()))
 
     def _sessions(self):
-        return {session for job in self.jobs() for session in job["sessions"]}
+        """A session's id may have gone to a stranger since its job ended."""
+        sessions = {session for job in self.jobs() for session in job["sessions"]}
+        mark, ours = os.fsencode(f"{VARIABLE}={self.folder}\0"), set()
+        for pid in processes(sessions):
+            with suppress(OSError):
+                if mark in Path(f"/proc/{pid}/environ").read_bytes():
+                    ours.add(os.getsid(pid))
+        return ours
 
     def close(self):
         self.hold()
