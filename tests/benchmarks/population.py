@@ -122,12 +122,12 @@ def main():
             ratios[seconds] = own / theirs
             print(
                 f"calls of {seconds} s: Firnline {own:.4f} s on {own_workers} worker(s), stock "
-                f"{theirs:.3f} s on {their_workers}, ratio {own / theirs:.3f} (target 0.1)",
+                f"{theirs:.3f} s on {their_workers}, ratio {own / theirs:.3f} (target 0.05)",
                 flush=True,
             )
         per_record = resume(Path(name, "resume"))
         print(f"resuming a 16 x 50 PB2 ledger: {per_record:.4f} s per record, start-up included")
-    sys.exit(ratios[0.5] > 0.1 or per_record > 0.1)
+    sys.exit(ratios[0.5] > 0.05 or per_record > 0.1)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def test_a_library_edited_while_its_job_pends_never_runs(campaign, lsf):
     for name in set(names) - {"computed"}:
         [lineage] = campaign.lineages(name)
         assert (lineage["checkpoints"][0]["metrics"], lineage["warnings"]) == ({"v": 1}, [])
-    [log] = campaign.folders("computed")[0].glob("jobs/main/*.log")
+    [log] = campaign.folders("computed")[0].glob("jobs/main/attempt-*.log")
     assert f"Add `pythonpath: [{folders['computed']}]`" in log.read_text()
 
 

@@ -101,7 +101,10 @@ def guarded_source(call: Call) -> Iterator[None]:
         lost = repair(folder, record, call.run) if changed else []
         for name in added:
             with suppress(FileNotFoundError):
-                os.renames(folder / name, call.log.with_suffix(".added") / name)
+                (aside := call.log.with_suffix(".added") / name).parent.mkdir(
+                    parents=True, exist_ok=True
+                )
+                os.rename(folder / name, aside)
         shutil.rmtree(spare, ignore_errors=True)
     if lost:
         raise JobFault(_lost(call, f"the trainer changed its source, {folder / lost[0]}. {ADVICE}"))

@@ -100,4 +100,5 @@ def _rehearse(result: PlannedResult) -> int:
     module = ["-B", "-P", "-m", "firnline.training.rehearsal"]
     command = [sys.executable, *module, str(result.folder.path), "--request", request]
     sys.stdout.flush()
-    return subprocess.run(command, env=os.environ | {"PYTHONPATH": path}).returncode
+    threads = {f"{name}_NUM_THREADS": str(cpus) for name in ("OMP", "MKL", "OPENBLAS")}
+    return subprocess.run(command, env=os.environ | threads | {"PYTHONPATH": path}).returncode

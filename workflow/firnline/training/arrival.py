@@ -48,9 +48,9 @@ def not_arrived(other: Checkpoint, checkpoint: Checkpoint) -> Iterator[str]:
         if checkpoint.parent_id == other.id and _values(checkpoint, "loaded", key):
             is_stale = used == _values(checkpoint, "loaded", key)
         else:  # A warm-up may start at one rate, whatever it rises to.
-            is_stale = used == _values(other, "groups", key) and (
-                key != "lr" or _values(checkpoint, "built", key) == _values(other, "built", key)
-            )
+            built = _values(checkpoint, "built", key)  # An unpickled one was never built.
+            is_built_alike = key != "lr" or built in ([], _values(other, "built", key))
+            is_stale = is_built_alike and used == _values(other, "groups", key)
         if used and is_stale:
             yield name
 

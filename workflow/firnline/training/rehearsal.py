@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 
 from firnline.calls.call import Call, CallOutcome, Context, log_tail
 from firnline.calls.noted import NotedParams
-from firnline.calls.pool import Pool
+from firnline.calls.pool import InProcess, Pool
 from firnline.calls.weights import METRICS
 from firnline.config.commands import placeholders
 from firnline.config.params import dotted
@@ -27,7 +28,10 @@ Finding = tuple[bool, str]
 
 def rehearse(job: Job) -> bool:
     context = context_of(job)
-    with open_pool(job, context, most=1) as pool:
+    settings = context.settings
+    uses_ray = settings.rllib or settings.tune or context.workers or "ray" in context.libraries
+    # One call at a time needs no Ray of Firnline's, and a login node is better off without.
+    with open_pool(job, context, 1) if uses_ray else nullcontext(InProcess(context)) as pool:
         faults = sum(not is_fine for is_fine in _printed(_findings(job, context, pool)))
     print(f"{faults} thing(s) to put right." if faults else f"{job.plan.name} is ready to launch.")
     return not faults

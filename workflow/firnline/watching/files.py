@@ -90,6 +90,8 @@ class FileWatch:
             and is_within(path, self._orders["campaign"])
             and not any(is_within(path, own) for own in self._orders["own"])
             and not path.endswith((".py", ".pyc"))
+            # Tools look upwards for such folders as .git.
+            and not path.startswith(self._orders["campaign"] + "/.")
             and not self.is_input(path)
         )
 
