@@ -1,7 +1,8 @@
-"""200 seeded faults under `firnline submit`: python -m tests.benchmarks.faults [SEED [FAULTS]]
+"""200 seeded faults under `firnline submit`: python -m tests.benchmarks.faults [SEED [PBT RUNS]]
 
 The campaign is two grids, sent as arrays: single calls, and PBT runs on Ray. Its calls wait for
-the faults, so that few runs meet all of them, and meet them at every generation.
+the faults, so that few runs meet all of them, and meet them at every generation. Ray gives up
+if it takes 30 seconds to start, so on a busy machine ask for 0 PBT runs.
 """
 
 import random
@@ -19,7 +20,7 @@ from tests.executor.launches import kill
 from tests.lsf.stand_in import StandIn
 from tests.lsf.state import Store
 
-STEPS, SINGLES, SEARCHES, POPULATION = 3, 12, 2, 2
+TOTAL, STEPS, SINGLES, POPULATION = 200, 3, 12, 2
 ENDS = ("crash", "TERM_PREEMPT", "TERM_RUNLIMIT")
 FAULTS = (*ENDS, "controller", "bjobs", "bhist", "bsub", "unheard bsub", "forget", "odd state")
 
@@ -86,21 +87,21 @@ def histories(campaign):
     return {run["key"]: chain.history(run) for run in runs}
 
 
-def weather(campaign, lsf, gate, seed, total):
+def weather(campaign, lsf, gate, seed, searches):
     """Counts the faults."""
     campaign.write("profiles/lsf/site.yaml", "settle_time: 1\nmax_attempts: 1000")
-    lsf.set(slots=SINGLES + SEARCHES + 1, noise=True, lag=1, kill_interval=5)
+    lsf.set(slots=SINGLES + searches + 1, noise=True, lag=1, kill_interval=5)
     campaign.firnline("submit", "--seconds-between-status-checks", "1")
     [folder] = SubmittedFolder.every(campaign.results)
     storm, seen = Weather(lsf, folder, seed), Counter()
     for step in range(1, STEPS + 1):
-        while seen.total() - storm.unmet() < total * step // STEPS:
+        while seen.total() - storm.unmet() < TOTAL * step // STEPS:
             for fault in storm.rng.sample(FAULTS, len(FAULTS)):
                 storm.strike(fault)
                 seen[fault] += 1
             print(f"{seen.total()} faults, {len(lsf.jobs())} jobs", flush=True)
         replace_file(gate, str(step).encode())
-        due = step * (SINGLES // STEPS + SEARCHES * POPULATION)
+        due = step * (SINGLES // STEPS + searches * POPULATION)
         if step < STEPS:
             storm.wait_for(
                 lambda n=due: len(list(campaign.results.glob("*/*/*/ledger/*.json"))) >= n
@@ -110,7 +111,7 @@ def weather(campaign, lsf, gate, seed, total):
     return seen.total() - storm.unmet(), dict(seen)
 
 
-def paced_campaign(folder, gate, step):
+def paced_campaign(folder, gate, step, searches):
     campaign = Campaign.create(folder)
     campaign.write("paced.py", TRAINER)
     campaign.env["STEP"] = str(gate)
@@ -119,24 +120,27 @@ def paced_campaign(folder, gate, step):
     search = {
         "population": POPULATION,
         "generations": STEPS,
-        "grid": {"seed": list(range(SEARCHES))},
+        "grid": {"seed": list(range(searches))},
     }
     paced = {"trainer": "paced.py:train"}
-    campaign.configure(
-        sweeps={"single": paced | {"grid": points}, "search": chain.SWEEP | paced | search}
-    )
+    sweeps = {"single": paced | {"grid": points}}
+    if searches:
+        sweeps["search"] = chain.SWEEP | paced | search
+    campaign.configure(sweeps=sweeps)
     return campaign
 
 
-def main(seed=5, total=200):
+def main(seed=5, searches=2):
     with tempfile.TemporaryDirectory() as scratch:
-        undisturbed = paced_campaign(Path(scratch, "calm"), Path(scratch, "open"), STEPS)
+        undisturbed = paced_campaign(Path(scratch, "calm"), Path(scratch, "open"), STEPS, searches)
         beside = undisturbed.start("--cores", "2")
-        campaign = paced_campaign(Path(scratch, "campaign"), gate := Path(scratch, "step"), 0)
+        campaign = paced_campaign(
+            Path(scratch, "campaign"), gate := Path(scratch, "step"), 0, searches
+        )
         lsf = StandIn(Path(scratch, "lsf", "state"))
         campaign.env |= lsf.environment
         try:
-            met, faults = weather(campaign, lsf, gate, seed, total)
+            met, faults = weather(campaign, lsf, gate, seed, searches)
             assert beside.wait() == 0, beside.log.read_text()
             overlaps, left = storm.overlaps(lsf), lsf.processes()
         finally:
@@ -150,9 +154,9 @@ def main(seed=5, total=200):
             f"{len(jobs)} jobs, of which {sum(bool(job['index']) for job in jobs)} in arrays and "
             f"{sum('controller' in job['name'] for job in jobs)} controllers"
         )
-        print(f"{equal} of {SINGLES + SEARCHES} lineages equal the undisturbed campaign's")
+        print(f"{equal} of {SINGLES + searches} lineages equal the undisturbed campaign's")
         print(f"Jobs of one key at once: {overlaps}. Processes left: {len(left)}")
-    return int(equal != SINGLES + SEARCHES or bool(overlaps or left))
+    return int(equal != SINGLES + searches or bool(overlaps or left))
 
 
 if __name__ == "__main__":
