@@ -123,6 +123,8 @@ def measure(suite, seeds, slow_seeds, results, log):
 
 
 def mean_and_error(values, sign=""):
+    if len(values) == 1:
+        return f"{values[0]:{sign}.3g}"
     error = np.std(values, ddof=1) / len(values) ** 0.5
     digits = int(np.clip(1 - np.floor(np.log10(error or 1)), 1, 3))
     return f"{np.mean(values):{sign}.{digits}f} ± {error:.{digits}f}"
@@ -147,7 +149,8 @@ def print_tables(suite, seeds, results):
     for own, other in suite.comparisons:
         cells = []
         for task in suite.tasks:
-            rivals = [other] if other in suite.methods else RIVALS
+            complete = [name for name in RIVALS if len(scores(task, name)) == seeds]
+            rivals = [other] if other in suite.methods else complete
             rival = min(rivals, key=lambda name, task=task: scores(task, name).mean())
             pairs = zip(scores(task, own), scores(task, rival), strict=False)
             differences = [a - b for a, b in pairs]
@@ -160,7 +163,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--seeds", type=int, default=16)
-    parser.add_argument("--slow-seeds", type=int, default=6, help="for Ray's PB2")
+    parser.add_argument("--slow-seeds", type=int, default=1, help="for Ray's PB2, at 40 s each")
     parser.add_argument("--log", type=Path)
     args = parser.parse_args()
     logging.getLogger("ray").setLevel(logging.ERROR)

@@ -144,10 +144,10 @@ def stock_ray(budget, name, decay=False):
 
 def _quick_ucb(model, widened, x, fixed):
     """The value of Ray's UCB, without scikit-learn's checks, which take most of its time."""
-    point = np.concatenate([fixed, x])
+    point = np.concatenate([fixed, x]).astype(float)
 
     def kernel(gp):
-        k, apart = gp.kernel_, gp.X_train_ - point
+        k, apart = gp.kernel_, gp.X_train_.astype(float, copy=False) - point
         fading = (1 - min(max(k.epsilon, 1e-5), 0.5)) ** (np.abs(apart[:, 0]) / 2)
         return k.variance * np.exp(-(apart[:, 1:] ** 2).sum(axis=1) / k.lengthscale) * fading
 
