@@ -18,11 +18,11 @@ from firnline import Source, Trial, open_windows
 from firnline.cluster.allocation import Allocation
 from firnline.cluster.ray_session import ray_session
 from tests.campaigns import Campaign
-from tests.rl.ensembles import SPLIT, small_ensemble, write_member
+from tests.rl.ensembles import SPLIT, rain_windows, small_ensemble, write_member
 
 SAC = {"steps": 3072, "gamma": 0, "lr": 3e-3, "training_intensity": 8}
 SAC |= {"train_batch_size_per_learner": 64, "num_steps_sampled_before_learning_starts": 512}
-APPO = {"steps": 8192, "gamma": 0, "lr": 3e-3, "train_batch_size_per_learner": 128}
+APPO = {"steps": 4096, "gamma": 0, "lr": 3e-3, "train_batch_size_per_learner": 128}
 LSTM = {"steps": 12288, "gamma": 0, "lr": 3e-3, "train_batch_size_per_learner": 640}
 LSTM |= {"minibatch_size": 160}
 AGENTS = {
@@ -64,8 +64,7 @@ def main():
         from firnline.trainers import ppo
 
         scratch, missed = Path(name), False
-        [folder] = small_ensemble(scratch / "small").folders("w", "windows")
-        windows = open_windows(folder, length=2, lead=1)
+        windows = rain_windows(small_ensemble(scratch / "small"))
         for title, (rllib, params) in AGENTS.items():
             if title not in wanted:
                 continue

@@ -3,6 +3,8 @@
 import numpy as np
 import xarray as xr
 
+from firnline import open_windows
+from tests import quick
 from tests.campaigns import Campaign
 
 DAYS = 120
@@ -35,6 +37,12 @@ def small_ensemble(folder):
     campaign.configure(sections())
     campaign.run_here()
     return campaign
+
+
+def rain_windows(campaign):
+    """Without `stamp`, which in held-out members lies far outside what an agent has seen."""
+    rain = {"dataset": "d", "length": 2, "inputs": ["pr"], "split": SPLIT}
+    return open_windows(quick.finish(campaign, sections() | {"windows": {"rain": rain}})[-1])
 
 
 def sections():

@@ -17,6 +17,7 @@ from firnline.rl.checkpoint import Checkpoint
 from firnline.rl.envs import tiles_of
 from firnline.rl.replay import Replay
 from firnline.trainers import ppo
+from tests.rl.ensembles import rain_windows
 from tests.rl.systems import QUICK, Guess, Tank, Valve
 
 pytestmark = pytest.mark.usefixtures("rllib_ray")
@@ -133,11 +134,12 @@ def test_the_buffer_travels_and_holds_what_happened(of_kind, windows, windows_fo
     np.testing.assert_allclose(batch["rewards"], -abs(level - 0.5), atol=1e-5)
 
 
-def test_appo_beats_itself_shown_shuffled_fields(of_kind):
-    learning = {"steps": 6144, "train_batch_size_per_learner": 128, "gamma": 0, "lr": 3e-3}
+def test_appo_beats_itself_shown_shuffled_fields(of_kind, ensemble):
+    data = rain_windows(ensemble)
+    learning = {"steps": 4096, "train_batch_size_per_learner": 128, "gamma": 0, "lr": 3e-3}
     own = {"env": Guess, "envs_per_runner": 32}
-    ppo.train(winner := of_kind("appo", rllib=own, **learning))
-    scores = ppo.evaluate(of_kind("appo", winner, rllib=own))
+    ppo.train(winner := of_kind("appo", rllib=own, data=data, **learning))
+    scores = ppo.evaluate(of_kind("appo", winner, rllib=own, data=data))
     assert scores["test_reward"] > scores["test_reward_shuffled"] + 0.2
 
 
@@ -166,7 +168,7 @@ def test_several_agents_are_refused_by_name(trial):
 
 def test_episodes_that_no_split_can_hold_are_told_of(trial, capsys):
     ppo.train(trial(rllib={"env_config": {"episode_steps": 500}}))
-    assert "the test split is too short for an episode of 500 steps" in capsys.readouterr().out
+    assert "The test split is too short for an episode of 500 steps" in capsys.readouterr().out
 
 
 def test_plain_scripts_get_the_model_of_their_algorithm(windows, monkeypatch, tmp_path):

@@ -47,9 +47,8 @@ def run_trainable(trainable: Any, context: Context, call: Call, trial: Trial) ->
     info = TrialInfo(trial.id, trial.id, resources)
     counters = {name: int(value) for name in _COUNTERS if (value := before.get(name)) is not None}
     if inspect.isclass(trainable):
-        metrics = _run_class(
-            trainable, config | {TRIAL_INFO: info}, trial, steps, counters, context
-        )
+        config[TRIAL_INFO] = info
+        metrics = _run_class(trainable, config, trial, steps, counters, context)
     else:
         session = Session(trial, info, steps, counters.get(ITERATION, 0), context.is_population)
         with installed(session), temporary_folders_in(trial.work_dir, context.code.user_folder):

@@ -10,6 +10,7 @@ import numpy as np
 
 from firnline.errors import FirnlineError, suggest
 from firnline.rl import pointers
+from firnline.watching import watch
 
 if TYPE_CHECKING:
     from firnline.windows.reader import Windows
@@ -95,7 +96,10 @@ def require_episodes(windows: "Windows", steps: int | None) -> None:
     for split in _SPLITS:
         longest = max(map(len, Course(with_test, split, None).tiles())) - 1
         if steps and longest < steps:
-            print(
-                f"warning: the {split} split is too short for an episode of {steps} steps, and its "
-                f"longest has {longest}. Lower episode_steps, or give the split more steps."
+            text = (
+                f"The {split} split is too short for an episode of {steps} steps, and its longest "
+                f"has {longest}. Lower episode_steps, or give the split more steps."
             )
+            print(f"warning: {text}")
+            if watch.current:  # So that the job's log and `firnline check` tell of it too.
+                watch.current.report("warning", text=text)
