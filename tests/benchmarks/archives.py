@@ -136,15 +136,19 @@ def growth(campaign):
 
 
 def plain_xarray(campaign, source=None, variable="tas"):
-    """Ten members with 110 years of months on a small grid, like CERA-20C; or a given file."""
+    """Ten members with 110 years of months stored as CERA-20C is; or a given file."""
     import xarray
 
     from tests.ingest.archives import at_times, save
     from tests.ingest.jobs import ingest
 
     if source is None:
-        months = at_times(np.arange(1320) * 30, calendar="standard", rows=2, columns=2)
-        source = save(months.expand_dims(number=10, axis=1), campaign / "a.nc")
+        months = at_times(np.arange(1320) * 30, calendar="standard", rows=3, columns=3)
+        members, packed = (
+            months.expand_dims(number=10, axis=1),
+            {"dtype": "i2", "scale_factor": 5.0, "_FillValue": -1},
+        )
+        source = save(members, campaign / "a.nc", unlimited_dims="time", encoding={"tas": packed})
     store = ingest(campaign, files=str(source), variables=variable).path / "data.zarr"
 
     def seconds(opener, path, name):

@@ -231,7 +231,8 @@ def _series(
         fixed = {axes.member_dim: place, axes.level_dim: level_place}
         meaning = roles | fixed | dict(zip(outer, start, strict=True))
         index = tuple(meaning.get(dim, 0) for dim in data.dims)
-        marks = np.atleast_1d(dates.marks[(*start, ...)]) if dates else None
+        along: Any = (*start, ...)
+        marks = np.atleast_1d(dates.marks[along]) if dates else None
         yield Series(
             variable=data.name,
             level=level,

@@ -61,9 +61,9 @@ class Scans:
         settings = {k: v for k, v in plan.settings.items() if k not in _AFTER_THE_SCAN}
         self._name = f"{WORK}/scans-{digest([plan.code.frozen, settings])[:16]}"
         self._archive, self._path = archive, folder.path / self._name
-        self._known: dict[Hashable, bytes] = {}
         self._new: dict[Hashable, bytes] = {}
         self._grids: dict[bytes, Grid] = {}
+        self._found: dict[int, bytes] = {}
 
     def take_over(self, earlier: Sequence[KeyFolder]) -> None:
         self._path.mkdir(parents=True, exist_ok=True)
@@ -74,8 +74,11 @@ class Scans:
         for path in self._path.glob("grid-*.pickle"):
             if grid := load(path):
                 self._grids[bytes.fromhex(path.stem.removeprefix("grid-"))] = grid
+        known: dict[Hashable, bytes] = {}
         for path in self._path.glob("files-*.pickle"):
-            self._known |= load(path) or {}
+            known |= load(path) or {}
+        files = range(len(self._archive.sources)) if known else ()
+        self._found = {file: found for file in files if (found := known.get(self._key(file)))}
 
     def _key(self, file: int) -> Hashable:
         wanted = self._archive.wanted(file)
@@ -83,7 +86,7 @@ class Scans:
         return self._archive.sources[file][:3], asked
 
     def get(self, file: int) -> FileScan | None:
-        if not (content := self._known.pop(self._key(file), None) if self._known else None):
+        if not (content := self._found.pop(file, None)):
             return None
         scan: FileScan = pickle.loads(content)
         try:
@@ -95,8 +98,7 @@ class Scans:
         return scan
 
     def unknown(self) -> list[int]:
-        files = range(len(self._archive.sources))
-        return [file for file in files if not self._known or self._key(file) not in self._known]
+        return [file for file in range(len(self._archive.sources)) if file not in self._found]
 
     def add(self, file: int, scan: FileScan) -> None:
         # A problem may be mended without a new key, as by `chmod`, so none is remembered.

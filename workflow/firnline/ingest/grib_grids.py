@@ -86,5 +86,6 @@ def _projected(handle: Any, kind: str, mode: int) -> Grid:
         at + sign * eccodes.codes_get(handle, key, float) * np.arange(optional(handle, count, int))
         for at, sign, key, count in zip(corner, signs, _SPACINGS[kind], ("Ni", "Nj"), strict=True)
     )
-    lon, lat = projection(*np.meshgrid(x, y), inverse=True)
+    eastings, northings = np.meshgrid(x, y)
+    lon, lat = projection(eastings, northings, inverse=True)
     return Grid("curvilinear", lat, lon % 360)

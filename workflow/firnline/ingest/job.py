@@ -176,6 +176,7 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
         source.name: digest.tobytes().hex()
         for source, digest in zip(archive.sources, survey.digests, strict=True)
     }
+    hashing = set(survey.hashed_by.tolist())
     written, edges, clipped = {}, [], set()
     for shard, (member, number) in enumerate(survey.shards):
         receipt = writer.receipt(shard)
@@ -183,7 +184,8 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
             raise FirnlineError(f"{writer.store / writer.name(shard)} has vanished. Launch again.")
         present[member, survey.sharding.span(number)] = [mark == "1" for mark in receipt.present]
         written[writer.name(shard)] = receipt.sha256
-        checksums.update(receipt.sources)
+        if shard in hashing:  # Another's receipt may be an earlier key's, and name its sources.
+            checksums.update(receipt.sources)
         edges.append(receipt.edges)
         clipped.update(receipt.clipped)
     for source in archive.sources:

@@ -76,7 +76,8 @@ def located(grid: Grid, known: Sequence[Grid]) -> Grid:
         if other.shape[::-1] == grid.shape and len(other.dims) == 2:
             same = other.dims == grid.dims[::-1]
             if same or (other.shape != grid.shape and not set(other.dims) & set(grid.dims)):
-                return Grid("curvilinear", *(p.T for p in other.planes()), names=other.names)
+                lat, lon = other.planes()
+                return Grid("curvilinear", lat.T, lon.T, names=other.names)
         return other
 
     def likeness(other: Grid) -> tuple[int, int]:

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,7 +33,6 @@ class Receipt(Record):
     """A 0 or 1 for each step."""
     recipe: str
     """A hash of all that its bytes follow from."""
-    name: str
     stamp: int
     """Its modification time."""
     edges: list[list[Edge]]
@@ -104,14 +104,18 @@ class ShardWriter:
 
     def take_over(self, earlier: Sequence[KeyFolder]) -> int:
         """Link the shards that earlier keys made by the same recipe. Returns how many."""
-        known: dict[str, tuple[Path, Receipt]] = {}
+        known: dict[str, tuple[Path, Path]] = {}
         for other in earlier:
             for file in (other.path / WORK).glob("shard-*.json"):
                 with contextlib.suppress(OSError, FirnlineError):
                     done = Receipt.read(file)
-                    path = other.path / STORE / done.name
+                    path = (
+                        other.path
+                        / STORE
+                        / self.survey.sharding.name(*map(int, file.stem.split("-")[1:]))
+                    )
                     if path.stat().st_mtime_ns == done.stamp:
-                        known.setdefault(done.recipe, (path, done))
+                        known.setdefault(done.recipe, (path, file))
         count, hashing = 0, set(self.survey.hashed_by.tolist())
         for shard in range(len(self.survey.shards)) if known else ():
             if shard in hashing or not (found := known.get(self.recipe(shard))):
@@ -121,8 +125,7 @@ class ShardWriter:
             with contextlib.suppress(OSError):  # Without hard links, the shard is written.
                 if not path.exists():
                     os.link(found[0], path)
-                    own = found[1].model_copy(update={"name": self.name(shard), "sources": {}})
-                    replace_file(self.receipt_file(shard), own.to_bytes(), durable=False)
+                    os.link(found[1], self.receipt_file(shard))
                     count += 1
         return count
 
@@ -152,11 +155,11 @@ class ShardWriter:
                     ends[n] = [merged(pair) for pair in zip(ends[n], new, strict=True)]
                 yield values
 
-        sha256 = write_shard(scratch, sharding, number, blocks())
-        checksums = {
-            archive.sources[file].name: self._checksum(file)
-            for file in np.flatnonzero(self.survey.hashed_by == shard).tolist()
-        }
+        files = np.flatnonzero(self.survey.hashed_by == shard).tolist()
+        with ThreadPoolExecutor(1) as aside:
+            taken = aside.map(self._checksum, files)
+            sha256 = write_shard(scratch, sharding, number, blocks())
+            checksums = dict(zip((archive.sources[f].name for f in files), taken, strict=True))
         # A Zarr source can take minutes to stat, so the job does that once and not for each shard.
         self.require_unchanged([f for f in self.files(shard) if not archive.path(f).is_dir()])
         os.replace(scratch, path)
@@ -165,7 +168,6 @@ class ShardWriter:
             sha256=sha256,
             present=marks,
             recipe=self.recipe(shard),
-            name=self.name(shard),
             stamp=path.stat().st_mtime_ns,
             edges=ends,
             clipped=sorted(self.frames.clipped),

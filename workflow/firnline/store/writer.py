@@ -3,8 +3,10 @@
 import hashlib
 import itertools
 import os
+import sys
 import warnings
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +19,27 @@ from firnline.store.shards import Sharding
 
 
 def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np.ndarray]) -> str:
-    """`blocks` are the shard's steps in order, as (time, channel, y, x). Returns its SHA-256."""
+    """`blocks` are the shard's steps in order, as (time, channel, y, x). Returns its SHA-256.
+
+    A block must stay unchanged once it has been given.
+    """
     digest, frame = hashlib.sha256(), sharding.shape[2:]
     padding = np.full((1, *frame), np.nan, "<f4") if sharding.padding(number) else None
-    with path.open("wb") as file:
-        for block in itertools.chain(blocks, [padding] * sharding.padding(number)):
-            content = np.ascontiguousarray(block, "<f4").data
+    with path.open("wb") as file, ThreadPoolExecutor(1) as aside:
+
+        def put(content: memoryview) -> None:
             digest.update(content)
+            start = file.tell()
             file.write(content)
+            if sys.platform == "linux":  # Sends the pages to disk now, and not at the `fsync`.
+                os.posix_fadvise(file.fileno(), start, content.nbytes, os.POSIX_FADV_DONTNEED)
+
+        pending: list[Future[None]] = []  # One block is written while the next is made.
+        for block in itertools.chain(blocks, [padding] * sharding.padding(number)):
+            if pending:
+                pending.pop().result()
+            pending.append(aside.submit(put, np.ascontiguousarray(block, "<f4").data))
+        pending.pop().result()
         digest.update(sharding.index(number))
         file.write(sharding.index(number))
         file.flush()
