@@ -66,7 +66,7 @@ def interruptible(call: Call, seconds: float | None) -> Iterator[None]:
         if caller is threading.main_thread():
             signal.signal(_SIGNAL, interrupt)  # It stays, since a late signal would be fatal.
             stack.callback(setattr, os, "_exit", leave)
-            os._exit = exit_call  # type: ignore[assignment]
+            os._exit = exit_call
         if seconds:
             # Compiled code may never let Python hear a signal. Then the process itself must end.
             log = stack.enter_context(call.log.open("ab"))

@@ -111,9 +111,9 @@ def _is_loader(pid: int) -> bool:
     return any(worker.pid == pid for each in loaders for worker in each._workers)
 
 
-def left_threads(call: Call, before: set[threading.Thread]) -> Iterator[Straggler]:
+def left_threads(call: Call, code: Path, before: set[threading.Thread]) -> Iterator[Straggler]:
     """Of the threads in `before`, only a pool's can have been given work by this call."""
-    frames = sys._current_frames()
+    frames, own = sys._current_frames(), f"{code}/"
     for thread in threading.enumerate():
         frame = frames.get(thread.ident or 0)
         if frame is None or thread is threading.current_thread() or thread in _outlasted:
@@ -123,11 +123,11 @@ def left_threads(call: Call, before: set[threading.Thread]) -> Iterator[Straggle
             files.append(frame.f_code.co_filename)
             frame = frame.f_back
         has_task = sum(file.endswith("/futures/thread.py") for file in files) > 1
-        has_task = has_task or bool(getattr(thread, "pending_work_items", None))
-        has_task = has_task or _has_queued_task(thread)
-        is_users = any(file.startswith(f"{call.run.parents[2]}/") for file in files)
-        if has_task and (is_users or thread not in before or not thread.daemon):
+        is_users = any(file.startswith(own) for file in files)
+        if getattr(thread, "pending_work_items", None) or (has_task and is_users):
             yield Straggler(f"the thread {thread.name}", True)
+        elif has_task or _has_queued_task(thread):  # A library's task may never end.
+            yield Straggler(f"the thread {thread.name}", _is_writing(psutil.Process(), call))
         elif thread in before or thread.name.startswith("firnline"):
             continue
         elif isinstance(thread, threading.Timer) and not thread.daemon:
@@ -175,7 +175,7 @@ def wait_for_saves(call: Call, find: Callable[[], list[Straggler]]) -> str | Non
 
 
 def _state(call: Call) -> dict[Path, list[int]]:
-    state = {}
+    state: dict[Path, list[int]] = {}
     for folder in (call.trial.checkpoint_dir, call.trial.work_dir):
         with suppress(FileNotFoundError):
             files = (folder / name for name in walk_files(folder))

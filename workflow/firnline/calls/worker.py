@@ -110,7 +110,7 @@ def _saves_awaited(context: Context, call: Call) -> Iterator[None]:
 
     def left() -> list[Straggler]:
         return [
-            *left_threads(call, threads),
+            *left_threads(call, context.code.user_folder, threads),
             *(left_processes(call, since) if has_spawned() else ()),
         ]
 
