@@ -1,4 +1,4 @@
-"""SAC, APPO and the LSTM. tests/benchmarks/algorithms.py sees whether each of them learns."""
+"""SAC, APPO and the LSTM. tests/benchmarks/algorithms.py shows that each of them learns."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ from firnline.rl.checkpoint import Checkpoint
 from firnline.rl.envs import tiles_of
 from firnline.rl.replay import Replay
 from firnline.trainers import ppo
-from tests.benchmarks.algorithms import SAC
+from tests.rl.ensembles import rain_windows
 from tests.rl.systems import QUICK, Guess, Tank, Valve
 
 pytestmark = pytest.mark.usefixtures("rllib_ray")
@@ -134,10 +134,12 @@ def test_the_buffer_travels_and_holds_what_happened(of_kind, windows, windows_fo
     np.testing.assert_allclose(batch["rewards"], -abs(level - 0.5), atol=1e-5)
 
 
-def test_sac_beats_itself_shown_shuffled_fields(of_kind):
+def test_appo_beats_itself_shown_shuffled_fields(of_kind, ensemble):
+    data = rain_windows(ensemble)
+    learning = {"steps": 4096, "train_batch_size_per_learner": 128, "gamma": 0, "lr": 3e-3}
     own = {"env": Guess, "envs_per_runner": 32}
-    ppo.train(winner := of_kind("sac", rllib=own, **SAC))
-    scores = ppo.evaluate(of_kind("sac", winner, rllib=own))
+    ppo.train(winner := of_kind("appo", rllib=own, data=data, **learning))
+    scores = ppo.evaluate(of_kind("appo", winner, rllib=own, data=data))
     assert scores["test_reward"] > scores["test_reward_shuffled"] + 0.2
 
 
