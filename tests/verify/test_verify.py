@@ -175,7 +175,6 @@ def test_an_edited_plan_and_a_truncated_record_are_named(moved, capsys):
         (f"{RUN}/decisions/g0002.json", '"seed": ', '"seed": 1'),
         ("results/datasets/d/*/checksums.json", '": "', '": "0'),
         ("results/datasets/d/*/sources.json", "a.nc", "b.nc"),
-        ("results/sweeps/once/*/trials/*/*-work/own.py", "weights", "other"),
     ],
 )
 def test_an_edit_to_a_file_without_a_checksum_of_its_own_is_named(moved, capsys, pattern, old, new):

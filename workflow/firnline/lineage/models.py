@@ -55,7 +55,7 @@ class Checkpoint(Assignment):
     path: str | None
     sha256: str | None
     error: str | None = None
-    optimizers: list[OptimizerRecord] = []
+    optimizers: list[OptimizerRecord] = Field(default=[], exclude_if=lambda found: not found)
 
     def assignment(self) -> Assignment:
         return Assignment(**{name: getattr(self, name) for name in Assignment.model_fields})
