@@ -6,8 +6,10 @@ campaign = CampaignRules(workflow)
 
 
 include: "rules/ingest.smk"
+include: "rules/derive.smk"
 include: "rules/windows.smk"
 include: "rules/train.smk"
+include: "rules/predict.smk"
 
 
 rule all:

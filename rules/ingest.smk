@@ -53,6 +53,8 @@ rule ingest:
         manifest=campaign.file("datasets", "manifest.json"),
     log:
         campaign.file("datasets", "manifest.log"),
+    wildcard_constraints:
+        key=campaign.keys("ingest"),
     threads: campaign.cpus
     resources:
         mem_mb=campaign.mem_mb,

@@ -5,6 +5,9 @@ rule windows:
     """Split a dataset, index its windows and measure statistics, by scripts/windows.py."""
     input:
         dataset=campaign.input("dataset"),
+        target_dataset=campaign.input("target_dataset"),
+        forcings=campaign.input("forcings"),
+        statistics_from=campaign.input("statistics_from"),
     output:
         manifest=campaign.file("windows", "manifest.json"),
     log:

@@ -11,6 +11,7 @@ import yaml
 
 import firnline
 from firnline.config.datasets import DatasetConfig
+from firnline.config.predictions import PredictionsConfig
 from firnline.config.resources import Resources
 from firnline.config.sweeps import SweepConfig
 from firnline.config.windows import WindowsConfig
@@ -53,7 +54,10 @@ def test_a_function_and_reading_its_run(reader):
 
 
 def test_from_files_to_a_trainer(reader):
-    reader.configure(blocks("docs/trainers.md", "yaml")[1])
+    reader.configure(
+        blocks("docs/trainers.md", "yaml")[1] + blocks("docs/predictions.md", "yaml")[0]
+    )
+    reader.write("predict.py", blocks("docs/predictions.md", "python")[0])
     reader.write("damped.py", blocks("docs/trainers.md", "python")[1])
     (reader.path / "data").mkdir()
     time = xr.date_range("2000-01-01", periods=200, use_cftime=True)
@@ -62,7 +66,11 @@ def test_from_files_to_a_trainer(reader):
         xr.Dataset({"tas": wave}, {"time": time}).to_netcdf(reader.path / f"data/{member}.nc")
     reader.run_here()
     best = firnline.load_run(reader.results / "sweeps/damped").best
-    assert best.metrics["val_mse"] < 0.25  # Forecasting the mean scores about 1.
+    assert best.metrics["val_mse"] < 0.125  # Forecasting the mean scores about 0.5.
+    [folder] = reader.folders("next", "predictions")
+    forecast = xr.open_zarr(folder / "predictions.zarr").tas.sel(member="r2")
+    assert str(forecast.time.values[0])[:10] == "2000-07-19"
+    assert forecast.values.item() == pytest.approx(np.sin(200 / 9 + 1), abs=0.4)
 
 
 def test_a_program(reader):
@@ -101,7 +109,7 @@ def test_the_other_configs_can_be_planned(reader):
 
 def test_every_setting_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
-    models = (DatasetConfig, WindowsConfig, SweepConfig, Resources)
+    models = (DatasetConfig, WindowsConfig, SweepConfig, PredictionsConfig, Resources)
     names = {name for model in models for name in model.model_fields}
     assert {name for name in names if not re.search(rf"`{name}[`:]", manual)} == set()
 

@@ -48,6 +48,9 @@ def test_retries_go_on_and_forcing_says_why_it_does_not(campaign, tmp_path):
     said = campaign.snakemake("--cores", "1", "--forcerun", "train").stdout
     assert "Forcing does not repeat finished results" in said
     assert (tmp_path / "calls").read_text() == "\n\n"
+    campaign.configure(sweeps={"renamed": {"command": ["sh", "-c", script]}})
+    campaign.snakemake("--cores", "1", "--forcerun", "train", check=False)
+    assert (tmp_path / "calls").read_text() == "\n\n\n"
 
 
 def test_local_jobs_get_gpus_of_their_own_and_take_turns_at_memory(campaign, tmp_path):

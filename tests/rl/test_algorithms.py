@@ -120,7 +120,7 @@ def test_the_buffer_travels_and_holds_what_happened(of_kind, windows, windows_fo
 
     # A date that the dataset lacks, and one that only a shorter window can show.
     new["seconds"][0] = new["seconds"].min() - windows.step.total_seconds() * 999
-    new["seconds"][1] = windows._entry.store.header.times[1]
+    new["seconds"][1] = windows._entry.header.times[1]
     np.savez(heir.checkpoint_dir / "replay.npz", **new)
     longer = open_windows(windows_folder, length=3, lead=4)
     replay = Replay(longer, 1000)

@@ -13,7 +13,7 @@ from tests.campaigns import Campaign
 from tests.quick import SWEEP, finish
 
 TRAINER = """
-    import hashlib, os
+    import hashlib, os, pickle
     import numpy as np
     from helper import scale
 

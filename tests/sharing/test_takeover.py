@@ -182,6 +182,46 @@ def test_damaged_pruned_or_otherwise_made_checkpoints_are_not_taken(spied, monke
     trains_again("upgraded", "other versions of numpy")
 
 
+def test_a_checkpoint_that_holds_its_windows_is_not_taken_to_others(spied, capsys):
+    spied.code["more"] = "(trial.checkpoint_dir / 'data').write_bytes(pickle.dumps(data)) and 0"
+    spied.run()
+    spied.add_days("second", range(40, 50))
+    assert (
+        spied.run()[0] == CALLS and "holds a pickle of its own windows" in capsys.readouterr().err
+    )
+
+
+def test_failed_calls_are_tried_again_with_more_memory(campaign):
+    campaign.write(
+        "big.py", "import chain\ndef train(t): return 1 / (t.id == 't00') and chain.train(t)"
+    )
+    sweep = SWEEP | {"trainer": "big.py:train"}
+    for name, memory, is_taken in [("a", "1GB", False), ("b", "1GB", True), ("c", "2GB", False)]:
+        [run] = finish(campaign, sweeps={name: sweep | {"resources": {"mem": memory}}})
+        assert bool(load_run(run).lineage.taken_over) == is_taken
+
+
+def test_a_program_trains_again_after_its_own_environment_has_changed(campaign, tmp_path):
+    packages = tmp_path / "env/lib/python3.11/site-packages"
+    packages.mkdir(parents=True)
+    os.utime(packages, (0, 0))
+    (tmp_path / "env/pyvenv.cfg").touch()
+    (tmp_path / "env/python").symlink_to("/bin/true")
+    for name, is_taken in [("a", False), ("b", True), ("c", False)]:
+        if name == "c":
+            (packages / "library-2.dist-info").mkdir()
+        [run] = finish(campaign, sweeps={name: {"command": f"{tmp_path}/env/python"}})
+        assert bool(load_run(run).lineage.taken_over) == is_taken
+
+
+def test_a_transform_counts_as_far_as_it_reaches(spied):
+    spied.entry("windows")["transform"] = "helper.py:shift"
+    for shift, other, calls in [(1, 1, CALLS), (1, 2, 0), (2, 2, CALLS)]:
+        text = f"def scale(): pass\ndef shift(x): return x + {shift}\ndef other(): return {other}"
+        spied.campaign.write("helper.py", text)
+        assert spied.run()[0] == calls
+
+
 def test_a_program_shares_unless_it_can_read_what_changed(spied):
     script = 'echo train >> "$CALLS"; cat net.yaml > {checkpoint_dir}/weights; echo loss 1'
     program = {"command": ["sh", "-c", script], "metrics_from": {"loss": r"loss (\d)"}}

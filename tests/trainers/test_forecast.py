@@ -8,12 +8,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import xarray as xr
+from sklearn.linear_model import Ridge
 
-from firnline import FirnlineError, Source, Trial
+from firnline import FirnlineError, Source, Trial, load_run, open_windows
 from firnline.trainers import forecast
 from firnline.windows.reader import open_variant
 from tests.ingest.archives import field, save
 from tests.ingest.jobs import ingest, make_windows
+from tests.quick import SWEEP, finish
 
 
 @pytest.fixture(autouse=True)
@@ -72,6 +75,7 @@ def test_scores_and_maps_match_a_direct_computation(masked):
     }
     f, o = window_mean - mean, truth - mean
     expected["test_acc"] = average(f * o) / np.sqrt(average(f * f) * average(o * o))
+    assert metrics.pop("test_rmse_linear") > 0
     assert metrics == pytest.approx(expected, rel=1e-4, abs=1e-5)
     with np.load(result.checkpoint_dir / "maps.npz") as maps:
         assert (maps["channels"].tolist(), maps["units"].tolist()) == (["tas"], ["K"])
@@ -143,7 +147,8 @@ def test_target_that_is_no_input_is_forecast_without_its_past(tmp_path):
     save(field(200, 6, 8, name="pr").merge(drifting()), tmp_path / "a.nc")
     made = make_windows(ingest(tmp_path, variables=["tas", "pr"]), inputs="tas", targets="pr")
     metrics, _ = call(made, lr=0)
-    assert metrics["val_rmse"] == metrics["val_rmse_climatology"] > metrics["val_rmse_persistence"]
+    assert metrics["val_rmse"] == metrics["val_rmse_climatology"]
+    assert not {"val_rmse_persistence", "val_rmse_window_mean"} & set(metrics)
 
 
 def test_beats_the_baselines_on_the_demo_data(tmp_path):
@@ -151,6 +156,69 @@ def test_beats_the_baselines_on_the_demo_data(tmp_path):
     made = make_windows(ingest(tmp_path, files=files, variables="air_temperature"), length=8)
     metrics, _ = call(made, forecast.evaluate, source=call(made, lr=3e-4)[1])
     # These three were also computed from the files with NumPy alone.
-    baselines = [metrics[f"test_rmse_{name}"] for name in forecast.BASELINES]
+    baselines = [metrics[f"test_rmse_{name}"] for name in forecast.BASELINES[:3]]
     assert baselines == pytest.approx([0.824, 3.52, 0.687], rel=2e-3)
     assert metrics["test_rmse"] < min(baselines)
+
+
+def series(tmp_path, **variables):
+    time = xr.date_range("2000-01-01", periods=600)
+    xr.Dataset({k: ("time", v) for k, v in variables.items()}, {"time": time}).to_netcdf(
+        tmp_path / "a.nc"
+    )
+    return ingest(tmp_path, variables=list(variables))
+
+
+def test_a_station_uses_its_whole_window_and_the_linear_baseline_is_ridge(tmp_path):
+    rain = np.random.default_rng(0).normal(size=600)
+    flow = np.roll(rain, 4) - np.roll(rain, 1) + np.random.default_rng(1).normal(0, 0.1, 600)
+    task = {"inputs": "rain", "targets": "flow", "lead": 0, "length": [6, 8]}
+    made = make_windows(series(tmp_path, rain=rain, flow=flow), **task)
+    metrics, source = call(made, variant={"length": 6}, lr=0.02, epochs=15)
+    lagged = np.stack([np.roll(rain, lag) for lag in range(6)], axis=1)
+    guess = Ridge().fit(lagged[5:420], flow[5:420]).predict(lagged[420:510])
+    assert metrics["val_rmse_linear"] == pytest.approx(np.std(guess - flow[420:510]), rel=0.05)
+    assert metrics["val_rmse"] < 0.25
+    assert call(made, source=source, variant={"length": 8}, lr=0.005)[0]["val_rmse"] < 0.35
+
+
+def test_a_transform_of_the_target_counts(tmp_path):
+    flow = np.exp(2 * np.sin(np.arange(600) / 5))
+    made = make_windows(series(tmp_path, flow=flow), transform=["standardize", "log1p"])
+    plain, logged = (
+        call(made, variant={"transform": t}, lr=0)[0] for t in ("standardize", "log1p")
+    )
+    assert plain["val_rmse_persistence"] == logged["val_rmse_persistence"]
+    truth, usual = flow[420:510], open_windows(made.path, transform="log1p").climatology
+    usual = usual(np.arange(510)).ravel()
+    for metrics, there, back in [(plain, np.asarray, np.asarray), (logged, np.log1p, np.expm1)]:
+        anomalies = there(flow[:510]) - there(usual)
+        guess = back(there(usual[420:]) + (anomalies[418:508] + anomalies[419:509]) / 2)
+        assert metrics["val_rmse"] == pytest.approx(np.mean((guess - truth) ** 2) ** 0.5, rel=1e-4)
+
+
+def test_cells_that_a_transform_masks_are_not_scored_and_inputs_never_mutate(campaign):
+    source = drifting()
+    source.tas[int(0.72 * source.sizes["time"]) :, 0] *= 1000  # In val and test.
+    save(source.assign(other=source.tas + 1), campaign.path / "a.nc")
+    campaign.write(
+        "prep.py", "def mask(values):\n    values[:, :, 0] = float('nan')\n    return values"
+    )
+    windows = {"dataset": "d", "length": 2, "transform": "prep.py:mask", "targets": "tas"}
+    sweep = SWEEP | {
+        "windows": "w",
+        "trainer": "forecast",
+        "metric": "val_rmse",
+        "scheduler": "pbt",
+    }
+    *_, folder = finish(
+        campaign,
+        datasets={"d": {"files": "a.nc", "variables": ["tas", "other"]}},
+        windows={"w": windows | {"inputs": [["tas"], ["tas", "other"]]}},
+        sweeps={"s": sweep | {"params": {"lr": 1e-6}, "generations": 4, "resample_probability": 1}},
+    )
+    assert all(
+        c.status == "ok" and c.metrics["val_rmse"] < 50
+        for c in load_run(folder).lineage.checkpoints
+    )
+    assert "cannot share weights between lists of `inputs`" in campaign.plan().warnings[0]

@@ -1,4 +1,4 @@
-"""The examples of docs/data.md, as they are printed."""
+"""The examples of docs/data.md and docs/windows.md, as they are printed."""
 
 import json
 import re
@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 import yaml
 
-from firnline import open_windows
+from firnline import open_dataset, open_windows
 from tests.campaigns import REPO
 from tests.ingest.archives import at_times, save
 from tests.ingest.jobs import ingest, make_windows
 
-PAGE = (REPO / "docs/data.md").read_text()
-CONFIG, SPLITS = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
-TRANSFORM, NOTEBOOK = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+PAGE = "".join((REPO / f"docs/{name}.md").read_text() for name in ("data", "windows"))
+DATASETS, WINDOWS, SPLITS = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+DERIVE, TRANSFORM, NOTEBOOK = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 
 def write_member(path, shift, step=30):
@@ -27,9 +27,9 @@ def write_member(path, shift, step=30):
 
 def test_config_transform_and_notebook(campaign, monkeypatch):
     write_member(campaign.path / "lens/001/a.nc", 0)
-    campaign.write("prep.py", TRANSFORM)
+    campaign.write("prep.py", DERIVE + TRANSFORM)
     own = "  own: {dataset: cesm, length: 1, transform: 'prep.py:my_transform'}\n"
-    campaign.configure(CONFIG.replace("/data/", "") + own)
+    campaign.configure(DATASETS.replace("/data/", "") + WINDOWS + own)
     campaign.run_here()
     [folder], seen = campaign.folders("monthly", "windows"), {}
     monkeypatch.chdir(campaign.path)
@@ -37,6 +37,7 @@ def test_config_transform_and_notebook(campaign, monkeypatch):
     assert seen["inputs"].shape[1:] == (6, 2, 2, 2)
     assert seen["targets"].shape[1:] == (1, 2, 2)
     assert json.loads((folder / "manifest.json").read_text())["climatology"] == "month"
+    assert open_dataset("results/datasets/yearly").sizes["time"] == 86
     inputs, _ = open_windows(campaign.folders("own", "windows")[0]).train[0]
     # January 1920 is step 24, and the region starts at row 1 and column 1.
     np.testing.assert_allclose(inputs[0, :, 0, 0], [2411, 2411e-12 * 86_400_000], rtol=1e-6)

@@ -131,7 +131,7 @@ def test_fractions_of_the_members(gappy):
     made = make_windows(gappy, split={"by": "member", "train": 0.5, "val": 0.25, "test": 0.25})
     members = [share["members"] for share in made.outcome.details["split"].values()]
     assert members == [["a", "b"], ["c"], ["d"]]
-    assert made.warnings == ""
+    assert "repeats steps" not in made.warnings
 
 
 def test_members_with_one_history_are_reported(tmp_path):

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from firnline.calls.trial import Source, Trial
     from firnline.errors import FirnlineError
     from firnline.lineage.run import load_run
+    from firnline.store.dataset import open_dataset
     from firnline.windows.reader import Windows, open_windows
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Windows",
     "current_trial",
     "load_run",
+    "open_dataset",
     "open_windows",
 ]
 
@@ -29,6 +31,7 @@ _HOMES = {
     "Windows": "windows.reader",
     "current_trial": "calls.current",
     "load_run": "lineage.run",
+    "open_dataset": "store.dataset",
     "open_windows": "windows.reader",
 }
 __getattr__ = on_first_use(__name__, _HOMES)

@@ -28,7 +28,7 @@ class FunctionCaller:
         with _output_to(call.log), chdir(trial.work_dir):
             function = self.function(context, call)
             trial = replace(trial, data=_data(context, call), rllib=_rllib(context))
-            seed_and_limit(trial.seed, context)
+            seed_and_limit(trial.seed, context.libraries, context.threads)
             try:
                 with running(trial):
                     return function(trial)
@@ -64,16 +64,16 @@ def _rllib(context: Context) -> dict[str, Any]:
     return settings | {k: context.code.load(settings[k]) for k in ("env", "encoder") if settings[k]}
 
 
-def seed_and_limit(seed: int, context: Context) -> None:
+def seed_and_limit(seed: int, libraries: list[str], threads: int) -> None:
     """A worker serves many trials, and none may inherit another's random state."""
-    for name in {"numpy", "torch"}.intersection(context.libraries):
+    for name in {"numpy", "torch"}.intersection(libraries):
         importlib.import_module(name)  # The function may import it only when it is called.
     random.seed(seed)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
         torch.manual_seed(seed)
-        torch.set_num_threads(context.threads)
+        torch.set_num_threads(threads)
 
 
 @contextmanager

@@ -129,7 +129,11 @@ class _InWorker(FunctionCaller):
     def function(self, context: Context, call: Call) -> Any:
         def loop(trial: Trial) -> Any:
             # Each worker draws its own dropout, and all agree on the trial and its data's order.
-            seed_and_limit(trial.seed + get_train_context().get_world_rank(), context)
+            seed_and_limit(
+                trial.seed + get_train_context().get_world_rank(),
+                context.libraries,
+                context.threads,
+            )
             return self._loop()
 
         return loop

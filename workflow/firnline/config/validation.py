@@ -68,7 +68,7 @@ def _keys(model: type[BaseModel], location: Location) -> list[str]:
     for step in location:
         if field := model.model_fields.get(str(step)):
             model = _model_in(field.annotation) or model
-    return list(model.model_fields)
+    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 def _model_in(annotation: Any) -> type[BaseModel] | None:

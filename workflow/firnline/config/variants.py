@@ -5,6 +5,9 @@ from typing import Any
 
 from firnline.config.params import is_number
 
+SHAPE_FORECAST = ("inputs", "targets", "horizon")
+"""The settings that shape the weights of `forecast`. They travel with them, and never mutate."""
+
 
 def variant_axes(variants: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     """The settings in which variants differ, each with its values."""

@@ -17,11 +17,17 @@ from pydantic import (
 
 from firnline.config.datasets import Members, Names, Period, distinct
 from firnline.config.resources import Resources
-from firnline.config.values import Count, Many, Number, Reference, Settings, Text, lowered
+from firnline.config.values import Count, Many, Natural, Number, Reference, Settings, Text, lowered
 from firnline.errors import suggest
 
 SPLITS = ("train", "val", "test")
 TRANSFORMS = ("none", "standardize", "anomaly", "log1p", "anomaly+standardize", "log1p+standardize")
+
+CLOCK_FORCINGS = ("season", "time_of_day")
+LEAK = (
+    "with `lead: 0` the target step is also the last input, so the model would be shown {}. "
+    "List `inputs` without the `targets`, or raise `lead`."
+)
 
 _REFERENCE = TypeAdapter(Reference)
 
@@ -75,6 +81,11 @@ Channels = Annotated[
     WithJsonSchema({"anyOf": [_NAME, _NAMES, {"type": "array", "items": _NAMES}]}),
 ]
 Counts = Annotated[Many[Count], Field(min_length=1), AfterValidator(distinct)]
+Month = Annotated[Count, Field(le=12)]
+
+
+def _ordered(values: list[int]) -> list[int]:
+    return sorted(set(values))
 
 
 class Share(Settings):
@@ -145,8 +156,10 @@ class WindowsConfig(Settings):
     """The name of an entry of `datasets:`."""
     length: Counts
     """How many consecutive steps are the input."""
-    lead: Counts = Field([1])
-    """How many steps after the last input the target lies."""
+    lead: Annotated[Many[Natural], Field(min_length=1), AfterValidator(distinct)] = Field([1])
+    """How many steps after the last input the first target lies."""
+    horizon: Counts | None = None
+    """How many consecutive steps are targets. Left out there is one, and no axis for it."""
     stride: Counts = Field([1])
     """Train on every n-th window. Validation and test use all of theirs."""
     transform: Annotated[Many[Transform], AfterValidator(distinct)] = Field(
@@ -159,11 +172,27 @@ class WindowsConfig(Settings):
     """The channels to predict. By default all."""
     split: SplitConfig = SplitConfig.model_validate({"train": 0.7, "val": 0.15, "test": 0.15})
     """Which steps are for training, validation and test."""
+    forcings: Names = Field([])
+    """What is known for the target steps too: season, time_of_day, or a dataset of one series."""
+    months: Annotated[Many[Month], Field(min_length=1), AfterValidator(_ordered)] | None = None
+    """Keep only the windows whose first target is in these months, from 1 to 12."""
+    target_dataset: Text | None = None
+    """Another entry of `datasets:` to take the targets from. It is matched by date."""
+    statistics_from: Text | None = None
+    """Another entry of `windows:`, whose statistics and climatology are used."""
     resources: Resources = Resources()
+
+    def leaks(self, channels: list[str] | None = None) -> list[str]:
+        """The targets that `lead: 0` would show to the model. `channels` are the dataset's."""
+        if 0 not in self.lead or self.target_dataset not in (None, self.dataset):
+            return []
+        targets = [name for choice in self.targets or [channels or []] for name in choice]
+        inputs = [name for choice in self.inputs or [targets] for name in choice]
+        return [name for name in dict.fromkeys(targets) if name in inputs]
 
     def variants(self) -> list[dict[str, Any]]:
         """The settings of each variant: the product of the settings that list several values."""
-        names = ("length", "lead", "stride", "transform", "inputs", "targets")
+        names = ("length", "lead", "horizon", "stride", "transform", "inputs", "targets")
         given = {name: getattr(self, name) for name in names if getattr(self, name)}
         return [dict(zip(given, row, strict=True)) for row in itertools.product(*given.values())]
 

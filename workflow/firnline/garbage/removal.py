@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import uuid
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -13,11 +14,15 @@ TRASH = ".trash"
 
 def size_of(path: Path) -> int:
     """The bytes that deleting `path` frees. Links are not followed."""
-    total = 0
+    total, seen = 0, Counter[int]()
     for folder, _, names in () if path.is_symlink() else os.walk(path):
         for name in names:
             with suppress(OSError):  # A live job may be replacing it.
-                total += os.lstat(os.path.join(folder, name)).st_size
+                file = os.lstat(os.path.join(folder, name))
+                seen[file.st_ino] += 1
+                total += file.st_size * (
+                    seen[file.st_ino] == file.st_nlink
+                )  # Or another key has it.
     return total
 
 

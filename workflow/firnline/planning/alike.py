@@ -34,6 +34,7 @@ def with_alike(campaign: Campaign) -> list[PlannedResult]:
             key=lambda name: (plans[name].label == own.label, plans[name].created),
             reverse=True,
         )
+        others = [] if result.manifest in campaign.unshared else others
         return replace(result, request=result.request.model_copy(update={"alike": others[:_MOST]}))
 
     return [told(each) if each.folder in recipes else each for each in campaign.planned]

@@ -26,11 +26,22 @@ class Campaign:
     problems: list[str] = field(default_factory=list)
     """Only lenient planning leaves any. The config may then ask for more than is planned."""
 
+    unshared: frozenset[Path] = frozenset()
+    """The manifests of results that must do all their work themselves."""
+
     @classmethod
-    def of(cls, planner: Planner, **more: list[str]) -> "Campaign":
+    def of(
+        cls, planner: Planner, warnings: Iterable[str] = (), problems: Iterable[str] = ()
+    ) -> "Campaign":
         planned = stored.with_inputs(each for made in planner.entries.values() for each in made)
         return cls(
-            planner.campaign, planner.results, planned, planner.entries, planner.keys, **more
+            planner.campaign,
+            planner.results,
+            planned,
+            planner.entries,
+            planner.keys,
+            list(warnings),
+            list(problems),
         )
 
     def narrowed(self, wanted: Iterable[PlannedResult]) -> "Campaign":

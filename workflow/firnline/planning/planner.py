@@ -1,8 +1,9 @@
 """From the entries of a config to plans. Nothing is written here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,6 +41,8 @@ class Planner:
         self._freezer = Freezer(campaign, results)
         self.library = self._freezer.library
         self._listed = cache(lambda paths: list_inputs(paths, campaign, results))
+        self._plans: dict[KeyFolder, Plan] = {}
+        self._inputs: dict[str, PlannedResult | None] = {}
         self._generations: dict[str, int | None] = {}
 
     def add(self, entry: Entry) -> None:
@@ -52,6 +55,7 @@ class Planner:
         made = made if made and not entry.faulty else []
         self.entries.setdefault(entry.place, []).extend(made)
         for each in made:
+            self._plans[each.folder] = each.plan
             asked = self._generations.setdefault(each.folder.relative, each.request.generations)
             if asked != each.request.generations:
                 fault = f"another entry asks this run for {asked} generations. Make them agree."
@@ -69,6 +73,14 @@ class Planner:
         found = self._inputs.get(name)
         return (found.stage, found.stage.settings_of(found.plan)) if found else None
 
+    def input_plan(self, name: str, of: Plan | None = None) -> Plan | None:
+        if of is None:
+            return found.plan if (found := self._inputs.get(name)) else None
+        if name not in of.inputs:
+            return None
+        folder = KeyFolder(self.results / of.inputs[name].folder)
+        return self._plans.get(folder) or stored.stored_result(folder).plan
+
     def complain(self, problems: Iterable[Problem]) -> None:
         for inner, message in problems:
             self._config.document.complain(self._entry.locate(inner), message)
@@ -85,33 +97,42 @@ class Planner:
         listing = self._noting(stage.sources_setting, stage.sources, settings, self)
         settings = stage.with_defaults(settings, code, self)
         request = self._noting("resources", stage.request, settings)
-        self._inputs = {
-            name: self._noting(link.setting, self._input, link)
+        resources = dict(settings).get("resources")
+        found: dict[str, Sequence[PlannedResult | None]] = {
+            name: self._noting(link.setting, self._input, link, name == stage.for_each) or [None]
             for name, link in entry.links.items()
         }
-        inputs = {name: found.edge for name, found in self._inputs.items() if found}
-        drafts = stage.drafts(settings, code, listing or [], self)
-        if listing is None or request is None or code.problems or None in self._inputs.values():
-            return []
-        resources = dict(settings).get("resources")
-        keyed = (self._keyed(draft, code, inputs, listing) for draft in drafts)
-        return [PlannedResult(*each, request, code.snapshot, listing, resources) for each in keyed]
+        planned = []
+        for chosen in product(*found.values()):
+            self._inputs = dict(zip(found, chosen, strict=True))
+            drafts = stage.drafts(settings, code, listing or [], self)
+            if listing is None or request is None or code.problems or None in chosen:
+                continue
+            inputs = {name: each.edge for name, each in self._inputs.items() if each}
+            fanned = self._inputs.get(stage.for_each or "")
+            for draft in drafts:
+                own = replace(draft, label=fanned.plan.label | draft.label) if fanned else draft
+                folder, plan = self._keyed(own, code, inputs, listing)
+                planned.append(
+                    PlannedResult(folder, plan, request, code.snapshot, listing, resources)
+                )
+        return planned
 
-    def _input(self, link: Link) -> PlannedResult | None:
-        """None if that entry has a fault of its own."""
+    def _input(self, link: Link, may_be_several: bool) -> list[PlannedResult]:
+        """Empty if that entry has a fault of its own."""
         planned = self.entries.get((link.section, link.entry), [])
         found = {each.plan.key: each for each in planned if each.plan.key.startswith(link.key)}
         if link.key and (not found or len(link.key) < stored.SHORTEST_KEY):
             folders = key_folders(self.results, link.section)
-            return stored.stored_result(stored.find(link.key, link.entry, folders))
-        if len(found) > 1:
+            return [stored.stored_result(stored.find(link.key, link.entry, folders))]
+        if len(found) > 1 and not may_be_several:
             listed = (
                 f"{link.entry}/{key} ({label_text(each.plan.label)})" for key, each in found.items()
             )
             raise FirnlineError(
                 f"'{link.entry}' has {len(found)} runs. Name one: {', '.join(islice(listed, 20))}."
             )
-        return next(iter(found.values()), None)
+        return list(found.values())
 
     def _keyed(
         self, draft: Draft[Any], code: Frozen, inputs: dict[str, Edge], listing: list[SourceFile]

@@ -3,20 +3,17 @@
 import copy
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from firnline.cluster.ray_session import ray_session
 from firnline.config.prepared import PreparedConfig
 from firnline.errors import FirnlineError
-from firnline.freezing.oversight import Event, live_file_warnings, overseen, unfrozen_code
-from firnline.freezing.workspace import furnish, live_links, working_folder
 from firnline.jobs.job import Job, Outcome
+from firnline.jobs.own_code import watched, workspace
 from firnline.prepare.stage import variant_folder
-from firnline.processes.signals import raise_if_terminated
 from firnline.records.inputs import check_inputs
-from firnline.records.sources import read_listing
 from firnline.storage.checksums import tree_checksums
 from firnline.storage.files import create_once, json_bytes, read_json
 
@@ -49,36 +46,18 @@ def _store_bytes(job: Job) -> int:
 
 @contextmanager
 def _working(job: Job, config: PreparedConfig) -> Iterator[None]:
-    links = live_links(config.inputs, read_listing(job.folder), (), job.campaign)
-    scratch = job.folder.path / "work"
-    shutil.rmtree(scratch, ignore_errors=True)
-    work = working_folder(scratch, links)
-    furnish(work, job.code, links)
-    # Ray starts in this folder, so that relative names mean the same in its workers.
-    with chdir(work), ExitStack() as stack:
+    # Ray starts in the workspace, so that relative names mean the same in its workers.
+    with workspace(job, config.inputs), ExitStack() as stack:
         if "ray" in job.plan.code.libraries:
             stack.enter_context(ray_session(job.allocation, store_bytes=_store_bytes(job)))
         yield
-    shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _build(job: Job, config: PreparedConfig, variant: dict[str, Any], folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    events: list[Event] = []
-    try:
-        watch_file, places = folder.with_suffix(".watch"), (job.code, job.campaign, Path.cwd())
-        with chdir(Path.cwd()), overseen(watch_file, *places, config.inputs, events):
-            job.code.load(config.prepare)(copy.deepcopy(variant), folder)
-    except SystemExit as stop:
-        raise FirnlineError(f"{config.prepare} called sys.exit({stop.code!r}).") from None
-    finally:
-        for warning in live_file_warnings(events):
-            job.say(f"warning: {warning}")
-    if fault := unfrozen_code(events, job.campaign, has_pythonpath=False):
-        raise FirnlineError(f"{fault}, and launch again.")
-    raise_if_terminated()
-    check_inputs(job.folder, job.campaign, config.inputs)
+    with watched(job, config.prepare, config.inputs):
+        job.code.load(config.prepare)(copy.deepcopy(variant), folder)
     files = tree_checksums(folder, follow_links=True)
     if not files:
         raise FirnlineError(

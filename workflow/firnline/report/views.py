@@ -36,6 +36,7 @@ def _windows_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
 
 VIEWS = {
     "ingest": View(summaries.dataset_page, _dataset_figures),
+    "derive": View(summaries.dataset_page, _dataset_figures),
     "windows": View(summaries.windows_page, _windows_figures),
     "prepare": View(summaries.windows_page),
 }

@@ -90,4 +90,4 @@ class Replay:
 
 
 def _seconds(windows: "Windows") -> np.ndarray:
-    return np.asarray(windows._entry.store.header.times)
+    return np.asarray(windows._entry.header.times)

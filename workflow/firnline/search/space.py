@@ -19,7 +19,7 @@ from firnline.config.params import (
     with_values,
 )
 from firnline.config.runs import RunSettings
-from firnline.config.variants import variant_axes
+from firnline.config.variants import SHAPE_FORECAST, variant_axes
 from firnline.lineage.models import Assignment
 from firnline.storage.checksums import digest
 
@@ -91,7 +91,11 @@ class Space:
             if is_searched(param) and kind in param
         ]
         mutates = settings.variant == "mutate"
-        dimensions += [Dimension(n, "choice", values, mutates) for n, values in self._axes.items()]
+        fixed = SHAPE_FORECAST if settings.trainer == "forecast" else ()
+        dimensions += [
+            Dimension(name, "choice", values, mutates and name not in fixed)
+            for name, values in self._axes.items()
+        ]
         self.dimensions = sorted(dimensions, key=lambda dimension: dimension.name)
 
     @property

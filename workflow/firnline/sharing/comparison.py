@@ -1,24 +1,31 @@
 """Whether two runs' training is the same. In any doubt, it is not."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from firnline.config.runs import RunSettings
+from firnline.config.windows import is_reference
+from firnline.freezing.frozen import environment_of
+from firnline.lineage.ledger import Ledger
 from firnline.lineage.origin import origin_of
 from firnline.lineage.run import finished_lineages
 from firnline.records.environment import changed_packages, describe_environment
 from firnline.records.layout import KeyFolder
 from firnline.records.models import Plan, Request
-from firnline.records.sources import read_checksums
-from firnline.sharing.code import TrainingCode, training_code
+from firnline.records.sources import locate, read_checksums, read_listing
+from firnline.sharing.code import ReachedCode, all_statements, code_of, training_code
 from firnline.sharing.habits import HANDLES, habits_of
 from firnline.stages.registry import stage_of
 from firnline.stages.variants import Likeness, VariantStage
 from firnline.storage.checksums import digest
 from firnline.storage.files import read_json
 
-_OPENS_ALL_STEPS = {"open_windows", "open_variant", "open_dataset"}
+_OPENS_ALL_STEPS = {"open_windows", "open_variant"}
+_MAY_NAME_CODE = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".gin")
+_LARGEST_SETTINGS = 1 << 20
 
 
 def recipe_of(plan: Plan) -> str:
@@ -35,10 +42,33 @@ class Training:
     folder: KeyFolder
     plan: Plan
     request: Request
+    campaign: Path
 
     @cached_property
-    def code(self) -> TrainingCode:
-        return training_code(self.folder.results, self.plan)
+    def code(self) -> ReachedCode:
+        texts = (
+            locate(source.name, self.campaign).read_text(errors="replace")
+            for source in read_listing(self.folder)
+            if source.name.endswith(_MAY_NAME_CODE) and source.size < _LARGEST_SETTINGS
+        )
+        return training_code(self.folder.results, self.plan, texts)
+
+    @property
+    def transforms(self) -> ReachedCode | None:
+        """The user's functions that its batches pass through."""
+        named = {
+            v.get("transform")
+            for v in self.plan.settings.get("variants", [])
+            if is_reference(v.get("transform"))
+        }
+        windows = self.folder.input(self.plan.inputs["windows"]).plan() if named else None
+        return code_of(self.folder.results, windows, named) if windows else None
+
+    @property
+    def room(self) -> dict[str, Any]:
+        """What it asks for that can make a call fail, such as memory."""
+        apart = {"generations", "keep", "local_copy", "lsf", "environment", "alike", "minutes"}
+        return self.request.model_dump(exclude=apart)
 
     @property
     def start(self) -> Any:
@@ -58,7 +88,7 @@ class Verdict:
     training: bool = False
     evaluation: bool = False
     remark: str = ""
-    """Why not, where the user would not expect it."""
+    """Why not, for a run with the same settings."""
 
 
 def compare(own: Training, other: Training) -> Verdict:
@@ -66,20 +96,23 @@ def compare(own: Training, other: Training) -> Verdict:
         recipe_of(own.plan) != recipe_of(other.plan)
         or read_checksums(own.folder) != read_checksums(other.folder)
         or own.plan.code.environments != other.plan.code.environments
-        or own.code != other.code
         or own.start != other.start
     ):
         return Verdict()
+    if own.code != other.code or own.transforms != other.transforms:
+        ours, theirs = own.code.fingerprints, other.code.fingerprints
+        changed = ", ".join(sorted({name for name, _ in ours.items() ^ theirs.items()})[:5])
+        return Verdict(remark=f"code that training can run differs, in {changed or 'a transform'}")
     data = _data(own, other)
     if not data.open_steps:
-        return Verdict()
+        return Verdict(remark="the data that training may read differs")
     if remark := _could_tell(own, other, data) or _other_machinery(own, other):
         return Verdict(remark=remark)
     alike = [
         (run.plan.code.fingerprints, run.plan.code.roots, RunSettings.of(run.plan).evaluate)
         for run in (own, other)
     ]
-    habits = habits_of(training_code(own.folder.results, own.plan, evaluating=True).statements)
+    habits = habits_of(all_statements(own.folder.results, own.plan))
     return Verdict(True, data.all_steps and alike[0] == alike[1] and not habits & data.differing)
 
 
@@ -112,6 +145,16 @@ def _could_tell(own: Training, other: Training, data: Likeness) -> str:
 def _other_machinery(own: Training, other: Training) -> str:
     if own.devices != other.devices:
         return "its trials had other GPUs"
+    records = Ledger(other.folder.path).entries()
+    if own.room != other.room and any(record.status == "failed" for record in records):
+        return "some of its calls failed, with other resources"
+    began = min((datetime.fromisoformat(r.start).timestamp() for r in records), default=None)
+    for environment in _own_environments(own) if began else ():
+        # Installing or upgrading a package makes a folder there.
+        if any(
+            f.stat().st_mtime > (began or 0) for f in environment.glob("lib/python*/site-packages")
+        ):
+            return f"packages were installed in {environment} since it began"
     if finished := finished_lineages(other.folder.path):
         then = read_json(finished[-1])["environment"]
     else:
@@ -120,3 +163,11 @@ def _other_machinery(own: Training, other: Training) -> str:
     # A package that was added or removed changes nothing for code that ran without it.
     moved = [name for name, versions in changed.items() if all(versions) and name != "firnline"]
     return f"it ran with other versions of {', '.join(moved[:5])}" if moved else ""
+
+
+def _own_environments(run: Training) -> set[Path]:
+    """Those that a program names, in its command, its set-up lines or its scripts."""
+    settings = run.plan.settings
+    words = " ".join([*settings.get("command", []), *settings.get("setup", [])]).split()
+    named = (environment_of(Path(word)) for word in words if word.startswith("/"))
+    return {*filter(None, named), *(run.campaign / name for name in run.plan.code.environments)}

@@ -1,7 +1,7 @@
 """What a trainer's code asks of `trial.data`, beyond the values of its steps."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 POINTERS = "pointers"
 """It may depend on their numbers, which shift for later members when a dataset grows."""
@@ -10,12 +10,13 @@ HANDLES = "handles"
 
 _GIVE_POINTERS = {"pointers", "pointer_batches", "stretches", "pointer", "to_ray"}
 _TAKE_POINTERS = {"gather", "gather_targets", "frames", "physical", "climatology", "dates", "len"}
+_TAKE_POINTERS |= {"truth", "forcings", "target_climatology", "target_dates"}
 
 
 def habits_of(statements: Sequence[ast.stmt]) -> set[str]:
-    """The names that it uses, such as `n_times`, with `POINTERS` and `HANDLES` where they apply."""
+    """The attributes that it asks for, and `POINTERS` and `HANDLES` where they apply."""
     nodes = [node for line in statements for node in ast.walk(line)]
-    words = {_word(node) for node in nodes} - {POINTERS, HANDLES}
+    words = {name for node in nodes for name in _asked_for(node)} - {POINTERS, HANDLES}
     holders = [n for n in nodes if _word(n) in _GIVE_POINTERS and not isinstance(n, ast.Name)]
     if not holders:
         return words
@@ -31,11 +32,19 @@ def habits_of(statements: Sequence[ast.stmt]) -> set[str]:
     return words | {HANDLES}
 
 
+def _asked_for(node: ast.AST) -> Iterator[str]:
+    match node:
+        case ast.Attribute(value=owner) if _word(owner) not in ("np", "numpy", "jnp", "tf"):
+            yield node.attr
+        case ast.Call(func=ast.Name(id="getattr"), args=[_, ast.Constant(value=str(name)), *_]):
+            yield name
+        case ast.alias():
+            yield node.name
+
+
 def _word(node: ast.AST) -> str:
     if isinstance(node, ast.Constant):
         return node.value if isinstance(node.value, str) else ""
-    if isinstance(node, ast.alias):
-        return node.name
     return getattr(node, "attr", None) or getattr(node, "id", "")
 
 

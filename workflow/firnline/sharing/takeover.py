@@ -6,6 +6,7 @@ All is gathered in a hidden folder first, so that a kill leaves the run with all
 import os
 import shutil
 from contextlib import suppress
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from firnline.config.runs import RunSettings
@@ -56,7 +57,8 @@ def _gather_from_any(job: Job, gathered: Path) -> bool:
     others.sort(key=lambda other: -len(list(other.path.glob("ledger/*.json"))))
     if others:
         check_inputs(job.folder, job.campaign, RunSettings.of(job.plan).inputs)
-    own = Training(job.folder, job.plan, job.request)
+    own = Training(job.folder, job.plan, job.request, job.campaign)
+    reasons: dict[KeyFolder, str] = {}
     for other in others:
         try:
             if _gather(job, own, other, gathered):
@@ -64,14 +66,18 @@ def _gather_from_any(job: Job, gathered: Path) -> bool:
         except (FirnlineError, OSError) as error:
             shutil.rmtree(gathered, ignore_errors=True)
             if other.plan_file.exists():
-                job.say(f"takes nothing over from {other.relative}: {error}")
+                reasons[other] = str(error)
+    for name in job.request.alike:  # The likeliest comes first.
+        if reason := reasons.get(KeyFolder(job.folder.results / name)):
+            job.say(f"takes nothing over from {name}: {reason}")
+            break
     return False
 
 
 def _gather(job: Job, own: Training, folder: KeyFolder, gathered: Path) -> bool:
     if not (_has_begun(folder) or guard.holder(folder.job().guard)):
         return False
-    other = Training(folder, folder.plan(), folder.request())
+    other = Training(folder, folder.plan(), folder.request(), job.campaign)
     verdict = compare(own, other)
     if verdict.remark:
         raise FirnlineError(verdict.remark)
@@ -86,6 +92,8 @@ def _gather(job: Job, own: Training, folder: KeyFolder, gathered: Path) -> bool:
         with suppress(_Busy), guard.hold(folder.job().guard, wait, signed=False):
             if records := Ledger(folder.path).entries():
                 _require_files(job, folder.path, records)
+                if own.plan.inputs.get("windows") != other.plan.inputs.get("windows"):
+                    _require_no_windows(folder.path, records)
                 _link_records(folder, records, verdict.evaluation, gathered)
                 return True
     return False
@@ -111,6 +119,15 @@ def _require_intact(run: Path, record: CallRecord) -> None:
     for name, sha256 in record.files.items() if record.path else ():
         if file_sha256(file := run / (record.path or "") / name) != sha256:
             raise FirnlineError(f"{file} is not what its ledger recorded")
+
+
+def _require_no_windows(run: Path, records: list[CallRecord]) -> None:
+    """A model that keeps `trial.data` pickles a reference, and would go on reading the old data."""
+    for file in (run / (r.path or "") / name for r in records if r.path for name in r.files):
+        if file.exists() and file.stat().st_size:
+            with file.open("rb") as opened, mmap(opened.fileno(), 0, access=ACCESS_READ) as content:
+                if content.find(b"firnline.windows.reader") >= 0:
+                    raise FirnlineError(f"{file} holds a pickle of its own windows")
 
 
 def _link_records(

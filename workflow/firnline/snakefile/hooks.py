@@ -7,6 +7,7 @@ this wraps methods of the workflow.
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +46,14 @@ def launch_on_execute(workflow: Any, campaign: Campaign, use: Callable[[Campaign
         build_dag()
         dag = workflow.dag
         _explain_forcing(dag, campaign)
+        forced = (job for job in dag.jobs if dag.forceall or job.rule in dag.forcerules)
+        files = (*dag.forcefiles, *(file for job in forced for file in job.output))
+        whole = replace(campaign, unshared=frozenset(Path(file).absolute() for file in files))
         if any(dag.checkpoint_jobs):  # Behind one of these, any job may yet be added.
-            return campaign
+            return whole
         jobs = dag.bfs(dag._dependencies, *dag.targetjobs)  # --until leaves the others in the DAG.
         made = {Path(file).absolute().parent for job in jobs for file in job.output}
-        return campaign.narrowed(each for each in campaign.planned if each.folder.path in made)
+        return whole.narrowed(each for each in campaign.planned if each.folder.path in made)
 
     def launch_and_execute(executor_plugin: Any, *args: Any, **kwargs: Any) -> Any:
         kind = executor_plugin.common_settings
@@ -99,8 +103,8 @@ def _explain_forcing(dag: Any, campaign: Campaign) -> None:
         say(
             f"Forcing does not repeat finished results, such as {forced[-1].folder.relative}: a "
             "key names all that decides one, and nothing is overwritten. To check a run, use "
-            "`firnline replay`; for another draw, change its `seed`. To make a result again, "
-            "delete its folder and those made from it."
+            "`firnline replay`; for another draw, change its `seed`. To train the same run "
+            "again, rename its sweep and force that: a forced run takes nothing over."
         )
 
 

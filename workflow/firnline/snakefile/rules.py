@@ -63,12 +63,12 @@ class CampaignRules:
         return "|".join(p.plan.key for p in self._campaign.planned if p.stage.name == stage) or "-"
 
     def input(self, name: str) -> Callable[[Any], list[Any]]:
-        """The manifest of an input, if the entry has that input."""
+        """The manifests of the inputs that a setting names: none, one or several."""
 
         def manifests(wildcards: Any) -> list[Any]:
             result = self._result(wildcards)
-            edge = result.plan.inputs.get(name)
-            return self._needed([result.folder.input_manifest(edge)] if edge else [])
+            edges = (e for own, e in result.plan.inputs.items() if own.partition(".")[0] == name)
+            return self._needed([result.folder.input_manifest(edge) for edge in edges])
 
         return manifests
 

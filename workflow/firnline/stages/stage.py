@@ -35,6 +35,15 @@ class Link:
         return cls(setting, section, entry, key.lower())
 
 
+def names_in(written: Any) -> list[str]:
+    """The text in a setting that lists names or gives one, before it is validated."""
+    items = (
+        getattr(item, "text", item)
+        for item in (written if isinstance(written, list) else [written])
+    )
+    return [item for item in items if isinstance(item, str)]
+
+
 @dataclass(frozen=True)
 class Draft(Generic[S]):
     """One result that an entry asks for, before it has a key."""
@@ -62,6 +71,9 @@ class Planning(Protocol):
     def input_settings(self, name: str) -> "tuple[Stage[Any], Any] | None":
         """The stage and settings of an input, even if a fault keeps it from being planned."""
 
+    def input_plan(self, name: str, of: Plan | None = None) -> Plan | None:
+        """That of an input of this entry, or else of the result that `of` plans."""
+
     def complain(self, problems: Iterable[Problem]) -> None: ...
 
     def warn(self, doubts: Iterable[Problem]) -> None: ...
@@ -81,6 +93,8 @@ class Stage(Generic[S]):
     """Part of every key. Raise it when the same inputs would give another result."""
     inputs: Mapping[str, str] = {}
     """For each setting that names another entry, that entry's section."""
+    for_each: str | None = None
+    """An input that may have several results, as a grid has. The entry then makes one for each."""
     not_in_key: tuple[str, ...] = ("resources",)
     beside_pin: tuple[str, ...] = ("resources",)
     """The settings that still apply to a pinned key."""

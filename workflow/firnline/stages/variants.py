@@ -1,11 +1,14 @@
 """What a stage of the section `windows:` adds to its declaration: how a run trains on it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from firnline.config.document import Problem
 from firnline.records.layout import KeyFolder
-from firnline.stages.stage import S, Stage
+from firnline.records.models import Plan
+from firnline.stages.stage import Planning, S, Stage
 
 if TYPE_CHECKING:
     from firnline.windows.reader import Windows
@@ -44,3 +47,23 @@ class VariantStage(Stage[S]):
     def likeness(self, new: KeyFolder, old: KeyFolder, variants: list[dict[str, Any]]) -> Likeness:
         """Of two finished results of this stage, which both have these variants."""
         return Likeness()
+
+
+def other_statistics(planning: Planning, run: str) -> Iterator[Problem]:
+    """A doubt if the weights of the input `run` are to see windows that are scaled otherwise."""
+
+    def measured_by(windows: Plan) -> Plan:
+        lender = planning.input_plan("statistics_from", windows)
+        return measured_by(lender) if lender else windows
+
+    model, new = planning.input_plan(run), planning.input_plan("windows")
+    old = planning.input_plan("windows", model) if model else None
+    if not (new and old and "dataset" in new.inputs and "dataset" in old.inputs):
+        return
+    first, second = measured_by(new), measured_by(old)
+    if (first.inputs, first.settings["split"]) != (second.inputs, second.settings["split"]):
+        yield (
+            ("windows",),
+            f"the weights were trained on `{old.name}`, and `{new.name}` has other statistics and "
+            f"another climatology. To keep their scale, give it `statistics_from: {old.name}`.",
+        )

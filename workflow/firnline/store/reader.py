@@ -77,6 +77,12 @@ class Store:
         limited.unbroken = unbroken_steps(steps, self.header.breaks)
         return limited
 
+    def mapped_anew(self) -> "Store":
+        """The same store, whose mappings end with this object, for one pass over all of it."""
+        fresh = copy.copy(self)
+        fresh._shards = {}
+        return fresh
+
     def check(self, pointers: Any, length: int = 1) -> np.ndarray:
         """`pointers` as int64, if each ends `length` consecutive steps that have data."""
         given = np.asarray(pointers)

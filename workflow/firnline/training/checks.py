@@ -8,8 +8,9 @@ from firnline.config.algorithms import defaults_of, setting_faults
 from firnline.config.commands import FACTS, SOURCES, placeholders, switches
 from firnline.config.document import Problem
 from firnline.config.params import admits, is_searched, leaves, placeholder_names, starting_values
-from firnline.config.sweeps import SweepConfig
+from firnline.config.sweeps import BUILT_IN, SweepConfig
 from firnline.config.variants import variant_axes
+from firnline.config.windows import is_reference
 from firnline.errors import suggest
 from firnline.search.schedulers import scheduler_of
 
@@ -67,10 +68,25 @@ def check_sweep(
 
 def unlike_tasks(sweep: SweepConfig, variants: list[dict[str, Any]]) -> Iterator[Problem]:
     """Scores of different tasks do not compare."""
-    for name in ("lead", "targets"):
-        if sweep.variant != "each" and name in variant_axes(variants):
+    axes = variant_axes(variants) if sweep.variant != "each" else {}
+    for name in ("lead", "targets", "horizon"):
+        if name in axes:
             fault = f"the variants differ in `{name}`, so the easiest wins. Use `variant: each`."
             yield ("windows",), fault
+    # The built-in trainers score in physical units, on all cells that no transform has masked.
+    transforms = axes.get("transform", [])
+    if transforms and (sweep.trainer not in BUILT_IN or any(map(is_reference, transforms))):
+        yield (
+            ("windows",),
+            "the variants differ in `transform`, so a score on transformed targets picks the "
+            "smallest units. Score with `data.physical` and `data.truth`, or use `variant: each`.",
+        )
+    if sweep.trainer == "forecast" and sweep.variant == "mutate" and "inputs" in axes:
+        yield (
+            ("windows",),
+            "`forecast` cannot share weights between lists of `inputs`, so each trial keeps the "
+            "list that its weights began with. The other settings of the variants still mutate.",
+        )
 
 
 def unused_by_command(sweep: SweepConfig) -> Iterator[Problem]:

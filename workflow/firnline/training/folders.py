@@ -49,7 +49,7 @@ class RunFolders:
             variant=assignment.variant,
             checkpoint_dir=checkpoint_dir,
             work_dir=working_folder(stem.with_name(f"{stem.name}-work"), self.context.links),
-            source=self._source(home, parent) if parent else None,
+            source=source_of(home, parent, is_own=home == self.run) if parent else None,
             data_dir=windows.stage.data_dir(windows.folder, assignment.variant)
             if windows
             else None,
@@ -102,25 +102,24 @@ class RunFolders:
             return self.run / "evaluations" / assignment.checkpoint_id
         return self.run / "trials" / assignment.trial_id / f"g{assignment.generation:04}"
 
-    def _source(self, run: Path, parent: Checkpoint) -> Source:
-        folder = run / (parent.path or "")
-        if not parent.path or not folder.is_dir():
-            way_on = (
-                "launch again" if run == self.run else "rename that sweep so that it trains anew"
-            )
-            raise FirnlineError(
-                f"The checkpoint {parent.id} is needed to go on, and {folder} is gone. Restore it, "
-                f"or {way_on}."
-            )
-        return Source(
-            trial_id=parent.trial_id,
-            trial_dir=run / "trials" / parent.trial_id,
-            checkpoint_id=parent.id,
-            checkpoint_dir=folder,
-            generation=parent.generation,
-            params=parent.params,
-            variant=parent.variant,
-        )
-
     def _relative(self, path: Path) -> str:
         return str(path.relative_to(self.run))
+
+
+def source_of(run: Path, parent: Checkpoint, *, is_own: bool = False) -> Source:
+    folder = run / (parent.path or "")
+    if not parent.path or not folder.is_dir():
+        way_on = "launch again" if is_own else "rename that sweep so that it trains anew"
+        raise FirnlineError(
+            f"The checkpoint {parent.id} is needed to go on, and {folder} is gone. Restore it, "
+            f"or {way_on}."
+        )
+    return Source(
+        trial_id=parent.trial_id,
+        trial_dir=run / "trials" / parent.trial_id,
+        checkpoint_id=parent.id,
+        checkpoint_dir=folder,
+        generation=parent.generation,
+        params=parent.params,
+        variant=parent.variant,
+    )

@@ -16,7 +16,7 @@ from firnline.search import points
 from firnline.search.schedulers import scheduler_of
 from firnline.sharing.comparison import recipe_of
 from firnline.stages.stage import Draft, Planning, Stage
-from firnline.stages.variants import VariantStage
+from firnline.stages.variants import VariantStage, other_statistics
 from firnline.trainers.versions import in_key
 from firnline.training.batch_script import with_script_defaults
 from firnline.training.checks import check_sweep, unlike_tasks, unused_by_command
@@ -108,6 +108,7 @@ class Training(Stage[SweepConfig]):
             defaults = planning.library.trainer_defaults(trainer) if trainer in BUILT_IN else None
             planning.complain(check_sweep(settings, variants, is_prepared, defaults))
         planning.warn(unlike_tasks(settings, variants))
+        planning.warn(other_statistics(planning, "init_from"))
         if settings.command and not code.reads_trial_file:
             planning.warn(unused_by_command(settings))
 
@@ -130,6 +131,11 @@ class Training(Stage[SweepConfig]):
         made = {f"{scheduler.name} {scheduler.version}": newer} if scheduler.version > 1 else {}
         if "ray" in code.libraries and not settings.command:
             made["ray train"] = "Ray Train starts from the call's source, in a storage of its own"
+        if settings.trainer == "forecast":
+            made["forecast tasks"] = (
+                "`forecast` has a linear baseline, follows a transform of its targets, and sees a "
+                "station's whole window"
+            )
         return made | call_corrections(settings, code)
 
 

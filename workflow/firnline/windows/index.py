@@ -3,12 +3,17 @@
 from typing import Any
 
 from firnline.records.models import FORMAT, Record
+from firnline.storage.files import json_bytes
 
 INDEX = "index.json"
 CLIMATOLOGY = "climatology.npy"
 """float32 (season, channel, y, x)"""
 SEASONS = "seasons.npy"
 """For each time step, its row of the climatology."""
+TARGET_CLIMATOLOGY = "target_climatology.npy"
+"""The same for a `target_dataset`."""
+FORCINGS = "forcings.npy"
+"""float32 (member or 1, time, forcing), physical, and up to the last window's last target."""
 
 Stretches = list[tuple[int, int]]
 """Runs of consecutive pointers, each as its first and the one after its last."""
@@ -18,6 +23,10 @@ class Moments(Record):
     mean: float
     std: float
     """1 for a constant channel."""
+
+
+Statistics = dict[str, dict[str, Moments]]
+"""Of the training steps, by what was done to them (none, anomaly, log1p) and by channel."""
 
 
 class Variant(Record):
@@ -32,7 +41,14 @@ class Index(Record):
     """The dataset's folder, relative to this one."""
     variants: list[Variant]
     val: Stretches
-    """Pointers to the targets, which all variants share. Those of `train` are to last inputs."""
+    """Pointers to first targets, which all variants share. `train` points to last inputs."""
     test: Stretches
-    statistics: dict[str, dict[str, Moments]]
-    """Of the training steps, by what was done to them (none, anomaly, log1p) and by channel."""
+    statistics: Statistics
+    target_statistics: Statistics | None = None
+    forcings: dict[str, Moments] | None = None
+    """By column. The clock's have mean 0 and spread 1, whatever was measured."""
+    cycle: str | None = None
+    """That of the climatology, where it comes from another entry."""
+
+    def to_bytes(self) -> bytes:
+        return json_bytes(self.model_dump(mode="json", exclude_none=True))

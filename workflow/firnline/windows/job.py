@@ -5,69 +5,64 @@ from typing import Any
 
 import numpy as np
 
-from firnline.config.windows import WindowsConfig
-from firnline.errors import FirnlineError, suggest
+from firnline.config.windows import CLOCK_FORCINGS, WindowsConfig
 from firnline.jobs.job import Job, Outcome
 from firnline.storage.checksums import file_sha256
 from firnline.storage.files import replace_file
-from firnline.store.layout import STORE, Header
+from firnline.store.layout import STORE
 from firnline.store.reader import Store
-from firnline.windows.index import CLIMATOLOGY, INDEX, SEASONS, Index, Moments, Stretches, Variant
-from firnline.windows.splits import assign_steps, describe_steps, find_targets
-from firnline.windows.statistics import choose_seasons, measure
-from firnline.windows.transforms import Function, steps_of, users_function
-
-_SAMPLED_STEPS = 1000
+from firnline.windows import checks, measuring
+from firnline.windows.dates import seasons_like, times_up_to
+from firnline.windows.entry import OpenEntry, open_stores
+from firnline.windows.forcings import forcing_columns, require_cover
+from firnline.windows.index import (
+    CLIMATOLOGY,
+    FORCINGS,
+    INDEX,
+    SEASONS,
+    TARGET_CLIMATOLOGY,
+    Index,
+    Moments,
+    Statistics,
+    Stretches,
+    Variant,
+)
+from firnline.windows.leaks import member_leaks
+from firnline.windows.splits import Reach, assign_steps, describe_steps, find_targets
+from firnline.windows.statistics import choose_seasons
+from firnline.windows.transforms import steps_of, users_function
 
 
 def run(job: Job) -> Outcome:
-    dataset = job.input("dataset").path
-    config, folder = WindowsConfig.model_validate(job.plan.settings), job.folder.path
-    store = Store(dataset / STORE)
-    header, present = store.header, store.present
-    _check_names(config, header)
-    steps = assign_steps(config.split, header, present)
-    longest = max(config.length) + max(config.lead)
-    val, test = (find_targets(name, steps, header, present, longest) for name in ("val", "test"))
-    variants = []
-    for settings in config.variants():
-        lead = settings["lead"]
-        targets = find_targets("train", steps, header, present, settings["length"] + lead)
-        variants.append(
-            Variant(settings=settings, train=[(a - lead, b - lead) for a, b in targets])
+    making = _Making(job)
+    config, folder, header, steps = making.config, job.folder.path, making.header, making.steps
+    longest = {name: max(getattr(config, name) or [1]) for name in ("length", "lead", "horizon")}
+    val, test = (making.targets(name, longest) for name in ("val", "test"))
+    variants = [
+        Variant(
+            settings=own,
+            train=[(a - own["lead"], b - own["lead"]) for a, b in making.targets("train", own)],
         )
-    train = np.flatnonzero(steps["train"])
-    for reference in config.references():
-        function = users_function(job.code.load(reference), reference, header.channels)
-        _check_stepwise(function, reference, store.read(train[[0, len(train) // 2, -1]])[:, 0])
-
-    job.say(f"measuring {len(train):,} training steps")
-    used = np.any([mask.any(axis=0) for mask in steps.values()], axis=0)
-    cycle, seasons = choose_seasons(header, steps["train"].sum(axis=0), used)
-    firsts = {steps_of(t, name)[0] for t in config.transform for name in header.units}
-    shape = (int(seasons.max()) + 1, *header.shape[2:])
-    means = np.lib.format.open_memmap(folder / CLIMATOLOGY, "w+", np.float32, shape)
-    # Claims the space now: a full disk would kill a process that writes through a mapping.
-    with (folder / CLIMATOLOGY).open("r+b") as file:
-        file.seek(means.offset)
-        for row in means:
-            file.write(bytes(row.nbytes))
-    statistics = measure(store, train, seasons, means, "log1p" in firsts, job.allocation.cpus)
-    means.flush()
-    np.save(folder / SEASONS, seasons)
+        for own in config.variants()
+    ]
+    making.check_transforms()
+    forcings = making.write_forcings(longest["lead"] + longest["horizon"] - 1)
+    job.say(f"measuring {steps['train'].sum():,} training steps")
+    statistics = making.write_climatologies()
     index = Index(
         identity=job.plan.key,
-        dataset=os.path.relpath(dataset, folder),
+        dataset=os.path.relpath(job.input("dataset").path, folder),
         variants=variants,
         val=val,
         test=test,
-        statistics=statistics,
+        statistics=statistics[CLIMATOLOGY],
+        target_statistics=statistics.get(TARGET_CLIMATOLOGY),
+        forcings=forcings,
+        cycle=making.cycle if making.lender else None,
     )
     replace_file(folder / INDEX, index.to_bytes())
 
-    warnings = _twins(store, steps) + _check_logs(config, store, train, statistics["none"])
-    if "anomaly" in firsts and cycle in ("none", "time of day") and len(seasons) > 1:
-        warnings += _no_seasons(header)
+    warnings = making.warnings(statistics)
     for warning in warnings:
         job.say(f"warning: {warning}")
     held_out = {"val": _count(val), "test": _count(test)}
@@ -83,104 +78,119 @@ def run(job: Job) -> Outcome:
             for v in variants
         ],
         "split": {name: describe_steps(mask, header) for name, mask in steps.items()},
-        "climatology": cycle,
+        "climatology": making.cycle,
         "warnings": warnings,
-        "synthetic": header.synthetic,
+        "synthetic": any(
+            store.header.synthetic for store in (*making.stores.values(), *making.series.values())
+        ),
     }
-    return Outcome({n: file_sha256(folder / n) for n in (INDEX, CLIMATOLOGY, SEASONS)}, details)
+    files = [INDEX, *statistics, SEASONS, *[FORCINGS] * bool(forcings)]
+    return Outcome({name: file_sha256(folder / name) for name in files}, details)
+
+
+class _Making:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self.config = config = WindowsConfig.model_validate(job.plan.settings)
+        self._store, self._target = store, target = open_stores(job.folder)
+        self.stores = {CLIMATOLOGY: store} | (
+            {} if target is store else {TARGET_CLIMATOLOGY: target}
+        )
+        """By the file of each one's climatology."""
+        self.series = {
+            name: Store(job.input(f"forcings.{name}").path / STORE)
+            for name in config.forcings
+            if name not in CLOCK_FORCINGS
+        }
+        self.header = store.header
+        checks.check_names(config, store.header, target.header)
+        self.steps = assign_steps(config.split, store.header, store.present, target.present)
+        self.lender = (
+            OpenEntry(job.input("statistics_from").path) if config.statistics_from else None
+        )
+        self.cycle, self._seasons = choose_seasons(self.header, self.steps)
+        names = {*store.header.units, *target.header.units}
+        self._firsts = {steps_of(t, name)[0] for t in config.transform for name in names}
+        self._notes: list[str] = []
+
+    def targets(self, split: str, sizes: dict[str, Any]) -> Stretches:
+        horizon = sizes.get("horizon", 1)
+        span = sizes["length"] + sizes["lead"] + horizon - 1
+        reach = Reach(span, horizon, self._target.present, self.config.months)
+        return find_targets(split, self.steps, self.header, self._store.present, reach)
+
+    def check_transforms(self) -> None:
+        for store in self.stores.values():
+            train = self._train(store)
+            for reference in self.config.references():
+                loaded = self._job.code.load(reference)
+                function = users_function(loaded, reference, store.header.channels)
+                frames = store.read(train[[0, len(train) // 2, -1]])[:, 0]
+                checks.check_stepwise(function, reference, frames)
+
+    def write_forcings(self, ahead: int) -> dict[str, Moments] | None:
+        if not self.config.forcings:
+            return None
+        header, train = self.header, self.steps["train"]
+        times = times_up_to(header, len(header.times) + ahead)
+        columns = forcing_columns(self.config.forcings, self.series, header, times)
+        require_cover(columns, train | self.steps["val"] | self.steps["test"], header)
+        np.save(self._job.folder.path / FORCINGS, np.stack(list(columns.values()), -1, dtype="f4"))
+        moments = {}
+        for name, column in columns.items():
+            seen = np.broadcast_to(column[:, : len(header.times)], train.shape)[train]
+            is_clock = name.rpartition("_")[0] in CLOCK_FORCINGS
+            mean, std = (0, 1) if is_clock else (seen.mean(), seen.std() if np.ptp(seen) else 1)
+            moments[name] = Moments(mean=mean, std=std)
+        lent = (self.lender and self.lender.index.forcings) or {}
+        return {name: lent.get(name, own) for name, own in moments.items()}
+
+    def write_climatologies(self) -> dict[str, Statistics]:
+        """The statistics of each of `stores`."""
+        folder, lender, logs = self._job.folder.path, self.lender, "log1p" in self._firsts
+        sides = (
+            dict(zip(self.stores, (lender.inputs, lender.targets), strict=False)) if lender else {}
+        )
+        found = {
+            file: measuring.borrowed_statistics(self.stores[file].header, side, logs)
+            for file, side in sides.items()
+        }
+        if lender and measuring.can_lend_climatology(lender, (self._store, self._target)):
+            self.cycle, header = lender.cycle, self.header
+            self._seasons = seasons_like(
+                self.cycle, lender.header, lender.seasons, header.times, header.calendar
+            )
+            for file, side in sides.items():
+                measuring.copy_climatology(folder / file, self.stores[file].header, side)
+        else:
+            for file, store in self.stores.items():
+                cpus = self._job.allocation.cpus
+                own = measuring.measured(
+                    folder / file, store, self.steps["train"], self._seasons, logs, cpus
+                )
+                found.setdefault(file, own)
+            self._notes += [
+                "`statistics_from` has another grid or step, so only its means and spreads are "
+                "used. The climatology is this entry's own."
+            ] * bool(lender)
+        np.save(folder / SEASONS, self._seasons)
+        return found
+
+    def warnings(self, statistics: dict[str, Statistics]) -> list[str]:
+        warnings = list(self._notes)
+        for file, store in self.stores.items():
+            means = np.load(self._job.folder.path / file, mmap_mode="r")
+            steps = {name: mask & store.present for name, mask in self.steps.items()}
+            warnings += member_leaks(store, steps, means, self._seasons)
+            physical = statistics[file]["none"]
+            warnings += checks.check_logs(self.config, store, self._train(store), physical)
+        if "anomaly" in self._firsts and self.cycle in ("none", "time of day"):
+            warnings += checks.no_seasons(self.header)
+        return list(dict.fromkeys(warnings))
+
+    def _train(self, store: Store) -> np.ndarray:
+        return np.flatnonzero(self.steps["train"] & store.present)
 
 
 def _count(stretches: Stretches, stride: int = 1) -> int:
     return sum(len(range(first, stop, stride)) for first, stop in stretches)
-
-
-def _check_names(config: WindowsConfig, header: Header) -> None:
-    named = {
-        "inputs": [name for choice in config.inputs or () for name in choice],
-        "targets": [name for choice in config.targets or () for name in choice],
-        "transform": [name for t in config.transform if isinstance(t, dict) for name in t],
-    }
-    problems = []
-    for setting, names in named.items():
-        for name in dict.fromkeys(names):
-            if name not in header.units:
-                hint = suggest(name, header.units)
-                problems.append(f"`{setting}` names '{name}', which the dataset lacks. {hint}")
-            elif setting == "targets" and name in header.static_channels:
-                problems.append(f"`targets` names the static field {name}. Make it an input.")
-    if problems:
-        raise FirnlineError("\n".join(problems))
-
-
-def _check_stepwise(function: Function, reference: str, frames: np.ndarray) -> None:
-    together = function(frames.copy())
-    alone = np.concatenate([function(frame[None].copy()) for frame in frames])
-    scale = np.abs(together[np.isfinite(together)]).max(initial=0)
-    if not np.allclose(together, alone, rtol=1e-4, atol=1e-6 * scale, equal_nan=True):
-        raise FirnlineError(
-            f"{reference} gives a step other values alone than among others, so its results would "
-            "depend on how steps are read. Treat each step by itself, with fixed constants."
-        )
-
-
-def _check_logs(
-    config: WindowsConfig, store: Store, train: np.ndarray, physical: dict[str, Moments]
-) -> list[str]:
-    """log1p counts negative values as zero, which is right only for noise around it."""
-    warnings = []
-    samples = np.unique(train[np.linspace(0, len(train) - 1, _SAMPLED_STEPS).astype(int)])
-    for place, name in enumerate(store.header.channels):
-        if not any(
-            _uses(v, name) and steps_of(v["transform"], name)[0] == "log1p"
-            for v in config.variants()
-        ):
-            continue
-        frames = (store.pieces(pointer, 1)[0][0, place] for pointer in samples.tolist())
-        lowest = np.fmin.reduce([np.fmin.reduce(frame, axis=None) for frame in frames])
-        if lowest < -0.1 * physical[name].std:
-            raise FirnlineError(
-                f"log1p is for amounts such as rain, and {name} goes down to {lowest:.4g}. Name "
-                "the channels that it is for, as in `transform: {pr: log1p}`."
-            )
-        if physical[name].mean + physical[name].std < 0.05:
-            warnings.append(
-                f"{name} is so small in {store.header.units[name]} that log1p hardly changes it. "
-                "Scale it in a transform of your own."
-            )
-    return warnings
-
-
-def _uses(variant: dict[str, Any], channel: str) -> bool:
-    return any(channel in variant.get(role, [channel]) for role in ("inputs", "targets"))
-
-
-def _twins(store: Store, steps: dict[str, np.ndarray]) -> list[str]:
-    """Scenarios that branch from one history make a split by member a test on training data."""
-    members, n_times = store.header.members, len(store.header.times)
-    for name in ("val", "test"):
-        shared = np.flatnonzero(steps["train"].any(axis=0) & steps[name].any(axis=0))
-        samples = shared[np.linspace(0, len(shared) - 1, 9).astype(int)] if shared.size else ()
-        for time in np.unique(samples)[1:]:  # Members often start from one state.
-            seen = {}
-            for split in ("train", name):
-                for member in np.flatnonzero(steps[split][:, time]):
-                    frame = store.read([member * n_times + time])
-                    if np.fmax.reduce(frame, axis=None) == np.fmin.reduce(frame, axis=None):
-                        continue  # Two dry days are equal by chance.
-                    if split == "train":
-                        seen[hash(frame.tobytes())] = member
-                    elif (twin := seen.get(hash(frame.tobytes()))) is not None:
-                        return [
-                            f"Member {members[member]} ({name}) repeats steps of member "
-                            f"{members[twin]} (train), so its scores flatter. Split by time."
-                        ]
-    return []
-
-
-def _no_seasons(header: Header) -> list[str]:
-    if header.step_seconds >= 360 * 86400:
-        return []
-    return [
-        "Training sees some month of the year less than twice, so anomalies keep the seasonal "
-        "cycle. Give it a longer period."
-    ]

@@ -5,25 +5,31 @@ own split and may look back into earlier ones, as a real forecast does; but only
 touch a test step.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from firnline.config.windows import SPLITS, Share, SplitConfig
 from firnline.errors import FirnlineError, suggest
-from firnline.store.calendars import date_text, period_bounds
+from firnline.store.calendars import civil, date_text, period_bounds
 from firnline.store.layout import Header, unbroken_steps
 from firnline.windows.index import Stretches
 
 
-def assign_steps(split: SplitConfig, header: Header, present: np.ndarray) -> dict[str, np.ndarray]:
-    """For each split, a (member, time) mask of its steps that have data."""
+def assign_steps(
+    split: SplitConfig, header: Header, present: np.ndarray, targets: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """For each split, a (member, time) mask of its steps that have data.
+
+    Fractions divide the steps that also have `targets`, where those lie in another dataset.
+    """
     shares: list[Share] = [getattr(split, name) for name in SPLITS]
     if shares[0].fraction is None:
         masks = [_chosen(share, header) for share in shares]
     else:
         axis = 1 if split.by == "member" else 0
-        used = present.any(axis=axis, keepdims=True)
+        used = (present if targets is None else present & targets).any(axis=axis, keepdims=True)
         rank = (np.cumsum(used) - 1).reshape(used.shape)
         ends = np.cumsum([0, *(share.fraction or 0 for share in shares)]) * used.sum()
         edges = np.floor(ends + 0.5 + 1e-9)
@@ -40,9 +46,8 @@ def assign_steps(split: SplitConfig, header: Header, present: np.ndarray) -> dic
     return steps
 
 
-def open_to_training(split: SplitConfig, header: Header, present: np.ndarray) -> np.ndarray:
+def open_to_training(steps: dict[str, np.ndarray], present: np.ndarray) -> np.ndarray:
     """What a call may read: not the test split nor, if that comes last, what follows it."""
-    steps = assign_steps(split, header, present)
     last = {name: np.flatnonzero(mask.any(axis=0))[-1] for name, mask in steps.items()}
     is_open = present & ~steps["test"]
     if last["test"] > max(last["train"], last["val"]):
@@ -66,24 +71,50 @@ def _chosen(share: Share, header: Header) -> np.ndarray:
     return mask
 
 
+@dataclass(frozen=True)
+class Reach:
+    """How many steps a window covers, and which of them may be its targets."""
+
+    span: int
+    """From its first input to its last target."""
+    horizon: int
+    has_target: np.ndarray
+    """(member, time)"""
+    months: list[int] | None = None
+
+    def first_targets(self, usable: np.ndarray, own: np.ndarray, header: Header) -> np.ndarray:
+        """Of the windows that lie in `usable` steps, with all their targets in `own`."""
+        fits = unbroken_steps(usable, header.breaks) >= self.span
+        fits &= unbroken_steps(own & self.has_target, header.breaks) >= self.horizon
+        targets = np.flatnonzero(fits) - (self.horizon - 1)
+        if self.months:
+            months = civil(header.times, header.calendar)[1]
+            return targets[np.isin(months[targets % len(months)], self.months)]
+        return targets
+
+
 def find_targets(
-    name: str, steps: dict[str, np.ndarray], header: Header, present: np.ndarray, span: int
+    name: str, steps: dict[str, np.ndarray], header: Header, present: np.ndarray, reach: Reach
 ) -> Stretches:
-    """The steps of a split that can be the target of a window over `span` steps in all."""
+    """The steps of a split that can be a window's first target."""
     usable = {"train": steps["train"], "val": present & ~steps["test"], "test": present}[name]
-    unbroken = np.where(steps[name], unbroken_steps(usable, header.breaks), 0)
-    targets = np.flatnonzero(unbroken >= span)
+    targets = reach.first_targets(usable, steps[name], header)
     if not targets.size:
+        unbroken = np.where(steps[name], unbroken_steps(usable, header.breaks), 0)
+        more = [f"all {reach.horizon} targets must lie in the split"] * (reach.horizon > 1)
+        more += ["the first target must be in `months`"] * bool(reach.months)
+        more += ["`target_dataset` must have their dates"] * (reach.has_target is not present)
         facts = describe_steps(steps[name], header)
         where = f" from {' to '.join(facts['period'])}" if facts["period"] else ""
         raise FirnlineError(
             f"The {name} split has no window. It has {facts['steps']} of the {present.sum()} steps "
             f"with data{where}, in {len(facts['members'])} of {len(header.members)} member(s). A "
-            f"window needs {span} steps in a row (length plus lead), and the longest run that ends "
-            f"in this split has {unbroken.max()}. Shorten the windows or change `split`."
+            f"window needs {reach.span} steps in a row (length plus lead), and the longest run "
+            f"that ends in this split has {unbroken.max()}.{''.join(f' Also, {m}.' for m in more)} "
+            "Shorten the windows or change `split`."
         )
-    # The first step of a member or after a gap is never a target, so no run crosses either.
-    runs = np.split(targets, np.flatnonzero(np.diff(targets) > 1) + 1)
+    starts = np.isin(targets[1:] % len(header.times), [0, *header.breaks])
+    runs = np.split(targets, np.flatnonzero((np.diff(targets) > 1) | starts) + 1)
     return [(int(run[0]), int(run[-1]) + 1) for run in runs]
 
 

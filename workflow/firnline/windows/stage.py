@@ -1,11 +1,15 @@
 """The stage that makes window variants over a dataset."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from firnline.config.windows import WindowsConfig
-from firnline.freezing.freezer import NamedCode
+from firnline.config.document import Problem
+from firnline.config.windows import CLOCK_FORCINGS, LEAK, WindowsConfig
+from firnline.freezing.freezer import Frozen, NamedCode
 from firnline.records.layout import KeyFolder
+from firnline.records.sources import SourceFile
+from firnline.stages.stage import Draft, Link, Planning, names_in
 from firnline.stages.variants import Likeness, VariantStage
 
 if TYPE_CHECKING:
@@ -16,9 +20,28 @@ class OverDataset(VariantStage[WindowsConfig]):
     name = "windows"
     model = WindowsConfig
     version = 1
-    inputs = {"dataset": "datasets"}
+    inputs = {"dataset": "datasets", "target_dataset": "datasets", "statistics_from": "windows"}
     references = ("transform",)
     has_windows = True
+
+    def links(self, written: Mapping[str, Any]) -> dict[str, Link]:
+        series = (name for name in names_in(written.get("forcings")) if name not in CLOCK_FORCINGS)
+        forcings = {f"forcings.{name}": Link.of("forcings", "datasets", name) for name in series}
+        return super().links(written) | forcings
+
+    def problems(self, settings: WindowsConfig) -> Iterator[Problem]:
+        unnamed = [] if settings.inputs else ["its targets"]
+        if leaked := settings.leaks(unnamed):
+            yield ("lead",), LEAK.format(", ".join(leaked))
+
+    def drafts(
+        self, settings: WindowsConfig, code: Frozen, sources: list[SourceFile], planning: Planning
+    ) -> list[Draft[WindowsConfig]]:
+        other = planning.input_settings("statistics_from")
+        if other and other[0] is not self:
+            fault = "that entry has no statistics. Name windows over a dataset."
+            planning.complain([(("statistics_from",), fault)])
+        return [Draft(settings)]
 
     def code(self, settings: WindowsConfig) -> NamedCode:
         return NamedCode(references=tuple((("transform",), n) for n in settings.references()))

@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 
 from firnline.errors import FirnlineError
-from firnline.store.calendars import DAY, MONTH, civil
+from firnline.store.calendars import DAY, MONTH
 from firnline.store.layout import Header
 from firnline.store.reader import Store
+from firnline.windows.dates import places_in_cycle
 from firnline.windows.index import Moments
 from firnline.windows.transforms import log1p
 
@@ -66,24 +67,19 @@ class Sums:
         return found
 
 
-def choose_seasons(header: Header, train: np.ndarray, used: np.ndarray) -> tuple[str, np.ndarray]:
+def choose_seasons(header: Header, steps: dict[str, np.ndarray]) -> tuple[str, np.ndarray]:
     """The finest cycle that training sees often enough: its name, and each time's place in it.
 
-    `train` counts the training members at each time, and `used` marks the times of any split.
+    `steps` has the (member, time) mask of each split.
     """
-    _, month, day = civil(header.times, header.calendar)
+    train = steps["train"].sum(axis=0)
+    used = np.any([mask.any(axis=0) for mask in steps.values()], axis=0)
     step = header.step_seconds
-    cycles = []
-    if 0 < step < DAY:
-        cycles.append(("time of day", header.times % DAY, 2))
-    clock, hourly = (cycles[0][1], " and time of day") if cycles else (0, "")
-    if step < 12 * MONTH:
-        cycles.append((f"month{hourly}", month * DAY + clock, 2))
-    if step <= DAY:
-        if header.calendar not in ("360_day", "all_leap"):
-            day = np.where((month == 2) & (day == 29), 28, day)  # Too rare for a mean of its own.
-        cycles.append((f"day of year{hourly}", (month * 32 + day) * DAY + clock, 3))
-    for name, places, fewest in reversed(cycles):
+    hourly = " and time of day" * (0 < step < DAY)
+    cycles = [(f"day of year{hourly}", 3)] * (step <= DAY)
+    cycles += [(f"month{hourly}", 2)] * (step < 12 * MONTH) + [("time of day", 2)] * bool(hourly)
+    for name, fewest in cycles:
+        places = places_in_cycle(name, header.times, header.calendar)
         known, seasons = np.unique(places[used], return_inverse=True)
         if np.bincount(seasons, train[used]).min() >= fewest:
             return name, np.minimum(np.searchsorted(known, places), len(known) - 1).astype(np.int32)

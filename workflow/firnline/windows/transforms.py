@@ -51,10 +51,8 @@ def users_function(function: Any, reference: str, channels: Sequence[str]) -> Fu
 @dataclass(frozen=True)
 class Climatology:
     means: np.ndarray
-    seasons: np.ndarray
-
-    def rows(self, pointers: np.ndarray) -> np.ndarray:
-        return self.seasons[pointers % len(self.seasons)]
+    rows: Callable[[np.ndarray], np.ndarray]
+    """The row of `means` for places on the time axis."""
 
 
 class Pipeline:
@@ -91,7 +89,7 @@ class Pipeline:
         store = self._store
         pointers = store.check(pointers, length)
         out = empty((len(pointers), length, len(self._names), *store.header.lat.shape))
-        steps = pointers[:, None] + np.arange(1 - length, 1)
+        steps = pointers[:, None] % store.n_times + np.arange(1 - length, 1)
         if length * store.sharding.step_bytes < SMALL_WINDOW and len(pointers):
             source = store.read(pointers, length)
             self._fill(
@@ -133,8 +131,8 @@ class Pipeline:
             out -= self._mean
         out /= self._std
 
-    def invert(self, values: np.ndarray, pointers: np.ndarray) -> np.ndarray:
-        """Physical values for (pointer, channel, y, x) transformed ones."""
+    def invert(self, values: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Physical values for transformed (step, channel, y, x), at places on the time axis."""
         if self._function:
             raise FirnlineError(
                 "Firnline cannot undo your own transform. `frames()` gives the physical values."
@@ -144,5 +142,5 @@ class Pipeline:
             if first == "log1p":
                 out[:, place] = np.expm1(out[:, place])
             elif first == "anomaly":
-                out[:, place] += self._climatology.means[self._climatology.rows(pointers), channel]
+                out[:, place] += self._climatology.means[self._climatology.rows(times), channel]
         return out

@@ -1,0 +1,1 @@
+"""Datasets that the user's own function makes of others."""

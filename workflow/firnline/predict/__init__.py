@@ -1,0 +1,1 @@
+"""A winner's forecasts, as a Zarr store in physical units."""

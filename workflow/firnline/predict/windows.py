@@ -1,0 +1,41 @@
+"""Which windows a model is to forecast."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from firnline.config.variants import variant_axes
+from firnline.errors import FirnlineError
+from firnline.windows.entry import OpenEntry
+from firnline.windows.index import INDEX, Index
+from firnline.windows.reader import Windows, open_variant
+from firnline.windows.splits import Reach
+
+
+def windows_for(folder: Path, trained: dict[str, Any], seed: int) -> Windows:
+    """The variant that agrees with the winner's wherever the entry leaves a choice."""
+    variants = [variant.settings for variant in Index.read(folder / INDEX).variants]
+    axes = variant_axes(variants).keys() - {"stride"}
+    for variant in variants:
+        if all(variant[axis] == trained.get(axis) for axis in axes):
+            return open_variant(folder, variant, test=True, seed=seed)
+    wanted = ", ".join(f"{axis} {trained.get(axis)}" for axis in sorted(axes))
+    raise FirnlineError(
+        f"The winner was trained with {wanted}, and {folder.parent.name} has no such variant. Add "
+        "it, or give that entry a single variant."
+    )
+
+
+def pointers_for(data: Windows, split: str) -> np.ndarray:
+    if split in ("val", "test"):
+        return np.asarray(getattr(data, split).pointers)
+    entry: OpenEntry = data._entry
+    if split == "latest":
+        fits = entry.inputs.store.unbroken >= data.length
+        members = np.flatnonzero(fits.any(axis=1))
+        return np.asarray((members + 1) * data.n_times - 1 - fits[members, ::-1].argmax(axis=1))
+    # A `target_dataset` need not cover these: filling its gaps is a use for them.
+    horizon, present = data.horizon or 1, entry.present
+    reach = Reach(data.length + data.lead + horizon - 1, horizon, present, entry.config.months)
+    return reach.first_targets(present, present, entry.header) - data.lead

@@ -1,0 +1,78 @@
+"""The statistics and climatology of an entry: measured on its training steps, or borrowed."""
+
+from pathlib import Path
+
+import numpy as np
+
+from firnline.errors import FirnlineError
+from firnline.store.layout import Header
+from firnline.store.reader import Store
+from firnline.windows.entry import OpenEntry
+from firnline.windows.fields import Side
+from firnline.windows.index import Statistics
+from firnline.windows.statistics import measure
+
+
+def new_climatology(file: Path, shape: tuple[int, ...]) -> np.memmap:
+    means: np.memmap = np.lib.format.open_memmap(file, "w+", np.float32, shape)
+    # Claims the space now: a full disk would kill a process that writes through a mapping.
+    with file.open("r+b") as opened:
+        opened.seek(means.offset)
+        for row in means:
+            opened.write(bytes(row.nbytes))
+    return means
+
+
+def measured(
+    file: Path, store: Store, train: np.ndarray, seasons: np.ndarray, logs: bool, cpus: int
+) -> Statistics:
+    """Writes the climatology to `file`. `train` is a (member, time) mask."""
+    means = new_climatology(file, (int(seasons.max()) + 1, *store.header.shape[2:]))
+    means[:] = np.nan  # A `target_dataset` may lack whole seasons.
+    statistics = measure(store, np.flatnonzero(train & store.present), seasons, means, logs, cpus)
+    means.flush()
+    return statistics
+
+
+def can_lend_climatology(lender: OpenEntry, stores: tuple[Store, Store]) -> bool:
+    def same_cells(ours: Header, theirs: Header) -> bool:
+        pairs = ((ours.lat, theirs.lat), (ours.lon % 360, theirs.lon % 360))
+        return ours.stations == theirs.stations and all(
+            a.shape == b.shape and np.allclose(a, b, atol=1e-2, equal_nan=True) for a, b in pairs
+        )
+
+    sides = zip(stores, (lender.inputs, lender.targets), strict=True)
+    return stores[0].header.step_seconds == lender.header.step_seconds and all(
+        same_cells(store.header, side.store.header) for store, side in sides
+    )
+
+
+def borrowed_statistics(header: Header, side: Side, logs: bool) -> Statistics:
+    theirs = side.store.header
+    for name, unit in header.units.items():
+        if name not in theirs.units:
+            raise FirnlineError(
+                f"`statistics_from` has no channel {name}, only {', '.join(theirs.units)}. Leave "
+                "it out of this dataset, or rename it with `derive`."
+            )
+        if unit != theirs.units[name] or (name in header.channels) != (name in theirs.channels):
+            raise FirnlineError(
+                f"{name} is in '{unit}' here and in '{theirs.units[name]}' in `statistics_from`, "
+                "or static in only one. Convert it with `derive`."
+            )
+    if logs and "log1p" not in side.statistics:
+        raise FirnlineError(
+            "`statistics_from` has no statistics of log1p. Give it that `transform`."
+        )
+    return {
+        first: {name: moments[name] for name in header.units if name in moments}
+        for first, moments in side.statistics.items()
+    }
+
+
+def copy_climatology(file: Path, header: Header, side: Side) -> None:
+    places = [side.store.header.channels.index(name) for name in header.channels]
+    means = new_climatology(file, (len(side.climatology.means), *header.shape[2:]))
+    for row, theirs in zip(means, side.climatology.means, strict=True):
+        row[:] = theirs[places]
+    means.flush()
