@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import psutil
@@ -16,6 +17,7 @@ import pytest
 
 from firnline.cluster.allocation import Allocation, granted
 from firnline.cluster.hosts import addresses
+from firnline.cluster.ray_session import ray_session
 from firnline.errors import FirnlineError
 from firnline.records.models import Request
 from tests.campaigns import wait_for
@@ -148,6 +150,36 @@ def test_a_host_that_never_joins_is_an_error(lsf, tmp_path):
     assert "127.0.0.2 did not join the job's Ray within 1 seconds" in job.log
     assert "waiting for the remote host" in job.log
     assert (lsf.processes(), list(job.folder.rglob(".host-*"))) == ([], [])
+
+
+SLOW = "The current node timed out during startup. This could happen because"
+
+
+@pytest.mark.parametrize(
+    ("errors", "starts", "said"),
+    [
+        ([SLOW, "Timed out waiting for file gcs"], 3, None),
+        ([SLOW] * 3, 3, "in 3 attempts"),
+        (["no room"], 1, "no room"),
+    ],
+)
+def test_only_a_slow_start_is_tried_again(monkeypatch, errors, starts, said):
+    daemons, left = [], list(errors)
+
+    def init(**options):
+        assert not any(is_alive(daemon.pid) for daemon in daemons)
+        assert Path.home().joinpath("ray_bootstrap_config.yaml").exists()
+        daemons.append(subprocess.Popen(["sleep", "60"]))
+        if left:
+            raise Exception(left.pop(0))
+
+    monkeypatch.setattr("ray.init", init)
+    monkeypatch.setattr("ray.shutdown", lambda: None)
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    outcome = pytest.raises(Exception, match=said) if said else nullcontext()
+    with outcome, ray_session(Allocation.local(1)):
+        assert is_alive(daemons[-1].pid)
+    assert len(daemons) == starts and not any(is_alive(daemon.pid) for daemon in daemons)
 
 
 def test_lsfs_variables_count_only_in_a_job_of_ours(monkeypatch):

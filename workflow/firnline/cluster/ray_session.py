@@ -29,6 +29,10 @@ _TOKEN = secrets.token_hex(32)
 _TOKEN_VARIABLE = "FIRNLINE_RAY_TOKEN"
 _RANK = "firnline-host"
 
+# Ray gives its daemons a fixed 30 seconds, which a busy host or a cold file system can outlast.
+_START_ATTEMPTS = 3
+_TOO_SLOW = ("timed out during startup", "Timed out waiting for file")
+
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "file:///dev/null",
@@ -120,12 +124,29 @@ def _start_head(
     }
     os.environ["HOME"] = str(private)
     try:
-        import ray
-
-        with signals.preserved():
-            ray.init(**{**usual, **options, **fixed})
+        _init({**usual, **options, **fixed})
     finally:
         os.environ["HOME"] = home
+
+
+def _init(options: dict[str, Any]) -> None:
+    import ray
+
+    before = set(psutil.Process().children(recursive=True))
+    for _ in range(_START_ATTEMPTS):
+        try:
+            with signals.preserved():
+                ray.init(**options)
+            return
+        except Exception as error:  # Ray raises no narrower kind.
+            if not any(words in str(error) for words in _TOO_SLOW):
+                raise
+        _end(set(psutil.Process().children(recursive=True)) - before)
+        signals.raise_if_terminated()
+    raise FirnlineError(
+        f"Ray did not start within its time limit, in {_START_ATTEMPTS} attempts. The host may be "
+        "overloaded or short of memory. Launch again to continue the run."
+    )
 
 
 @contextmanager
