@@ -6,10 +6,14 @@ import shutil
 import signal
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import ray
 
 from firnline import FirnlineError
+from firnline.calls.call import Context
+from firnline.calls.ray_pool import _Worker
 from tests import chain
 from tests.campaigns import Campaign, wait_for
 from tests.test_manual import blocks, run_sweep
@@ -233,6 +237,74 @@ def test_files_of_the_users_own_are_neither_taken_nor_shared(campaign, tmp_path)
     lineage = finished(campaign, **SWEEP | {"params": params}, tune="own.py:train")
     (tmp_path / "mine/weights").open("r+").write("ours")
     assert set(chain.stored(lineage, campaign.folders("s")[0]).values()) == {"mine"}
+
+
+HABITS = """
+    import os, tempfile
+    from pathlib import Path
+    from ray import tune
+
+    def by_epoch(config):
+        step = 0
+        if checkpoint := tune.get_checkpoint():
+            [name] = os.listdir(checkpoint.path)
+            step = int(name)
+        for step in range(step + 1, 100):
+            with tempfile.TemporaryDirectory() as folder:
+                Path(folder, str(step), "model").mkdir(parents=True)
+                Path(folder, str(step), "model/weights").write_text("w")
+                tune.report({"loss": step}, checkpoint=tune.Checkpoint.from_directory(folder))
+
+    def in_trial_dir(config):
+        Path("weights").write_text(Path("table.csv").read_text())
+        folder = tune.get_context().get_trial_dir()
+        tune.report({"loss": 1}, checkpoint=tune.Checkpoint.from_directory(folder))
+
+    def with_status(config):
+        tune.report({"loss": 3})
+        return 0
+
+    class Short(tune.Trainable):
+        def step(self):
+            return {"done": True}
+"""
+
+
+def test_a_checkpoint_keeps_no_folder_of_an_earlier_report(campaign):
+    campaign.write("habits.py", HABITS)
+    lineage = finished(campaign, **SWEEP, tune="habits.py:by_epoch", steps_per_generation=2)
+    assert {c["metrics"]["loss"] for c in lineage["checkpoints"]} == {2, 4, 6}
+
+
+def test_a_reported_working_folder_leaves_the_inputs_out(campaign):
+    campaign.write("habits.py", HABITS)
+    campaign.write("table.csv", "1,2")
+    [saved] = finished(campaign, tune="habits.py:in_trial_dir", inputs=["table.csv"])["checkpoints"]
+    names = os.listdir(campaign.folders("s")[0] / saved["path"])
+    assert "weights" in names and "table.csv" not in names
+
+
+def test_a_returned_zero_does_not_replace_the_last_report(campaign):
+    campaign.write("habits.py", HABITS)
+    [saved] = finished(campaign, tune="habits.py:with_status")["checkpoints"]
+    assert saved["metrics"] == {"loss": 3, "training_iteration": 1}
+
+
+def test_a_class_with_no_limit_says_so(campaign, capsys):
+    campaign.write("habits.py", HABITS)
+    finished(campaign, tune="habits.py:Short")
+    assert "set `steps_per_generation`" in capsys.readouterr().out
+
+
+def test_ray_init_in_a_worker_gives_a_context(monkeypatch):
+    node = SimpleNamespace(address_info={"gcs_address": "127.0.0.1:1"}, webui_url="")
+    monkeypatch.setattr("ray._private.worker._global_node", node)
+    monkeypatch.setattr("ray._private.worker.global_worker.check_connected", lambda: None)
+    for name in ("init", "shutdown"):
+        monkeypatch.setattr(ray, name, None)
+    _Worker(Context(*[None] * 11))
+    with ray.init(num_cpus=8, ignore_reinit_error=True) as context:
+        assert context.address_info == node.address_info
 
 
 @pytest.mark.parametrize("name", ["given", "Class"])

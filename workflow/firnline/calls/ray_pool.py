@@ -28,13 +28,21 @@ _TRAIN_SETTINGS = {
 }
 
 
+def _running_ray(*args: Any, **kwargs: Any) -> Any:
+    """What `ray.init(ignore_reinit_error=True)` returns."""
+    from ray._private import worker
+
+    node: Any = worker._global_node
+    return worker.RayContext(dict(node.address_info))
+
+
 class _Worker:
     def __init__(self, context: Context) -> None:
         import ray
 
         self._context = replace(context, is_on_ray=True)
         # Scripts start and stop Ray themselves. Here they are in the job's, and it stays.
-        ray.init = ray.shutdown = lambda *args, **kwargs: None
+        ray.init, ray.shutdown = _running_ray, lambda *args, **kwargs: None
 
     def perform(self, call: Call) -> CallOutcome:
         import ray

@@ -40,10 +40,12 @@ class Placer:
             self._placed.clear()
             return
         files = {name: (folder / name).resolve() for name in walk_files(folder, follow_links=True)}
+        if folder.resolve() == self._work:  # Its links to inputs and environments are ours.
+            files = {name: file for name, file in files.items() if self._is_made_by_a_call(file)}
         if not files:
             raise CallFailed(f"the reported checkpoint, {folder}, is empty. Save before you report")
         for earlier in self._placed.keys() - files.values():
-            earlier.unlink(missing_ok=True)
+            self._remove(earlier)
         self._placed, self._scratch = {}, []
         for name, file in files.items():
             self._put(file, self._target / name)
@@ -64,6 +66,16 @@ class Placer:
         for file in self._scratch:
             file.unlink(missing_ok=True)
         self._scratch = []
+
+    def _is_made_by_a_call(self, file: Path) -> bool:
+        return any(file.is_relative_to(f) for f in (self._work, self._target, self._source) if f)
+
+    def _remove(self, placed: Path) -> None:
+        """With its folders, or a loader that lists them would find an empty one."""
+        placed.unlink(missing_ok=True)
+        with suppress(OSError):  # It holds something else.
+            for above in placed.relative_to(self._target).parents[:-1]:
+                (self._target / above).rmdir()
 
     def _put(self, file: Path, placed: Path) -> None:
         if placed.resolve() != file:

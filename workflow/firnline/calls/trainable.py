@@ -67,6 +67,8 @@ def _run_function(function: Callable[..., Any], config: dict[str, Any], session:
         ) from None
     try:
         returned = function(config)
+        if session.reports and isinstance(returned, Number) and not returned:
+            returned = None  # A Tuner passes over `return 0`, which is no score.
         for output in returned if inspect.isgenerator(returned) else [returned]:
             if isinstance(output, Number):
                 session.report({DEFAULT_METRIC: output})
@@ -144,6 +146,12 @@ def _run_class(
         raise CallFailed(
             f"{made_by.__name__} has no {' or '.join(lacks)}, so its weights cannot pass from one "
             "generation to the next. Write both"
+        )
+    if not steps:
+        print(
+            f"{made_by.__name__} runs until its step() returns `done`, and is saved only then. In "
+            "place of a Tuner's `stop`, set `steps_per_generation`.",
+            flush=True,
         )
     with _logging_to(trial):
         trainable = made_by(config)
