@@ -1,14 +1,18 @@
 """`firnline submit`: the controller as a job of the stand-in."""
 
+import errno
 import json
 import shutil
 import subprocess
+import time
 
 import pytest
 
+from firnline.batch.lsf import relay
 from firnline.batch.submitted import SubmittedFolder
 from tests import quick
 from tests.campaigns import wait_for
+from tests.lsf.state import Store
 
 POLL = ("--seconds-between-status-checks", "1")
 GRID = {"trainer": "train.py:train", "grid": {"params.n": [1, 2]}}
@@ -145,3 +149,49 @@ def test_it_says_so_if_compute_nodes_may_not_submit(campaign, lsf, firnline):
 def test_mistakes_show_at_once(lsf, firnline, words, said):
     status, output = firnline("submit", *words)
     assert (status, said in output, lsf.jobs()) == (1, True, [])
+
+
+@pytest.fixture
+def successor(campaign, lsf, firnline, monkeypatch):
+    """In this process. The first controller, job 101, has started."""
+    lsf.hold()
+    firnline("submit")
+    submitted(campaign).submissions()[0].start.write_text("101")
+    monkeypatch.setenv("LSB_JOBID", "102")
+    monkeypatch.setattr(relay, "_RETRY_SECONDS", 0.02)
+    return relay.Relay(submitted(campaign), time.monotonic())
+
+
+@pytest.mark.parametrize(("reason", "stops"), [("TERM_PREEMPT", False), ("TERM_OWNER", True)])
+def test_an_outage_does_not_make_preemption_a_bkill(campaign, lsf, successor, reason, stops):
+    submitted(campaign).submissions()[0].exit.write_text("130")
+    lsf.change(lsf.jobs()[0], state="EXIT", exit=130, reason=reason)
+    lsf.fault("bhist", "fail", "fail")
+    assert bool(successor._reason_to_stop()) == stops
+
+
+def test_a_disk_error_does_not_end_the_controller(successor, monkeypatch):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as snakemake:
+
+        def stale(folder):
+            snakemake.stdin.close()
+            raise OSError(errno.ESTALE, "Stale file handle")
+
+        monkeypatch.setattr(SubmittedFolder, "submissions", stale)
+        assert successor._watch(snakemake) == 0
+
+
+def test_the_stand_in_gives_no_id_twice_though_bsub_is_killed(lsf, monkeypatch):
+    """A successor would wait for the other job that has its controller's id."""
+    write = Store.write
+
+    def write_and_die(store, name, value):
+        write(store, name, value)
+        if name == "jobs/0":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Store, "write", write_and_die)
+    with pytest.raises(KeyboardInterrupt):
+        lsf.add_stranger()
+    lsf.add_stranger()
+    assert [job["id"] for job in lsf.jobs()] == ["101", "102"]

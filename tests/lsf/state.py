@@ -84,6 +84,8 @@ class Store:
     def add(self, request):
         """A job, or one for each index of an array. Returns the last."""
         site, first = self.site(), self.count()
+        # First, since bsub may be killed along with the job that calls it.
+        self.write("site", site | {"next_id": site["next_id"] + 1})
         # Apart, because it is large and bjobs reads every job.
         self.write(f"spool/{first}", request.pop("environment"))
         for serial, index in enumerate(request.pop("indices"), first):
@@ -96,7 +98,6 @@ class Store:
             if job["output"]:
                 job["output"] = job["output"].replace("%J", job["array"]).replace("%I", str(index))
             self.write(f"jobs/{serial}", job)
-        self.write("site", site | {"next_id": site["next_id"] + 1})
         return job
 
     def update(self, serial, **changes):

@@ -30,6 +30,7 @@ from firnline.storage import guard
 
 _MARGIN_SECONDS = 300
 _RETRY_SECONDS = 10
+_HISTORY_TRIES = 5
 _HOUR = 3600
 _GO_ON = "The jobs that it submitted go on, and `firnline resume` continues"
 
@@ -79,15 +80,15 @@ class Relay:
             with suppress(subprocess.TimeoutExpired):
                 left = self._deadline - time.monotonic()
                 return process.wait(left if 0 < left < _RETRY_SECONDS else _RETRY_SECONDS)
-            if time.monotonic() < self._deadline:
-                with suppress(FirnlineError):  # Snakemake's own calls will tell.
+            with suppress(FirnlineError, OSError):  # If it lasts, Snakemake's own calls will tell.
+                if time.monotonic() < self._deadline:
                     self._stand_by()
-                continue
-            latest = self._folder.submissions()[-1]
-            if self._successor() and Lsf().ended([latest.read()]):
-                latest.update(ending="killed")
-            if self._successor() or not send_controller(self._folder).ending:
-                return None
+                    continue
+                latest = self._folder.submissions()[-1]
+                if self._successor() and Lsf().ended([latest.read()]):
+                    latest.update(ending="killed")
+                if self._successor() or not send_controller(self._folder).ending:
+                    return None
 
     def _successor(self) -> str | None:
         latest = self._folder.submissions()[-1]
@@ -133,10 +134,15 @@ class Relay:
         return None
 
     def _ending(self, files: SubmissionFiles) -> tuple[Ending, str]:
-        status, account = files.exit_status(), read_report(tail(files.report, 1 << 20))
-        if status != 0 and not (account and account.reason):
-            lsf_id = files.started_as() or ""
-            account = read_history(self._client.history(lsf_id), lsf_id, files.read().name)
+        for tries_left in reversed(range(_HISTORY_TRIES)):
+            status, account = files.exit_status(), read_report(tail(files.report, 1 << 20))
+            if status != 0 and not (account and account.reason):
+                lsf_id = files.started_as() or ""
+                account = read_history(self._client.history(lsf_id), lsf_id, files.read().name)
+            # Only LSF's word tells the SIGINT of pre-emption from that of bkill.
+            if status != 128 + signal.SIGINT or (account and account.is_over) or not tries_left:
+                break
+            time.sleep(_RETRY_SECONDS)
         account = account or Account()
         return name_ending(account.status if status is None else status, account.reason)
 
