@@ -111,6 +111,34 @@ def test_a_function_is_stopped_at_code_that_is_not_frozen(campaign, monkeypatch,
     assert os.listdir(far.parent) == ["far.py"]
 
 
+@pytest.mark.parametrize("name", ["tables/a.txt", "src/lib/large.bin"])
+def test_a_file_that_a_frozen_library_lacks_is_named(campaign, monkeypatch, name):
+    folder = write_library(campaign, "lib", 1)
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    os.truncate(campaign.write(f"../lib/{name}", ""), 11 << 20)
+    opened = f"(pathlib.Path(lib.__file__).parents[2] / '{name}').open()"
+    campaign.write("fit.py", f"import lib, pathlib\n{opened}")
+    status, log = train(campaign, command="python fit.py")
+    live = folder.parent / name
+    assert status == 1 and f"add `code: [{live}]`" in log
+    assert finished(campaign, command="python fit.py", code=str(live))["warnings"] == []
+
+
+def test_a_resumed_program_may_name_the_arguments_of_copystat(campaign):
+    campaign.write(
+        "fit.py",
+        """
+        import shutil, sys
+        open(sys.argv[1] + "/w.pt", "w").close()
+        shutil.copystat(src=__file__, dst=sys.argv[1] + "/w.pt")
+        print("v 1")
+        """,
+    )
+    search = {"scheduler": "random", "population": 1, "generations": 2, "metric": "v"}
+    sweep = search | VALUE | {"command": "python fit.py {checkpoint_dir}", "mode": "min"}
+    assert [each["status"] for each in finished(campaign, **sweep)["checkpoints"]] == ["ok", "ok"]
+
+
 def test_code_that_a_call_generates_may_run(campaign):
     campaign.write(
         "t.py",

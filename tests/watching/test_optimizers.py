@@ -78,6 +78,7 @@ def watched(tmp_path):
         own = {"reapply": True, "has_source": bool(before), "is_retry": False, "source": source}
         own |= {"values": list(params.values()), "changes": changes} | more
         orders = {"campaign": "/none", "work": "/none", "own": ["/"], "inputs": [], "source": ""}
+        orders["frozen"] = "/none"
         file = tmp_path / "watch"
         file.write_text(json.dumps(orders | {"sealed": [], "copies": [], "optimizers": own}) + "\n")
         watch.begin(str(file))
@@ -132,6 +133,24 @@ def test_a_searched_factor_of_the_schedule_arrives_too(watched):
     (state, _), source = watched(lambda: program(OLD, make, 4), OLD)
     (resumed, _), _ = watched(lambda: program(new, make, 2, state), new, OLD, source)
     assert resumed["optimizer"]["param_groups"][0]["lr"] == pytest.approx(0.0123 * 0.7**2 * 0.5)
+
+
+def test_a_schedule_with_a_step_of_its_own_resumes(watched):
+    class Falling(rates.LRScheduler):
+        def step(self):
+            self.last_epoch += 1
+            for group, base in zip(self.optimizer.param_groups, self.base_lrs, strict=True):
+                group["lr"] = base / (1 + self.last_epoch)
+
+        def get_last_lr(self):
+            return [group["lr"] for group in self.optimizer.param_groups]
+
+    def run(params, steps, state=None):
+        return program(params, lambda o, p: Falling(o), steps, state, "schedule first")
+
+    (state, _), source = watched(lambda: run(OLD, STEPS), OLD)
+    (_, seen), _ = watched(lambda: run(NEW, STEPS, state), NEW, OLD, source)
+    assert seen == pytest.approx(run(NEW, 2 * STEPS)[1][len(seen) :], rel=1e-9)
 
 
 def test_going_back_to_a_state_of_the_same_call_changes_nothing(watched):

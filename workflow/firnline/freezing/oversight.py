@@ -103,3 +103,8 @@ def live_file_warnings(events: list[Event]) -> Iterator[str]:
                 f"{event['path']} was looked for in the working folder, which holds only frozen "
                 f"code and inputs. If it is needed, add `inputs: [{folder}]`."
             )
+        elif event["kind"] == "left":
+            yield (
+                f"{event['path']} was looked for beside the frozen copy of a library, which lacks "
+                f"it. If it is needed, add `code: [{event['path']}]`."
+            )

@@ -8,7 +8,7 @@ import os
 import re
 from typing import Any, Callable
 
-from .places import is_installed, is_within
+from .places import is_installed, is_within, outside_name
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _MOST_NAMED = 5
@@ -53,6 +53,8 @@ class FileWatch:
             self._note_live(path)
             if is_within(path, work) and not os.path.lexists(path):
                 self._note_missing(path)
+            elif is_within(path, self._orders["frozen"]) and not os.path.lexists(path):
+                self._note_left_behind(path)
 
     def before_writing(self, path: str) -> None:
         """Refuse a write to the source. A link to one of its files gives way to a copy."""
@@ -116,6 +118,15 @@ class FileWatch:
             name = os.path.relpath(match, campaign)
             if not os.path.lexists(f"{work}/{name}"):
                 self._name("missing", match)
+
+    def _note_left_behind(self, path: str) -> None:
+        """What a library from outside looks for beside its frozen copy, and has only at home."""
+        name = outside_name(os.path.relpath(path, self._orders["frozen"]))
+        if not name or name.endswith(".pyc") or len(self._named) >= _MOST_NAMED:
+            return
+        if os.path.exists(os.path.join(self._orders["campaign"], name)):
+            self._named.add(path)
+            self._report("left", path=name)
 
     def _name(self, kind: str, path: str) -> None:
         self._named.add(path)

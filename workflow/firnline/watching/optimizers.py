@@ -197,8 +197,8 @@ class Optimizers:
             ):
                 setattr(schedule, key, value)
         old, new = _plain(loaded.get("base_lrs")), _plain(vars(schedule).get("base_lrs"))
-        if old != new and all(old):
-            last = schedule._last_lr
+        last = vars(schedule).get("_last_lr")  # A class with a `step` of its own may keep none.
+        if last and old != new and all(old):
             schedule._last_lr = [last[i] / old[i] * new[i] for i in range(len(old))]
         self._settle(schedule.optimizer)
 

@@ -16,6 +16,14 @@ def frozen_name(path: str) -> str:
     return "/".join({"": "_root", "..": "_up"}.get(part, part) for part in parts)
 
 
+def outside_name(name: str) -> str | None:
+    """The reverse of `frozen_name`, for a file from outside the campaign folder."""
+    parts = name.split("/")
+    if parts[0] not in ("_root", "_up"):
+        return None
+    return "/".join({"_root": "", "_up": ".."}.get(part, part) for part in parts)
+
+
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 

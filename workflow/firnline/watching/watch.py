@@ -166,10 +166,10 @@ def _copy_as_writable() -> None:
     import shutil
 
     def writable(copy: Any) -> Any:
-        def copy_mode(source: Any, target: Any, **keywords: Any) -> None:
-            copy(source, target, **keywords)
-            if current and os.lstat(source).st_ino in current.orders["sealed"]:
-                os.chmod(target, os.stat(target).st_mode | 0o200)
+        def copy_mode(src: Any, dst: Any, **keywords: Any) -> None:  # Callers may use these names.
+            copy(src, dst, **keywords)
+            if current and os.lstat(src).st_ino in current.orders["sealed"]:
+                os.chmod(dst, os.stat(dst).st_mode | 0o200)
 
         return copy_mode
 
