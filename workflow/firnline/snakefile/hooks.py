@@ -46,7 +46,7 @@ def launch_on_execute(workflow: Any, campaign: Campaign, use: Callable[[Campaign
         build_dag()
         dag = workflow.dag
         _explain_forcing(dag, campaign)
-        forced = (job for job in dag.jobs if dag.forceall or job.rule in dag.forcerules)
+        forced = (job for job in dag.jobs if job.rule in dag.forcerules)
         files = (*dag.forcefiles, *(file for job in forced for file in job.output))
         whole = replace(campaign, unshared=frozenset(Path(file).absolute() for file in files))
         if any(dag.checkpoint_jobs):  # Behind one of these, any job may yet be added.
