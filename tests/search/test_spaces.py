@@ -73,6 +73,12 @@ def test_each_draw_is_tried_at_every_point_of_the_grid(campaign):
     assert len({plan.settings["params"]["lr"] for plan in plans}) == 4
 
 
+@pytest.mark.parametrize("params", [{"files": "a.csv"}, {"range": 3}])
+def test_a_param_in_a_grid_may_be_named_as_a_listing_is(campaign, params):
+    [plan] = planned(campaign, trainer="chain.py:train", grid={"params": params}).values()
+    assert plan.settings["params"] == params
+
+
 def test_equal_draws_run_once(campaign):
     params = {"net": {"choice": [{"uniform": 1}, "b"]}}
     plans = planned(campaign, trainer="chain.py:train", params=params, samples=9)
@@ -113,6 +119,7 @@ def test_a_file_is_an_input_of_its_own_run_alone(campaign):
         ({"params": {"o": {"b": {"unifrom": [0, 1]}}}}, "in b: 'unifrom' is no search space"),
         ({"params": {"n": {"randint": [0, 9]}}}, "'randint' is no search space"),
         ({"params": {"n": {"min": 0, "max": 9}}}, "{uniform: [0, 1]}"),
+        ({"params": {"lr": {"low": 0.1, "high": 1, "log": True}}}, "{uniform: [0, 1]}"),
         ({"params": {"o": {"b": {"int": [0, 1]}}, "o.b": 1}}, "given twice"),
         ({"params": {"lr": {"fixed": 1, "decay": "cosine"}}}, "needs a `scheduler:`"),
         ({"params": {"lr": {"uniform": [0, 1], "decay": "cos"}}}, "cosine or linear"),

@@ -18,6 +18,9 @@ from firnline.records.sources import portable
 
 MAX_RUNS = 10_000
 
+# Their keys are the user's own names, which may be `range` or `files`.
+_MAPPINGS = ("params", "metrics_from")
+
 
 class _Listing(Settings):
     """An axis whose values are not written out."""
@@ -66,7 +69,7 @@ def _is_listing(value: Any, *kinds: str) -> bool:
 
 def _values(value: Any, location: Location, document: Document) -> Sequence[Any] | None:
     """None after a complaint."""
-    if not _is_listing(value, "range", "files"):
+    if location[-1] in _MAPPINGS or not _is_listing(value, "range", "files"):
         return value if isinstance(value, list) else [value]
     listing = validate(_Listing, value, lambda at, why: document.complain((*location, *at), why))
     if listing is None:

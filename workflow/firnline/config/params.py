@@ -23,6 +23,8 @@ _OPTIONS = ("mutate", "decay")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # Other tools' words for a space. Taken for a nested setting, they would search nothing.
 _FOREIGN = ("randint", "qrandint", "lograndint", "grid_search", "categorical", "distribution")
+_BOUNDS = ({"min", "max"}, {"low", "high"}, {"lower", "upper"})
+_BESIDE_BOUNDS = {"log", "scale", "step", "type", "decay"}
 _FOR_GRIDS = ("range", "files", "values", "grid")
 _IF_MEANT = "For a fixed mapping write {fixed: {...}}."
 
@@ -157,8 +159,8 @@ def _group(param: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(
                 f"'{key}' is no search space. For a run per value, use `grid:`. {_IF_MEANT}"
             )
-    is_bounds = param.keys() in ({"min", "max"}, {"low", "high"})
-    if is_bounds and all(map(is_number, param.values())):
+    bounds = param.keys() - _BESIDE_BOUNDS
+    if bounds in _BOUNDS and all(is_number(param[key]) for key in bounds):
         raise ValueError(f"a search space is written as in {{uniform: [0, 1]}}. {_IF_MEANT}")
     group = {}
     for key, value in param.items():
