@@ -3,8 +3,9 @@
     python -m tests.benchmarks.search tuning|reporting|greed [--seeds N] [--log FILE]
 
 Every method gets the same seeds, and so the same first draws. Its winner is chosen on validation
-data and scored on test data. Settings were chosen in the tuning suite, whose tasks and seeds no
-other suite uses. `--log` keeps each result, so that a later call adds only what is missing.
+data and scored on test data. The tuning suite compares candidates for the recommendation, on tasks
+and seeds that no other suite uses. `--log` keeps each result, so that a later call adds only what
+is missing.
 """
 
 import argparse
@@ -116,6 +117,7 @@ def measure(suite, seeds, slow_seeds, results, log):
                 warned = bool(method(budget))
                 row = {"task": name, "method": title, "seed": seed, "calls": budget.calls}
                 row |= {"test": task.score(budget.best.state, "test"), "warned": warned}
+                row["generations"] = suite.generations
                 results[name, title, seed] = row | {"cpu": time.process_time() - start}
                 if log:
                     with log.open("a") as file:
@@ -159,6 +161,16 @@ def print_tables(suite, seeds, results):
     print(f"\n{sum(row['cpu'] for row in results.values()):.0f} CPU seconds")
 
 
+def logged(suite, log):
+    """Its own results. Suites share the names of tasks and methods, and may share a log."""
+    rows = map(json.loads, log.read_text().splitlines() if log and log.exists() else [])
+    return {
+        (row["task"], row["method"], row["seed"]): row
+        for row in rows
+        if row["task"] in suite.tasks and row.get("generations") == suite.generations
+    }
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("suite", choices=SUITES)
@@ -167,8 +179,7 @@ def main():
     parser.add_argument("--log", type=Path)
     args = parser.parse_args()
     logging.getLogger("ray").setLevel(logging.ERROR)
-    lines = args.log.read_text().splitlines() if args.log and args.log.exists() else []
-    results = {(row["task"], row["method"], row["seed"]): row for row in map(json.loads, lines)}
+    results = logged(SUITES[args.suite], args.log)
     with threadpool_limits(1):
         measure(SUITES[args.suite], args.seeds, args.slow_seeds, results, args.log)
     print_tables(SUITES[args.suite], args.seeds, results)
