@@ -101,6 +101,18 @@ def test_each_run_of_a_grid_gets_a_store(predict, campaign):
     assert [each.plan.label for each in planned if each.finished] == [{"seed": 0}, {"seed": 1}]
 
 
+def test_another_task_than_the_winners_gets_a_warning(predict, campaign, capsys):
+    predict(split="latest")
+    assert "The winner was trained" not in "".join(capsys.readouterr())
+    split = {name: [f"2000-01-{n}1", f"2000-01-{n}9"] for n, name in enumerate(SPLIT)}
+    far = {"lead": 3, "transform": "none", "months": [1], "split": split}
+    windows = CONFIG["windows"] | {"far": CONFIG["windows"]["w"] | far}
+    predict(split="latest", windows="far", more={"windows": windows})
+    said = "".join(capsys.readouterr())
+    assert "trained with `lead: 1`, and these windows have `lead: 3`" in said
+    assert "`transform: none`" in said and "2000-02-12 00:00:00 is forecast, though not" in said
+
+
 def test_mistakes_are_named(predict, capsys):
     predict("pointers", status=1)
     assert "Return that of `gather_targets`: (10, 1, 4, 6)" in capsys.readouterr().err

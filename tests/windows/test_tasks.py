@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -84,6 +85,34 @@ def test_a_sum_cannot_run_into_the_next_member(plain):
             read(pointers)
     assert data.frames((first + 2)[:-1]).shape[0] == 64 and data.frames(first + 66).min() > 50
     assert type(pickle.loads(pickle.dumps(first))) is np.ndarray and repr(first[:1]) == "array([0])"
+
+
+def test_sums_of_pointers_as_trainers_handle_them(plain):
+    dataset, _ = monthly(plain, "d", members="abcd")
+    data = made(plain, {"d": dataset}, split={"train": ["a", "b"], "val": ["c"], "test": ["d"]})
+    pointers = data.train.pointers
+    earlier = pointers[::-1] - 1
+    earlier.sort()
+    assert months_of(data.dates(earlier[-1:])) == [(2005, 4)]
+    earlier = pointers - 1
+    np.random.default_rng(0).shuffle(earlier)
+    np.testing.assert_array_equal(data.frames(earlier), data.frames(earlier.tolist()))
+    assert (torch.ones(len(pointers), dtype=int) + pointers).tolist() == (pointers + 1).tolist()
+    assert data.frames(np.stack([pointers, pointers + 1], axis=1)).shape[:2] == (128, 2)
+    for strayed in (np.stack([pointers + 1, pointers + 2], axis=1), (pointers + 2).copy()):
+        with pytest.raises(FirnlineError, match="past the steps of its member"):
+            data.frames(strayed)
+
+
+@pytest.mark.parametrize(("last", "warns"), [(2002, False), (2003, True)])
+def test_borrowed_statistics_that_saw_the_test_split_get_a_warning(plain, capsys, last, warns):
+    dataset, _ = monthly(plain, "d")
+    entry = {"dataset": "d", "length": 2}
+    theirs = {"train": [2000, last], "val": [2004], "test": [2005]}
+    ours = {"train": [2000, 2001], "val": [2002], "test": [2003]}
+    windows = {"a": entry | {"split": theirs}, "b": entry | {"split": ours, "statistics_from": "a"}}
+    finish(plain, datasets={"d": dataset}, windows=windows)
+    assert ("on 12 of this entry's test steps" in "".join(capsys.readouterr())) == warns
 
 
 def test_horizon_forcings_and_months(plain):

@@ -15,7 +15,7 @@ from firnline.jobs.job import Job, Outcome
 from firnline.jobs.own_code import watched, workspace
 from firnline.lineage.run import Run, load_run
 from firnline.predict.store import STORE, PredictionStore
-from firnline.predict.windows import pointers_for, windows_for
+from firnline.predict.windows import doubts, pointers_for, windows_for
 from firnline.processes.signals import raise_if_terminated
 from firnline.storage.checksums import tree_checksums
 from firnline.training.folders import source_of
@@ -34,7 +34,11 @@ def run(job: Job) -> Outcome:
     data = windows_for(windows.path, model.best.variant, model.best.seed)
     synthetic = data.synthetic or model.lineage.synthetic
     origin = {"model": own.relative, "checkpoint": model.best.id, "split": config.split}
-    store = PredictionStore(folder / STORE, data, pointers_for(data, config.split))
+    pointers = pointers_for(data, config.split)
+    warnings = doubts(data, model.best.variant, pointers)
+    for warning in warnings:
+        job.say(f"warning: {warning}")
+    store = PredictionStore(folder / STORE, data, pointers)
     done = folder / "blocks"
     if not done.exists():
         store.create(origin | {"synthetic": synthetic})
@@ -55,9 +59,8 @@ def run(job: Job) -> Outcome:
                 job.advance()
     job.say(f"wrote {sum(map(len, store.blocks)):,} forecast(s) to {folder / STORE}")
     outputs = {f"{STORE}/{name}": sha for name, sha in tree_checksums(folder / STORE).items()}
-    return Outcome(
-        outputs, {"checkpoint": model.best.id, "variant": data.variant, "synthetic": synthetic}
-    )
+    details = {"checkpoint": model.best.id, "variant": data.variant, "synthetic": synthetic}
+    return Outcome(outputs, details | {"warnings": warnings})
 
 
 def _predictor(

@@ -27,6 +27,24 @@ def windows_for(folder: Path, trained: dict[str, Any], seed: int) -> Windows:
     )
 
 
+def doubts(data: Windows, trained: dict[str, Any], pointers: np.ndarray) -> list[str]:
+    """Where these forecasts are another task than the one that the winner learnt."""
+    found = [
+        f"The winner was trained with `{name}: {trained[name]}`, and these windows have "
+        f"`{name}: {data.variant[name]}`. Unless the predictor allows for that, {harm}."
+        for name, harm in (("lead", "the dates are wrong"), ("transform", "the values are wrong"))
+        if trained.get(name, data.variant[name]) != data.variant[name]
+    ]
+    if months := data._entry.config.months:
+        firsts = data.target_dates(pointers).reshape(len(pointers), -1)[:, 0]
+        found += [
+            f"{date} is forecast, though not in `months`."
+            for date in sorted(set(firsts))
+            if date.month not in months
+        ]
+    return found
+
+
 def pointers_for(data: Windows, split: str) -> np.ndarray:
     if split in ("val", "test"):
         return np.asarray(getattr(data, split).pointers)

@@ -177,7 +177,7 @@ class _Making:
         return found
 
     def warnings(self, statistics: dict[str, Statistics]) -> list[str]:
-        warnings = list(self._notes)
+        warnings = self._notes + self._lent_test_steps()
         for file, store in self.stores.items():
             means = np.load(self._job.folder.path / file, mmap_mode="r")
             steps = {name: mask & store.present for name, mask in self.steps.items()}
@@ -187,6 +187,20 @@ class _Making:
         if "anomaly" in self._firsts and self.cycle in ("none", "time of day"):
             warnings += checks.no_seasons(self.header)
         return list(dict.fromkeys(warnings))
+
+    def _lent_test_steps(self) -> list[str]:
+        lender, dataset = self.lender, self._job.plan.inputs["dataset"]
+        while lender and lender.config.statistics_from:
+            lender = OpenEntry(
+                lender.folder.input(lender.folder.plan().inputs["statistics_from"]).path
+            )
+        if not lender or lender.folder.plan().inputs["dataset"] != dataset:
+            return []
+        shared = int((lender.steps["train"] & self.steps["test"]).sum())
+        return [
+            f"`statistics_from` measured its statistics and climatology on {shared} of this "
+            "entry's test steps, so test scores flatter. Give both the same `split`."
+        ] * bool(shared)
 
     def _train(self, store: Store) -> np.ndarray:
         return np.flatnonzero(self.steps["train"] & store.present)

@@ -11,17 +11,22 @@ class Pointers(np.ndarray):
     """An int64 array in every other respect. It pickles and prints as a plain one."""
 
     n_times: int
-    home: np.ndarray | None
-    """After a sum, the member that each started in."""
+    _sum: tuple[np.ndarray, ...] | None
+    """After a sum: its values, and the member that each started in."""
 
     @classmethod
     def of(cls, values: np.ndarray, n_times: int, home: np.ndarray | None = None) -> Self:
         made = values.view(cls)
-        made.n_times, made.home = n_times, home
+        made.n_times, made._sum = n_times, None if home is None else (np.array(values), home)
         return made
 
+    @property
+    def home(self) -> np.ndarray | None:
+        """The member that each started in, unless a shuffle or the like has since moved them."""
+        return self._sum[1] if self._sum and np.array_equal(self._sum[0], self) else None
+
     def __array_finalize__(self, other: Any) -> None:
-        self.n_times, self.home = getattr(other, "n_times", 0), None
+        self.n_times, self._sum = getattr(other, "n_times", 0), None
 
     def __array_ufunc__(self, ufunc: Any, method: str, *given: Any, **options: Any) -> Any:
         def plain(values: Any) -> Any:
@@ -31,7 +36,7 @@ class Pointers(np.ndarray):
         is_shift = method == "__call__" and len(given) == 2 and len(others) == 1
         is_shift = is_shift and (ufunc is np.add or (ufunc is np.subtract and given[0] is self))
         # Whoever adds a whole member's length means to go there.
-        is_shift = is_shift and np.abs(others[0]).max(initial=0) < self.n_times
+        is_shift = is_shift and np.abs(np.asarray(others[0])).max(initial=0) < self.n_times
         home = self._home() if is_shift else None
         targets = options.get("out", ())
         options |= {"out": tuple(map(plain, targets))} if targets else {}
@@ -40,13 +45,24 @@ class Pointers(np.ndarray):
             return result
         return Pointers.of(result, self.n_times, np.broadcast_to(home, result.shape))
 
+    def __array_function__(self, function: Any, types: Any, given: Any, options: Any) -> Any:
+        result = super().__array_function__(function, types, given, options)
+        # `stack` and its kin come here too.
+        if function is not np.concatenate or not given or options.get("out") is not None:
+            return result
+        if result.dtype.kind != "i" or not all(isinstance(each, Pointers) for each in given[0]):
+            return result
+        homes = function([each._home() for each in given[0]], *given[1:2], **options)
+        return Pointers.of(result, self.n_times, homes)
+
     def _home(self) -> np.ndarray:
-        return np.asarray(self) // self.n_times if self.home is None else self.home
+        home = self.home
+        return np.asarray(self) // self.n_times if home is None else home
 
     def _alike(self, method: str, *arguments: Any, **options: Any) -> Any:
         result = getattr(super(), method)(*arguments, **options)
-        if self.home is not None and isinstance(result, Pointers):
-            result.home = getattr(self.home, method)(*arguments, **options)
+        if self._sum and isinstance(result, Pointers):
+            result._sum = tuple(getattr(each, method)(*arguments, **options) for each in self._sum)
         return result
 
     def __getitem__(self, index: Any) -> Any:
@@ -60,6 +76,9 @@ class Pointers(np.ndarray):
 
     def flatten(self, *order: Any, **options: Any) -> Any:
         return self._alike("flatten", *order, **options)
+
+    def copy(self, *order: Any, **options: Any) -> Any:
+        return self._alike("copy", *order, **options)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return np.asarray(self).__reduce_ex__(protocol)
