@@ -243,3 +243,32 @@ def test_steps_that_follow_the_calendar_have_gaps_and_no_breaks(case):
     timeline = build_timeline([np.delete(stamps, 7)], "standard")
     assert (timeline.breaks, timeline.warnings) == ([], [])
     np.testing.assert_array_equal(timeline.times, stamps)
+
+
+@pytest.mark.parametrize(("name", "units"), [("scale", "months"), ("return_period", "years")])
+def test_single_duration_is_no_lead_unless_the_config_says_so(name, units, tmp_path):
+    source = at_times([0, 1]).expand_dims({name: [3]})
+    source[name].attrs["units"] = units
+    save(source, tmp_path / "a.nc")
+    result = ingest(tmp_path)
+    assert dates(result.open())[0] == "2000-01-01"
+    later = "2000-04-01" if units == "months" else "2003-01-01"
+    assert dates(ingest(tmp_path, **advice(result.warnings)).open())[0] == later
+
+
+def test_time_step_of_a_model_is_no_lead(tmp_path):
+    save(at_times([0, 1]).assign(step=((), 900, {"units": "s"})), tmp_path / "a.nc")
+    assert dates(ingest(tmp_path).open()) == ["2000-01-01", "2000-01-02"]
+
+
+def test_durations_taken_for_leads_are_told_of(tmp_path):
+    source = at_times([0, 1]).expand_dims(return_period=[2, 5])
+    source.return_period.attrs["units"] = "years"
+    save(source, tmp_path / "a.nc")
+    stored = ingest(tmp_path, levels=5, **advice(ingest(tmp_path).warnings)).open()
+    assert dates(stored) == ["2000-01-01", "2000-01-02"]
+
+
+def test_digits_with_a_day_of_the_year(tmp_path):
+    save(at_times([0, 1]).assign_coords(time=[2000366, 2001001]), tmp_path / "a.nc")
+    assert dates(ingest(tmp_path).open()) == ["2000-12-31", "2001-01-01"]

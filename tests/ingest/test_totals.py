@@ -237,3 +237,20 @@ def test_code_in_grib(tmp_path):
 def test_setting_for_a_variable_that_is_not_read(setting, tmp_path):
     with pytest.raises(ValueError, match="'pt' is not among `variables`"):
         ingest(tmp_path, variables="tp", **setting)
+
+
+def test_totals_under_a_name_of_the_users_own(tmp_path):
+    amounts = showers(96)
+    save(rain(np.arange(1, 97), summed(amounts, 24), "precip"), tmp_path / "a.nc")
+    equal(stored(mended(tmp_path, variables="precip")), amounts, atol=1e-4)
+    save(rain(np.arange(1, 97), amounts, "precip"), tmp_path / "a.nc")
+    assert "deaccumulate" not in ingest(tmp_path, variables="precip").warnings
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "code", "named"),
+    [(-50, 35, -99, True), (-20, 40, 99.9, True), (0, 7000, 9999, True), (5, 99, 99.9, False)],
+)
+def test_customary_code_near_the_true_values(low, high, code, named, tmp_path):
+    save(series(np.r_[np.linspace(low, high, 50), [code] * 5]), tmp_path / "a.nc")
+    assert (f"`missing: {{q: {code:.1f}}}`" in ingest(tmp_path, variables="q").warnings) == named

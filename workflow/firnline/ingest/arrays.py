@@ -25,6 +25,7 @@ from firnline.ingest.series import SUM_NAMES, Contents, Series, Sought, choose_l
 from firnline.ingest.variables import Group, Hdf5Image, Index, Variable
 
 _SUM_WORDS = re.compile(r"accum|cumulative|total.precip|(precipitation|fall)_amount|^integral_")
+_DEPTHS = ("m", "mm", "kg m-2", "kg m**-2", "kg/m2", "kg/m^2")
 _READ_CELLS = 2**22
 
 
@@ -191,7 +192,9 @@ def _find(
 
 
 def _is_summed(data: Variable) -> bool:
-    words = map(data.text, ("standard_name", "long_name", "description", "GRIB_stepType"))
+    words = [*map(data.text, ("standard_name", "long_name", "description", "GRIB_stepType"))]
+    if data.text("units") in _DEPTHS and re.search("precip|rain", f"{data.name} {words}".lower()):
+        return True
     said = "sum" in time_method(data) or any(_SUM_WORDS.search(text.lower()) for text in words)
     return said or bool(SUM_NAMES.fullmatch(data.name.lower()))
 

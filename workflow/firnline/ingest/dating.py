@@ -219,7 +219,27 @@ class Dater(Coordinates):
 
         axes = self.config.axes
         taken = (axes.member, axes.level, axes.lat, axes.lon)
-        return self.best("lead", rank)
+        lead = self.best("lead", rank)
+        if not lead or not time or lead.name == axes.lead or leads.is_start(time):
+            return lead
+        # Such as the months of a drought index, a return period or a model's time step.
+        meant = lead.text("standard_name") == "forecast_period"
+        if meant or (leads.is_lead(lead) and self.attached(lead)):
+            return lead
+        if set(lead.long_dims) - set(time.long_dims):
+            self.warnings.append(
+                f"'{lead.name}' was taken for a forecast's leads, and added to '{time.name}'. If "
+                f"it is none, set `axes: {{level: {lead.name}}}` and choose `levels`."
+            )
+        elif lead.values.any() and not any(map(self._is_dated_start, self.fitting)):
+            unit = leads.lead_unit(lead, self.config)
+            if _is_added(lead, time, time.long_dims, has_start=False, unit=unit):
+                self.warnings.append(
+                    f"'{lead.name}' was not added to '{time.name}'. If it is a forecast's lead "
+                    f"that counts from there, set `axes: {{lead: {lead.name}}}`."
+                )
+                return None
+        return lead
 
     def _as_forecast(self, dates: Dates, time: Variable | None) -> None:
         """Add the lead to a time that is a start, and note both in the marks."""

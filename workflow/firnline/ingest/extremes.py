@@ -14,6 +14,8 @@ _KEPT = 3
 _HUGE = 1e19
 """Fill values such as 1e20 and 9.97e36 lie above this, and measurements below."""
 _USUAL_FILLS = np.array([-99.9, -99.99, -999, -999.9, -9999, -9999.9, -99999, -32767, -32768], "f4")
+_LIKELY_CODES = np.array([-99, 99.9, 99.99, 255, 999, 999.9, 9999, 9999.9, 99999, 32767], "f4")
+"""Measurements may have these values too, so they count only at some distance from the others."""
 _NEVER_ZERO = tuple(map(canonical, ("K", "Pa", "hPa")))
 
 
@@ -55,7 +57,9 @@ def _codes(low: Edge, high: Edge, units: str) -> list[float]:
             continue
         # Such as -1.2345 among river flows: it lies close to them, and on the wrong side of zero.
         lone_sign = sign == 1 and count > 2 and value <= -0.01 and near >= -1e-4 * far
-        if 0 < spread < gap / 2 or (lone_sign and (not more or gap > 1.5 * (more[0][0] - near))):
+        lone_sign = lone_sign and (not more or gap > 1.5 * (more[0][0] - near))
+        likely = sign * value in _LIKELY_CODES and count > 2 and gap > spread / 10
+        if 0 < spread < gap / 2 or lone_sign or likely:
             found += [sign * value] * (spread > 0 or near == 0)
     return found
 

@@ -82,9 +82,9 @@ def years(values: np.ndarray, calendar: str) -> np.ndarray:
 
 
 def from_digits(values: np.ndarray, calendar: str) -> np.ndarray | None:
-    """The seconds of numbers such as 199006, 19900630 and 1990063018; None if they are not such."""
+    """The seconds of numbers such as 199006, 1990181 and 1990063018; None if they are not such."""
     texts = [f"{value:.15g}" for value in values.ravel()]
-    if not all(re.fullmatch(r"(1[89]|2[01])\d\d(\d\d){1,4}", text) for text in texts):
+    if not all(re.fullmatch(r"(1[89]|2[01])\d\d(\d{3}|(\d\d){1,4})", text) for text in texts):
         return None
     try:
         return np.reshape([read_date(text, calendar)[0] for text in texts], values.shape)
