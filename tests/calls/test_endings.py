@@ -40,6 +40,7 @@ def test_the_last_number_is_read_as_it_was_printed(tmp_path, pattern, last, valu
         ("bash", "grep x /dev/null | tee log\npython exits.py | tee log || true", None),
         ("bash", "mkdir a && cd $_ && echo | tee log\nfalse | true", None),
         ("bash", "python exits.py || echo again", None),
+        ("bash", "python raises.py || true", None),
     ],
 )
 def test_a_crash_that_a_script_hides_is_a_failure(campaign, shell, script, said):

@@ -4,6 +4,7 @@ import ast
 
 import pytest
 
+from firnline.sharing.code import training_code
 from firnline.sharing.habits import HANDLES, POINTERS, habits_of
 from firnline.sharing.reach import Reach
 
@@ -43,6 +44,8 @@ def reached(files, text):
         ({"train.py": "def build(): EDIT"}, "_target_: train.build", True),
         ({"train.py": TRAIN.format("run('python n.py')"), "n.py": "def f(): EDIT"}, "", True),
         ({"train.py": "", "n.py": "if __name__ == '__main__': EDIT"}, "python -m n", True),
+        ({"train.py": "", "n.py": "def f(): EDIT"}, "python -c 'from n import f; f()'", True),
+        ({"train.py": "", "n.py": "def f(): EDIT"}, "import os, n as m; m.f()", True),
     ],
 )
 def test_an_edit_matters_only_if_training_can_reach_it(files, text, matters):
@@ -64,3 +67,21 @@ def test_what_a_trainer_asks_of_its_windows(source, expected):
     assert (
         habits_of(ast.parse(source).body) & {"identity", "members", HANDLES, POINTERS} == expected
     )
+
+
+@pytest.mark.parametrize("lab", ["../lab", "lab"])
+@pytest.mark.parametrize(
+    "command", [["python", "-c", "from mylib import f; f()"], "bash heredoc.sh", "console-script"]
+)
+def test_a_library_that_only_evaluate_is_seen_to_import_counts(campaign, lab, command):
+    campaign.write(f"{lab}/mylib/__init__.py", "from .core import f")
+    campaign.write("score.py", "from mylib import f\nf()")
+    campaign.write("heredoc.sh", "python - <<E\nfrom mylib import f\nf()\nE\n")
+    sweep = {"command": command, "evaluate": "python score.py", "pythonpath": lab}
+    campaign.configure(sweeps={"s": sweep})
+    codes = []
+    for value in (1, 2):
+        campaign.write(f"{lab}/mylib/core.py", f"def f():\n    return {value}")
+        [task] = campaign.launch().planned
+        codes.append(training_code(campaign.results, task.plan, []))
+    assert codes[0] != codes[1]

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 
 from firnline.calls.call import Call, CallFailed, log_tail
 from firnline.calls.watched import warn
@@ -18,6 +19,10 @@ _UTILITIES = "*grep|head|diff|cmp|git|ls|which|nvidia-smi|module|pip|conda|du|df
 # as with `ls *.pt | tail -1` under `set -e`. Passing "$_" last keeps that variable as it was.
 _START = f"""
 _firnline_before() {{
+    case "$1:$2" in
+        0:*) ;;
+        *:true|*::) [ ! -e "${VARIABLE}" ] || echo '{{"kind": "forgiven"}}' >> "${VARIABLE}" ;;
+    esac
     if [ "${{2%% *}}" != tee ] && [ -n "${{_firnline_tee-}}" ]; then
         [ "$_firnline_tee" = was-on ] || set +o pipefail
         _firnline_tee=
@@ -75,11 +80,13 @@ def require_no_quiet_crash(call: Call) -> None:
     """For a command that exited with status 0."""
     events = read_events(call.watch_file)
     last = {event["script"]: event for event in events if event["kind"] == "ending"}
+    # As in `python plot.py || true`.
+    forgiven = [event for event, after in pairwise(events) if after["kind"] == "forgiven"]
     for script, ending in last.items():
         if not ending["fault"]:
             continue
         fault = f"{script} {ending['fault']}"
-        if ending["has_raised"] and len(last) == 1:
+        if ending["has_raised"] and len(last) == 1 and ending not in forgiven:
             raise CallFailed(f"{fault}, though the command exited with status 0")
         if ending["is_before_tee"]:
             raise CallFailed(f"{fault}, behind `tee`")

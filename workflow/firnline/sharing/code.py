@@ -38,9 +38,11 @@ def training_code(results: Path, plan: Plan, texts: Iterable[str]) -> ReachedCod
         written = written.replace(json.dumps(reference, ensure_ascii=False), "")
     for text in (written, *texts):
         training.add_text(text)
+    # A program can enter a library in ways that do not show, as through a console script.
+    whole = [*settings.code, *(settings.pythonpath if "command" in settings.commands() else [])]
     for name in files:
-        listed = any(fnmatch(name, c) or Path(name).is_relative_to(c) for c in settings.code)
-        if listed or not name.endswith(SCRIPTS):
+        listed = any(fnmatch(name, c) or Path(name).is_relative_to(c) for c in whole)
+        if listed or name.startswith(("/", "../")) or not name.endswith(SCRIPTS):
             training.add_file(name)
     for name in files.keys() - evaluation.reached.keys() - training.reached.keys():
         training.add_file(name)  # It was frozen for a reason that does not show here.

@@ -78,14 +78,14 @@ class Reach:
                     self._add_import(line, is_used=False)
 
     def add_text(self, text: str) -> None:
-        """Words such as `score.py`, `-m score` or `score:test` may name a file or a function."""
+        """Words such as `score.py`, `-m score`, `import score` or `score:test` may name code."""
         if text in self._texts:
             return
         self._texts.add(text)
         for module, names in self._modules.items():
             word = re.escape(module)
             inside = re.findall(rf"(?<!\w){word}[.:](\w+)", text) if module in text else []
-            is_run = module in text and re.search(rf"(\.|-m\W+){word}\b", text)
+            is_run = module in text and re.search(rf"(\.|-m\W+|(from|import)\b.*\W){word}\b", text)
             for name in names:
                 if is_run or (Path(name).name in text and (inside or "." not in name)):
                     self.add_file(name)
