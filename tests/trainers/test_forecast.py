@@ -17,6 +17,7 @@ from firnline.windows.reader import open_variant
 from tests.ingest.archives import field, save
 from tests.ingest.jobs import ingest, make_windows
 from tests.quick import SWEEP, finish
+from tests.windows.test_tasks import CLIMATE, needs_real_files
 
 
 @pytest.fixture(autouse=True)
@@ -182,6 +183,14 @@ def test_a_station_uses_its_whole_window_and_the_linear_baseline_is_ridge(tmp_pa
     assert call(made, source=source, variant={"length": 8}, lr=0.005)[0]["val_rmse"] < 0.35
 
 
+@needs_real_files
+def test_a_river_with_its_past_flow_is_forecast_about_as_well_as_by_ridge(tmp_path):
+    files, names = f"{CLIMATE}/salmon_river_daily/*.nc", ["rain", "snow", "tmin", "tmax", "qobs"]
+    basin = ingest(tmp_path, files=files, variables=names, missing={"qobs": -1.2345})
+    metrics, _ = call(make_windows(basin, length=7, targets="qobs"))
+    assert metrics["val_rmse"] < 1.1 * metrics["val_rmse_linear"] < metrics["val_rmse_persistence"]
+
+
 def test_a_transform_of_the_target_counts(tmp_path):
     flow = np.exp(2 * np.sin(np.arange(600) / 5))
     made = make_windows(series(tmp_path, flow=flow), transform=["standardize", "log1p"])
@@ -193,7 +202,7 @@ def test_a_transform_of_the_target_counts(tmp_path):
     usual = usual(np.arange(510)).ravel()
     for metrics, there, back in [(plain, np.asarray, np.asarray), (logged, np.log1p, np.expm1)]:
         anomalies = there(flow[:510]) - there(usual)
-        guess = back(there(usual[420:]) + (anomalies[418:508] + anomalies[419:509]) / 2)
+        guess = back(there(usual[420:]) + anomalies[419:509])
         assert metrics["val_rmse"] == pytest.approx(np.mean((guess - truth) ** 2) ** 0.5, rel=1e-4)
 
 

@@ -152,8 +152,8 @@ def flattened(values):
 def with_own_code(tmp_path):
     save(field(30), tmp_path / "a.nc")
     name = f"prep_{abs(hash(tmp_path))}.py"
-    (tmp_path / "results/frozen/key0/campaign").mkdir(parents=True)
-    (tmp_path / "results/frozen/key0/campaign" / name).write_text(OWN)
+    (tmp_path / "results/frozen/code/campaign").mkdir(parents=True)
+    (tmp_path / "results/frozen/code/campaign" / name).write_text(OWN)
     return ingest(tmp_path), name
 
 

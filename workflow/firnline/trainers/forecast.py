@@ -220,7 +220,9 @@ class Forecaster(nn.Module):
         self.register_buffer("seen", per_target(seen_targets(data)))
         outputs = self.leads * len(data.targets)
         self.mean_share = nn.Parameter(torch.ones(outputs, 1, 1))
-        self.last_share = nn.Parameter(torch.zeros(outputs, 1, 1))
+        # From one day to the next, a gauge's last value says more than its window's mean.
+        persists = target.grid == "points" and data.step.total_seconds() <= 86_400
+        self.last_share = nn.Parameter(torch.full((outputs, 1, 1), float(persists)))
         inputs = len(data.inputs) + (target is not data) * len({*data.inputs} & {*data.channels})
         features = 3 * inputs + (self.leads + 1) * len(data.forcing_names)
         size = 1 if target.grid == "points" else 3  # Stations next in a list are not neighbours.
