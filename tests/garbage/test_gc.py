@@ -47,7 +47,8 @@ def test_listing_gives_sizes_and_writes_nothing(campaign, gc, old):
     before = contents(campaign.path)
     lines = gc("s").splitlines()
     for folder, line in zip(old[::-1], lines, strict=False):
-        size = sum(p.lstat().st_size for p in folder.rglob("*") if not p.is_dir())
+        files = (p.lstat() for p in folder.rglob("*") if not p.is_dir())
+        size = sum({f.st_ino: f.st_size for f in files}.values())  # Hard links count once.
         assert line.split() == [
             str(folder.relative_to(campaign.path)),
             *size_text(size).split(),

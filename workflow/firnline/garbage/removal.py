@@ -20,9 +20,8 @@ def size_of(path: Path) -> int:
             with suppress(OSError):  # A live job may be replacing it.
                 file = os.lstat(os.path.join(folder, name))
                 seen[file.st_ino] += 1
-                total += file.st_size * (
-                    seen[file.st_ino] == file.st_nlink
-                )  # Or another key has it.
+                if seen[file.st_ino] == file.st_nlink:  # Else another key has it too.
+                    total += file.st_size
     return total
 
 
