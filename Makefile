@@ -11,8 +11,9 @@ install: .venv/installed
 demo: install
 	"$(BIN)/snakemake" --cores all
 
+# Three workers on two cores, since the tests of launches spend much of their time waiting.
 test: .venv/installed-dev
-	"$(BIN)/pytest" -n 2 --dist loadfile $(ARGS)
+	"$(BIN)/pytest" -n 3 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev
 	"$(BIN)/ruff" check .

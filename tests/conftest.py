@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,8 @@ from tests.lsf.fixture import lsf as lsf
 
 prepare_environment()
 os.environ.pop("PYTHONPATH", None)
+# A shell starts its background jobs deaf to Ctrl-C, and the tests' launches would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

@@ -20,6 +20,8 @@ def test_the_demo_and_every_example_can_be_planned(here, capsys):
     assert command(here, capsys, "init", "new/one")[0] == 0
     folder = here.path / "new/one"
     configs = list(folder.glob("config/**/*.yaml"))
+    for name in ("river", "ensemble", "reanalysis"):  # Two examples ask for the user's own files.
+        here.write(f"new/one/data/{name}/a.nc", "not read by planning")
     assert len(configs) > 3 and all(plan_campaign(file, folder).planned for file in configs)
     assert (folder / "lsf/site.yaml").samefile(folder / "profiles/lsf/site.yaml")
 
