@@ -4,7 +4,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: install demo test lint schema
+.PHONY: install demo quick test test-long lint schema
 
 install: .venv/installed
 
@@ -14,6 +14,9 @@ demo: install
 # Three workers on two cores, since the tests of launches spend much of their time waiting.
 test: .venv/installed-dev
 	"$(BIN)/pytest" -n 3 --dist loadfile $(ARGS)
+
+test-long: .venv/installed-dev
+	"$(BIN)/pytest" -n 2 -m long $(ARGS)
 
 lint: .venv/installed-dev
 	"$(BIN)/ruff" check .

@@ -31,6 +31,7 @@ def test_the_demo(shipped):
     shipped.firnline("verify")
 
 
+@pytest.mark.long
 def test_forecasts_from_netcdf_files(shipped):
     said = run_example(shipped, "forecast")
     assert "generation 6/6" in said and "persistence" in said
@@ -44,6 +45,7 @@ def test_forecasts_from_netcdf_files(shipped):
     shipped.firnline("verify")
 
 
+@pytest.mark.long
 def test_an_argparse_script_resumes_from_its_own_checkpoint(shipped):
     run_example(shipped, "command")
     run = firnline.load_run(shipped.results / "sweeps/spirals")

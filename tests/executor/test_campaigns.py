@@ -349,6 +349,7 @@ rule inline:
     assert (good["hosts"][0][1], good["limit_kb"], good["minutes"]) == (3, 100 << 10, 7)
 
 
+@pytest.mark.long
 def test_a_grid_ends_the_same_after_a_storm_of_faults(campaign, lsf):
     campaign.configure(
         sweeps={"grid": {"trainer": "chain.py:train", "grid": {"params.n": list(range(20))}}}

@@ -71,6 +71,11 @@ class Training:
         return self.request.model_dump(exclude=apart)
 
     @property
+    def surroundings(self) -> list[Any]:
+        """The entry's LSF settings that can set a variable, load a module or choose a container."""
+        return [self.request.lsf.get(name) or None for name in ("setup", "extra_args")]
+
+    @property
     def start(self) -> Any:
         """What the first calls see of their source."""
         if not (origin := origin_of(self.folder.path)):
@@ -97,6 +102,7 @@ def compare(own: Training, other: Training) -> Verdict:
         or read_checksums(own.folder) != read_checksums(other.folder)
         or own.plan.code.environments != other.plan.code.environments
         or own.start != other.start
+        or own.surroundings != other.surroundings
     ):
         return Verdict()
     if own.code != other.code or own.transforms != other.transforms:
