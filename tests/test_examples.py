@@ -63,6 +63,7 @@ def test_a_grid_over_a_plain_script(shipped):
     assert all((run.checkpoint_dir() / "checkpoint.pth.tar").exists() for run in runs)
 
 
+@pytest.mark.long
 def test_variants_prepared_with_ray_data(shipped):
     assert run_example(shipped, "prepare").count("] built {'length'") == 2
     [folder] = shipped.folders("per_user", "windows")

@@ -25,7 +25,9 @@ ASKING = """
 PROGRAM = {"trainer": None, "command": "python asking.py", "metrics_from": {"loss": r"loss (\S+)"}}
 
 
-@pytest.mark.parametrize("kind", [{"trainer": "asking.py:train"}, PROGRAM])
+@pytest.mark.parametrize(
+    "kind", [{"trainer": "asking.py:train"}, pytest.param(PROGRAM, marks=pytest.mark.long)]
+)
 def test_a_function_and_a_program_find_their_trial(campaign, kind):
     campaign.write("asking.py", ASKING)
     for member in "abc":

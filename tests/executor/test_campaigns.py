@@ -132,6 +132,7 @@ def test_two_launches_each_run_their_own_code_and_share_their_data(campaign, lsf
     assert names == ["air", "annual", "first", "first"]
 
 
+@pytest.mark.long
 def test_lsf_on_one_host_or_two_gives_the_local_keys_and_lineage(campaign, lsf):
     sweep = chain.SWEEP | {"windows": "annual", "variant": "mutate"}
     campaign.configure(**DATA, sweeps={"search": sweep})

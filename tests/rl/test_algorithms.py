@@ -50,7 +50,9 @@ def outcome(trial):
     return metrics, {path.name: path.read_bytes() for path in trial.checkpoint_dir.iterdir()}
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.long] * ("," in kind)) for kind in KINDS]
+)
 def test_each_resumes_bit_for_bit_and_at_the_new_rate(of_kind, kind, windows_folder, monkeypatch):
     seen, step = [], torch.optim.Adam.step
 
