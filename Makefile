@@ -11,6 +11,14 @@ install: .venv/installed
 demo: install
 	"$(BIN)/snakemake" --cores all
 
+QUICK := records lineage/test_run.py planning/test_golden_keys.py formats/test_stored_formats.py \
+	search/test_golden.py search/test_decisions.py sharing/test_reach.py windows/test_splits.py \
+	windows/test_reader.py ingest/test_time.py ingest/test_listing.py executor/test_requests.py \
+	executor/test_replies.py training/test_batch_script.py watching/test_optimizers.py
+
+quick: .venv/installed-dev
+	"$(BIN)/pytest" -q -n 2 --dist loadfile $(addprefix tests/,$(QUICK)) $(ARGS)
+
 # Three workers on two cores, since the tests of launches spend much of their time waiting.
 test: .venv/installed-dev
 	"$(BIN)/pytest" -n 3 --dist loadfile $(ARGS)
