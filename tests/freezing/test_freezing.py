@@ -6,6 +6,7 @@ import pytest
 
 from firnline.errors import FirnlineError
 from firnline.freezing.fingerprint import fingerprint
+from firnline.planning.launch import launch
 from tests.training.in_process import finished
 
 SAMPLE = b"""
@@ -113,8 +114,9 @@ def test_bulk_is_refused_with_its_size(campaign):
 
 def test_frozen_files_are_read_only_and_racing_launches_agree(campaign):
     campaign.configure(sweeps={"s": {"trainer": "chain.py:train"}})
+    plans = [campaign.plan() for _ in range(4)]  # Python 3.11's `ast.parse` is not thread-safe.
     with ThreadPoolExecutor(4) as pool:
-        launches = list(pool.map(lambda _: campaign.launch(), range(4)))
+        launches = list(pool.map(lambda plan: launch(plan, print), plans))
     [folder] = [path for path in (campaign.results / "frozen").iterdir() if path.is_dir()]
     assert {each.planned[0].plan.code.frozen for each in launches} == {folder.name}
     for path in folder.rglob("*"):
