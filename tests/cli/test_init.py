@@ -71,3 +71,17 @@ def test_own_rules_are_built_by_name_or_by_default(here, capsys):
     snakefile.write_text(snakefile.read_text().replace('"search"', '"serch"'))
     refused = here.snakemake("-n", check=False)
     assert refused.returncode and "Did you mean 'sweeps/search'?" in refused.stdout
+
+
+def test_an_empty_campaign_has_no_demo_and_its_comment_is_a_sweep(here, capsys):
+    assert command(here, capsys, "init", "--empty", ".")[0] == 0
+    config = here.path / "config/config.yaml"
+    assert sorted(file.name for file in config.parent.iterdir()) == ["config.yaml", "schema.json"]
+    assert (here.path / "lsf/site.yaml").exists() and not here.plan().planned
+    here.write("fit.py", "print(1)")
+    config.write_text(re.sub(r"(?m)^  # (?=.*:)", "  ", config.read_text()))
+    assert [task.plan.name for task in here.plan().planned] == ["first", "first"]
+
+    before = contents(here.path)
+    code, text = command(here, capsys, "init", "--empty", ".")
+    assert code == 0 and "Kept your config/config.yaml" in text and contents(here.path) == before

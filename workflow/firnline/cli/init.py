@@ -7,15 +7,16 @@ from pathlib import Path
 
 from firnline.cli.scaffold import INCLUDE, write_campaign
 
-HELP = "write a campaign folder that runs the demo; existing files are never changed"
+HELP = "write a campaign folder with the demo, or an empty one; existing files are never changed"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--empty", action="store_true", help="leave out the demo and the examples")
 
 
 def run(args: argparse.Namespace) -> int:
-    kept = write_campaign(args.folder)
+    kept = write_campaign(args.folder, demo=not args.empty)
     for name in kept:
         print(f"Kept your {args.folder / name}")
     snakefile = args.folder / "Snakefile"
@@ -23,6 +24,7 @@ def run(args: argparse.Namespace) -> int:
         print("That Snakefile does not load Firnline. Add these lines at its top:\n")
         print(textwrap.indent(INCLUDE, "  "))
         return 1
-    print(f"{args.folder} is a campaign folder. Edit config/config.yaml in it, and launch:\n")
+    edit = "Add a sweep to" if args.empty and "config/config.yaml" not in kept else "Edit"
+    print(f"{args.folder} is a campaign folder. {edit} config/config.yaml in it, and launch:\n")
     print(f"  cd {shlex.quote(str(args.folder))}\n  snakemake --cores all    # or --profile lsf")
     return 0

@@ -30,14 +30,24 @@ _SNAKEFILE = f'''\
 #         "grep -A1 '\\"best\\"' {{input:q}} > {{output:q}}"
 '''
 _GITIGNORE = ".snakemake/\n.venv/\n__pycache__/\nreport.html\nresults/\n"
+_EMPTY_CONFIG = """\
+# This file is the campaign. Every setting is in schema.json, and in docs/ of Firnline's repository.
+# yaml-language-server: $schema=schema.json
+
+sweeps:
+  # To run your own script once for each value, uncomment these lines and name it there.
+  # first:
+  #   command: python fit.py --lr {lr}
+  #   grid: {params.lr: [0.01, 0.1]}
+"""
 
 
-def write_campaign(folder: Path) -> list[str]:
+def write_campaign(folder: Path, *, demo: bool = True) -> list[str]:
     """Add what `folder` lacks. Returns the names of files that differ, and were left alone."""
     kept = []
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, content in _files():
+        for name, content in _files(demo):
             if not _create(folder / name, content):
                 kept.append(name)
         # Snakemake looks for `--profile lsf` in the working folder.
@@ -54,12 +64,17 @@ def write_campaign(folder: Path) -> list[str]:
     return kept
 
 
-def _files() -> Iterator[tuple[str, bytes]]:
+def _files(demo: bool) -> Iterator[tuple[str, bytes]]:
     yield "Snakefile", _SNAKEFILE.encode()
     yield ".gitignore", _GITIGNORE.encode()
     home = workflow_folder()
-    names = ["config/config.yaml", "config/schema.json"]
-    for folder in ("profiles", "config/examples"):
+    names, folders = ["config/schema.json"], ["profiles"]
+    if demo:
+        names.insert(0, "config/config.yaml")
+        folders.append("config/examples")
+    else:
+        yield "config/config.yaml", _EMPTY_CONFIG.encode()
+    for folder in folders:
         names += [f"{folder}/{n}" for n in walk_files(home / folder) if "__pycache__" not in n]
     for name in names:
         yield name, (home / name).read_bytes()
