@@ -97,7 +97,7 @@ def test_the_other_configs_can_be_planned(reader):
     demo = (REPO / "config/config.yaml").read_text()
     for text, names in [
         (
-            demo + blocks("README.md", "yaml")[0],
+            demo + blocks("docs/install.md", "yaml")[0],
             ["hourly", "search", "control", "pbt"],
         ),
         (blocks("docs/trainers.md", "yaml")[3], ["per_user"]),
