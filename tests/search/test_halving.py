@@ -119,14 +119,14 @@ def test_only_a_decay_puts_the_planned_length_in_the_key(campaign):
 
 def test_the_report_shows_the_cuts_and_pairs_the_control(campaign):
     from firnline.planning.lenient import plan_leniently
+    from firnline.ranking.board import rank
     from firnline.report import population, summaries
-    from firnline.report.leaderboard import ScoredRun, rank
     from firnline.status.survey import survey
 
     grid = {"scheduler": ["halving", "random"]}
     finished(campaign, **WIDE | {"survivors": None, "grid": grid, "params": {"o": RATE}})
-    keys = survey(plan_leniently(campaign.path / "config/config.yaml", campaign.path)).keys
-    wide, control = map(RunView.of, keys)
+    status = survey(plan_leniently(campaign.path / "config/config.yaml", campaign.path))
+    wide, control = map(RunView.of, status.keys)
     assert (wide.population, control.population, len(control.checkpoints)) == (9, 5, 15)
     assert b"6 after generation 1" in summaries.run_page(wide, [])
     [marks] = [
@@ -134,8 +134,8 @@ def test_the_report_shows_the_cuts_and_pairs_the_control(campaign):
     ]
     assert len(marks.get_xdata()) == 6
     assert population.schedule(wide).axes[0].get_title("left") == "o.lr"
-    [groups] = rank(map(ScoredRun.of, (wide, control))).values()
-    assert {g.first.scheduler.name: bool(g.control) for g in groups} == {
+    groups = rank(status, campaign.results).groups
+    assert {g.first.scheduler.name: bool(g.gain) for g in groups} == {
         "halving": True,
         "random": False,
     }

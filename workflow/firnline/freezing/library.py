@@ -27,11 +27,11 @@ class Library:
 
     def trainer_defaults(self, trainer: str) -> dict[str, Any] | None:
         """A built-in trainer's params, read without importing torch. None if it takes any."""
-        return _defaults(self.files[f"firnline/trainers/{trainer}.py"])
+        return defaults_in(self.files[f"firnline/trainers/{trainer}.py"])
 
 
 @cache
-def _defaults(source: bytes) -> dict[str, Any] | None:
+def defaults_in(source: bytes) -> dict[str, Any] | None:
     for node in parse(source).body:
         if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Dict):
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target

@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 
 from firnline.errors import FirnlineError
 from firnline.planning.campaign import Campaign
+from firnline.ranking.board import Ranking, rank
+from firnline.ranking.rows import as_csv
 from firnline.records.layout import RUNS, KeyFolder, committed
 from firnline.records.models import Manifest
 from firnline.report import population, standings, summaries
@@ -17,7 +19,6 @@ from firnline.report.drawing import SYNTHETIC, plain_style, png, shortened
 from firnline.report.evaluations import evaluation_figures
 from firnline.report.graph import dependency_graph
 from firnline.report.items import Item, Shelf, Stored
-from firnline.report.leaderboard import Leaderboard, ScoredRun, as_csv, rank
 from firnline.report.pages import notices, page, table, tag
 from firnline.report.runs import RunView, title_of
 from firnline.report.views import VIEWS, Figures, View
@@ -59,21 +60,20 @@ def assemble(campaign: Campaign, config: Path, shelf: Shelf) -> Contents:
 class _Assembly:
     def __init__(self, campaign: Campaign, shelf: Shelf) -> None:
         status = survey(campaign)
+        self._board = rank(status, campaign.results)
         self._campaign, self._shelf, self._keys = campaign, shelf, status.keys
         self._contents = Contents(notes=[*campaign.problems, *status.unreadable])
 
     def run(self, config: Path) -> Contents:
-        notes, results, started = self._contents.notes, [], []
+        notes, board, started = self._contents.notes, self._board, []
         for key in self._keys:
             try:
                 if key.stage != RUNS:
                     self._add_data(key)
-                elif run := RunView.of(key):
-                    results += [ScoredRun.of(run)] if run.lineage else []
+                elif RunView.of(key):
                     started.append(key)
             except _DAMAGE as error:
                 notes.append(f"{key.relative} is left out: {error}")
-        board = rank(results)
         for key in _most_wanted(started, board):
             if run := RunView.of(key):
                 self._add_run(run)
@@ -126,7 +126,7 @@ class _Assembly:
         pages = self._shelf.put(f"{key.relative}/figures", [Item("Summary", "html", summary)])
         self._contents.sections.append(Section(category, title_of(key) + marks, pages + figures))
 
-    def _add_leaderboard(self, board: Leaderboard) -> None:
+    def _add_leaderboard(self, board: Ranking) -> None:
         items = [
             Item("Table", "html", standings.leaderboard_page(board, self._contents.notes[-50:]))
         ]
@@ -168,12 +168,12 @@ def _state_row(key: KeyStatus) -> tuple[str, ...]:
     )
 
 
-def _most_wanted(started: list[KeyStatus], board: Leaderboard) -> list[KeyStatus]:
+def _most_wanted(started: list[KeyStatus], board: Ranking) -> list[KeyStatus]:
     """The config's runs first, and among them each table's leaders."""
     places = {
         result.status.relative: place
-        for groups in board.values()
-        for place, group in enumerate(groups)
+        for each in board.tables
+        for place, group in enumerate(each.groups)
         for result in group.runs
     }
     ordered = sorted(started, key=lambda k: (not k.current, places.get(k.relative, len(places))))

@@ -1,4 +1,4 @@
-"""The leaderboard for people: a page and a figure."""
+"""The ranking for people: a page and a figure."""
 
 from collections.abc import Iterator
 from itertools import cycle
@@ -7,8 +7,11 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from firnline.ranking.board import Ranking, Table
+from firnline.ranking.groups import Group, Spread
+from firnline.ranking.tasks import Task
+from firnline.ranking.terminal import value_cells
 from firnline.report.drawing import COLOURS, INK, new_figure, shortened
-from firnline.report.leaderboard import Contest, Group, Leaderboard, Spread, with_ranks
 from firnline.report.pages import Markup, notices, page, table, tag
 from firnline.search.schedulers import SCHEDULERS
 from firnline.text import brief
@@ -17,94 +20,105 @@ from firnline.text import brief
 _MOST_ROWS = 1500
 _MOST_DRAWN = 25
 _MOST_PANELS = 6
+_HOW = (
+    "A score is the winner's: the mean ± the sample standard deviation over seeds. A setting with "
+    "failed or unfinished runs comes after the complete ones. The control is a random search with "
+    "as many calls, and a positive gain beats it. Only runs with the same metric, data and target "
+    "share a table."
+)
 
 
-def contest_title(contest: Contest) -> str:
-    better = {"min": " (lower is better)", "max": " (higher is better)", None: " (not ranked)"}
-    data = f" on {contest.data}" * bool(contest.data) + ", synthetic data" * contest.synthetic
-    return f"{contest.metric}{better[contest.mode]}{data}" if contest.metric else f"No metric{data}"
+def task_title(task: Task) -> str:
+    facts = task.facts
+    return task.title + f" of {facts.get('target')}" * ("target" in facts) + f" on {facts['data']}"
 
 
 def spread_text(spread: Spread) -> str:
-    return brief(spread.mean) + ("" if spread.std is None else f"\xa0±\xa0{spread.std:.2g}")
+    return spread.text.replace(" ", "\xa0")
 
 
-def leaderboard_page(board: Leaderboard, notes: list[str]) -> bytes:
+def leaderboard_page(ranking: Ranking, notes: list[str]) -> bytes:
     parts = notices(notes)
-    most = max(_MOST_ROWS // max(len(board), 1), 1)
-    for contest, groups in list(board.items())[:_MOST_ROWS]:
-        rows = [_row(group, place) for place, group in with_ranks(groups[:most])]
-        header = [name for name in rows[0] if any(row[name] not in ("", "-") for row in rows)]
-        parts += [tag("h2", contest_title(contest))]
-        parts += [table(header, ([row[name] for name in header] for row in rows))]
-        parts += notices([f"The CSV has {len(groups) - most:,} more."] * (len(groups) > most))
-    how = (
-        "A score is the winner's: the mean ± the sample standard deviation over seeds. The control "
-        "is a random search with as many calls, and a positive gain beats it. Only runs with "
-        "the same metric and the same windows and inputs share a table."
+    most = max(_MOST_ROWS // max(len(ranking.tables), 1), 1)
+    for each in ranking.tables[:_MOST_ROWS]:
+        parts += _table(each, most)
+    return page("Leaderboard", *parts, tag("p", _HOW if ranking.tables else "There is no run yet."))
+
+
+def _table(each: Table, most: int) -> Iterator[Markup]:
+    shown = each.groups[:most]
+    rows = [_row(each, group) for group in shown]
+    columns = [column for column in rows[0] if any(row[column] not in ("", "-") for row in rows)]
+    yield tag("h2", each.task.title)
+    yield tag("p", "; ".join(f"{name}: {text}" for name, text in each.heading.items()))
+    yield from notices(each.notes)
+    yield table([name for _, name in columns], ([row[c] for c in columns] for row in rows))
+    yield from notices(
+        [f"The CSV has {len(each.groups) - most:,} more."] * (len(shown) < len(each.groups))
     )
-    return page("Leaderboard", *parts, tag("p", how if board else "No run has finished yet."))
 
 
-def _row(group: Group, place: int | None) -> dict[str, Any]:
-    first, gain = group.first, group.gain
-    shown = first.test or first.best
-    scores = [scored.test or scored.best for scored in group.runs]
-    baselines = {
-        name: Spread.of_values(score.baselines.get(name) if score else None for score in scores)
-        for name in (shown.baselines if shown else ())
-    }
-    keys = [scored.status.key for scored in group.runs]
-    return {
-        "#": place or "",
-        "sweep": shortened(group.title, 200),
-        "scheduler": first.scheduler.title,
-        "trials x generations": f"{first.population} x {first.generations}",
-        "calls": first.calls,
-        "seeds": len(group.runs),
+def _row(each: Table, group: Group) -> dict[tuple[str, str], Any]:
+    first, gain, count = group.first, group.gain, len(group.runs)
+    is_search = first.scheduler.is_population
+    keys = [run.status.key for run in group.runs]
+    failures = [f"{run.name} failed: {run.status.cause or ''}" for run in group.failed[:3]]
+    before = {"#": group.rank or "", "sweep": shortened(group.title, 200)}
+    after = {
+        "scheduler": group.search * is_search,
+        "trials x generations": f"{first.population} x {first.generations}" * is_search,
+        "calls": first.calls if is_search else "",
+        "seeds": count if group.is_complete else f"{len(group.finished)} of {count}",
+        "state": group.shortfall,
         "score": spread_text(group.best),
-        "control": spread_text(group.control.best) if group.control else "",
-        "gain": "" if gain is None else f"{gain:+.3g}",
+        "control": spread_text(gain.over.best) if gain else "",
+        "gain": f"{gain.value:+.3g}" if gain else "",
         "test": f"{first.test.metric}\n{spread_text(group.test)}" if first.test else "",
         "baselines": "\n".join(
-            f"{'test ' * bool(first.test)}{name}\xa0{brief(spread.mean)}"
-            for name, spread in baselines.items()
+            f"{'test ' * bool(first.test)}{name}\xa0{brief(value)}"
+            for name, value in (group.test_baselines if first.test else group.baselines).items()
         ),
+        "notes": "\n".join(shortened(note, 400) for note in [*group.notes, *failures]),
         "keys": "\n".join(keys[:5] + [f"and {len(keys) - 5} more"] * (len(keys) > 5)),
     }
+    return (
+        {("", name): cell for name, cell in before.items()}
+        | {column: shortened(cell, 80) for column, cell in value_cells(each, group.values).items()}
+        | {("", name): cell for name, cell in after.items()}
+    )
 
 
-def leaders(board: Leaderboard) -> Iterator[Markup]:
+def leaders(ranking: Ranking) -> Iterator[Markup]:
     """The top of each table, for the report's first page."""
-    for contest, groups in list(board.items())[:_MOST_PANELS]:
-        yield tag("p", tag("strong", shortened(contest_title(contest), 300)))
+    for each in ranking.tables[:_MOST_PANELS]:
+        yield tag("p", tag("strong", shortened(task_title(each.task), 300)))
         rows = [
-            (shortened(group.title, 80), spread_text(group.best), spread_text(group.test))
-            for group in groups[:5]
+            (_tick(group), spread_text(group.best), spread_text(group.test))
+            for group in each.groups[:5]
         ]
         yield table(("sweep", "score", "test"), rows)
 
 
-def leaderboard_figure(board: Leaderboard) -> Figure | None:
-    scored = {c: [g for g in groups if g.best.mean is not None] for c, groups in board.items()}
-    panels = [(contest, groups) for contest, groups in scored.items() if groups][:_MOST_PANELS]
+def leaderboard_figure(ranking: Ranking) -> Figure | None:
+    scored = {t.task: [g for g in t.groups if g.best.mean is not None] for t in ranking.tables}
+    panels = [(task, groups) for task, groups in scored.items() if groups][:_MOST_PANELS]
     if not panels:
         return None
     heights = [1.0 + 0.3 * min(len(groups), _MOST_DRAWN) for _, groups in panels]
-    synthetic = all(contest.synthetic for contest, _ in panels)
+    synthetic = all(task.synthetic for task, _ in panels)
     figure = new_figure(11, 0.6 + sum(heights), "The winners' scores, a dot per seed", synthetic)
     colours = dict(zip(SCHEDULERS.values(), cycle(COLOURS[:-1])))
     colours |= {scheduler: COLOURS[-1] for scheduler in colours if scheduler.is_control}
     grid = figure.subplots(len(panels), squeeze=False, height_ratios=[h - 0.6 for h in heights])
-    for axes, (contest, groups) in zip(grid[:, 0], panels, strict=True):
+    for axes, (task, groups) in zip(grid[:, 0], panels, strict=True):
         drawn = groups[:_MOST_DRAWN]
         for row, group in enumerate(drawn):
-            values = [scored.best.value for scored in group.runs if scored.best]
+            values = [run.value for run in group.runs if run.value is not None]
             colour, spread = colours[group.first.scheduler], group.best
             axes.plot(values, [row] * len(values), "o", color=colour, alpha=0.8, ms=8, mew=0)
             if spread.std is not None:
                 axes.errorbar(spread.mean, row, xerr=spread.std, fmt="|", color=INK, ms=13, lw=1)
-        axes.set_yticks(range(len(drawn)), [shortened(group.title, 48) for group in drawn])
+        axes.set_yticks(range(len(drawn)), [_tick(group) for group in drawn])
         axes.set_ylim(len(drawn) - 0.5, -0.5)
         low, high = axes.get_xlim()
         # A difference in the fourth digit must not look like a gulf.
@@ -113,10 +127,12 @@ def leaderboard_figure(board: Leaderboard) -> Figure | None:
         axes.grid(axis="y", color="#eef0f2")
         axes.set_axisbelow(True)
         part = f"; the first {len(drawn)} of {len(groups)}" * (len(drawn) < len(groups))
-        axes.set_title(shortened(contest_title(contest) + part, 105), loc="right")
+        axes.set_title(shortened(task_title(task) + part, 105), loc="right")
     used = {group.first.scheduler for _, groups in panels for group in groups[:_MOST_DRAWN]}
     keys = {
-        scheduler.title: Line2D([], [], marker="o", linestyle="", color=colour)
+        scheduler.name if scheduler.is_control else scheduler.title: Line2D(
+            [], [], marker="o", linestyle="", color=colour
+        )
         for scheduler, colour in colours.items()
         if scheduler in used
     }
@@ -124,3 +140,7 @@ def leaderboard_figure(board: Leaderboard) -> Figure | None:
         keys["mean ± std"] = Line2D([], [], marker="|", markersize=11, color=INK, linewidth=1)
     figure.legend(keys.values(), keys, loc="outside right center")
     return figure
+
+
+def _tick(group: Group) -> str:
+    return shortened(group.title, 48) + f" ({group.shortfall})" * bool(group.shortfall)

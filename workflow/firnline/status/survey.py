@@ -6,12 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from firnline.config.runs import RunSettings
 from firnline.errors import FirnlineError
-from firnline.lineage import family
-from firnline.lineage.ledger import Ledger
-from firnline.lineage.run import load_run
-from firnline.lineage.scores import best_score
 from firnline.planning.campaign import Campaign
 from firnline.planning.changes import differences
 from firnline.planning.claims import live_claims
@@ -20,9 +15,9 @@ from firnline.records import sources
 from firnline.records.layout import RUNS, KeyFolder, key_folders
 from firnline.records.models import Plan
 from firnline.records.sources import SourceFile
-from firnline.search.schedulers import scheduler_of
 from firnline.stages.registry import sections, stage_of
 from firnline.status.activity import Activity, State, activity_of
+from firnline.status.progress import Finish, finish_of, progress
 
 
 @dataclass(frozen=True)
@@ -62,6 +57,9 @@ class Status:
     keys: list[KeyStatus] = field(default_factory=list)
     """By section and name; the config's first, then the latest."""
     unreadable: list[str] = field(default_factory=list)
+    plans: dict[str, Plan] = field(default_factory=dict)
+    """By `KeyStatus.relative`, like `finishes`."""
+    finishes: dict[str, Finish] = field(default_factory=dict)
 
 
 def survey(campaign: Campaign, names: tuple[str, ...] = ()) -> Status:
@@ -105,11 +103,11 @@ class _Surveyor:
             other = newest.get(_point(plans[folder])) or current[0]
             try:
                 compared = None if folder in self._planned or other == folder else other
-                status.keys.append(self._status(folder, compared))
+                self._add_key(folder, compared, status)
             except (FirnlineError, OSError, ValueError) as error:
                 status.unreadable.append(f"{folder.relative}: {error}")
 
-    def _status(self, folder: KeyFolder, other: KeyFolder | None) -> KeyStatus:
+    def _add_key(self, folder: KeyFolder, other: KeyFolder | None, status: Status) -> None:
         plan, planned = self._plan(folder), self._planned.get(folder)
         launched = (
             PlannedResult(folder, plan, folder.request()) if folder.plan_file.exists() else None
@@ -120,7 +118,8 @@ class _Surveyor:
         assert shown
         state, cause = self._state(shown, launched, activity)
         causes = self._differences(folder, other) if other else []
-        return KeyStatus(
+        finish = finish_of(shown) if plan.section == RUNS else None
+        key = KeyStatus(
             stage=plan.section,
             name=plan.name,
             key=plan.key,
@@ -135,8 +134,12 @@ class _Surveyor:
             synthetic=self._is_synthetic(folder),
             compared_with=other.path.name if other else None,
             differences=[f"in {place}, {cause}" if place else cause for place, cause in causes],
-            **(_progress(shown) if plan.section == RUNS else {}),
+            **(progress(shown, finish) if plan.section == RUNS else {}),
         )
+        status.keys.append(key)
+        status.plans[key.relative] = plan
+        if finish:
+            status.finishes[key.relative] = finish
 
     def _state(
         self, shown: PlannedResult, launched: PlannedResult | None, activity: Activity
@@ -198,18 +201,3 @@ def _point(plan: Plan) -> str:
 
 def _listing(folder: KeyFolder, planned: Mapping[KeyFolder, PlannedResult]) -> list[SourceFile]:
     return sources.read_listing(folder) if folder.plan_file.exists() else planned[folder].sources
-
-
-def _progress(planned: PlannedResult) -> dict[str, Any]:
-    settings, asked = planned.plan.settings, planned.request.generations
-    metric, best = settings.get("metric"), None
-    if planned.finished:
-        score = best_score(load_run(planned.manifest))
-        metric, best, complete = score and score.metric, score and score.value, asked
-    else:
-        entries = Ledger(planned.folder.path).entries(asked)
-        sweep = RunSettings.of(planned.plan)
-        complete = scheduler_of(sweep).complete_generations(sweep, entries)
-        if metric and any(entry.status == "ok" for entry in entries):
-            best = family.winner(entries, metric, settings.get("mode")).metrics[metric]
-    return {"generation": complete, "generations": asked, "metric": metric, "best": best}

@@ -5,9 +5,9 @@ import math
 import pytest
 
 from firnline.planning.lenient import plan_leniently
+from firnline.ranking.board import rank
+from firnline.ranking.rows import as_csv
 from firnline.report.drawing import plain_style
-from firnline.report.leaderboard import ScoredRun, as_csv, rank
-from firnline.report.runs import RunView
 from firnline.report.standings import leaderboard_figure, leaderboard_page
 from firnline.status.survey import survey
 from tests.quick import finish
@@ -43,10 +43,14 @@ def board(campaign):
 
     def after(**sweeps):
         finish(campaign, sweeps=sweeps)
-        keys = survey(plan_leniently(campaign.path / "config/config.yaml", campaign.path)).keys
-        return rank(ScoredRun.of(RunView.of(key)) for key in keys)
+        planned = plan_leniently(campaign.path / "config/config.yaml", campaign.path)
+        return rank(survey(planned), campaign.results)
 
     return after
+
+
+def gain(group):
+    return group.gain and group.gain.value
 
 
 def rows(board):
@@ -57,11 +61,11 @@ def rows(board):
 def test_seeds_are_pooled_and_set_beside_the_control(board, mode, sign):
     grid = {"seed": [0, 1, 2], "scheduler": ["pb2", "pbt", "random"]}
     ranked = board(s=SWEEP | {"grid": grid, "mode": mode})
-    [groups] = ranked.values()
+    [table] = ranked.tables
     expected = [("pbt", 11, sign), ("random", 12, None), ("pb2", 14, -2 * sign)][::sign]
-    assert [(g.first.scheduler.name, g.best.mean, g.gain) for g in groups] == expected
-    assert all(g.best.std == pytest.approx(math.sqrt(7)) for g in groups)
-    assert [g.test.mean for g in groups] == [-mean for _, mean, _ in expected]
+    assert [(g.first.scheduler.name, g.best.mean, gain(g)) for g in table.groups] == expected
+    assert all(g.best.std == pytest.approx(math.sqrt(7)) for g in table.groups)
+    assert [g.test.mean for g in table.groups] == [-mean for _, mean, _ in expected]
 
     row = next(row for row in rows(ranked) if (row["scheduler"], row["seed"]) == ("pbt", "2"))
     numbers = [float(row[name]) for name in ("best", "test", "mean", "control_mean", "seeds")]
@@ -79,13 +83,13 @@ def test_seeds_are_pooled_and_set_beside_the_control(board, mode, sign):
 
 
 def test_a_control_is_the_same_search_on_the_same_seeds(board):
-    [groups] = board(
+    [table] = board(
         pbt=SWEEP | {"scheduler": "pbt", "seed": 2, "quantile": 0.5},
         larger=SWEEP | {"scheduler": "pbt", "population": 3},
         longer=SWEEP | {"scheduler": "pbt", "generations": 2},
         control=SWEEP | {"scheduler": "random", "grid": {"seed": [0, 2]}},
-    ).values()
-    gains = {group.title: group.gain for group in groups}
+    ).tables
+    gains = {group.title: gain(group) for group in table.groups}
     assert gains == {"pbt": 1, "larger": None, "longer": None, "control": None}
 
 
@@ -93,8 +97,11 @@ def test_a_single_run_that_joins_a_grid_is_pooled_and_paired(board):
     sweep = SWEEP | {"params": SWEEP["params"] | {"seed": 4}, "scheduler": "pbt"}
     board(s=sweep)
     control = sweep | {"scheduler": "random", "grid": {"params.seed": [4, 6, 50]}}
-    [groups] = board(s=sweep | {"grid": {"params.seed": [4, 6]}}, control=control).values()
-    assert [(g.title, g.best.mean, g.gain) for g in groups] == [("s", 14, 1), ("control", 30, None)]
+    [table] = board(s=sweep | {"grid": {"params.seed": [4, 6]}}, control=control).tables
+    assert [(g.title, g.best.mean, gain(g)) for g in table.groups] == [
+        ("s", 14, 1),
+        ("control", 30, None),
+    ]
 
 
 def test_equal_scores_share_a_rank(board):
@@ -108,8 +115,8 @@ def test_an_earlier_version_is_listed_and_not_pooled(board, campaign):
     sweep = SWEEP | {"scheduler": "random"}
     board(s=sweep)
     campaign.write("known.py", CODE.replace("10", "20"))
-    [groups] = board(s=sweep).values()
-    assert [(g.best.mean, g.best.std, "earlier" in g.title) for g in groups] == [
+    [table] = board(s=sweep).tables
+    assert [(g.best.mean, g.best.std, "earlier" in g.title) for g in table.groups] == [
         (10, None, True),
         (20, None, False),
     ]
@@ -120,7 +127,7 @@ def test_scores_on_other_data_or_without_a_direction_are_not_ranked_together(boa
     sweep = SWEEP | {"scheduler": "random"}
     plain = {"trainer": "known.py:train", "grid": {"params.seed": [0, 4]}}
     ranked = board(s=sweep, other=sweep | {"inputs": "a.csv"}, plain=plain)
-    assert len(ranked) == 3
+    assert len(ranked.tables) == 3
     assert [(r["rank"], r["mean"]) for r in rows(ranked)] == [("1", "10.0")] * 2 + [
         ("", "12.0")
     ] * 2

@@ -1,0 +1,6 @@
+"""A campaign's runs, ranked: what the report, the CSV, the commands and a launch all show.
+
+`board.rank(survey(campaign), campaign.results)` gives a `Ranking`. It has a `Table` for each
+`Task`, a table has a `Group` for each setting, and a group has a `ScoredRun` for each seed.
+`terminal` makes lines of it, and `rows` a record for each run.
+"""

@@ -1,0 +1,165 @@
+"""Which scores can be compared: those of one metric, for one target, on the same data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from firnline.config.params import dotted, fixed_value, with_values
+from firnline.config.sweeps import BUILT_IN
+from firnline.config.windows import is_reference
+from firnline.records.labels import value_text
+from firnline.records.layout import RUNS, KeyFolder, committed
+from firnline.records.models import Manifest, Plan
+from firnline.records.sources import read_checksums
+from firnline.status.survey import KeyStatus, Status
+from firnline.storage.checksums import digest
+
+_ASKED = ("targets", "target", "lead", "horizon")
+_PROGRAMS = ("trainer", "tune", "command")
+_BETTER = {"min": "lower is better", "max": "higher is better", None: "not ranked"}
+
+
+@dataclass(frozen=True)
+class Task:
+    """Scores are ranked against each other only within one of these."""
+
+    metric: str | None
+    mode: str | None
+    data: str
+    """The windows' folder and a checksum of the `inputs:`, as the CSV has them."""
+    synthetic: bool
+    source: str
+    """The data in words."""
+    target: str
+    unit: str
+    """That of the target, as the dataset states it."""
+    terms: tuple[str, ...]
+    """What else makes the task easier or harder, such as `lead 6`."""
+    mixed: tuple[str, ...]
+    """The terms that a search was free to choose, so that the easiest won."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.metric} ({_BETTER[self.mode]})" if self.metric else "No metric"
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """Those that are known, each under its name."""
+        found = {
+            "data": self.source + ", synthetic data" * self.synthetic,
+            "target": ", ".join(filter(None, [self.target, *self.terms])),
+            "unit": self.unit,
+        }
+        return {name: text for name, text in found.items() if text}
+
+
+def fixed_params(plan: Plan) -> dict[str, Any]:
+    """Nested ones are named as in `optimizer.beta`. A search space is left out."""
+    values = with_values(plan.settings.get("params", {}), lambda _, param: fixed_value(param))
+    return {name: value for name, value in dotted(values).items() if value is not None}
+
+
+class Tasks:
+    def __init__(self, status: Status, results: Path) -> None:
+        self._plans, self._results = status.plans, results
+        self._units = cache(self._read_units)
+        self._contents: dict[str, str] = {}
+        self._by_listing: dict[str, str] = {}
+        self._metrics: dict[tuple[str, bool | None], str] = {}
+        for key in (key for key in status.keys if key.stage == RUNS):
+            if (finish := status.finishes.get(key.relative)) and finish.best:
+                self._metrics.setdefault((key.name, key.current), finish.best.metric)
+            has_inputs = self._plans[key.relative].settings.get("inputs")
+            if has_inputs and (checksums := read_checksums(KeyFolder(Path(key.folder)))):
+                self._contents[key.relative] = digest(checksums)
+                self._by_listing.setdefault(self._listed(key), digest(checksums))
+
+    def inputs(self, key: KeyStatus) -> str:
+        """A checksum of its `inputs:`. A run that has not read them yet goes by one that has."""
+        if not self._plans[key.relative].settings.get("inputs"):
+            return ""
+        listed = self._listed(key)
+        return self._contents.get(key.relative) or self._by_listing.get(listed, listed)
+
+    def of(self, key: KeyStatus) -> Task:
+        plan, inputs = self._plans[key.relative], self.inputs(key)
+        windows = plan.inputs["windows"].folder if "windows" in plan.inputs else ""
+        dataset, channels = self._units(windows) if windows else ("", {})
+        asked = _asked(plan)
+        choices = asked.pop("targets", None) or asked.pop("target", None) or [list(channels)]
+        names = [
+            n for choice in choices for n in (choice if isinstance(choice, list) else [choice])
+        ]
+        units = {str(name): channels.get(str(name), "") for name in names}
+        files = f"{_few(plan.settings['inputs'])} ({inputs[:6]})" if inputs else ""
+        source = [windows + f" over {dataset}" * bool(dataset), files]
+        return Task(
+            metric=key.metric or self._metrics.get((key.name, key.current)),
+            mode=plan.settings.get("mode"),
+            data=", ".join(filter(None, [windows, f"inputs {inputs[:6]}" * bool(inputs)])),
+            synthetic=key.synthetic,
+            source=", ".join(filter(None, source)) or f"not declared; what {_program(plan)} reads",
+            target=" or ".join(value_text(choice) for choice in choices if choice != []),
+            unit=_unit(units),
+            terms=tuple(f"{n} {' or '.join(map(value_text, v))}" for n, v in sorted(asked.items())),
+            mixed=tuple(n for n, values in (asked | {"targets": choices}).items() if values[1:]),
+        )
+
+    def _listed(self, key: KeyStatus) -> str:
+        return digest([self._plans[key.relative].settings["inputs"], key.current])
+
+    def _read_units(self, windows: str) -> tuple[str, dict[str, str]]:
+        """The dataset that the targets come from, and the unit of each of its channels."""
+        edges = self._plans[windows].inputs if windows in self._plans else {}
+        if not (edge := edges.get("target_dataset") or edges.get("dataset")):
+            return "", {}
+        file = committed(KeyFolder(self._results / edge.folder).manifest())
+        stored = (Manifest.read(file).model_extra or {}) if file.exists() else {}
+        units = {name: stored["units"].get(name, "") for name in stored.get("channels", [])}
+        return edge.folder.rpartition("/")[0], units
+
+
+def _asked(plan: Plan) -> dict[str, list[Any]]:
+    """The values of each setting that says what is to be predicted, or controlled."""
+    settings, rllib = plan.settings, plan.settings.get("rllib") or {}
+    variants: list[Mapping[str, Any]] = settings.get("variants", [])
+    asked: dict[str, list[Any]] = {}
+    for variant in variants:
+        for name in (name for name in _ASKED if name in variant):
+            if variant[name] not in asked.setdefault(name, []):
+                asked[name].append(variant[name])
+    # The built-in trainers score in physical units, on all cells that no transform has masked.
+    transform = plan.label.get("transform")
+    if transform and (settings.get("trainer") not in BUILT_IN or is_reference(transform)):
+        asked["transform"] = [transform]
+    if rllib:
+        system = {"env": rllib.get("env")} | rllib.get("env_config", {})
+        return asked | {name: [value] for name, value in system.items() if value is not None}
+    for name, value in fixed_params(plan).items():
+        # A number that is called `target` is more likely a level to aim at.
+        if name in _ASKED and not (name.startswith("target") and isinstance(value, int | float)):
+            asked[name] = [value]
+    return asked
+
+
+def _program(plan: Plan) -> str:
+    """Programs that bring their own data are rivals only if one grid lists them."""
+    if any(name in plan.label for name in _PROGRAMS):
+        return f"the sweep {plan.name}"
+    if reference := plan.settings.get("trainer") or plan.settings.get("tune"):
+        return str(reference).partition(":")[0]
+    words = plan.settings.get("command") or []
+    scripts = [name for name in plan.code.fingerprints if any(w.endswith(name) for w in words)]
+    return _few(scripts) if scripts else f"the sweep {plan.name}"
+
+
+def _few(names: list[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+
+
+def _unit(units: Mapping[str, str]) -> str:
+    if len(set(units.values())) > 1:
+        return ", ".join(f"{unit or 'none'} ({name})" for name, unit in units.items())
+    return next(iter(units.values()), "")

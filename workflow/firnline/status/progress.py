@@ -1,0 +1,69 @@
+"""How far a run has come, and what it ended with."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+from firnline.config.runs import RunSettings
+from firnline.lineage import family
+from firnline.lineage.ledger import Ledger
+from firnline.lineage.models import Checkpoint
+from firnline.lineage.run import Run, finished_lineages, load_run
+from firnline.lineage.scores import Score, best_score, held_out_score
+from firnline.planning.planned import PlannedResult
+from firnline.search.schedulers import scheduler_of
+
+
+@dataclass(frozen=True)
+class Finish:
+    """What is kept of a lineage, so that ten thousand fit in memory."""
+
+    generations: int
+    winner: Checkpoint
+    best: Score | None
+    test: Score | None
+    calls: int
+    failed_calls: int
+    exploits: int
+    winner_exploits: int
+    """Those that the winner's weights went through."""
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        lineage, line = run.lineage, run.ancestry()
+        return cls(
+            generations=lineage.generations,
+            winner=line[-1],
+            best=best_score(run),
+            test=held_out_score(run),
+            calls=len(lineage.checkpoints),
+            failed_calls=sum(each.status != "ok" for each in lineage.checkpoints),
+            exploits=len(lineage.exploits),
+            winner_exploits=sum(a.trial_id != b.trial_id for a, b in pairwise(line)),
+            warnings=lineage.warnings,
+        )
+
+
+def finish_of(planned: PlannedResult) -> Finish | None:
+    """Of the lineage that is asked for or, while there is none, of another length."""
+    if planned.finished:
+        return Finish.of(load_run(planned.manifest))
+    folder = planned.folder.path
+    return Finish.of(load_run(folder)) if finished_lineages(folder) else None
+
+
+def progress(planned: PlannedResult, finish: Finish | None) -> dict[str, Any]:
+    """The fields that only a run's `KeyStatus` has."""
+    settings, asked = planned.plan.settings, planned.request.generations
+    metric, best = settings.get("metric"), None
+    if finish and finish.generations == asked:
+        score = finish.best
+        metric, best, complete = score and score.metric, score and score.value, finish.generations
+    else:
+        entries = Ledger(planned.folder.path).entries(asked)
+        sweep = RunSettings.of(planned.plan)
+        complete = scheduler_of(sweep).complete_generations(sweep, entries)
+        if metric and any(entry.status == "ok" for entry in entries):
+            best = family.winner(entries, metric, settings.get("mode")).metrics[metric]
+    return {"generation": complete, "generations": asked, "metric": metric, "best": best}
