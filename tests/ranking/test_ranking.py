@@ -78,7 +78,7 @@ def test_seeds_are_pooled_and_set_beside_the_control(board, mode, sign):
         f"{sign:+}",
     ]
     with plain_style():
-        dots = [list(line.get_xdata()) for line in leaderboard_figure(ranked).axes[0].lines]
+        dots = [sorted(line.get_xdata()) for line in leaderboard_figure(ranked).axes[0].lines]
     assert [9, 10, 14] in dots
 
 

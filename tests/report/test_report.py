@@ -88,7 +88,7 @@ def test_the_csv_has_every_finished_run_and_a_stable_place(reported):
     text = report["Leaderboard"]["All runs"]["CSV, a row per run"]
     assert text == (campaign.results / "leaderboard.csv").read_bytes()
     rows = {row["run"]: row for row in csv.DictReader(io.StringIO(text.decode()))}
-    assert len(rows) == 3
+    assert len(rows) == 5 and sum(row["state"] == "finished" for row in rows.values()) == 3
     for lineage, current in zip(campaign.lineages("s"), ("False", "True"), strict=True):
         row = rows[f"s/{lineage['key']}"]
         assert float(row["best"]) == min(c["metrics"]["loss"] for c in lineage["checkpoints"])

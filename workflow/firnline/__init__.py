@@ -8,9 +8,10 @@ if TYPE_CHECKING:
     from firnline.calls.current import current_trial
     from firnline.calls.trial import Source, Trial
     from firnline.errors import FirnlineError
-    from firnline.lineage.run import load_run
+    from firnline.notebook.runs import load_results, load_run
+    from firnline.notebook.windows import open_windows
     from firnline.store.dataset import open_dataset
-    from firnline.windows.reader import Windows, open_windows
+    from firnline.windows.reader import Windows
 
 __all__ = [
     "FirnlineError",
@@ -18,6 +19,7 @@ __all__ = [
     "Trial",
     "Windows",
     "current_trial",
+    "load_results",
     "load_run",
     "open_dataset",
     "open_windows",
@@ -30,8 +32,9 @@ _HOMES = {
     "Trial": "calls.trial",
     "Windows": "windows.reader",
     "current_trial": "calls.current",
-    "load_run": "lineage.run",
+    "load_results": "notebook.runs",
+    "load_run": "notebook.runs",
     "open_dataset": "store.dataset",
-    "open_windows": "windows.reader",
+    "open_windows": "notebook.windows",
 }
 __getattr__ = on_first_use(__name__, _HOMES)

@@ -52,6 +52,9 @@ class BatchSystem(Protocol):
     def ended(self, submissions: Sequence[Submission]) -> set[str]:
         """The names of those that are certain to be over."""
 
+    def kill(self, submissions: Sequence[Submission]) -> dict[str, str]:
+        """End these, and no other element of their arrays. By name, why any of them may go on."""
+
     def profile_files(self, profile: Path) -> dict[str, bytes]:
         """What a controller that is a job needs of a profile, by name in its frozen copy."""
 

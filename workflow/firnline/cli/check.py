@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,10 +11,11 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from firnline.cli.selection import add_campaign_options
+from firnline.cli.selection import add_campaign_options, find_keys
 from firnline.cluster.gpus import visible_gpus
 from firnline.errors import FirnlineError
 from firnline.planning.campaign import Campaign, plan_campaign
+from firnline.planning.entries import NAME
 from firnline.planning.launch import launch
 from firnline.planning.planned import PlannedResult
 from firnline.records.layout import RUNS, KeyFolder
@@ -23,15 +25,20 @@ HELP = "rehearse a sweep on this machine: a first call, a resume and an exploit"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sweep", metavar="SWEEP", help="a sweep's name in the config")
+    parser.add_argument("sweep", metavar="SWEEP", help="a sweep in the config, or one of its runs")
     add_campaign_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    campaign = plan_campaign(args.configfile, Path.cwd(), only=[args.sweep], results=args.results)
+    is_name = re.fullmatch(NAME, args.sweep) and not re.fullmatch("[0-9a-f]{4,}", args.sweep)
+    found = [] if is_name else find_keys(args, args.sweep)
+    name = found[0].plan.name if found else args.sweep
+    campaign = plan_campaign(args.configfile, Path.cwd(), only=[name], results=args.results)
     for warning in campaign.warnings:
         print(printable(f"warning: {warning}"))
-    runs = campaign.entries[RUNS, args.sweep]
+    folders = {each.folder for each in found}
+    if not (runs := [r for r in campaign.entries[RUNS, name] if not found or r.folder in folders]):
+        raise FirnlineError(f"The config no longer asks for {args.sweep}, so it cannot be checked.")
     if not runs[0].snapshot:
         raise FirnlineError(f"{args.sweep} is pinned, so it has no code of today to check.")
     if len(runs) > 1:

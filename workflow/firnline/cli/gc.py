@@ -1,6 +1,7 @@
 """firnline gc"""
 
 import argparse
+import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,8 @@ from firnline.garbage.unreached import Unreached, find_unreached
 from firnline.planning.campaign import Campaign, plan_campaign, stored_results
 from firnline.planning.claims import hold_results
 from firnline.planning.entries import DEFAULT_CONFIG
+from firnline.planning.naming import named
+from firnline.records.layout import RUNS
 from firnline.text import aligned, short_path
 
 HELP = "list what the config no longer reaches, with sizes, and delete it with --yes"
@@ -22,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "runs",
         nargs="*",
         metavar="RUN",
-        help="finished runs that may go too: NAME/KEY, a key, a path, or NAME for its earlier runs",
+        help="finished runs that may go too: by label, key or path, or NAME for its earlier runs",
     )
     parser.add_argument("--yes", action="store_true", help="delete")
     parser.add_argument(
@@ -39,14 +42,14 @@ def run(args: argparse.Namespace) -> int:
     files = args.configfile or [DEFAULT_CONFIG]
     results = stored_results(files[0], Path.cwd(), args.results)
     if not args.yes or not results.is_dir():
-        unreached = find_unreached(_plan(files, args.results), args.runs)
+        unreached = _find(files, args)
         if size := _show(unreached, [each.path for each in unreached], "would go"):
             print(f"Nothing was deleted. Add --yes to free {size}.")
         return 0
     hold = partial(hold_results, results, partial(print, file=sys.stderr))
     try:
         with hold():
-            unreached = find_unreached(_plan(files, args.results), args.runs)
+            unreached = _find(files, args)
             places = [u.path if u.kept_because else removal.set_aside(u.path) for u in unreached]
         size = _show(unreached, places, "deleted")
         asides = [at for at, u in zip(places, unreached, strict=True) if not u.kept_because]
@@ -58,6 +61,26 @@ def run(args: argparse.Namespace) -> int:
         raise FirnlineError(f"Cannot delete: {error}. Put that right and run gc again.") from None
     print(f"Freed {size}." if size else "Nothing was deleted.")
     return 0
+
+
+def _find(files: list[Path], args: argparse.Namespace) -> list[Unreached]:
+    campaigns = _plan(files, args.results)
+    return find_unreached(
+        campaigns, [key for word in args.runs for key in _keys(word, campaigns[0])]
+    )
+
+
+def _keys(word: str, campaign: Campaign) -> list[str]:
+    """A sweep's name is left as it is, since here it means the earlier runs."""
+    name = word.rstrip("/").rpartition(f"{RUNS}/")[2]
+    if "/" not in name and os.path.isdir(campaign.results / RUNS / name):
+        return [name]
+    try:
+        return [str(each.folder.path) for each in named(word, lambda: campaign)]
+    except FirnlineError:
+        if "=" in word:
+            raise
+        return [word]  # It may be a key of another section.
 
 
 def _plan(files: list[Path], results: str | None) -> list[Campaign]:

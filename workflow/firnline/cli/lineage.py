@@ -13,7 +13,7 @@ HELP = "print what a checkpoint's weights went through"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sweep", metavar="SWEEP", help=SWEEP_HELP)
+    parser.add_argument("sweep", metavar="RUN", help=SWEEP_HELP)
     parser.add_argument("checkpoint", nargs="?", metavar="CHECKPOINT", help="by default the winner")
     add_campaign_options(parser)
 

@@ -17,7 +17,7 @@ HELP = "retrain the winner's schedule from the frozen code, and say whether it m
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sweep", metavar="SWEEP", help=SWEEP_HELP)
+    parser.add_argument("sweep", metavar="RUN", help=SWEEP_HELP)
     add_campaign_options(parser)
 
 

@@ -3,15 +3,19 @@
 import argparse
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from firnline.batch.controllers import controllers
 from firnline.cli.selection import add_campaign_options
-from firnline.errors import FirnlineError, suggest
+from firnline.errors import FirnlineError
+from firnline.planning.campaign import Campaign
 from firnline.planning.lenient import plan_leniently
+from firnline.planning.naming import named
+from firnline.records.layout import RUNS
 from firnline.records.models import FORMAT
-from firnline.status.survey import KeyStatus, survey
+from firnline.stages.registry import sections
+from firnline.status.survey import KeyStatus, Status, survey
 from firnline.text import aligned, brief, label_text, printable, short_path
 
 HELP = "show the state of each dataset, windows entry and run, and how earlier keys differ"
@@ -21,18 +25,14 @@ _HEADER = ("", "key", "state", "LSF job", "generation", "best")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="NAME", help="only these entries")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="only these entries or runs")
     parser.add_argument("--json", action="store_true", help="for scripts")
     add_campaign_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     campaign = plan_leniently(args.configfile, Path.cwd(), args.results, _MOST_BYTES)
-    status = survey(campaign, tuple(args.names))
-    for name in set(args.names) - {key.name for key in status.keys}:
-        if not campaign.problems and not status.unreadable:
-            known = sorted({key.name for key in survey(campaign).keys})
-            raise FirnlineError(f"There is no entry '{name}'. {suggest(name, known)}")
+    status = _narrowed(campaign, args.names)
     if args.json:
         document = {
             "format": FORMAT,
@@ -58,6 +58,24 @@ def run(args: argparse.Namespace) -> int:
         if problems:
             print(f"\n{title}", *(f"  {printable(problem)}" for problem in problems), sep="\n")
     return 0
+
+
+def _narrowed(campaign: Campaign, words: list[str]) -> Status:
+    """An entry's name takes in its earlier keys."""
+    status = survey(campaign, tuple(words))
+    others = set(words) - {key.name for key in status.keys}
+    try:
+        among = [RUNS, *(section for section in sections() if section != RUNS)]
+        found = [each.folder for word in others for each in named(word, lambda: campaign, among)]
+    except FirnlineError:
+        if campaign.problems or status.unreadable:
+            return status
+        raise
+    if not found:
+        return status
+    wider = survey(campaign, (*words, *(folder.path.parent.name for folder in found)))
+    wanted = {folder.relative for folder in found}
+    return replace(wider, keys=[k for k in wider.keys if k.name in words or k.relative in wanted])
 
 
 def _row(key: KeyStatus) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from firnline.cli.selection import add_campaign_options
+from firnline.cli.selection import add_campaign_options, find_keys
 from firnline.errors import FirnlineError
 from firnline.planning.lenient import find_results
 from firnline.records.layout import KeyFolder
@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "path",
         nargs="?",
         metavar="PATH",
-        help="a results folder, anything in one, a name or NAME/KEY; by default all results",
+        help="a results folder, anything in one, an entry or a run; by default all results",
     )
     parser.add_argument("--campaign", type=Path, metavar="DIR", help="where source names start")
     parser.add_argument("--no-sources", action="store_true", help="pass over the source files")
@@ -67,5 +67,11 @@ def _select(args: argparse.Namespace) -> list[KeyFolder]:
     name, _, key = args.path.partition("/")
     starts = tuple(f"{section}/{name}/{key}" for section in sections())
     if folders := [folder for folder in stored if folder.relative.startswith(starts)]:
+        return folders
+    try:
+        found = find_keys(args, args.path, sections())
+    except FirnlineError as error:
+        raise FirnlineError(f"There is no result at {args.path}. {error}") from None
+    if folders := [each.folder for each in found if each.folder.plan_file.exists()]:
         return folders
     raise FirnlineError(f"There is no result at {args.path}. `firnline status` lists them.")

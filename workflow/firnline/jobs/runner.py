@@ -67,6 +67,10 @@ def attempt(job: Job, work: Work, first: First = None) -> int:
     waiting = f"waiting for {{}}, which is working on {job.folder.relative}"
     own = job.folder.job(job.part).guard
     with guard.hold(own, lambda who: job.say(waiting.format(who)), job=current_job(batch_system())):
+        if not committed(manifest).exists() and job.folder.job(job.part).cancel_mark.exists():
+            raise FirnlineError(
+                f"{job.folder.relative} was cancelled. Launch again to continue it."
+            )
         if not committed(manifest).exists() and (status := _work(job, work, first, manifest)):
             return status
         restore(manifest)

@@ -52,7 +52,7 @@ class Run:
                 fields |= {f"{group}.{name}": value for name, value in fields.pop(group).items()}
             return {"id": checkpoint.id} | fields
 
-        return pandas.DataFrame(map(row, self.lineage.checkpoints))
+        return pandas.DataFrame(map(row, self.checkpoints.values()))
 
     def _checkpoint(self, checkpoint_id: str | None) -> Checkpoint:
         by_id = self.checkpoints

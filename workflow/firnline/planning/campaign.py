@@ -28,6 +28,8 @@ class Campaign:
 
     unshared: frozenset[Path] = frozenset()
     """The manifests of results that must do all their work themselves."""
+    is_submitted: bool = False
+    """True in the controller of `firnline submit`, for which a cancelled run stays so."""
 
     @classmethod
     def of(

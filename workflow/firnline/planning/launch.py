@@ -26,6 +26,9 @@ def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
         waiting = any(not result.finished for result in campaign.planned)
         environment = _store_environment(campaign.results) if waiting else ""
         stored = [_store(result, environment) for result in with_alike(campaign)]
+        for result in stored if not campaign.is_submitted else ():
+            if (mark := result.folder.job().cancel_mark).exists():
+                mark.unlink(missing_ok=True)
         if campaign.keys:
             campaign.keys.save()
     except OSError as error:

@@ -66,4 +66,4 @@ def plan_submitted(path: Path, campaign: Path) -> Campaign:
                 stored.folder, stored.plan, wanted.request, is_only_input=wanted.is_only_input
             )
         )
-    return Campaign(campaign.resolve(), folder.results, planned)
+    return Campaign(campaign.resolve(), folder.results, planned, is_submitted=True)

@@ -1,5 +1,6 @@
 """All runs side by side, in a table for each task."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ from firnline.ranking.controls import pair_with_controls
 from firnline.ranking.groups import Group, Margin, margin
 from firnline.ranking.runs import ScoredRun, is_seed
 from firnline.ranking.tasks import Task, Tasks
+from firnline.records.labels import run_name
 from firnline.records.layout import RUNS
 from firnline.status.survey import Status
 from firnline.text import brief
@@ -101,9 +103,13 @@ def rank(status: Status, results: Path) -> Ranking:
     """`status` is a survey of the whole campaign, since a control may be any sweep."""
     tasks = Tasks(status, results)
     pooled: dict[tuple[Task, str, bool | None], list[ScoredRun]] = {}
-    for key in (key for key in status.keys if key.stage == RUNS):
+    keys = [key for key in status.keys if key.stage == RUNS]
+    names = {key.relative: run_name(key.name, key.label) for key in keys if key.current}
+    counts = Counter(names.values())
+    for key in keys:
         plan, finish = status.plans[key.relative], status.finishes.get(key.relative)
-        run = ScoredRun(key, plan, tasks.of(key), tasks.inputs(key), finish)
+        has_own_label = key.relative in names and counts[names[key.relative]] == 1
+        run = ScoredRun(key, plan, tasks.of(key), tasks.inputs(key), finish, has_own_label)
         pooled.setdefault((run.task, run.experiment, key.current), []).append(run)
     groups = [_group(runs) for runs in pooled.values()]
     for (task, experiment, current), group in zip(pooled, groups, strict=True):

@@ -37,13 +37,15 @@ class ScoredRun:
     """A checksum of its `inputs:`."""
     finish: Finish | None
     """None unless it has finished."""
+    has_own_label: bool = True
+    """False for an earlier key, and for pinned keys whose labels are the same."""
 
     @property
     def name(self) -> str:
         """What every command takes for it. A label means the config's run."""
         status = self.status
-        is_earlier = status.current is False
-        return f"{status.name}/{status.key}" if is_earlier else run_name(status.name, status.label)
+        by_key = f"{status.name}/{status.key}"
+        return run_name(status.name, status.label) if self.has_own_label else by_key
 
     @property
     def folder(self) -> Path:

@@ -116,7 +116,7 @@ class Tasks:
         if not (edge := edges.get("target_dataset") or edges.get("dataset")):
             return "", {}
         file = committed(KeyFolder(self._results / edge.folder).manifest())
-        stored = (Manifest.read(file).model_extra or {}) if file.exists() else {}
+        stored = dict(Manifest.read(file)).get("summary", {}) if file.exists() else {}
         units = {name: stored["units"].get(name, "") for name in stored.get("channels", [])}
         return edge.folder.rpartition("/")[0], units
 

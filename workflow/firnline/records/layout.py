@@ -28,6 +28,15 @@ class JobFolder:
         """Grows by a byte with each piece of work that a later attempt will not repeat."""
         return self.path / "progress"
 
+    @property
+    def submission_guard(self) -> Path:
+        return self.path / "submission.guard"
+
+    @property
+    def cancel_mark(self) -> Path:
+        """While it exists the job is neither submitted nor started. The next launch removes it."""
+        return self.path / "cancelled"
+
     def attempts(self) -> list[Attempt]:
         return [Attempt.read(path) for path in sorted(self.path.glob("attempt-*.json"))]
 

@@ -42,7 +42,8 @@ def leaderboard_page(ranking: Ranking, notes: list[str]) -> bytes:
     most = max(_MOST_ROWS // max(len(ranking.tables), 1), 1)
     for each in ranking.tables[:_MOST_ROWS]:
         parts += _table(each, most)
-    return page("Leaderboard", *parts, tag("p", _HOW if ranking.tables else "There is no run yet."))
+    closing = _HOW if any(run.finish for run in ranking.runs) else "No run has finished yet."
+    return page("Leaderboard", *parts, tag("p", closing))
 
 
 def _table(each: Table, most: int) -> Iterator[Markup]:
@@ -130,7 +131,7 @@ def leaderboard_figure(ranking: Ranking) -> Figure | None:
         axes.set_title(shortened(task_title(task) + part, 105), loc="right")
     used = {group.first.scheduler for _, groups in panels for group in groups[:_MOST_DRAWN]}
     keys = {
-        scheduler.name if scheduler.is_control else scheduler.title: Line2D(
+        "random" if scheduler.is_control else scheduler.title: Line2D(
             [], [], marker="o", linestyle="", color=colour
         )
         for scheduler, colour in colours.items()

@@ -1,10 +1,13 @@
 """What a key's jobs are doing, as the disk tells it. The batch system is not asked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from firnline.batch.cancelling import CANCELLED
 from firnline.batch.submission import SubmissionFiles, last_known
+from firnline.planning.claims import live_claims
+from firnline.planning.stored import stored_result
 from firnline.records.layout import MAIN, JobFolder, KeyFolder, committed
 from firnline.storage import guard
 
@@ -24,6 +27,32 @@ class Activity:
     """When its latest attempt ended or, failing that, began or was submitted."""
     is_proven: bool = True
     """False for a job that is live only by the batch system's last recorded word."""
+    is_cancelled: bool = False
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("running", "pending")
+
+    def awaits(self, claimed: str | None) -> bool:
+        """Whether the launch that began at that time has yet to start this job."""
+        return bool(claimed and claimed > self.since) and not self.is_cancelled
+
+
+def claimed_keys(results: Path) -> dict[str, str]:
+    """For each key that a live launch wants, when the latest such launch began."""
+    claims = sorted((claim for claim, _ in live_claims(results)), key=lambda claim: claim.start)
+    return {key: claim.start for claim in claims for key in claim.keys}
+
+
+def is_due(folder: KeyFolder, claimed: dict[str, str] | None = None) -> bool:
+    """Whether its job is at work or in a queue, or a live launch is yet to start it."""
+    if not folder.plan_file.exists():
+        return False
+    finished = stored_result(folder).finished
+    if (activity := activity_of(folder, finished)).is_live:
+        return True
+    claimed = claimed_keys(folder.results) if claimed is None else claimed
+    return not finished and activity.awaits(claimed.get(folder.relative))
 
 
 def activity_of(folder: KeyFolder, finished: bool) -> Activity:
@@ -34,7 +63,10 @@ def activity_of(folder: KeyFolder, finished: bool) -> Activity:
         if job.path.name == MAIN or not committed(folder.manifest(job.path.name)).exists()
     ]
     found = [_job_activity(job, finished) for job in jobs]
-    return min(found, key=lambda each: _MOST_TELLING_FIRST.index(each.state), default=Activity())
+    most = min(found, key=lambda each: _MOST_TELLING_FIRST.index(each.state), default=Activity())
+    if finished or most.is_live or not folder.job().cancel_mark.exists():
+        return most
+    return replace(most, state="stopped", cause=CANCELLED, is_cancelled=True)
 
 
 def _job_activity(job: JobFolder, finished: bool) -> Activity:

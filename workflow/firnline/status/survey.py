@@ -9,14 +9,13 @@ from typing import Any
 from firnline.errors import FirnlineError
 from firnline.planning.campaign import Campaign
 from firnline.planning.changes import differences
-from firnline.planning.claims import live_claims
 from firnline.planning.planned import PlannedResult
 from firnline.records import sources
 from firnline.records.layout import RUNS, KeyFolder, key_folders
 from firnline.records.models import Plan
 from firnline.records.sources import SourceFile
 from firnline.stages.registry import sections, stage_of
-from firnline.status.activity import Activity, State, activity_of
+from firnline.status.activity import Activity, State, activity_of, claimed_keys
 from firnline.status.progress import Finish, finish_of, progress
 
 
@@ -80,9 +79,7 @@ class _Surveyor:
     def __init__(self, campaign: Campaign) -> None:
         self._campaign = campaign
         self._planned = {planned.folder: planned for planned in campaign.planned}
-        self._claimed: dict[str, str] = {}
-        for claim, _ in sorted(live_claims(campaign.results), key=lambda pair: pair[0].start):
-            self._claimed |= dict.fromkeys(claim.keys, claim.start)
+        self._claimed = claimed_keys(campaign.results)
         self._plan = cache(lambda f: self._planned[f].plan if f in self._planned else f.plan())
         self._is_synthetic = cache(self._read_synthetic)
         self._differences = cache(self._find_differences)
@@ -113,8 +110,7 @@ class _Surveyor:
             PlannedResult(folder, plan, folder.request()) if folder.plan_file.exists() else None
         )
         activity = activity_of(folder, launched.finished) if launched else Activity()
-        is_live = activity.state in ("running", "pending")
-        shown = (launched if is_live else planned) or launched
+        shown = (launched if activity.is_live else planned) or launched
         assert shown
         state, cause = self._state(shown, launched, activity)
         causes = self._differences(folder, other) if other else []
@@ -145,16 +141,16 @@ class _Surveyor:
         self, shown: PlannedResult, launched: PlannedResult | None, activity: Activity
     ) -> tuple[State, str | None]:
         claimed = self._claimed.get(shown.folder.relative)
-        if activity.state in ("running", "pending"):
+        if activity.is_live:
             unwatched = "as last recorded; no launch is following this job"
             return activity.state, None if activity.is_proven or claimed else unwatched
         if shown.finished:
             return "finished", None
         if not launched or launched.finished:
             return "not launched", None
-        if claimed and claimed > activity.since:
+        if activity.awaits(claimed):
             return "waiting", None
-        if not activity.since:
+        if not (activity.since or activity.is_cancelled):
             return "stopped", "its job never started"
         lines = (activity.cause or "").strip().splitlines()
         is_traceback = bool(lines) and lines[0].startswith("Traceback")

@@ -5,6 +5,7 @@ for file systems whose locks do not reach other nodes.
 """
 
 import os
+import re
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -45,6 +46,12 @@ def holder(path: Path) -> str | None:
     """Who holds the guard at `path`, if anyone. Writes nothing."""
     is_held = locks.is_locked(path) or any(map(pulse.is_beating, pulse.pulses(path)))
     return _signature(path) if is_held else None
+
+
+def process_here(holder: str) -> int | None:
+    """The id of the process that `holder` names, if that is on this host."""
+    match = re.match(r"process (\d+) on (\S+)", holder)
+    return int(match[1]) if match and match[2] == socket.gethostname() else None
 
 
 def remove(path: Path) -> None:

@@ -74,6 +74,8 @@ class Follower:
         if last and last.ending is None:
             self._follow(last, is_mine=False)
             return
+        if self._is_cancelled():
+            return
         step = self._next_step(last) if last else Retry()
         if isinstance(step, Verdict):
             self.verdict = step
@@ -89,7 +91,7 @@ class Follower:
         order, self.order = self.order, None
         assert order
         with self._locked():
-            if recorded := parcel.add(order):
+            if not self._is_cancelled() and (recorded := parcel.add(order)):
                 self.is_involved = True
                 self._follow(recorded, is_mine=True)
 
@@ -162,6 +164,12 @@ class Follower:
         with self._locked():
             if files.read().ending is None:
                 files.update(cancelled=True, ending="cancelled" if never_starts else None)
+
+    def _is_cancelled(self) -> bool:
+        """Then that is the verdict."""
+        if is_cancelled := self.job.folder.cancel_mark.exists():
+            self.verdict = Verdict(f"{self.job.title} was cancelled. Launch again to continue it")
+        return is_cancelled
 
     def _next_step(self, last: Submission) -> Retry | Verdict | None:
         request = self.job.request
@@ -251,5 +259,5 @@ class Follower:
         def give_way() -> None:
             raise Busy
 
-        with locks.locked(self.job.folder.path / "submission.guard", give_way):
+        with locks.locked(self.job.folder.submission_guard, give_way):
             yield

@@ -73,6 +73,15 @@ class Lsf:
                         ended.add(submission.name)
         return ended
 
+    def kill(self, submissions: Sequence[Submission]) -> dict[str, str]:
+        from firnline.batch.lsf.client import Client
+        from firnline.batch.lsf.killing import kill
+
+        try:
+            return kill(Client(_BJOBS_SECONDS), submissions)
+        except FirnlineError:
+            return {each.name: "LSF's commands are not on the PATH here." for each in submissions}
+
     def profile_files(self, profile: Path) -> dict[str, bytes]:
         from firnline.batch.lsf.delegate import profile_files
 

@@ -1,0 +1,71 @@
+"""firnline logs"""
+
+import argparse
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from firnline.cli.selection import SWEEP_HELP, add_campaign_options, find_keys
+from firnline.errors import FirnlineError
+from firnline.planning.naming import several
+from firnline.records.layout import RUNS
+from firnline.stages.registry import sections
+from firnline.status.activity import is_due
+from firnline.status.logs import logs_of
+from firnline.text import printable, short_path
+
+HELP = "print what a run's trainer and its job wrote"
+
+_PAUSE_SECONDS = 0.5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_name", metavar="RUN", help=f"{SWEEP_HELP}; or another entry's name")
+    parser.add_argument("-f", "--follow", action="store_true", help="go on until the run ends")
+    add_campaign_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    found = find_keys(args, args.run_name, [RUNS, *(s for s in sections() if s != RUNS)])
+    if len(found) > 1:
+        raise several(args.run_name, found)
+    folder, printer = found[0].folder, _Printer()
+    while True:
+        goes_on = args.follow and is_due(folder)  # Asked first, so that its last words are read.
+        for log in logs_of(folder):
+            with suppress(FileNotFoundError):
+                printer.catch_up(log)
+        if not goes_on:
+            break
+        time.sleep(_PAUSE_SECONDS)
+    if not printer.has_printed:
+        raise FirnlineError(f"{found[0].name} has written no log. See `firnline status`.")
+    return 0
+
+
+class _Printer:
+    """As `tail` does, it names a file whenever the output turns to another."""
+
+    def __init__(self) -> None:
+        self._read: dict[Path, int] = {}
+        self._last: Path | None = None
+
+    @property
+    def has_printed(self) -> bool:
+        return self._last is not None
+
+    def catch_up(self, log: Path) -> None:
+        if log.stat().st_size <= self._read.get(log, 0):
+            return
+        out = sys.stdout.buffer
+        if log != self._last:
+            out.write(
+                ("\n" * self.has_printed + f"==> {printable(short_path(log))} <==\n").encode()
+            )
+        with log.open("rb") as file:
+            file.seek(self._read.get(log, 0))
+            while piece := file.read(1 << 20):
+                out.write(piece)
+            self._read[log], self._last = file.tell(), log
+        out.flush()

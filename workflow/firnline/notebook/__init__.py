@@ -1,0 +1,1 @@
+"""Results from Python, by the names that the commands take."""

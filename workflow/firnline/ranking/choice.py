@@ -1,0 +1,151 @@
+"""From a name to the runs that it means, and to the best of them."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from firnline.errors import FirnlineError
+from firnline.lineage.run import Run, finished_lineages, load_run
+from firnline.planning.campaign import Campaign
+from firnline.planning.lenient import plan_leniently
+from firnline.planning.naming import Named, key_around, named, several
+from firnline.ranking.board import Ranking, Table, rank
+from firnline.ranking.groups import Group
+from firnline.ranking.runs import ScoredRun
+from firnline.records.layout import committed
+from firnline.status.survey import survey
+from firnline.text import printable
+
+MOST_BYTES = 128 << 20
+"""Of touched source files, which are read to see whether a key stays."""
+
+_MOST_LISTED = 10
+
+Say = Callable[[str], None]
+
+
+class Chooser:
+    """`say` gets what the user should know about a choice."""
+
+    def __init__(self, config: Path, folder: Path, results: str | None, say: Say) -> None:
+        self.campaign = cache(lambda: plan_leniently(config, folder, results, MOST_BYTES))
+        self._say = say
+
+    def ranking(self, word: str | None) -> Ranking:
+        """Of the settings that `word` names a run of. A sweep's name takes in its earlier keys."""
+        if word is None:
+            return self._rank(self.campaign())
+        found = named(word, self.campaign)
+        whole = self._rank(self._holder(found))
+        folders = {each.folder.path for each in found}
+        return whole.only(
+            lambda group: (
+                group.first.status.name == _sweep_in(word)
+                or any(run.folder in folders for run in group.runs)
+            )
+        )
+
+    def best(self, word: str) -> tuple[Group, ScoredRun]:
+        """The best setting, and its best seed."""
+        found = named(word, self.campaign)
+        folders, ranking = {each.folder.path for each in found}, self.ranking(word)
+        own = ranking.only(lambda g: any(r.folder in folders and r.finish for r in g.runs))
+        if not own.tables:
+            raise _unfinished(word)
+        if len(own.tables) > 1:
+            raise _incomparable(word, own.tables)
+        [table] = own.tables
+        group = table.leader or table.groups[0]
+        runs = [run for run in group.finished if run.folder in folders]
+        if not table.leader and (len(table.groups) > 1 or len(runs) > 1):
+            raise several(
+                word, found, "To rank them, give it a `metric:` and a `mode:`. Or name one:"
+            )
+        for doubt in _doubts(table, group, ranking):
+            self._say(printable(doubt))
+        return group, runs[0]
+
+    def run(self, word: str) -> Run:
+        """A finished one. A sweep's name means its best."""
+        path = Path(word).expanduser()
+        if "/" in word and (around := key_around(path)):
+            return load_run(
+                path if "lineage" in path.name and path.suffix == ".json" else around.path
+            )
+        found = named(word, self.campaign)
+        if len(found) > 1 and "=" in word:
+            raise several(word, found)
+        if not any(finished_lineages(each.folder.path) for each in found) and "/" not in word:
+            found = self._earlier(word, found)
+        if len(found) == 1:
+            return self._open(word, found[0])
+        _, best = self.best(word)
+        self._say(printable(f"The best of {word} is {best.name}."))
+        return load_run(best.folder / f"lineage-g{best.generations}.json")
+
+    def _open(self, word: str, found: Named) -> Run:
+        if not finished_lineages(found.folder.path):
+            raise _unfinished(word)
+        asked = (each.manifest for each in self.campaign().planned if each.folder == found.folder)
+        manifest = next(asked, None) if found.is_asked else None
+        return load_run(
+            manifest if manifest and committed(manifest).exists() else found.folder.path
+        )
+
+    def _earlier(self, word: str, asked: list[Named]) -> list[Named]:
+        """The latest finished run of a sweep whose one run in the config is unfinished."""
+        stored = sorted(asked[0].folder.path.parent.glob("*/"))
+        keys = filter(None, (key_around(folder) for folder in stored if finished_lineages(folder)))
+        finished = [Named(folder, folder.plan(), False) for folder in keys]
+        if word != asked[0].plan.name or len(asked) > 1 or not finished:
+            raise _unfinished(word)
+        self._say(f"The config's run is unfinished; this is an earlier {word}.")
+        return [max(finished, key=lambda each: each.plan.created)]
+
+    def _holder(self, found: list[Named]) -> Campaign:
+        """A path may lead to results that the config knows nothing of."""
+        results = found[0].folder.results
+        try:
+            if (campaign := self.campaign()).results == results:
+                return campaign
+        except FirnlineError:
+            pass
+        return Campaign(results.parent, results)
+
+    def _rank(self, campaign: Campaign) -> Ranking:
+        status = survey(campaign)
+        for problem in campaign.problems:
+            self._say(printable(f"The config may ask for more than is shown: {problem}"))
+        for problem in status.unreadable:
+            self._say(printable(f"Left out: {problem}"))
+        return rank(status, campaign.results)
+
+
+def _sweep_in(word: str) -> str:
+    return word.rstrip("/").rpartition("sweeps/")[2]
+
+
+def _unfinished(word: str) -> FirnlineError:
+    return FirnlineError(f"No run of '{word}' has finished. See `firnline status`.")
+
+
+def _incomparable(word: str, tables: list[Table]) -> FirnlineError:
+    leaders = ((table.leader or table.groups[0]).first for table in tables[:_MOST_LISTED])
+    lines = [printable(f"  {run.name}  {'; '.join(run.task.facts.values())}") for run in leaders]
+    first = f"The runs of '{word}' have {len(tables)} tasks, whose scores do not compare. Name one:"
+    return FirnlineError("\n".join([first, *lines]))
+
+
+def _doubts(table: Table, group: Group, whole: Ranking) -> list[str]:
+    doubts = [f"{group.title}: {note}" for note in group.notes] + table.notes
+    if group.shortfall:
+        doubts.append(f"No setting is complete. {group.title} has {group.shortfall}.")
+    if (lead := table.lead) and lead.value >= 0 and lead.caveat:
+        doubts.append(f"Its lead of {lead.value:.3g} over {lead.over.title} {lead.caveat}.")
+    rivals = [each for each in whole.groups if each.first.task == table.task]
+    if rivals[0].is_earlier and not group.is_earlier and rivals[0].best.mean != group.best.mean:
+        doubts.append(f"An earlier key, {rivals[0].first.name}, ranks higher.")
+    others = (run for each in whole.groups if not each.is_earlier for run in each.runs)
+    if due := sum(not run.finish and not run.has_failed for run in others):
+        doubts.append(f"{due:,} run(s) have not finished, and may yet do better.")
+    return doubts
