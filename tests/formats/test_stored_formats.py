@@ -13,6 +13,7 @@ from firnline.cli import main
 from firnline.records.models import FORMAT
 from tests import chain
 from tests.formats.make_fixture import VALUES
+from tests.report.pages import Page, assemble
 from tests.training.in_process import finished
 
 
@@ -67,3 +68,13 @@ def test_a_stored_run_continues(stored):
     newest = after | {"checkpoints": after["checkpoints"][finished_before:]}
     weights = chain.stored(newest, stored.folders("s")[0])
     assert len(weights) == 4 and weights.items() <= chain.rebuilt(after).items()
+
+
+def test_the_report_has_a_page_for_each_result(stored, monkeypatch):
+    monkeypatch.setattr("firnline.report.contents.png", lambda figure: b"")
+    made = assemble(stored)
+    assert not [note for note in made.notes if "left out" in note or "drawn" in note]
+    pages = [dict(section.files).get("Summary") for section in made.sections]
+    pages = [Page(file.read_text()) for file in pages if file]
+    assert len(pages) == len(list(stored.results.glob("*/*/*/plan.json")))
+    assert all("Python" in dict(row for row in page.rows if len(row) == 2) for page in pages)

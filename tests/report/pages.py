@@ -5,6 +5,10 @@ import json
 import re
 from html.parser import HTMLParser
 
+from firnline.planning.lenient import plan_leniently
+from firnline.report import contents
+from firnline.report.items import Shelf
+
 
 class Page(HTMLParser):
     def __init__(self, html):
@@ -54,3 +58,13 @@ def open_report(file):
         category: {entry: items(paths) for entry, paths in entries.items()}
         for category, entries in categories.items()
     }
+
+
+def assemble(campaign):
+    config = campaign.path / "config/config.yaml"
+    shelf = Shelf(campaign.results, campaign.path / "spare")
+    return contents.assemble(plan_leniently(config, campaign.path), config, shelf)
+
+
+def files_of(made, category):
+    return {t: path for s in made.sections if s.category == category for t, path in s.files}

@@ -1,20 +1,22 @@
 """`snakemake --report`, from real Snakemake."""
 
 import csv
+import hashlib
 import io
+import json
 import os
+import platform
 import shutil
 import subprocess
 
+import numpy
 import pytest
 
-from firnline.planning.lenient import plan_leniently
 from firnline.report import contents as assembly
-from firnline.report.items import Shelf
 from tests.campaigns import Campaign
 from tests.lsf.namespace import isolating_prefix
 from tests.quick import CONFIG, DATASET, SWEEP, contents, finish, write_member
-from tests.report.pages import Page, open_report
+from tests.report.pages import Page, assemble, files_of, open_report
 
 AWKWARD = "</script><img src=x><!-- {{7*7}} {% x %} {w} `a`_ $x^$ é\n.. raw:: html"
 METRIC = f"=1+1 {AWKWARD}"
@@ -34,6 +36,10 @@ def reported(tmp_path_factory):
     write_member(campaign, "a")
     write_member(campaign, "b", days=[day for day in range(40) if day != 7])
     campaign.write("odd.py", CODE)
+    identity = ["-c", "user.name=t", "-c", "user.email=t@example.org"]
+    for command in (["init"], ["add", "chain.py"], [*identity, "commit", "-m", "x"]):
+        campaign.run("git", *command)
+    campaign.write("own.css", "h1 { letter-spacing: 7px }")
     config = CONFIG | {"datasets": {"d": DATASET | {"synthetic": True}}}
     finish(campaign, config)
     sweeps = {
@@ -44,7 +50,8 @@ def reported(tmp_path_factory):
     finish(campaign, config | {"sweeps": sweeps}, status=1)
     file = campaign.configure(config | {"sweeps": sweeps | {"later": SWEEP}})
     file.rename(campaign.path / "other.yaml")
-    campaign.snakemake("--configfile", "other.yaml", "--report", "report.html")
+    own = ["--report-stylesheet", "own.css"]
+    campaign.snakemake("--configfile", "other.yaml", "--report", "report.html", *own)
     return campaign, *open_report(campaign.path / "report.html")
 
 
@@ -76,11 +83,27 @@ def test_earlier_and_unfinished_runs_are_shown_for_what_they_are(reported):
     assert all(earlier[name].startswith(b"\x89PNG") for name in set(earlier) - {"Summary"})
     assert "population: 2 -> 3" in Page(earlier["Summary"]).text
     assert "Failed: 1 of 2 generation(s)" in Page(entry(report, "Runs", "broken")["Summary"]).text
-    assert "2 of the config's results are not finished" in first.text
+    assert "4 run(s): 2 finished, 1 failed, 1 not launched." in first.text
+    assert ["not launched", "later"] in first.rows
     overview = report["Campaign"]["Campaign"]
     assert [r[1] for r in Page(overview["State"]).rows if "later" in r[0]] == ["not launched"]
     assert (campaign.path / "other.yaml").read_text() in Page(overview["Config"]).text
     assert not (campaign.results / "sweeps/later").exists()
+
+
+def test_a_run_names_the_git_commit_and_the_packages_that_it_ran_with(reported):
+    campaign, _, report = reported
+    commit = campaign.run("git", "rev-parse", "HEAD").stdout.strip()
+    clean = Page(entry(report, "Runs", "s ", "earlier")["Summary"])
+    assert ["git commit", commit] in clean.rows
+    assert ["Python", platform.python_version()] in clean.rows
+    assert f"numpy=={numpy.__version__}" in clean.text
+    checksum = hashlib.sha256((campaign.path / "chain.py").read_bytes()).hexdigest()
+    assert ["chain.py", checksum] in clean.rows
+    for name in ("odd", "broken"):  # Their trainer is not tracked, and one has no manifest.
+        page = Page(entry(report, "Runs", name)["Summary"])
+        assert ["git commit", f"{commit}, with uncommitted changes"] in page.rows
+        assert f"numpy {numpy.__version__}" in page.text
 
 
 def test_the_csv_has_every_finished_run_and_a_stable_place(reported):
@@ -116,27 +139,54 @@ def test_users_text_stays_text(reported):
         assert AWKWARD.split("\n")[0] in page.text and not page.tags & {"img", "script"}
 
 
+VISIT = """<script>addEventListener("load", async () => {
+    const pause = () => new Promise((done) => setTimeout(done, 200)), seen = {};
+    const menu = () => document.querySelector("nav > div > .p-3");
+    const width = (selector) => document.querySelector(selector).getBoundingClientRect().width;
+    await pause();
+    seen.first = document.querySelector("#app").innerText;
+    seen.spacing = getComputedStyle(document.querySelector(".firnline h1")).letterSpacing;
+    seen.widths = [innerWidth, document.documentElement.scrollWidth, width(".firnline")];
+    document.querySelector(".firnline li a").click();
+    await pause();
+    seen.items = menu().innerText;
+    seen.opened = atob(document.querySelector("iframe").src.split(",")[1]);
+    for (const searchTerm of ["s", "BROKEN", "params.x=", "absent"]) {
+        app.setView({navbarMode: "searchresults", searchTerm});
+        await pause();
+        seen[searchTerm] = [...menu().querySelectorAll("li")].map((hit) => hit.innerText);
+    }
+    document.body.innerHTML = '<script id="seen"><\\/script>';
+    document.querySelector("#seen").text = JSON.stringify(seen).replaceAll("<", "\\\\u003c");
+})</script>"""
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_a_browser_without_a_network_renders_it(reported, tmp_path):
+def test_a_narrow_browser_without_a_network_shows_it_and_finds_runs(reported, tmp_path):
     if not (prefix := isolating_prefix()):
         pytest.skip("needs a network namespace")
+    visited = tmp_path / "report.html"
+    visited.write_text((reported[0].path / "report.html").read_text() + VISIT)
     flags = "--headless --disable-gpu --no-first-run --disable-background-networking --dump-dom"
+    flags += " --window-size=500,800 --virtual-time-budget=20000"
     # In the namespace every user is root, as whom Chromium starts only without its sandbox.
     words = ["chromium", *flags.split(), "--no-sandbox", f"--user-data-dir={tmp_path}"]
-    url = (reported[0].path / "report.html").as_uri()
-    shown = subprocess.run([*prefix, *words, url], capture_output=True, text=True, timeout=300)
-    app = shown.stdout.partition('<div id="app">')[2].partition("<script")[0]
-    assert all(word in Page(app).text for word in ("Leaderboard", "Datasets", "{{7*7}}"))
-
-
-def assemble(campaign):
-    config = campaign.path / "config/config.yaml"
-    shelf = Shelf(campaign.results, campaign.path / "spare")
-    return assembly.assemble(plan_leniently(config, campaign.path), config, shelf)
-
-
-def files_of(made, category):
-    return {t: path for s in made.sections if s.category == category for t, path in s.files}
+    shown = subprocess.run(
+        [*prefix, *words, visited.as_uri()], capture_output=True, text=True, timeout=300
+    )
+    seen = json.loads(Page(shown.stdout).scripts["seen"])
+    assert all(word in seen["first"] for word in ("Leaderboard", "Datasets", "{{7*7}}"))
+    assert seen["spacing"] == "7px"
+    window, whole, first_page = seen["widths"]
+    assert whole == window and 0.85 * window < first_page <= window
+    assert "Family tree" in seen["items"] and "Traceback" in seen["opened"]
+    assert [("earlier" in hit, hit[:8]) for hit in seen["s"]] == [
+        (False, "Runs: s "),
+        (True, "Runs: s "),
+    ]
+    assert [hit[:12] for hit in seen["BROKEN"]] == ["Runs: broken"]
+    assert [hit[:10] for hit in seen["params.x="]] == ["Runs: odd/"]
+    assert seen["absent"] == []
 
 
 def test_figures_are_drawn_again_only_when_the_run_has_changed(campaign):

@@ -120,7 +120,7 @@ def test_only_a_decay_puts_the_planned_length_in_the_key(campaign):
 def test_the_report_shows_the_cuts_and_pairs_the_control(campaign):
     from firnline.planning.lenient import plan_leniently
     from firnline.ranking.board import rank
-    from firnline.report import population, summaries
+    from firnline.report import population, run_page
     from firnline.status.survey import survey
 
     grid = {"scheduler": ["halving", "random"]}
@@ -128,7 +128,7 @@ def test_the_report_shows_the_cuts_and_pairs_the_control(campaign):
     status = survey(plan_leniently(campaign.path / "config/config.yaml", campaign.path))
     wide, control = map(RunView.of, status.keys)
     assert (wide.population, control.population, len(control.checkpoints)) == (9, 5, 15)
-    assert b"6 after generation 1" in summaries.run_page(wide, [])
+    assert b"6 after generation 1" in run_page.run_page(wide, [])
     [marks] = [
         each for each in population.family_tree(wide).axes[0].lines if each.get_marker() == "|"
     ]

@@ -7,9 +7,11 @@ from typing import Any
 
 from snakemake.io import report
 
+from firnline.errors import FirnlineError
 from firnline.planning.lenient import plan_leniently
 from firnline.report.contents import assemble
 from firnline.report.items import Item, Shelf
+from firnline.report.pages import STYLE
 from firnline.text import printable
 
 # Snakemake reads braces in a menu entry as wildcards, and puts it in a <script> unescaped. The
@@ -23,12 +25,14 @@ class Attachments:
     """Flagged with `report()`."""
     description: Path
     """reStructuredText for the first page."""
+    stylesheet: Path
 
 
 def draw_report(
-    config: Path, campaign: Path, results: Path, say: Callable[[str], None]
+    config: Path, campaign: Path, results: Path, stylesheet: Path | None, say: Callable[[str], None]
 ) -> Attachments:
-    """Of the whole campaign, whatever `only=` selects."""
+    """Of the whole campaign, whatever `only=` selects. `stylesheet` is the user's own."""
+    frame = Item("Frame", "css", _frame(stylesheet))
     shelf = Shelf(results, spare=campaign / ".snakemake" / "firnline-report")
     contents = assemble(plan_leniently(config, campaign, str(results)), config, shelf)
     for note in contents.notes:
@@ -51,5 +55,15 @@ def draw_report(
     )
     lines = html.replace("<tr>", "\n   <tr>").replace("<p>", "\n   <p>")
     text = f".. raw:: html\n\n   {lines}\n"
-    [(_, description)] = shelf.put("report", [Item("Introduction", "rst", text.encode())])
-    return Attachments(files, description)
+    stored = shelf.put("report", [Item("Introduction", "rst", text.encode()), frame])
+    return Attachments(files, *(path for _, path in stored))
+
+
+def _frame(own: Path | None) -> bytes:
+    """A stylesheet is all that Snakemake takes into its page, so the script travels inside it."""
+    css, script = (Path(__file__).with_name(name).read_text() for name in ("frame.css", "frame.js"))
+    try:
+        theirs = Path(own).read_bytes() if own else b""
+    except OSError as error:
+        raise FirnlineError(f"The report's stylesheet cannot be read: {error}") from None
+    return f"{STYLE}{css}</style><script>{script}</script><style>".encode() + theirs

@@ -2,38 +2,40 @@
 
 import codecs
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from firnline.errors import FirnlineError
 from firnline.planning.campaign import Campaign
-from firnline.ranking.board import Ranking, rank
+from firnline.ranking.board import rank
 from firnline.ranking.rows import as_csv
 from firnline.records.layout import RUNS, KeyFolder, committed
 from firnline.records.models import Manifest
 from firnline.report import population, standings, summaries
-from firnline.report.drawing import SYNTHETIC, plain_style, png, shortened
+from firnline.report.drawing import plain_style, png, shortened
 from firnline.report.evaluations import evaluation_figures
 from firnline.report.graph import dependency_graph
+from firnline.report.grids import grid_figures, grids
 from firnline.report.items import Item, Shelf, Stored
+from firnline.report.order import Standing, chosen
+from firnline.report.overview import overview, standing
 from firnline.report.pages import notices, page, table, tag
+from firnline.report.run_page import run_page
 from firnline.report.runs import RunView, title_of
 from firnline.report.views import VIEWS, Figures, View
 from firnline.stages.registry import stage_for
 from firnline.status.survey import KeyStatus, survey
 from firnline.storage.checksums import digest, file_sha256
 
-MOST_RUNS = 200
-"""That get figures. Each adds about 300 KB to a page that is meant to be sent."""
-
 # What damaged or missing files raise. One such result must not cost the whole report.
 _DAMAGE = (FirnlineError, OSError, ValueError, zipfile.BadZipFile, EOFError)
 _MOST_ROWS = 2000
-# Snakemake centres the first page, and would cut off the top of a tall one.
-_SCROLLING = 'style="max-height: 90vh; overflow: auto"'
+_MOST_GRIDS = 50
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Section:
 @dataclass
 class Contents:
     sections: list[Section] = field(default_factory=list)
+    """In the order of the menu."""
     notes: list[str] = field(default_factory=list)
     """What is missing from the report, and why."""
     introduction: str = ""
@@ -61,51 +64,81 @@ class _Assembly:
     def __init__(self, campaign: Campaign, shelf: Shelf) -> None:
         status = survey(campaign)
         self._board = rank(status, campaign.results)
-        self._campaign, self._shelf, self._keys = campaign, shelf, status.keys
+        self._campaign, self._shelf, self._status = campaign, shelf, status
         self._contents = Contents(notes=[*campaign.problems, *status.unreadable])
+        self._with_page: set[str] = set()
+        self._standings = {
+            run.status.relative: Standing(number, place, each, group)
+            for number, each in enumerate(self._board.tables)
+            for place, group in enumerate(each.groups)
+            for run in group.runs
+        }
 
     def run(self, config: Path) -> Contents:
-        notes, board, started = self._contents.notes, self._board, []
-        for key in self._keys:
+        contents, keys = self._contents, self._status.keys
+        launched = [key for key in keys if KeyFolder(Path(key.folder)).plan_file.exists()]
+        runs = [key for key in launched if key.stage == RUNS]
+        shown, drawn = chosen(runs, self._standings)
+        self._add_grids()
+        for key in [*shown, *(key for key in launched if key.stage != RUNS)]:
             try:
-                if key.stage != RUNS:
+                if key.stage == RUNS:
+                    self._add_run(key, key.relative in drawn)
+                else:
                     self._add_data(key)
-                elif RunView.of(key):
-                    started.append(key)
             except _DAMAGE as error:
-                notes.append(f"{key.relative} is left out: {error}")
-        for key in _most_wanted(started, board):
-            if run := RunView.of(key):
-                self._add_run(run)
-        if len(started) > MOST_RUNS:
-            notes.append(f"Of {len(started):,} runs, the leading {MOST_RUNS} have figures.")
-        if due := sum(bool(key.current) and key.state != "finished" for key in self._keys):
-            notes.append(f"{due:,} of the config's results are not finished. See Campaign.")
-        self._add_leaderboard(board)
+                contents.notes.append(f"{key.relative} is left out: {error}")
+        if len(drawn) < len(runs):
+            pages = f", and {len(shown):,} have a page" * (len(shown) < len(runs))
+            contents.notes.append(
+                f"Of {len(runs):,} runs, the leading {len(drawn):,} have figures{pages}."
+            )
+        self._add_leaderboard()
         self._add_campaign(config)
-        marks = [f"{SYNTHETIC} is used, and marked."] * any(key.synthetic for key in self._keys)
-        told = (tag("p", tag("mark", shortened(note, 400))) for note in [*marks, *notes[-10:]])
-        parts = [tag("h2", "Firnline campaign"), *told, *standings.leaders(board)]
-        self._contents.introduction = tag("div", *parts, attributes=_SCROLLING)
-        return self._contents
+        title = tag("h1", f"Campaign {self._campaign.folder.name}")
+        parts = overview(self._board, keys, contents.notes, self._with_page)
+        contents.introduction = tag("div", title, *parts, attributes='class="firnline not-prose"')
+        return contents
 
     def _add_data(self, key: KeyStatus) -> None:
         folder = KeyFolder(Path(key.folder))
         if not (file := committed(folder.manifest())).exists():
-            return
+            return self._add_key(key, summaries.unfinished_page(key), [])
         manifest = Manifest.read(file)
         view = VIEWS.get(stage_for(manifest.stage, manifest.settings).name, View())
         drawn = view.figures(folder.path, title_of(key))
-        figures, notes = self._figures(key, file_sha256(file), drawn)
-        self._add_key(key.stage.capitalize(), key, view.page(key, manifest, notes), figures)
+        figures, notes = self._figures(f"{key.relative}/figures", file_sha256(file), drawn)
+        self._add_key(key, view.page(key, manifest, notes), figures)
 
-    def _add_run(self, run: RunView) -> None:
-        shown = run.lineage.outputs if run.lineage else [c.id for c in run.checkpoints]
-        cause = digest([shown, run.title, run.status.synthetic])
-        figures, notes = self._figures(run.status, cause, _run_figures(run))
-        self._add_key("Runs", run.status, summaries.run_page(run, notes), figures)
+    def _add_run(self, key: KeyStatus, has_figures: bool) -> None:
+        if not (run := RunView.of(key)):
+            return self._add_key(key, summaries.unfinished_page(key), [])
+        figures: Stored = []
+        notes: list[str] = []
+        if has_figures:
+            shown = run.lineage.outputs if run.lineage else [c.id for c in run.checkpoints]
+            cause = digest([shown, run.title, key.synthetic])
+            figures, notes = self._figures(f"{key.relative}/figures", cause, _run_figures(run))
+        own = self._standings.get(key.relative)
+        told = standing(own.table, own.group) if own and run.lineage else []
+        self._add_key(key, run_page(run, notes, told), figures)
 
-    def _figures(self, key: KeyStatus, cause: str, figures: Figures) -> tuple[Stored, list[str]]:
+    def _add_grids(self) -> None:
+        found = list(grids(self._board))
+        if len(found) > _MOST_GRIDS:
+            self._contents.notes.append(f"Of {len(found):,} grids, {_MOST_GRIDS} have a figure.")
+        counts, seen = Counter(grid.sweep for grid in found), Counter[str]()
+        for grid in found[:_MOST_GRIDS]:
+            seen[grid.sweep] += 1
+            place = f"report/grids/{grid.sweep}/{seen[grid.sweep]}"
+            figures, _ = self._figures(place, grid.content, grid_figures(grid))
+            which = (
+                f" {seen[grid.sweep]} of {counts[grid.sweep]}: {standings.task_title(grid.task)}"
+            )
+            title = grid.sweep + shortened(which, 120) * (counts[grid.sweep] > 1)
+            self._contents.sections.append(Section("Grids", title, figures))
+
+    def _figures(self, place: str, cause: Any, figures: Figures) -> tuple[Stored, list[str]]:
         """`figures` is lazy. If it breaks off, what it gave is shown, and not cached."""
         items: list[Item] = []
 
@@ -115,18 +148,25 @@ class _Assembly:
             return items
 
         try:
-            return self._shelf.cached(f"{key.relative}/figures", cause, draw), []
+            return self._shelf.cached(place, cause, draw), []
         except _DAMAGE as error:
-            note = f"A figure of {key.relative} cannot be drawn: {error}"
+            note = f"A figure of {place.removesuffix('/figures')} cannot be drawn: {error}"
             self._contents.notes.append(note)
-            return self._shelf.put(f"{key.relative}/figures", items), [note]
+            return self._shelf.put(place, items), [note]
 
-    def _add_key(self, category: str, key: KeyStatus, summary: bytes, figures: Stored) -> None:
-        marks = ", earlier" * (key.current is False) + ", synthetic" * key.synthetic
+    def _add_key(self, key: KeyStatus, summary: bytes, figures: Stored) -> None:
+        own = self._standings.get(key.relative)
+        place = f"rank {own.group.rank}" if own and own.group.rank else ""
+        marks = [place if key.state == "finished" else key.state]
+        marks += ["earlier"] * (key.current is False) + ["synthetic"] * key.synthetic
+        title = ", ".join(filter(None, [title_of(key), *marks]))
+        category = "Runs" if key.stage == RUNS else key.stage.capitalize()
         pages = self._shelf.put(f"{key.relative}/figures", [Item("Summary", "html", summary)])
-        self._contents.sections.append(Section(category, title_of(key) + marks, pages + figures))
+        self._contents.sections.append(Section(category, title, pages + figures))
+        self._with_page.add(key.relative)
 
-    def _add_leaderboard(self, board: Ranking) -> None:
+    def _add_leaderboard(self) -> None:
+        board = self._board
         items = [
             Item("Table", "html", standings.leaderboard_page(board, self._contents.notes[-50:]))
         ]
@@ -137,20 +177,17 @@ class _Assembly:
         self._contents.sections.append(Section("Leaderboard", "All runs", files))
 
     def _add_campaign(self, config: Path) -> None:
-        plans = {result.folder.relative: result.plan for result in self._campaign.planned}
-        inputs = {
-            key.relative: (plans.get(key.relative) or KeyFolder(Path(key.folder)).plan()).inputs
-            for key in self._keys
-        }
-        rows = [_state_row(key) for key in self._keys[:_MOST_ROWS]]
-        more = [f"`firnline status` shows all {len(self._keys):,}."] * (len(self._keys) > len(rows))
+        keys = self._status.keys
+        inputs = {key.relative: self._status.plans[key.relative].inputs for key in keys}
+        rows = [_state_row(key) for key in sorted(keys, key=_is_well)[:_MOST_ROWS]]
+        more = [f"`firnline status` shows all {len(keys):,}."] * (len(keys) > len(rows))
         header = ("", "state", "generation", "notes")
         state = page("State", *notices([*self._contents.notes[-50:], *more]), table(header, rows))
         raw = config.read_bytes()
         is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = raw.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
         items = [
-            Item("DAG", "png", png(dependency_graph(self._keys, inputs))),
+            Item("DAG", "png", png(dependency_graph(keys, inputs))),
             Item("State", "html", state),
             Item("Config", "html", page(str(config), tag("pre", text))),
         ]
@@ -168,16 +205,8 @@ def _state_row(key: KeyStatus) -> tuple[str, ...]:
     )
 
 
-def _most_wanted(started: list[KeyStatus], board: Ranking) -> list[KeyStatus]:
-    """The config's runs first, and among them each table's leaders."""
-    places = {
-        result.status.relative: place
-        for each in board.tables
-        for place, group in enumerate(each.groups)
-        for result in group.runs
-    }
-    ordered = sorted(started, key=lambda k: (not k.current, places.get(k.relative, len(places))))
-    return ordered[:MOST_RUNS]
+def _is_well(key: KeyStatus) -> bool:
+    return key.state != "failed" or key.current is False
 
 
 def _run_figures(run: RunView) -> Iterator[tuple[str, Figure]]:

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from firnline.config.params import by_any_name, decay_of, is_searched, leaves
 from firnline.lineage import family
@@ -17,6 +17,7 @@ from firnline.lineage.models import Checkpoint
 from firnline.lineage.scores import score_of
 from firnline.report.drawing import COLOURS, FAINT, INK, WINNER, name_rows, new_figure, shortened
 from firnline.report.runs import RunView
+from firnline.report.scales import fit_scores, is_near, log_scale
 from firnline.text import brief
 
 _EXPLOIT = "#475569"
@@ -115,7 +116,7 @@ def scores(run: RunView) -> Figure:
     others = np.concatenate([[], *(values[1] for values in baselines.values())])
     others = others[np.isfinite(others)]
     # A baseline far away would flatten the curves, so they then get a panel of their own.
-    is_split = np.ptp(own) > 0 and not _is_near(others, own).all()
+    is_split = np.ptp(own) > 0 and not is_near(others, own).all()
     figure = new_figure(11, 4.6, f"Scores of {run.title}", run.status.synthetic)
     panels = figure.subplots(1, 1 + is_split, squeeze=False, width_ratios=[2, 1][: 1 + is_split])[0]
     marker = "o" if run.generations <= 30 else ""
@@ -128,8 +129,8 @@ def scores(run: RunView) -> Figure:
         for values, colour in zip(baselines.values(), COLOURS, strict=False):
             lines += axes.plot(*values, "--", color=colour, marker=dash, markersize=30)
         _generations(axes, run.generations, marks=10 if axes is panels[0] else 5)
-        shown = others if axes is panels[-1] else others[_is_near(others, own)]
-        _fit(axes, np.concatenate([own, shown]), every[1])
+        shown = others if axes is panels[-1] else others[is_near(others, own)]
+        fit_scores(axes, np.concatenate([own, shown]), every[1])
     if is_split:
         panels[-1].set_title("With every baseline", loc="left")
     better = "higher" if run.mode == "max" else "lower"
@@ -138,28 +139,6 @@ def scores(run: RunView) -> Figure:
     labels += [shortened(name, 24) for name in names]
     panels[-1].legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
-
-
-def _is_near(values: np.ndarray, core: np.ndarray) -> np.ndarray:
-    return (values >= core.min() - 6 * np.ptp(core)) & (values <= core.max() + 6 * np.ptp(core))
-
-
-def _fit(axes: Any, needed: np.ndarray, every: np.ndarray) -> None:
-    """Keep diverged trials from flattening the curves, and say how many were left out."""
-    low, high = needed.min(), needed.max()
-    if low == high:
-        return
-    if low > 0 and high > 50 * low:
-        _log_scale(axes)
-    scale = axes.yaxis.get_transform()
-    needed, every = scale.transform(needed), scale.transform(every)
-    inside = _is_near(every, needed)
-    both = np.concatenate([needed, every[inside]])
-    limits = np.array([both.min(), both.max()]) + np.array([-0.05, 0.05]) * np.ptp(both)
-    axes.set_ylim(*scale.inverted().transform(limits))
-    if not inside.all():
-        at = {"xycoords": "axes fraction", "ha": "right", "va": "top", "fontsize": 9}
-        axes.annotate(f"{(~inside).sum():,} off the scale", (1, 1), **at)
 
 
 def searched(run: RunView) -> dict[str, list[Any]]:
@@ -198,7 +177,7 @@ def schedule(run: RunView) -> Figure:
             axes.set_yticks(range(0, len(levels), step), [texts[each] for each in levels[::step]])
             axes.set_ylim(-0.5, len(levels) - 0.5)
         elif "loguniform" in space:
-            _log_scale(axes)
+            log_scale(axes)
         heights = np.array(values, float)
         axes.plot(
             generations, heights, "o", color=FAINT, mew=0, ms=np.clip(400 / len(values), 2, 5)
@@ -209,20 +188,6 @@ def schedule(run: RunView) -> Figure:
         axes.set_title(shortened(name, 80), loc="left")
     _generations(panels[-1], run.generations)
     return figure
-
-
-def _log_scale(axes: Any) -> None:
-    """Matplotlib's own labels for it are formulas, which are switched off."""
-    axes.set_yscale("log")
-    plain = FuncFormatter(lambda value, _: f"{value:g}")
-
-    def minor(value: float, position: int) -> str:
-        low, high = axes.get_ylim()
-        digits = "123456789" if high < 4 * low else "25" if high < 100 * low else ""
-        return plain(value, position) if f"{value:e}"[0] in digits else ""
-
-    axes.yaxis.set_major_formatter(plain)
-    axes.yaxis.set_minor_formatter(FuncFormatter(minor))
 
 
 def _generations(axes: Any, count: int, marks: int = 20) -> None:

@@ -10,16 +10,20 @@ from firnline.lineage.ledger import Ledger
 from firnline.lineage.models import Checkpoint, Lineage
 from firnline.lineage.run import Run, finished_lineages, load_run
 from firnline.lineage.scores import Score, best_score, held_out_score, score_of
+from firnline.records.labels import run_name
 from firnline.records.layout import KeyFolder, committed
 from firnline.records.models import Plan
 from firnline.search.scheduler import Scheduler
 from firnline.search.schedulers import scheduler_of
 from firnline.status.survey import KeyStatus
-from firnline.text import label_text
+
+
+def name_of(status: KeyStatus) -> str:
+    return run_name(status.name, status.label)
 
 
 def title_of(status: KeyStatus) -> str:
-    return " ".join(filter(None, [status.name, label_text(status.label), f"({status.key})"]))
+    return f"{name_of(status)} ({status.key})"
 
 
 @dataclass(frozen=True)

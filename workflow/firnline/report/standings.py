@@ -64,14 +64,17 @@ def _row(each: Table, group: Group) -> dict[tuple[str, str], Any]:
     is_search = first.scheduler.is_population
     keys = [run.status.key for run in group.runs]
     failures = [f"{run.name} failed: {run.status.cause or ''}" for run in group.failed[:3]]
-    before = {"#": group.rank or "", "sweep": shortened(group.title, 200)}
+    before = {
+        "#": group.rank or "",
+        "sweep": shortened(group.title, 200),
+        "score": spread_text(group.best),
+        "state": group.shortfall,
+    }
     after = {
         "scheduler": group.search * is_search,
         "trials x generations": f"{first.population} x {first.generations}" * is_search,
         "calls": first.calls if is_search else "",
         "seeds": count if group.is_complete else f"{len(group.finished)} of {count}",
-        "state": group.shortfall,
-        "score": spread_text(group.best),
         "control": spread_text(gain.over.best) if gain else "",
         "gain": f"{gain.value:+.3g}" if gain else "",
         "test": f"{first.test.metric}\n{spread_text(group.test)}" if first.test else "",
@@ -87,17 +90,6 @@ def _row(each: Table, group: Group) -> dict[tuple[str, str], Any]:
         | {column: shortened(cell, 80) for column, cell in value_cells(each, group.values).items()}
         | {("", name): cell for name, cell in after.items()}
     )
-
-
-def leaders(ranking: Ranking) -> Iterator[Markup]:
-    """The top of each table, for the report's first page."""
-    for each in ranking.tables[:_MOST_PANELS]:
-        yield tag("p", tag("strong", shortened(task_title(each.task), 300)))
-        rows = [
-            (_tick(group), spread_text(group.best), spread_text(group.test))
-            for group in each.groups[:5]
-        ]
-        yield table(("sweep", "score", "test"), rows)
 
 
 def leaderboard_figure(ranking: Ranking) -> Figure | None:

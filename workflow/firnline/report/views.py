@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from firnline.records.models import Manifest
-from firnline.report import data, summaries
+from firnline.report import data, predictions, summaries
 from firnline.status.survey import KeyStatus
 from firnline.store.layout import STORE
 from firnline.store.reader import Store
@@ -39,4 +39,5 @@ VIEWS = {
     "derive": View(summaries.dataset_page, _dataset_figures),
     "windows": View(summaries.windows_page, _windows_figures),
     "prepare": View(summaries.windows_page),
+    "predict": View(predictions.predictions_page, predictions.last_forecast),
 }

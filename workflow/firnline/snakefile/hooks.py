@@ -126,8 +126,12 @@ def draw_on_report(workflow: Any, campaign: Campaign, attach: Callable[[list[Any
     def draw_and_report(*args: Any, **kwargs: Any) -> Any:
         from firnline.report.attach import draw_report
 
+        settings, config = kwargs["report_settings"], config_file(workflow)
+        own = getattr(settings, "stylesheet_path", None)
         with plain_errors():
-            drawn = draw_report(config_file(workflow), campaign.folder, campaign.results, say)
+            drawn = draw_report(config, campaign.folder, campaign.results, own, say)
+        if hasattr(settings, "stylesheet_path"):
+            settings.stylesheet_path = drawn.stylesheet
         attach(drawn.files)
         workflow.report_text = workflow.report_text or LocalSourceFile(str(drawn.description))
         return create_report(*args, **kwargs)
