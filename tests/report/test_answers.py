@@ -270,7 +270,7 @@ def test_leaders_come_first_and_a_failure_keeps_its_page(reported, monkeypatch):
     monkeypatch.setattr(order, "MOST_DRAWN", 2)
     few = without_figures(campaign)
     assert [title.rpartition(", ")[2] for title in titles(few)] == ["rank 1"] * 2 + ["failed"] * 2
-    assert "Of 17 runs, the leading 2 have figures, and 4 have a page." in few.notes
+    assert few.notes == ["Of 17 runs, 4 have a page."]
 
 
 @pytest.mark.parametrize("region", [{"lat": [15, 25], "lon": [25, 35]}, {"lat": [15, 25]}])

@@ -88,11 +88,11 @@ class _Assembly:
                     self._add_data(key)
             except _DAMAGE as error:
                 contents.notes.append(f"{key.relative} is left out: {error}")
-        if len(drawn) < len(runs):
-            pages = f", and {len(shown):,} have a page" * (len(shown) < len(runs))
-            contents.notes.append(
-                f"Of {len(runs):,} runs, the leading {len(drawn):,} have figures{pages}."
-            )
+        if len(shown) < len(runs):
+            contents.notes.append(f"Of {len(runs):,} runs, {len(shown):,} have a page.")
+        has_figures = any(len(s.files) > 1 for s in contents.sections if s.category == "Runs")
+        if has_figures and len(drawn) < len(runs):
+            contents.notes.append(f"Only the leading {len(drawn):,} runs have figures.")
         self._add_leaderboard()
         self._add_campaign(config)
         title = tag("h1", f"Campaign {self._campaign.folder.name}")
