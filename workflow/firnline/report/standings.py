@@ -69,6 +69,8 @@ def _row(each: Table, group: Group) -> dict[tuple[str, str], Any]:
         "sweep": shortened(group.title, 200),
         "score": spread_text(group.best),
         "state": group.shortfall,
+        "gain": f"{gain.value:+.3g}" if gain else "",
+        "notes": "\n".join(shortened(note, 400) for note in [*group.notes, *failures]),
     }
     after = {
         "scheduler": group.search * is_search,
@@ -76,13 +78,11 @@ def _row(each: Table, group: Group) -> dict[tuple[str, str], Any]:
         "calls": first.calls if is_search else "",
         "seeds": count if group.is_complete else f"{len(group.finished)} of {count}",
         "control": spread_text(gain.over.best) if gain else "",
-        "gain": f"{gain.value:+.3g}" if gain else "",
         "test": f"{first.test.metric}\n{spread_text(group.test)}" if first.test else "",
         "baselines": "\n".join(
             f"{'test ' * bool(first.test)}{name}\xa0{brief(value)}"
             for name, value in (group.test_baselines if first.test else group.baselines).items()
         ),
-        "notes": "\n".join(shortened(note, 400) for note in [*group.notes, *failures]),
         "keys": "\n".join(keys[:5] + [f"and {len(keys) - 5} more"] * (len(keys) > 5)),
     }
     return (
