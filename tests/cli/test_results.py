@@ -71,6 +71,7 @@ def test_csv_json_and_the_dataframe_hold_the_same_rows(ask):
         assert [row[column] for row in table] == list(map(str, values))
         assert list(frame[column]) == values
     assert (frame.state == "failed").sum() == frame.best.isna().sum() == 1
+    assert frame["metrics.loss"].equals(frame.best)
     assert [each["seed"] for each in json.loads(ask("results", LABEL, "--json")[1])] == [1, 0]
 
 
@@ -169,7 +170,13 @@ def test_best_keeps_to_the_config_and_to_one_task(campaign, capsys):
     status, text = command(campaign, capsys, "best", "far")
     assert status == 1 and "2 tasks" in text and "far/lead=6,lr=1" in text
     status, text = command(campaign, capsys, "best", "plain")
-    assert status == 1 and "a `metric:` and a `mode:`" in text
+    assert status == 1 and "--min or --max" in text
+    for option, name in ("--min", "width=32,seed=1"), ("--max", "width=16,seed=0"):
+        assert (
+            f"plain/lr=1,{name}: loss"
+            in command(campaign, capsys, "best", "plain", option, "loss")[1]
+        )
+    assert "Did you mean 'loss'?" in command(campaign, capsys, "results", "--min", "los")[1]
 
 
 def test_a_run_gives_its_defaults_windows_and_predictions(campaign, monkeypatch):

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from firnline.cli.selection import SWEEP_HELP, add_campaign_options, chooser
+from firnline.cli.selection import SWEEP_HELP, add_campaign_options, add_criterion_options, chooser
 from firnline.errors import FirnlineError
 from firnline.text import brief, printable
 
@@ -12,6 +12,7 @@ HELP = "print the folder of the winner's weights, and on stderr which run that i
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sweep", metavar="SWEEP", help=SWEEP_HELP)
+    add_criterion_options(parser)
     add_campaign_options(parser)
 
 

@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 
-from firnline.cli.selection import SWEEP_HELP, add_campaign_options, chooser
+from firnline.cli.selection import SWEEP_HELP, add_campaign_options, add_criterion_options, chooser
 from firnline.ranking.rows import as_csv, rows
 from firnline.ranking.terminal import run_lines
 
@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--csv", action="store_true", help="with the columns of leaderboard.csv")
     form.add_argument("--json", action="store_true", help="the same, as a list of objects")
+    add_criterion_options(parser)
     add_campaign_options(parser)
 
 

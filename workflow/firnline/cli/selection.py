@@ -11,6 +11,7 @@ from firnline.planning.campaign import stored_results
 from firnline.planning.entries import DEFAULT_CONFIG
 from firnline.planning.naming import Named, named
 from firnline.ranking.choice import Chooser
+from firnline.ranking.criterion import Criterion
 from firnline.records.layout import RUNS
 
 SWEEP_HELP = "a sweep, a label such as nn/lr=0.01,seed=2, NAME/KEY, the start of a key, or a path"
@@ -21,12 +22,25 @@ def add_campaign_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--results", metavar="DIR", help="in place of the config's `results:`")
 
 
+def add_criterion_options(parser: argparse.ArgumentParser) -> None:
+    options = parser.add_mutually_exclusive_group()
+    for mode, end in ("min", "lowest"), ("max", "highest"):
+        options.add_argument(
+            f"--{mode}",
+            dest="by",
+            type=partial(Criterion, mode=mode),
+            metavar="METRIC",
+            help=f"rank by the {end} of this, in place of the sweep's `metric:` and `mode:`",
+        )
+
+
 def results_of(args: argparse.Namespace) -> Path:
     return stored_results(args.configfile, Path.cwd(), args.results)
 
 
 def chooser(args: argparse.Namespace) -> Chooser:
-    return Chooser(args.configfile, Path.cwd(), args.results, partial(print, file=sys.stderr))
+    say = partial(print, file=sys.stderr)
+    return Chooser(args.configfile, Path.cwd(), args.results, say, getattr(args, "by", None))
 
 
 def find_run(args: argparse.Namespace) -> Run:

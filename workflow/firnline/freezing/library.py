@@ -11,6 +11,7 @@ from firnline.storage.files import walk_files
 SOURCE_ROOT = Path(__file__).parents[2]
 
 
+@cache
 def workflow_folder() -> Path:
     """Where the Snakefile, rules and scripts are: in the checkout, or as the wheel has them."""
     checkout = SOURCE_ROOT.parent

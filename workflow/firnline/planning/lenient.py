@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from firnline.errors import FirnlineError
-from firnline.planning.campaign import Campaign, stored_results
+from firnline.planning.campaign import Campaign, results_folder, stored_results
 from firnline.planning.entries import Outline, load_config
 from firnline.planning.planner import Planner
 
@@ -21,9 +21,17 @@ def plan_leniently(
     Telling a touched file from a changed one means reading it, which `most_bytes` limits.
     """
     campaign = campaign.resolve()
-    results = find_results(config_path, campaign, override)
     try:
         config = load_config(config_path, campaign)
+    except FirnlineError as error:
+        return Campaign(
+            campaign, find_results(config_path, campaign, override), problems=[str(error)]
+        )
+    # Expanding a large grid is slow, so a sound config is read only once.
+    is_sound = not config.document.problems
+    results = results_folder(config, campaign, override) if is_sound else None
+    results = results or find_results(config_path, campaign, override)
+    try:
         planner = Planner(config, campaign, results)
         planner.keys.readable_bytes = most_bytes
         for entry in config.with_inputs(list(config.entries)):

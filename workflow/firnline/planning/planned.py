@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +39,17 @@ class PlannedResult:
         """This result as another's input."""
         return Edge(folder=self.folder.relative, generations=self.request.generations)
 
-    @property
+    @cached_property
     def manifest(self) -> Path:
         return self.folder.manifest(MAIN, self.request.generations)
 
+    @cached_property
+    def committed(self) -> Path:
+        return committed(self.manifest)
+
     @property
     def finished(self) -> bool:
-        return committed(self.manifest).exists()
+        return self.committed.exists()
 
     @property
     def blocks(self) -> list[str]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from firnline.ranking.controls import pair_with_controls
+from firnline.ranking.criterion import Criterion
 from firnline.ranking.groups import Group, Margin, margin
 from firnline.ranking.runs import ScoredRun, is_seed
 from firnline.ranking.tasks import Task, Tasks
@@ -53,7 +54,10 @@ class Table:
             for name in task.mixed
         ]
         if task.metric and not task.mode and len(self.groups) > 1:
-            notes.append("To rank these, give the sweep a `metric:` and a `mode:`.")
+            notes.append(
+                f"Without a `mode:` these have no order. `firnline results --min {task.metric}` or "
+                "`--max` ranks them."
+            )
         return notes
 
     @cached_property
@@ -99,8 +103,9 @@ class Ranking:
         return _in_tables(replace(group) for group in self.groups if is_wanted(group))
 
 
-def rank(status: Status, results: Path) -> Ranking:
+def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
     """`status` is a survey of the whole campaign, since a control may be any sweep."""
+    status = by.applied(status) if by else status
     tasks = Tasks(status, results)
     pooled: dict[tuple[Task, str, bool | None], list[ScoredRun]] = {}
     keys = [key for key in status.keys if key.stage == RUNS]
@@ -109,7 +114,7 @@ def rank(status: Status, results: Path) -> Ranking:
     for key in keys:
         plan, finish = status.plans[key.relative], status.finishes.get(key.relative)
         has_own_label = key.relative in names and counts[names[key.relative]] == 1
-        run = ScoredRun(key, plan, tasks.of(key), tasks.inputs(key), finish, has_own_label)
+        run = ScoredRun(results, key, plan, tasks.of(key), tasks.inputs(key), finish, has_own_label)
         pooled.setdefault((run.task, run.experiment, key.current), []).append(run)
     groups = [_group(runs) for runs in pooled.values()]
     for (task, experiment, current), group in zip(pooled, groups, strict=True):

@@ -10,6 +10,7 @@ from firnline.planning.campaign import Campaign
 from firnline.planning.lenient import plan_leniently
 from firnline.planning.naming import Named, key_around, named, several
 from firnline.ranking.board import Ranking, Table, rank
+from firnline.ranking.criterion import Criterion
 from firnline.ranking.groups import Group
 from firnline.ranking.runs import ScoredRun
 from firnline.records.layout import committed
@@ -27,9 +28,11 @@ Say = Callable[[str], None]
 class Chooser:
     """`say` gets what the user should know about a choice."""
 
-    def __init__(self, config: Path, folder: Path, results: str | None, say: Say) -> None:
+    def __init__(
+        self, config: Path, folder: Path, results: str | None, say: Say, by: Criterion | None = None
+    ) -> None:
         self.campaign = cache(lambda: plan_leniently(config, folder, results, MOST_BYTES))
-        self._say = say
+        self._say, self._by = say, by
 
     def ranking(self, word: str | None) -> Ranking:
         """Of the settings that `word` names a run of. A sweep's name takes in its earlier keys."""
@@ -59,7 +62,9 @@ class Chooser:
         runs = [run for run in group.finished if run.folder in folders]
         if not table.leader and (len(table.groups) > 1 or len(runs) > 1):
             raise several(
-                word, found, "To rank them, give it a `metric:` and a `mode:`. Or name one:"
+                word,
+                found,
+                "It has no `mode:`, so use `firnline best` with --min or --max, or name one:",
             )
         for doubt in _doubts(table, group, ranking):
             self._say(printable(doubt))
@@ -118,7 +123,7 @@ class Chooser:
             self._say(printable(f"The config may ask for more than is shown: {problem}"))
         for problem in status.unreadable:
             self._say(printable(f"Left out: {problem}"))
-        return rank(status, campaign.results)
+        return rank(status, campaign.results, self._by)
 
 
 def _sweep_in(word: str) -> str:

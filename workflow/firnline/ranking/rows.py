@@ -19,7 +19,7 @@ COLUMNS = (
     *("failed_seeds", "control", "notes", "table", "target", "unit"),
     *("name", "state", "cause", "log", "weights"),
 )
-"""Scripts may count on their places, so a new one goes last. A column for each param follows."""
+"""Scripts may count on their places, so a new one goes last. The metrics and params follow."""
 
 
 def rows(ranking: Ranking) -> list[dict[str, Any]]:
@@ -60,6 +60,7 @@ def _run_columns(run: ScoredRun) -> dict[str, Any]:
         **{name: getattr(run, name) for name in ("seed", "population", "generations", "calls")},
         "exploits": finish and finish.exploits,
         "winner": finish and finish.winner.id,
+        **{f"metrics.{n}": value for n, value in (finish.winner.metrics if finish else {}).items()},
         "best": run.value,
         "baselines": best and best.baselines,
         "test_metric": test and test.metric,

@@ -1,7 +1,8 @@
 """One run, as it is ranked."""
 
+import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from firnline.lineage.scores import Score
 from firnline.planning.changes import edge_text
 from firnline.ranking.tasks import Task, fixed_params
 from firnline.records.labels import run_name
-from firnline.records.layout import KeyFolder
 from firnline.records.models import Plan
 from firnline.search.scheduler import Scheduler
 from firnline.search.schedulers import SCHEDULERS
@@ -29,6 +29,7 @@ def is_seed(name: str) -> bool:
 
 @dataclass(frozen=True)
 class ScoredRun:
+    results: Path
     status: KeyStatus
     """With its state and, if it failed, the cause and the log."""
     plan: Plan
@@ -102,7 +103,7 @@ class ScoredRun:
     @cached_property
     def values(self) -> dict[str, Any]:
         """The winner's `params.NAME` and `variant.NAME`, and the other settings in its label."""
-        defaults = default_params(KeyFolder(self.folder).results, self.plan)
+        defaults = default_params(self.results, self.plan)
         variants = self.plan.settings.get("variants", [])
         variant, params = variants[0] if len(variants) == 1 else {}, fixed_params(self.plan)
         if self.finish:
@@ -120,9 +121,9 @@ class ScoredRun:
     @cached_property
     def unseeded(self) -> dict[str, Any]:
         """Its settings, without any seed."""
-        # Through the model: an earlier release stored fewer, and the rest are at their defaults.
-        settings = self.settings.model_dump(mode="json", exclude={"seed", *NOT_IN_KEY})
-        return settings | {"params": _without_seeds(settings["params"])}
+        others = {n: v for n, v in self.plan.settings.items() if n not in ("seed", "params")}
+        params = _without_seeds(self.plan.settings.get("params", {}))
+        return _completed(json.dumps(others)) | {"params": params}
 
     @property
     def given(self) -> list[Any]:
@@ -138,7 +139,16 @@ class ScoredRun:
 
     @property
     def _widths(self) -> list[int]:
+        if not self.scheduler.is_population:
+            return [1]
         return [self.scheduler.width(self.settings, g + 1) for g in range(self.generations)]
+
+
+@lru_cache(maxsize=256)
+def _completed(stored: str) -> dict[str, Any]:
+    """An earlier release stored fewer settings, and those that it lacks are at their defaults."""
+    settings = RunSettings.model_validate(json.loads(stored))
+    return settings.model_dump(mode="json", exclude={"seed", *NOT_IN_KEY})
 
 
 def _without_seeds(params: dict[str, Any]) -> dict[str, Any]:

@@ -86,10 +86,11 @@ def _setting_row(table: Table, group: Group) -> Row:
 
 def _run_rows(table: Table, group: Group) -> Iterator[Row]:
     """What concerns the setting stands in the row of its first run."""
+    part = "" if group.is_complete else f" ({len(group.finished)} of {len(group.runs)})"
+    pooled = (group.best.text + part) * (len(group.runs) > 1)
     for run in group.runs:
-        is_first, is_pooled = run is group.first, len(group.runs) > 1
+        is_first = run is group.first
         state = "" if run.status.state == "finished" else run.status.state
-        part = "" if group.is_complete else f" ({len(group.finished)} of {len(group.runs)})"
         yield {
             ("", "#"): str(group.rank or "-") * is_first,
             ("", "run"): run.name + " (earlier)" * group.is_earlier,
@@ -97,7 +98,7 @@ def _run_rows(table: Table, group: Group) -> Iterator[Row]:
             ("", "search"): _search(group),
             ("score", table.task.metric or "score"): brief(run.value),
             ("", "test"): brief(run.test.value if run.test else None),
-            ("", "mean of seeds"): (group.best.text + part) * (is_first and is_pooled),
+            ("", "mean of seeds"): pooled * is_first,
             ("", "gain"): _gain(group) * is_first,
             ("", "state"): state,
         }

@@ -1,6 +1,8 @@
 """Where things lie in the folder of one key."""
 
+import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from firnline.records.models import Attempt, Edge, Plan, Request
@@ -38,7 +40,7 @@ class JobFolder:
         return self.path / "cancelled"
 
     def attempts(self) -> list[Attempt]:
-        return [Attempt.read(path) for path in sorted(self.path.glob("attempt-*.json"))]
+        return [Attempt.read(path) for path in _listed(self.path, "attempt-", ".json")]
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class KeyFolder:
 
     path: Path
 
-    @property
+    @cached_property
     def results(self) -> Path:
         return self.path.parents[2]
 
@@ -55,11 +57,11 @@ class KeyFolder:
     def section(self) -> str:
         return self.path.parts[-3]
 
-    @property
+    @cached_property
     def relative(self) -> str:
         return "/".join(self.path.parts[-3:])
 
-    @property
+    @cached_property
     def plan_file(self) -> Path:
         return self.path / "plan.json"
 
@@ -97,7 +99,7 @@ class KeyFolder:
         return JobFolder(self.path / "jobs" / part)
 
     def jobs(self) -> list[JobFolder]:
-        return [JobFolder(path) for path in sorted(self.path.glob("jobs/*"))]
+        return [JobFolder(path) for path in _listed(self.path / "jobs")]
 
     def manifest(self, part: str = MAIN, generations: int | None = None) -> Path:
         """The manifest that Snakemake tracks, and may therefore delete."""
@@ -122,5 +124,15 @@ def restore(manifest: Path) -> bool:
 
 def key_folders(results: Path, section: str, name: str | None = None) -> list[KeyFolder]:
     """Every key that was ever launched in a section, or under one name in it."""
-    plans = (results / section).glob(f"{name or '*'}/*/plan.json")
-    return [KeyFolder(plan.parent) for plan in sorted(plans)]
+    entries = [results / section / name] if name else _listed(results / section)
+    keys = (key for entry in entries for key in _listed(entry))
+    return [KeyFolder(key) for key in keys if os.path.exists(f"{key}/plan.json")]
+
+
+def _listed(folder: Path, start: str = "", end: str = "") -> list[Path]:
+    """Several times quicker than `glob`, which tells with a thousand runs."""
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+    return [folder / n for n in sorted(names) if n.startswith(start) and n.endswith(end)]

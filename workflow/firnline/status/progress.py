@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
 
+from pydantic import BaseModel, Field, ValidationError
+
 from firnline.config.runs import RunSettings
 from firnline.lineage import family
 from firnline.lineage.ledger import Ledger
-from firnline.lineage.models import Checkpoint
+from firnline.lineage.models import Checkpoint, Lineage
 from firnline.lineage.run import Run, finished_lineages, load_run
 from firnline.lineage.scores import Score, best_score, held_out_score
 from firnline.planning.planned import PlannedResult
+from firnline.records.models import FORMAT
 from firnline.search.schedulers import scheduler_of
 
 
@@ -45,10 +48,28 @@ class Finish:
         )
 
 
+class _Unread(BaseModel):
+    """Stands for the checksums of the code and the packages, which are most of a lineage."""
+
+
+class _Skimmed(Lineage):
+    format: int = Field(FORMAT, le=FORMAT)
+    code: _Unread  # type: ignore[assignment]
+    environment: _Unread  # type: ignore[assignment]
+
+
+def _skim(planned: PlannedResult) -> Run:
+    try:
+        text = planned.committed.read_bytes()
+        return Run(planned.folder.path, _Skimmed.model_validate_json(text))
+    except ValidationError:  # The usual reader takes odd text, and explains real damage.
+        return load_run(planned.manifest)
+
+
 def finish_of(planned: PlannedResult) -> Finish | None:
     """Of the lineage that is asked for or, while there is none, of another length."""
     if planned.finished:
-        return Finish.of(load_run(planned.manifest))
+        return Finish.of(_skim(planned))
     folder = planned.folder.path
     return Finish.of(load_run(folder)) if finished_lineages(folder) else None
 

@@ -109,6 +109,8 @@ class _Surveyor:
         launched = (
             PlannedResult(folder, plan, folder.request()) if folder.plan_file.exists() else None
         )
+        if planned and launched and launched.request.generations == planned.request.generations:
+            launched = planned  # Only that number counts here, and this one knows its paths.
         activity = activity_of(folder, launched.finished) if launched else Activity()
         shown = (launched if activity.is_live else planned) or launched
         assert shown
