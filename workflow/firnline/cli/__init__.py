@@ -18,6 +18,7 @@ COMMANDS = (
     "logs",
     "cancel",
     "lineage",
+    "export",
     "verify",
     "replay",
     "resume",

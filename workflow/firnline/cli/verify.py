@@ -1,15 +1,18 @@
 """firnline verify"""
 
 import argparse
+import os
 from collections import Counter
 from pathlib import Path
 
 from firnline.cli.selection import add_campaign_options, find_keys
 from firnline.errors import FirnlineError
+from firnline.export.check import check_crate, crate_at
 from firnline.planning.lenient import find_results
 from firnline.records.layout import KeyFolder
 from firnline.stages.registry import sections
 from firnline.text import printable, short_path
+from firnline.verify.checksums import Checksums, Finding
 from firnline.verify.verifier import Verifier, keys_at
 
 HELP = "check every checksum from a result back to its source files"
@@ -20,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "path",
         nargs="?",
         metavar="PATH",
-        help="a results folder, anything in one, an entry or a run; by default all results",
+        help="an entry, a run, a path in the results or an export; by default all results",
     )
     parser.add_argument("--campaign", type=Path, metavar="DIR", help="where source names start")
     parser.add_argument("--no-sources", action="store_true", help="pass over the source files")
@@ -28,11 +31,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.path and os.path.exists(args.path) and (crate := crate_at(Path(args.path))):
+        return _check_crate(crate)
     folders = _select(args)
     holder = folders[0].results.parent
     campaign = args.campaign or (holder if (holder / "Snakefile").exists() else Path.cwd())
     verifier = Verifier(None if args.no_sources else campaign.resolve())
-    faults = set()
+    faults: set[tuple[str, Path]] = set()
     if args.path and keys_at(given := Path(args.path)) and not given.exists():
         print(printable(f"lost: {given} (the result around it is checked below)"))
         faults.add(("lost", given.resolve()))
@@ -42,13 +47,30 @@ def run(args: argparse.Namespace) -> int:
         remark = f" ({', '.join(notes)})" if notes else ""
         word = "FAILED" if verdict.findings else "ok"
         print(f"{word:<6}  {verdict.folder.relative}{remark}", flush=True)
-        for finding in verdict.findings:
-            detail = f" ({finding.detail})" if finding.detail else ""
-            print(printable(f"  {finding.kind}: {short_path(finding.path)}{detail}"))
+        _print_findings(verdict.findings)
         faults |= {(finding.kind, finding.path) for finding in verdict.findings}
+    return _conclude(
+        verifier.checksums, faults, " Source files were not checked." * args.no_sources
+    )
+
+
+def _check_crate(crate: Path) -> int:
+    checksums = Checksums()
+    findings = list(check_crate(crate, checksums))
+    print(printable(f"{'FAILED' if findings else 'ok':<6}  {short_path(crate)} (an exported run)"))
+    _print_findings(findings)
+    return _conclude(checksums, {(each.kind, each.path) for each in findings}, "")
+
+
+def _print_findings(findings: list[Finding]) -> None:
+    for finding in findings:
+        detail = f" ({finding.detail})" if finding.detail else ""
+        print(printable(f"  {finding.kind}: {short_path(finding.path)}{detail}"))
+
+
+def _conclude(checksums: Checksums, faults: set[tuple[str, Path]], remark: str) -> int:
     counts = ", ".join(f"{n:,} {kind}" for kind, n in sorted(Counter(k for k, _ in faults).items()))
-    skipped = " Source files were not checked." * args.no_sources
-    print(f"Checked {len(verifier.checksums):,} files: {counts or 'all are intact'}.{skipped}")
+    print(f"Checked {len(checksums):,} files: {counts or 'all are intact'}.{remark}")
     return 1 if faults else 0
 
 
