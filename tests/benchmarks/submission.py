@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from tests.campaigns import Campaign, wait_for
-from tests.executor.launches import hear, kill
+from tests.executor.launches import kill
 from tests.lsf.stand_in import StandIn
 from tests.lsf.state import Store
 
@@ -89,7 +89,8 @@ def measure(side, folder):
         wall = time.monotonic() - start
         assert process.poll() is None, process.log.read_text()[-3000:]
         if side is ours:  # Its work is done only when it has recorded every id.
-            hear(process, "is submitted", RUNS)
+            [log] = campaign.path.glob(".snakemake/log/*.log")
+            wait_for(lambda: log.read_text().count("is submitted") >= RUNS, "every job's id")
             wall = time.monotonic() - start
         return wall, cpu(process), len(lsf.calls("bsub"))
     finally:

@@ -60,13 +60,13 @@ def test_local_jobs_get_gpus_of_their_own_and_take_turns_at_memory(campaign, tmp
     sweep = {"command": ["sh", "-c", script], "grid": {"seed": [0, 1]}, "resources": {"gpus": 1}}
     campaign.env["CUDA_VISIBLE_DEVICES"] = ",".join(devices)
     campaign.configure(sweeps={"s": sweep})
-    first = campaign.start("--cores", "4")
+    first = campaign.start("--cores", "4", "--verbose")
     try:
         wait_for(lambda: len(list(tmp_path.glob("seen-*"))) == 2)
         assert {file.name[7:] for file in tmp_path.glob("seen-*")} == set(devices)
         huge = sweep | {"grid": {"seed": [2, 3]}, "resources": {"gpus": 1, "mem": "500TB"}}
         campaign.write("other.yaml", json.dumps({"sweeps": {"t": huge}}))
-        second = campaign.start("--cores", "4", "--configfile", "other.yaml")
+        second = campaign.start("--cores", "4", "--configfile", "other.yaml", "--verbose")
         wait_for(lambda: "waiting for 1 GPU(s)" in second.log.read_text())
         assert second.log.read_text().count("rule train:") == 1
     finally:

@@ -44,7 +44,8 @@ def test_a_campaign_runs_once_and_then_only_what_is_new(tmp_path):
 
     campaign.write("other.yaml", json.dumps({"sweeps": {"a": QUICK, "b": QUICK, "c": QUICK}}))
     other = ("--cores", "1", "--configfile", "other.yaml", "--config", "only=a,b")
-    assert campaign.snakemake(*other).stdout.count("rule train:") == 1
+    said = campaign.snakemake(*other, "--verbose").stdout
+    assert said.count("rule train:") == 1 and "b: results/sweeps/b/" in said
     assert sorted(os.listdir(campaign.results / "sweeps")) == ["a", "b", "bad"]
 
     campaign = Campaign(campaign.path.rename(tmp_path / "moved"))

@@ -285,7 +285,7 @@ def test_a_job_waits_for_the_same_training(tmp_path):
         gate.touch()
     assert (first.wait(), second.wait(), calls.read_text()) == (1, 0, "\n")
     old, new = campaign.folders("s")
-    assert f"{new.name} took over 1 call(s) from sweeps/s/{old.name}" in second.log.read_text()
+    assert f"\ns took over 1 call(s) from sweeps/s/{old.name}" in second.log.read_text()
     assert os.path.samefile(*(run / "ledger/t00-g0001.json" for run in (old, new)))
 
 

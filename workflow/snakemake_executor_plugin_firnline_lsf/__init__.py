@@ -37,6 +37,7 @@ class Executor(AbstractExecutor):
     def __init__(self, workflow: Any, logger: Any) -> None:
         from firnline.batch.lsf.client import Client
         from firnline.batch.lsf.controller import Controller
+        from firnline.batch.lsf.follower import routine_kind
         from firnline.batch.lsf.site import load_site
         from firnline.errors import FirnlineError
         from snakemake_executor_plugin_firnline_lsf.rules import (
@@ -58,7 +59,7 @@ class Executor(AbstractExecutor):
                 campaign=Path.cwd(),
                 longest_pause=workflow.remote_execution_settings.seconds_between_status_checks,
                 latency=workflow.execution_settings.latency_wait,
-                say=logger.info,
+                say=lambda text: logger.info(text, extra={"routine": routine_kind(text)}),
                 start=workflow.executor_settings.start,
             )
         except FirnlineError as error:

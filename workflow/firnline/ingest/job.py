@@ -52,7 +52,7 @@ def run(job: Job) -> Outcome:
         writer = ShardWriter(archive, survey, store, work, frames, job.plan.code.frozen)
         if not known:
             if shared := writer.take_over(earlier_keys(job.folder)):
-                job.say(
+                job.note(
                     f"{shared:,} of {len(survey.shards):,} shards are shared with an earlier key"
                 )
             replace_file(work / "survey.pickle", pickle.dumps(survey))
@@ -78,7 +78,7 @@ def _progress(job: Job, what: str, total: int) -> Callable[[int], None]:
         nonlocal last
         if time.monotonic() - last > _SECONDS_BETWEEN_REPORTS:
             last = time.monotonic()
-            job.say(f"{done:,} of {total:,} {what}")
+            job.note(f"{done:,} of {total:,} {what}")
 
     return report
 
@@ -105,7 +105,7 @@ def _catalogue(job: Job, archive: Archive, positions: list[Grid]) -> Catalogue:
     files, cpus = scans.unknown(), job.allocation.cpus
     size = size_text(sum(archive.sources[file].size for file in files))
     known = len(archive.sources) - len(files)
-    job.say(f"scanning {len(files):,} file(s), {size}" + f"; {known:,} are known" * bool(known))
+    job.note(f"scanning {len(files):,} file(s), {size}" + f"; {known:,} are known" * bool(known))
     count = max(1, min(_BATCH_FILES, -(-len(files) // (4 * cpus))))
     batches = [files[at : at + count] for at in range(0, len(files), count)]
     report, new = _progress(job, "files scanned", len(archive.sources)), set(files)
@@ -134,7 +134,7 @@ def _require_room(job: Job, writer: ShardWriter, shards: Sequence[int]) -> None:
             f"Not enough space in {job.folder.results}: {message}. Free some, move `results:`, or "
             "keep less with `period`, `region`, `members` or `levels`."
         )
-    job.say(message)
+    job.note(message)
 
 
 def _write(job: Job, writer: ShardWriter, shards: Sequence[int]) -> None:
@@ -212,7 +212,7 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
         job.say(f"warning: {warning}")
     summary = summarize(header, present, sum(map(writer.size, range(len(survey.shards)))))
     shape = ", ".join(f"{axis}: {size}" for axis, size in summary["shape"].items())
-    job.say(f"stored ({shape}), {' to '.join(summary['period'])}")
+    job.note(f"stored ({shape}), {' to '.join(summary['period'])}")
     outputs = {
         f"{STORE}/{name}": written.get(name) or file_sha256(writer.store / name)
         for name in walk_files(writer.store)

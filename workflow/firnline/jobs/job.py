@@ -8,6 +8,7 @@ from typing import Any
 
 from firnline.cluster.allocation import Allocation
 from firnline.freezing.frozen import FrozenCode
+from firnline.jobs.messages import Message, post
 from firnline.records.layout import KeyFolder
 from firnline.records.models import Plan, Request, now
 
@@ -42,10 +43,19 @@ class Job:
 
     def say(self, message: str) -> None:
         """Tell the user, on the terminal and in this attempt's log."""
-        with suppress(OSError):  # A job goes on after its terminal has closed.
-            print(f"[{self.plan.name} {self.plan.key[:6]}] {message}", file=sys.stderr, flush=True)
+        self._tell(Message(self.folder.relative, message))
+
+    def note(self, message: str) -> None:
+        """Say that all goes as it should. A launch of many such jobs leaves it to their logs."""
+        self._tell(Message(self.folder.relative, message, is_routine=True))
+
+    def _tell(self, message: Message) -> None:
+        if not post(message):
+            with suppress(OSError):  # A job goes on after its terminal has closed.
+                line = f"[{self.plan.name} {self.plan.key[:6]}] {message.text}"
+                print(line, file=sys.stderr, flush=True)
         with self.log.open("a", errors="backslashreplace") as log:
-            print(now(), message, file=log)
+            print(now(), message.text, file=log)
 
     def advance(self) -> None:
         """Note lasting progress, which earns a job that runs out of time another attempt."""

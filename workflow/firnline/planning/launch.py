@@ -1,27 +1,25 @@
 """What a real launch writes before any job starts: frozen code, plans and requests."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from firnline.errors import FirnlineError
 from firnline.planning.alike import with_alike
 from firnline.planning.campaign import Campaign
-from firnline.planning.changes import corrections_of, differences
 from firnline.planning.planned import PlannedResult
+from firnline.planning.reasons import reasons
 from firnline.records import sources
 from firnline.records.environment import describe_environment
-from firnline.records.layout import committed, key_folders, restore
+from firnline.records.layout import committed, restore
 from firnline.storage.checksums import digest
 from firnline.storage.files import create_once, json_bytes, replace_file, replace_link
-
-_EXPLAINED = 5
 
 
 def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
     """Returns the campaign with each result as it now stands on disk."""
     try:
-        for line in (*_new_keys(campaign), *_uncorrected(campaign)):
+        for line in reasons(campaign):
             say(line)
         waiting = any(not result.finished for result in campaign.planned)
         environment = _store_environment(campaign.results) if waiting else ""
@@ -83,38 +81,3 @@ def _store(result: PlannedResult, environment: str) -> PlannedResult:
             plan = result.plan
             replace_file(folder.plan_file, plan.to_bytes())
     return replace(result, plan=plan, request=request)
-
-
-def _new_keys(campaign: Campaign) -> list[str]:
-    """Why each entry that has run before gets a new key."""
-    lines = []
-    for (section, name), made in campaign.entries.items():
-        new = [result for result in made if not result.folder.plan_file.exists()]
-        folders = key_folders(campaign.results, section, name) if new else []
-        earlier = sorted(((f.plan(), f) for f in folders), key=lambda pair: pair[0].created)
-        for result in new[:_EXPLAINED] if earlier else []:
-            alike = [pair for pair in earlier if pair[0].label == result.plan.label]
-            plan, folder = (alike or earlier)[-1]
-            causes = differences(plan, result.plan, sources.read_listing(folder), result.sources)
-            lines.append(f"{section}/{name} gets the new key {result.plan.key}. Since {plan.key}:")
-            lines += [f"  {cause}" for cause in causes]
-        if earlier and len(new) > _EXPLAINED:
-            lines.append(f"{section}/{name} gets {len(new) - _EXPLAINED} more new keys.")
-    return lines
-
-
-def _uncorrected(campaign: Campaign) -> Iterator[str]:
-    """The entries whose stored keys an earlier release began."""
-    for (section, name), made in campaign.entries.items():
-        lacking = {
-            said: None
-            for each in made
-            if each.snapshot and each.snapshot.name != each.plan.code.frozen
-            for correction, said in corrections_of(each.plan).items()
-            if correction not in each.plan.corrections and not each.stage.checks_stored_keys
-        }
-        if lacking:
-            yield (
-                f"{section}/{name} was begun by an earlier Firnline, and goes on as it began. "
-                f"Rename the entry to make it anew. Since then: {'; '.join(lacking)}."
-            )

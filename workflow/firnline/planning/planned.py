@@ -10,11 +10,13 @@ from firnline.batch.job import BatchJob
 from firnline.config.resources import Resources
 from firnline.freezing.frozen import FrozenCode
 from firnline.freezing.snapshot import Snapshot
-from firnline.records.layout import MAIN, KeyFolder, committed
+from firnline.records.labels import run_name
+from firnline.records.layout import MAIN, RUNS, KeyFolder, committed
 from firnline.records.models import Edge, Plan, Request
 from firnline.records.sources import SourceFile
 from firnline.stages.registry import stage_of
 from firnline.stages.stage import Stage
+from firnline.text import printable
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,13 @@ class PlannedResult:
         return stage_of(self.plan)
 
     @property
+    def title(self) -> str:
+        """For people: a run's label, or else the entry."""
+        plan = self.plan
+        name = run_name(plan.name, plan.label)
+        return printable(name if plan.section == RUNS else f"{plan.section}/{name}")
+
+    @property
     def edge(self) -> Edge:
         """This result as another's input."""
         return Edge(folder=self.folder.relative, generations=self.request.generations)
@@ -50,6 +59,12 @@ class PlannedResult:
     @property
     def finished(self) -> bool:
         return self.committed.exists()
+
+    @property
+    def finished_generations(self) -> list[int]:
+        """Of each lineage that its run has, whatever this launch asks for."""
+        lineages = self.folder.path.glob("committed.lineage-g*.json")
+        return [int(file.stem.rpartition("-g")[2]) for file in lineages]
 
     @property
     def blocks(self) -> list[str]:

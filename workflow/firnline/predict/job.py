@@ -57,7 +57,7 @@ def run(job: Job) -> Outcome:
                 raise_if_terminated()
                 (done / str(number)).touch()
                 job.advance()
-    job.say(f"wrote {sum(map(len, store.blocks)):,} forecast(s) to {folder / STORE}")
+    job.note(f"wrote {sum(map(len, store.blocks)):,} forecast(s) to {folder / STORE}")
     outputs = {f"{STORE}/{name}": sha for name, sha in tree_checksums(folder / STORE).items()}
     details = {"checkpoint": model.best.id, "variant": data.variant, "synthetic": synthetic}
     return Outcome(outputs, details | {"warnings": warnings})

@@ -69,4 +69,4 @@ def _build(job: Job, config: PreparedConfig, variant: dict[str, Any], folder: Pa
         raise FirnlineError(f"{config.prepare} linked to files that may change. Copy them instead.")
     create_once(folder.with_suffix(".json"), json_bytes(files))
     job.advance()
-    job.say(f"built {variant}")
+    job.note(f"built {variant}")

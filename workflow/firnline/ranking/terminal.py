@@ -13,7 +13,7 @@ Row = dict[tuple[str, str], str]
 """Each cell under its column's kind and heading, since a param may have any name."""
 
 
-def setting_lines(ranking: Ranking, most: int = 20) -> list[str]:
+def setting_lines(ranking: Ranking, most: int = 20, *, with_failures: bool = True) -> list[str]:
     """A row for each setting, with its seeds pooled, then each failure with its log.
 
     `most` limits the rows of all tables together, and a quarter of it the tables and the failures.
@@ -25,7 +25,7 @@ def setting_lines(ranking: Ranking, most: int = 20) -> list[str]:
         lines += _table(table, shown, lambda table, group: [_setting_row(table, group)], few)
         lines += _more(len(table.groups) - len(shown), "setting(s)")
     lines += _more(len(ranking.tables) - len(tables), "table(s)")
-    failures = ranking.failures
+    failures = ranking.failures if with_failures else []
     lines += [*failure_lines(failures[:few]), *_more(len(failures) - few, "failure(s)")]
     return lines[1:]
 

@@ -45,7 +45,7 @@ def take_over(job: Job) -> None:
         item.rename(run / item.name)
     gathered.rmdir()
     job.advance()
-    job.say(TakenOver.read(run / _RECORD).in_words)
+    job.note(TakenOver.read(run / _RECORD).in_words)
 
 
 def _has_begun(folder: KeyFolder) -> bool:

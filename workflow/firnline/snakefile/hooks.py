@@ -4,7 +4,6 @@ Parsing cannot tell a launch from `--dag` or `--report`, and `onstart:` is the u
 this wraps methods of the workflow.
 """
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -18,16 +17,14 @@ from snakemake_interface_executor_plugins.settings import ExecMode
 from firnline.errors import FirnlineError
 from firnline.planning.campaign import Campaign
 from firnline.planning.claims import launched
+from firnline.planning.lenient import plan_leniently
 from firnline.planning.planned import PlannedResult
-from firnline.sharing.takeover import taken_over
+from firnline.planning.reasons import reasons
+from firnline.snakefile.ending import ending
 from firnline.snakefile.options import config_file
+from firnline.snakefile.progress import amounts
 from firnline.snakefile.resources import share_this_machine
-
-_MOST_TOLD = 5
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+from firnline.snakefile.terminal import Terminal, say
 
 
 @contextmanager
@@ -44,8 +41,10 @@ def launch_on_execute(workflow: Any, campaign: Campaign, use: Callable[[Campaign
 
     def choose() -> Campaign:
         build_dag()
-        dag = workflow.dag
-        _explain_forcing(dag, campaign)
+        _explain_forcing(workflow.dag, campaign)
+        return asked_for(workflow.dag)
+
+    def asked_for(dag: Any) -> Campaign:
         forced = (job for job in dag.jobs if job.rule in dag.forcerules)
         files = (*dag.forcefiles, *(file for job in forced for file in job.output))
         whole = replace(campaign, unshared=frozenset(Path(file).absolute() for file in files))
@@ -57,20 +56,29 @@ def launch_on_execute(workflow: Any, campaign: Campaign, use: Callable[[Campaign
 
     def launch_and_execute(executor_plugin: Any, *args: Any, **kwargs: Any) -> Any:
         kind = executor_plugin.common_settings
-        if kind.dryrun_exec or workflow.exec_mode != ExecMode.DEFAULT:
+        if workflow.exec_mode != ExecMode.DEFAULT:
             return execute(executor_plugin, *args, **kwargs)
+        if kind.dryrun_exec:
+            outcome = execute(executor_plugin, *args, **kwargs)
+            with plain_errors():
+                _explain_forcing(workflow.dag, campaign)
+                _explain_dry_run(asked_for(workflow.dag))
+            return outcome
         if kind.touch_exec:
             raise SystemExit("--touch has no use here: keys decide what runs, not times.")
         if kind.local_exec:
             share_this_machine(workflow, campaign)
         _renew_params_on_retry()
-        with ExitStack() as lifetime:
+        terminal = Terminal(workflow.output_settings, kind.local_exec)
+        # The last to be entered ends first, so the jobs' last words come before the table.
+        with ExitStack() as lifetime, terminal.attached():
 
             def build_and_launch() -> None:
                 with plain_errors():
                     stored = lifetime.enter_context(launched(campaign, say, choose))
                 due = [each for each in stored.planned if not each.finished]
-                lifetime.callback(_summarize, stored, due)
+                lifetime.callback(_conclude, workflow, campaign, stored, due, terminal)
+                terminal.begin(stored.planned, due)
                 use(stored)
                 for job in workflow.dag.jobs:
                     job._params = None  # They may have been worked out before the launch.
@@ -99,7 +107,8 @@ def _renew_params_on_retry() -> None:
 
 def _explain_forcing(dag: Any, campaign: Campaign) -> None:
     due = {Path(file).absolute() for job in dag.needrun_jobs() for file in job.output}
-    if forced := [each for each in campaign.planned if each.manifest in due and each.finished]:
+    kept = (each for each in campaign.planned if each.finished and each.manifest.exists())
+    if forced := [each for each in kept if each.manifest in due]:
         say(
             f"Forcing does not repeat finished results, such as {forced[-1].folder.relative}: a "
             "key names all that decides one, and nothing is overwritten. To check a run, use "
@@ -108,15 +117,32 @@ def _explain_forcing(dag: Any, campaign: Campaign) -> None:
         )
 
 
-def _summarize(campaign: Campaign, due: list[PlannedResult]) -> None:
-    from firnline.lineage.summary import print_summary
+def _explain_dry_run(campaign: Campaign) -> None:
+    """Last, since Snakemake's own list is long, and its reason is always a missing file."""
+    lines = list(reasons(campaign))
+    if due := [each for each in campaign.planned if not each.finished]:
+        lines.insert(0, f"A launch would run {amounts(due)}.")
+    if lost := [each for each in campaign.planned if each.finished and not each.manifest.exists()]:
+        lines.append(f"Finished, so a launch only restores the manifest: {amounts(lost)}.")
+    if lines:
+        print(*lines, sep="\n", flush=True)
 
-    taken = [(each, record) for each in due if (record := taken_over(each.folder.path))]
-    for each, record in taken[:_MOST_TOLD]:
-        say(f"{each.folder.relative} {record.in_words}.")
-    if len(taken) > _MOST_TOLD:
-        say(f"So did {len(taken) - _MOST_TOLD:,} more runs; each one's lineage names its source.")
-    print_summary({each.manifest: each.plan.label for each in campaign.planned}, campaign.folder)
+
+def _conclude(
+    workflow: Any,
+    campaign: Campaign,
+    stored: Campaign,
+    due: list[PlannedResult],
+    terminal: Terminal,
+) -> None:
+    try:
+        if workflow.config_settings.config.get("resume"):  # Its runs may have finished seeds.
+            campaign = plan_leniently(
+                config_file(workflow), campaign.folder, str(campaign.results), most_bytes=0
+            )
+        print(*ending(campaign, stored.planned, due, terminal), sep="\n", flush=True)
+    except (FirnlineError, OSError, ValueError) as error:  # The launch's own outcome stands.
+        say(f"The results cannot be listed: {error}")
 
 
 def draw_on_report(workflow: Any, campaign: Campaign, attach: Callable[[list[Any]], None]) -> None:

@@ -13,9 +13,10 @@ from firnline.errors import FirnlineError, suggest
 from firnline.planning.campaign import Campaign
 from firnline.planning.planned import PlannedResult
 from firnline.records.layout import MAIN
-from firnline.snakefile.hooks import draw_on_report, launch_on_execute, plain_errors, say
+from firnline.snakefile.hooks import draw_on_report, launch_on_execute, plain_errors
 from firnline.snakefile.options import plan
 from firnline.snakefile.resources import Flags
+from firnline.snakefile.terminal import say
 
 
 class CampaignRules:

@@ -44,7 +44,7 @@ class Population:
     def train(self, generations: int) -> None:
         complete = self._scheduler.complete_generations(self._settings, self.ledger.entries())
         if complete and complete < generations:
-            self._job.say(f"continuing after generation {complete}")
+            self._job.note(f"continuing after generation {complete}")
         keeps_best = self._job.request.keep == "best"
         pruner = Pruner(self._folders.run, self._settings) if keeps_best else None
         with closing(Board(self._folders.run)) as board:
@@ -170,7 +170,7 @@ class Population:
         left = self._scheduler.width(settings, generation + 1)
         if left < len(entries) and generation < generations:
             parts.append(f"{left} of {len(entries)} go on")
-        self._job.say("  ".join(parts))
+        self._job.note("  ".join(parts))
         failed = [entry for entry in entries if entry.status == "failed"]
         for entry in failed:
             self._job.say(f"{entry.id} failed: {entry.error} ({self._folders.run / entry.log})")

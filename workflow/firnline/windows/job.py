@@ -47,7 +47,7 @@ def run(job: Job) -> Outcome:
     ]
     making.check_transforms()
     forcings = making.write_forcings(longest["lead"] + longest["horizon"] - 1)
-    job.say(f"measuring {steps['train'].sum():,} training steps")
+    job.note(f"measuring {steps['train'].sum():,} training steps")
     statistics = making.write_climatologies()
     index = Index(
         identity=job.plan.key,
@@ -66,7 +66,7 @@ def run(job: Job) -> Outcome:
     for warning in warnings:
         job.say(f"warning: {warning}")
     held_out = {"val": _count(val), "test": _count(test)}
-    job.say(
+    job.note(
         f"{len(variants)} variant(s) share {_count(val):,} val and {_count(test):,} test targets"
     )
     details: dict[str, Any] = {

@@ -5,6 +5,7 @@ submission, or makes the next one, whose record only one of them can create.
 """
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,15 @@ _HISTORY_TRIES = 5
 _HISTORY_PATIENCE = 40  # In settle times: ten minutes by default.
 _REMEMBERED = 600  # Seconds for which bjobs surely shows a job that has ended.
 _NEVER_RAN = "is DONE for LSF, but never ran and left no manifest. Launch again."
+_ROUTINE = re.compile(
+    r" is (submitted) as LSF job | is (adopted): it is | is (?:PEND|RUN) \(LSF job "
+)
+
+
+def routine_kind(message: str) -> str | None:
+    """For a message that only says that all goes well, a word that those like it share."""
+    match = _ROUTINE.search(message)
+    return (match[1] or match[2] or "state") if match else None
 
 
 class Busy(Exception):

@@ -1,0 +1,94 @@
+"""Why a launch runs something that has run before. A dry run says the same."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from firnline.errors import FirnlineError
+from firnline.planning.campaign import Campaign
+from firnline.planning.changes import corrections_of, differences
+from firnline.planning.planned import PlannedResult
+from firnline.records import sources
+from firnline.records.layout import key_folders
+from firnline.records.models import Attempt
+
+_EXPLAINED = 5
+_COMPARED = 100  # Each comparison reads a listing of source files.
+
+
+def reasons(campaign: Campaign) -> Iterator[str]:
+    for (section, name), made in campaign.entries.items():
+        yield from _new_keys(campaign, section, name)
+        yield from _unfinished(f"{section}/{name}", made)
+        yield from _uncorrected(f"{section}/{name}", made)
+
+
+def _new_keys(campaign: Campaign, section: str, name: str) -> Iterator[str]:
+    """Keys that have the same causes are explained together."""
+    new = [each for each in campaign.entries[section, name] if not each.folder.plan_file.exists()]
+    folders = key_folders(campaign.results, section, name) if new else []
+    earlier = sorted(((f.plan(), f) for f in folders), key=lambda pair: pair[0].created)
+    if not earlier:
+        return
+    groups: dict[tuple[str, ...], list[tuple[PlannedResult, str]]] = {}
+    for result in new[:_COMPARED]:
+        alike = [pair for pair in earlier if pair[0].label == result.plan.label]
+        plan, folder = (alike or earlier)[-1]
+        causes = differences(plan, result.plan, sources.read_listing(folder), result.sources)
+        if alike or not result.plan.label:
+            groups.setdefault(tuple(causes), []).append((result, plan.key))
+        else:
+            # Against some other point of the grid, what its own label says is no news.
+            own = tuple(f"{prefix}{n}: " for n in result.plan.label for prefix in ("", "params."))
+            others = (cause for cause in causes if not cause.startswith(own))
+            groups.setdefault(("not in the sweep before", *others), []).append((result, plan.key))
+    left = len(new)
+    for found, group in list(groups.items())[:_EXPLAINED]:
+        left -= len(group)
+        result, before = group[0]
+        if len(group) == 1:
+            yield f"{result.title} gets the new key {result.plan.key}. Since {before}:"
+        else:
+            yield f"{section}/{name} gets {len(group)} new keys, as for {result.title}:"
+        yield from (f"  {cause}" for cause in found)
+    if left:
+        yield f"{section}/{name} gets {left:,} more new keys."
+
+
+def _unfinished(entry: str, made: list[PlannedResult]) -> Iterator[str]:
+    due = [each for each in made if not each.finished and each.folder.plan_file.exists()]
+    causes = {each.title: cause for each in due if (cause := _why_again(each))}
+    for cause, count in Counter(causes.values()).items():
+        if count == 1:
+            yield f"{next(title for title in causes if causes[title] == cause)} is due: {cause}."
+        else:
+            yield f"{count:,} runs of {entry} are due: {cause}."
+
+
+def _why_again(result: PlannedResult) -> str | None:
+    records = sorted(result.folder.job().path.glob("attempt-*.json"))
+    try:
+        last = Attempt.read(records[-1]) if records else None
+    except FirnlineError:  # Its job will report that, and the other jobs can run.
+        return None
+    if last is None or last.exit == 0:
+        done = result.finished_generations
+        return f"generations: {max(done)} -> {result.request.generations}" if done else None
+    if last.exit is None:
+        return "the last attempt is under way, or was killed"
+    return "the last attempt failed" if last.exit < 128 else "the last attempt was stopped"
+
+
+def _uncorrected(entry: str, made: list[PlannedResult]) -> Iterator[str]:
+    """If an earlier release began its stored keys."""
+    lacking = {
+        said: None
+        for each in made
+        if each.snapshot and each.snapshot.name != each.plan.code.frozen
+        for correction, said in corrections_of(each.plan).items()
+        if correction not in each.plan.corrections and not each.stage.checks_stored_keys
+    }
+    if lacking:
+        yield (
+            f"{entry} was begun by an earlier Firnline, and goes on as it began. "
+            f"Rename the entry to make it anew. Since then: {'; '.join(lacking)}."
+        )
