@@ -5,12 +5,15 @@ import io
 import json
 import subprocess
 import threading
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 
 import firnline
 from firnline.cli import main
+from firnline.planning.naming import named
+from firnline.records.labels import run_name
 from firnline.storage import guard
 from tests.campaigns import REPO, Campaign, wait_for
 from tests.quick import DATASET, command, finish, write_member
@@ -57,7 +60,10 @@ def test_one_command_shows_the_best_setting_and_one_line_opens_its_weights(ask):
 
     status, out, err = ask("best", "nn")
     assert (Path(out.removesuffix("\n")) / "weights").read_text() == "0.001 32 1"
-    assert f"{LABEL}: loss 0.04025, and 0.04525 ± 0.0071 over 2 seeds" in err
+    assert (
+        f"{LABEL}: loss 0.04025, and 0.04525 ± 0.0071 over 2 seeds" in err
+        and "1 run(s) failed" in err
+    )
     assert (firnline.load_run("nn").checkpoint_dir() / "weights").read_text() == "0.001 32 1"
     assert "No setting is complete" in ask("best", "nn/lr=0.01,width=32")[2]
 
@@ -216,3 +222,31 @@ def test_results_of_the_first_release_are_ranked(campaign, capsys):
         best = min(c["metrics"]["loss"] for c in lineage["checkpoints"] if c["status"] == "ok")
         assert (row["rank"], row["best"], row["target"]) == (1, best, "t, lead 1")
         assert command(campaign, capsys, "best", "population")[1].startswith(row["weights"])
+
+
+@pytest.mark.parametrize(
+    "value", ["a,b=c d", "out/", ["tas", "pr"], {"a": 1}, True, None, "x" * 300]
+)
+def test_the_name_of_a_run_leads_back_to_it_whatever_its_values(campaign, value):
+    campaign.write("s/t.py", "def train(trial): pass")
+    grid = {"params.p": [value, "other"], "params.seed": [1, 2], "seed": [1, 2]}
+    campaign.configure(sweeps={"s": {"trainer": "s/t.py:train", "grid": grid}})
+    planned = campaign.plan()
+    with chdir(campaign.path):
+        for each in planned.planned:
+            [found] = named(run_name("s", each.plan.label), lambda: planned)
+            assert found.folder == each.folder
+
+
+def test_runs_that_start_from_another_or_take_over_its_training(campaign, capsys):
+    campaign.write("nn.py", CODE)
+    sweep = GRID | {"grid": None, "params": {"lr": 1, "width": 16}}
+    finish(campaign, sweeps={"pre": sweep})
+    finish(campaign, sweeps={"pre": sweep, "same": sweep, "tuned": sweep | {"init_from": "pre"}})
+    found = json.loads(command(campaign, capsys, "results", "--json")[1])
+    assert [(row["name"], row["rank"], row["seeds"]) for row in found] == [
+        (name, 1, 1) for name in ("pre", "same", "tuned")
+    ]
+    assert all((Path(row["weights"]) / "weights").exists() for row in found)
+    text = command(campaign, capsys, "logs", "same")[1]
+    assert "training with 1" in text and "took over" in text

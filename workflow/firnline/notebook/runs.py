@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike, fspath
+from os.path import isdir
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -73,7 +74,7 @@ def load_run(path: str | PathLike[str], campaign: Place = None) -> Run:
     """
     given = Path(path).expanduser()
     is_lineage = "lineage" in given.name and given.suffix == ".json"
-    if is_lineage or (given.is_dir() and _holds_one_run(given)):
+    if is_lineage or (isdir(given) and _holds_one_run(given)):
         found = stored.load_run(given)
     else:
         found = chooser(campaign).run(fspath(path))

@@ -7,6 +7,7 @@ results/sweeps/nn/...   a path: of a sweep, of a run, or of anything in a run
 """
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -47,7 +48,7 @@ class Named:
 
 def key_around(path: Path) -> KeyFolder | None:
     """The stored result that `path` is, or lies in."""
-    if not path.exists():
+    if not os.path.exists(path):
         return None
     path = path.resolve()
     holders = (f for f in (path, *path.parents) if f.parent.parent.name in sections())
@@ -66,7 +67,7 @@ def named(
         if around.section not in among:
             raise FirnlineError(f"{word} is one of the {around.section}, and no run.")
         return [Named(around, around.plan(), False)]
-    if "/" in word and path.is_dir() and (entry := path.resolve()).parent.name in among:
+    if "/" in word and os.path.isdir(path) and (entry := path.resolve()).parent.name in among:
         campaign = Campaign(Path.cwd(), entry.parents[1])
         with suppress(FirnlineError):
             campaign = own if (own := planned()).results == campaign.results else campaign
@@ -84,7 +85,7 @@ def named(
         among, word = [first], rest
     elif not is_entry and "/" in word and "=" not in word and word.count("/") > 1:
         raise FirnlineError(f"{word} does not exist. `firnline status` lists the runs.")
-    return _by_name(word.strip().rstrip("/"), campaign, among)
+    return _by_name(word.strip().rstrip("" if "=" in word else "/"), campaign, among)
 
 
 def several(word: str, found: Sequence[Named], advice: str = "Name one:") -> FirnlineError:

@@ -153,4 +153,6 @@ def _doubts(table: Table, group: Group, whole: Ranking) -> list[str]:
     others = (run for each in whole.groups if not each.is_earlier for run in each.runs)
     if due := sum(not run.finish and not run.has_failed for run in others):
         doubts.append(f"{due:,} run(s) have not finished, and may yet do better.")
+    if failed := len(whole.failures):
+        doubts.append(f"{failed:,} run(s) failed. `firnline results` has the causes.")
     return doubts
