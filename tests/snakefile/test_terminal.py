@@ -58,11 +58,18 @@ def test_a_grid_of_twenty_fits_a_screen_and_names_its_failures(campaign):
     assert len(campaign.folders("nn")) == 20
 
 
+@pytest.mark.long
 def test_through_lsf_a_grid_shows_a_few_submissions_and_every_failure(campaign, lsf):
     campaign.write("train.py", TRAINER)
     grid = {"params.lr": [0.0001, 0.1], "seed": [0, 1, 2]}
     campaign.configure(sweeps={"nn": GRID | {"grid": grid}})
+    (packages := campaign.path.parent / "packages/gadget-1.0.dist-info").mkdir(parents=True)
+    campaign.write(
+        "profiles/lsf/site.yaml", f"setup: export PYTHONPATH=$PYTHONPATH:{packages.parent}"
+    )
     said = campaign.snakemake(*LSF, check=False).stdout
+    assert len(re.findall(r"\n\[nn\S+\] warning: installed packages changed", said)) == 1
+    assert "and 3 more): installed packages changed" in said
     assert len(re.findall(r"(?m)^nn/lr=\S+ is submitted as LSF job 101\[", said)) == 3
     assert "is RUN" not in said and "rule train" not in said
     assert re.search(r"\nnn/lr=0.0001,seed=2 \(LSF job 101\[\d\]\) failed", said), said
@@ -96,6 +103,6 @@ def test_warnings_crashes_and_the_users_own_rules_are_never_hidden(campaign):
     for words in ("my own words", "Error in rule mine", "exit status 3", "heed this", "and this"):
         assert words in said, said
     assert re.search(r"s/seed=4 ended with (SIGKILL|exit status 137)", said), said
-    assert re.search(r"\ns/seed=4 failed.* Log: results/sweeps/s/", said)
+    assert re.search(r"\ns/seed=4 was stopped.* Log: results/sweeps/s/", said)
     assert said.count("gadget absent -> 1.0") == 2
     assert re.search(r"warning \(s/seed=\d; .* and 2 more\): installed packages changed", said)

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
         print("Every launch is finished.")
         return 0
     for result in planned:
-        print(f"Resuming {result.folder.relative}", flush=True)
+        print(f"Resuming {result.title}", flush=True)
     placed = any(
         word.startswith(("--profile", "--cores", "-c", "--exec")) for word in args.passed_on
     )

@@ -81,7 +81,8 @@ def _failures(status: Status, failed: list[PlannedResult]) -> Iterator[str]:
     for each in failed[:_MOST_FAILURES]:
         key = keys.get(each.folder.relative)
         cause = f": {printable(key.cause)}" if key and key.cause else "."
-        yield f"{each.title} failed{cause}" + (
+        verb = "was stopped" if key and key.state == "stopped" else "failed"
+        yield f"{each.title} {verb}{cause}" + (
             f"  Log: {short_path(key.log)}" if key and key.log else ""
         )
     if len(failed) > _MOST_FAILURES:

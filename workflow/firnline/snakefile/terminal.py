@@ -137,6 +137,8 @@ class Terminal(logging.Filter):
             self._progress.start(result, time.time())
         elif event == LogEvent.JOB_ERROR or rule not in _PARTS:
             self._progress.end(result, time.time())
+            if not self._is_local:
+                self._read_warnings(result)
         if event == LogEvent.JOB_ERROR:
             self.failed.append(result)
             return bool(self._settings.show_failed_logs)
@@ -162,7 +164,7 @@ class Terminal(logging.Filter):
         named = filter(None, map(self._by_folder.get, _FOLDER.findall(ended["command"])))
         if not (result := next(named, None)):
             return False
-        if ended["status"] != "1" or result.folder.relative not in self._explained:
+        if result.folder.relative not in self._explained:
             how = f"exit status {ended['status']}" if ended["status"] else ended["signal"]
             say(f"{result.title} ended with {how}.")
         return True
@@ -191,14 +193,25 @@ class Terminal(logging.Filter):
                     if self._is_silent or self._due[result.plan.section] > FEW:
                         continue
                 elif text.startswith("warning: "):
-                    titles = self.warnings.setdefault(text.removeprefix("warning: "), [])
-                    titles.append(result.title)
-                    if len(titles) > 1:  # The launch ends by saying which results gave it.
-                        continue
+                    self._warn(result, text.removeprefix("warning: "))
+                    continue
                 elif "\nLog: " in text:
                     self._explained.add(message.folder)
                     text = self._shortened(result, text)
                 say(f"[{result.title}] {text}")
+
+    def _read_warnings(self, result: PlannedResult) -> None:
+        """Of a job on another machine, from its last attempt's log."""
+        with suppress(OSError):
+            log = result.manifest.with_suffix(".log").read_text(errors="replace")
+            for text in re.findall(r"(?m)^\d\S+ warning: (.*)", log):
+                self._warn(result, text)
+
+    def _warn(self, result: PlannedResult, text: str) -> None:
+        """Once for all results. The launch ends by saying which gave it."""
+        if text not in self.warnings:
+            say(f"[{result.title}] warning: {text}")
+        self.warnings.setdefault(text, []).append(result.title)
 
     def _watch(self, stop: threading.Event) -> None:
         while not stop.wait(_TICK_SECONDS):
