@@ -19,11 +19,13 @@ _UTILITIES = "*grep|head|diff|cmp|git|ls|which|nvidia-smi|module|pip|conda|du|df
 # as with `ls *.pt | tail -1` under `set -e`. Passing "$_" last keeps that variable as it was.
 _START = f"""
 _firnline_before() {{
+    _firnline_now="${{2%% *}}"
+    _firnline_now="${{_firnline_now##*/}}"
     case "$1:$2" in
         0:*) ;;
         *:true|*::) [ ! -e "${VARIABLE}" ] || echo '{{"kind": "forgiven"}}' >> "${VARIABLE}" ;;
     esac
-    if [ "${{2%% *}}" != tee ] && [ -n "${{_firnline_tee-}}" ]; then
+    if [ "$_firnline_now" != tee ] && [ -n "${{_firnline_tee-}}" ]; then
         [ "$_firnline_tee" = was-on ] || set +o pipefail
         _firnline_tee=
         case "$1:$2" in
@@ -31,14 +33,14 @@ _firnline_before() {{
             *) [ "$3:$1" = "1:$_firnline_old" ] || [ ! -e "${VARIABLE}" ] ||
                 echo "{{\\"kind\\": \\"tee\\", \\"status\\": $1}}" >> "${VARIABLE}" ;;
         esac
-    elif [ "${{2%% *}}" = tee ] && [ -z "${{_firnline_tee-}}" ]; then
+    elif [ "$_firnline_now" = tee ] && [ -z "${{_firnline_tee-}}" ]; then
         _firnline_old=$1
         case "${{_firnline_last-}}" in
             {_UTILITIES}) ;;
             *) [[ -o pipefail ]] && _firnline_tee=was-on || _firnline_tee=on; set -o pipefail ;;
         esac
     fi
-    _firnline_last="${{2%% *}}"
+    _firnline_last=$_firnline_now
     case ":${{PYTHONPATH-}}:" in
         *":${{{BOOT_VARIABLE}-}}:"*) ;;
         *) export PYTHONPATH="${{{BOOT_VARIABLE}-}}${{PYTHONPATH:+:$PYTHONPATH}}" ;;
@@ -88,7 +90,7 @@ def require_no_quiet_crash(call: Call) -> None:
         fault = f"{script} {ending['fault']}"
         if ending["has_raised"] and len(last) == 1 and ending not in forgiven:
             raise CallFailed(f"{fault}, though the command exited with status 0")
-        if ending["is_before_tee"]:
+        if ending["is_before_tee"] and ending not in forgiven:
             raise CallFailed(f"{fault}, behind `tee`")
         if ending["has_raised"]:
             warn(call, f"{script} crashed in a call, and the command went on.")

@@ -251,15 +251,20 @@ def _report_ending(watch: Watch, script: str) -> None:
 
 
 def _is_before_tee() -> bool:
-    """Under Bash the answer is no, since that tells of such a pipeline itself."""
+    """Whether the output goes to `tee`, unless Bash pipes it straight there and so tells itself."""
     import glob
 
     def program(process: object) -> str:
         return os.path.basename(os.readlink(f"/proc/{process}/exe"))
 
+    readers = {}
     for link in glob.glob("/proc/[0-9]*/fd/0"):
         with suppress(OSError):
-            is_next = os.readlink(link) == os.readlink("/proc/self/fd/1")
-            if is_next and program(link.split("/")[2]) == "tee":
-                return program(os.getppid()) != "bash"
+            if (pipe := os.readlink(link)).startswith("pipe:"):
+                readers[pipe] = link.split("/")[2]
+    writer = "self"
+    with suppress(OSError, KeyError):
+        while program(reader := readers.pop(os.readlink(f"/proc/{writer}/fd/1"))) != "tee":
+            writer = reader
+        return writer != "self" or program(os.getppid()) != "bash"
     return False
