@@ -27,6 +27,11 @@ _ON_TORCH = {"lightning", "pytorch_lightning", "lightning_fabric", "transformers
 _ON_TORCH |= {"fastai", "skorch", "timm", "ignite", "stable_baselines3", "torchvision", "deepspeed"}
 _NEVER_CODE = {"__pycache__", ".git", ".snakemake", ".ipynb_checkpoints", ".DS_Store"}
 _NEVER_CODE |= {".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_FOR_DATA = "List data under `inputs:`, which is not copied."
+_FOR_PACKAGES = (
+    "Move its data out of the package, or install it with plain `pip install`: an installed "
+    "package is recorded, and not copied."
+)
 
 
 class UserCode:
@@ -263,7 +268,7 @@ class UserCode:
         if names and package not in self._packages and (self._campaign / package).is_dir():
             self._packages.add(package)
             more = package_data(self._campaign, list(self._below(package)))
-            self._refuse_bulk(package, more)
+            self._refuse_bulk(package, more, _FOR_PACKAGES)
             for name in more:
                 self._add_file(name)
         return bool(names)
@@ -283,13 +288,12 @@ class UserCode:
             for child in sorted(os.listdir(path)):
                 yield from self._below(os.path.normpath(f"{name}/{child}"), (*ancestors, real))
 
-    def _refuse_bulk(self, entry: str, names: list[str]) -> None:
+    def _refuse_bulk(self, entry: str, names: list[str], fix: str = _FOR_DATA) -> None:
         size = sum((self._campaign / name).stat().st_size for name in names)
         if size > MAX_BYTES or len(names) > MAX_FILES:
             raise FirnlineError(
                 f"{entry} is {size_text(size)} in {len(names):,} file(s), too much to freeze as "
-                f"code (the limit is {size_text(MAX_BYTES)} or {MAX_FILES:,} files). List data "
-                "under `inputs:`, which is not copied."
+                f"code (the limit is {size_text(MAX_BYTES)} or {MAX_FILES:,} files). {fix}"
             )
 
     def _nearby(self, name: str) -> str:
