@@ -179,7 +179,15 @@ def test_time_as_text(name, kind, tmp_path):
 )
 def test_date_in_attributes(attrs, tmp_path):
     save(field(1).isel(time=0, drop=True).assign_attrs(attrs), tmp_path / "a.nc")
-    assert dates(ingest(tmp_path).open()) == ["2002-05-20"]
+    result = ingest(tmp_path)
+    assert dates(result.open()) == ["2002-05-20"] and not result.warnings
+
+
+def test_an_attribute_that_may_be_the_day_of_writing_gets_a_warning(tmp_path):
+    save(field(1).isel(time=0, drop=True).assign_attrs(Date="2024-01-01"), tmp_path / "a1990.nc")
+    assert "when the file was made, put {date}" in ingest(tmp_path).warnings
+    result = ingest(tmp_path, files="a{date}.nc")
+    assert dates(result.open()) == ["1990-01-01"] and not result.warnings
 
 
 @pytest.mark.parametrize(

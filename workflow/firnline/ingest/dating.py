@@ -153,11 +153,17 @@ class Dater(Coordinates):
         if time is None and bare and units:
             counted = calendars.decode(np.arange(data.size_of(bare[0])), units, calendar)
             return Dates((bare[0],), marked(np.rint(counted).astype(np.int64)), calendar)
-        start = named[0] if named else written_dates.date_in_attributes(attrs, calendar)
+        found = None if named else written_dates.date_in_attributes(attrs, calendar)
+        start, attribute = found or (named[0] if named else None, "")
         steps = time.long_dims if time else bare
         # The attributes of a file with several steps do not date a field that has none.
         others = (v for v in self.file.values() if v.name.lower() == "time" and v.long_dims)
         if start is not None and not steps and (named or not any(others)):
+            if attribute in written_dates.VAGUE_ATTRIBUTES:
+                self.warnings.append(
+                    f"The attribute '{attribute}' was taken for the date of the values. If it says "
+                    "when the file was made, put {date} in the pattern."
+                )
             dates = Dates((), marked(np.array(start)), calendar)
             self._as_forecast(dates, None)
             return dates

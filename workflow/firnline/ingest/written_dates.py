@@ -28,6 +28,8 @@ _ATTRIBUTES = (
     ("time", "", ""),
 )
 """The start, its time of day if that stands apart, and the end."""
+VAGUE_ATTRIBUTES = ("date", "datetime", "time")
+"""Some producers put there when they made the file."""
 
 
 def read_date(text: str, calendar: str) -> tuple[int, int]:
@@ -52,7 +54,8 @@ def read_date(text: str, calendar: str) -> tuple[int, int]:
     return start, next((start + size for name, size in lengths.items() if name in part), after)
 
 
-def date_in_attributes(attrs: Mapping[Any, Any], calendar: str) -> int | None:
+def date_in_attributes(attrs: Mapping[Any, Any], calendar: str) -> tuple[int, str] | None:
+    """With the name of the attribute that gave it."""
     texts = {str(name).lower(): str(value).strip() for name, value in attrs.items()}
     for name, value in re.findall(r"(\w+)=([^;\n]*);", texts.get("fileheader", "")):  # GPM, TRMM
         texts[name.lower()] = value
@@ -67,10 +70,10 @@ def date_in_attributes(attrs: Mapping[Any, Any], calendar: str) -> int | None:
             try:
                 length = read_date(texts.get(last, ""), calendar)[0] - start
             except ValueError:
-                return start
+                return start, first
             # A daily composite begins with its first orbit, some hours off midnight.
             ragged = length > 20 * 3600 and (length + 60) % DAY > 60
-            return (start + DAY // 2) // DAY * DAY if ragged else start
+            return (start + DAY // 2) // DAY * DAY if ragged else start, first
     return None
 
 
