@@ -19,6 +19,8 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 
+ROUNDS = 5
+
 
 def write_days(path, days, frame, **storage):
     random, (y, x) = np.random.default_rng(days[0]), np.ogrid[: frame[0], : frame[1]]
@@ -99,17 +101,19 @@ def measure(side, campaign, cpus):
 
 
 def compressed(campaign):
-    """Four years of a 1 degree field, in chunks of one step and in the library's own."""
+    """Four years of a 1 degree field, in chunks of one step and in the library's own. Medians."""
     met = True
     for chunks in ((1, 181, 360), None):
         for year in range(4):
             days, storage = np.arange(365) + 365 * year, {"zlib": True, "complevel": 1}
             write_days(campaign / f"{year}.nc", days, (181, 360), chunksizes=chunks, **storage)
         os.sync()
-        times = []
-        for side in (with_firnline, with_xarray, with_netcdf4_alone):
-            times.append(measure(side, campaign, 2))
+        rounds, sides = [], (with_firnline, with_xarray, with_netcdf4_alone)
+        for side in sides * ROUNDS:
+            rounds.append(measure(side, campaign, 2))
             shutil.rmtree(campaign / "results", ignore_errors=True)
+            os.sync()
+        times = np.median(np.reshape(rounds, (ROUNDS, len(sides), 2)), axis=0)
         for name, other, limit in (("xarray", times[1], 1), ("netCDF4 alone", times[2], 1.5)):
             wall, cpu = times[0] / other
             print(f"chunks {chunks} against {name}: {wall:.2f}x (at most {limit}), CPU {cpu:.2f}x")

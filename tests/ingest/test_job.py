@@ -200,7 +200,7 @@ def test_shard_read_from_a_changing_file_is_not_kept(kind, tmp_path, monkeypatch
 
     def after_a_change(self, shard):
         save(field() + 1, tmp_path / "a.nc", kind, mode="w")
-        write(self, shard)
+        return write(self, shard)
 
     monkeypatch.setattr(writer.ShardWriter, "write", after_a_change)
     with pytest.raises(FirnlineError, match="changed after"):

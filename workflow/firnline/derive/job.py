@@ -1,7 +1,6 @@
 """The job that stores what the user's function makes of datasets, a few shards at a time."""
 
 import inspect
-import os
 
 import dask
 import numpy as np
@@ -20,7 +19,7 @@ from firnline.store.dataset import open_dataset
 from firnline.store.layout import STORE
 from firnline.store.reader import Store
 from firnline.store.shards import Sharding
-from firnline.store.writer import write_metadata, write_shard
+from firnline.store.writer import place_shard, write_metadata, write_shard
 
 _PASS_BYTES = 32 << 20
 
@@ -134,8 +133,7 @@ def _write(job: Job, layout: Layout, sharding: Sharding, member: int, numbers: r
         if present[own].any():
             scratch, path = job.folder.path / "shard.part", job.folder.path / STORE / name
             shards[name] = write_shard(scratch, sharding, number, [values[own]])
-            path.parent.mkdir(parents=True, exist_ok=True)
-            os.replace(scratch, path)
+            place_shard(scratch, path)
     return _Receipt(
         shards=shards,
         present=present.tolist(),

@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 
 from firnline.ingest.variables import Index
+from firnline.store import buffers
 
 _DEFLATE, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 _SMALLEST_BYTES = 2**13
@@ -39,7 +40,11 @@ class ZlibChunks:
 
     def read(self, index: Index) -> np.ndarray | None:
         """None if a chunk was never written, or was stored without its filters."""
-        values = np.empty([part.stop - part.start for part in index], self._dtype)
+        shape = tuple(part.stop - part.start for part in index)
+        is_single = self._dtype.itemsize == 4
+        values = (
+            buffers.empty(shape).view(self._dtype) if is_single else np.empty(shape, self._dtype)
+        )
         corners = (
             range(part.start - part.start % size, part.stop, size)
             for part, size in zip(index, self._sizes, strict=True)

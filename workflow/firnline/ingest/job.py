@@ -24,7 +24,7 @@ from firnline.ingest.grids import Grid
 from firnline.ingest.summary import describe_gaps, summarize
 from firnline.ingest.survey import Survey, make_survey
 from firnline.ingest.workers import mapped
-from firnline.ingest.writer import ShardWriter
+from firnline.ingest.writer import Receipt, ShardWriter
 from firnline.jobs.job import Job, Outcome
 from firnline.records import sources
 from firnline.records.layout import MAIN
@@ -146,11 +146,15 @@ def _write(job: Job, writer: ShardWriter, shards: Sequence[int]) -> None:
     writer.require_unchanged(used)
     report = _progress(job, "shards written", len(pending))
 
-    def write(neighbours: list[int]) -> int:
-        for shard in neighbours:
-            writer.write(shard)
-            job.advance()
-        return len(neighbours)
+    def finish(shard: int, receipt: Receipt) -> None:
+        writer.finish(shard, receipt)
+        job.advance()
+
+    def write(neighbours: list[int]) -> Receipt:
+        """The parent finishes the last one, so that a worker goes on while the disk catches up."""
+        for shard in neighbours[:-1]:
+            finish(shard, writer.write(shard))
+        return writer.write(neighbours[-1])
 
     # Shards that come from the same chunks go to the same process.
     cpus = job.allocation.cpus
@@ -159,8 +163,9 @@ def _write(job: Job, writer: ShardWriter, shards: Sequence[int]) -> None:
     )
     tasks = [pending[at : at + size] for at in range(0, len(pending), size)]
     with mapped(write, tasks, cpus) as results:
-        for done in itertools.accumulate(results):
-            report(done)
+        for number, receipt in enumerate(results):
+            finish(tasks[number][-1], receipt)
+            report(min((number + 1) * size, len(pending)))
     try:
         writer.require_unchanged([file for file in used if writer.archive.path(file).is_dir()])
     except FirnlineError:

@@ -21,7 +21,7 @@ from firnline.records.models import FORMAT, Record
 from firnline.records.sources import checksum, require_unchanged
 from firnline.storage.files import replace_file
 from firnline.store.layout import STORE
-from firnline.store.writer import write_shard
+from firnline.store.writer import place_shard, write_shard
 
 _BUFFER_BYTES = 8 * 2**20
 
@@ -33,7 +33,7 @@ class Receipt(Record):
     """A 0 or 1 for each step."""
     recipe: str
     """A hash of all that its bytes follow from."""
-    stamp: int
+    stamp: int = 0
     """Its modification time."""
     edges: list[list[Edge]]
     """Each channel's lower and upper one."""
@@ -129,13 +129,15 @@ class ShardWriter:
                     count += 1
         return count
 
-    def write(self, shard: int) -> None:
+    def _scratch(self, shard: int) -> Path:
+        # Only one job writes a shard, so a fixed name is safe, and a kill leaves no litter.
+        return self.receipt_file(shard).with_suffix(".part")
+
+    def write(self, shard: int) -> Receipt:
+        """The shard counts only after `finish`."""
         archive, sharding, header = self.archive, self.survey.sharding, self.survey.header
         member, number = self.survey.shards[shard]
-        path, span = self.store / self.name(shard), sharding.span(number)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Only one job writes a shard, so a fixed name is safe, and a kill leaves no litter.
-        scratch = self.receipt_file(shard).with_suffix(".part")
+        scratch, span = self._scratch(shard), sharding.span(number)
         present: list[bool] = []
         ends: list[list[Edge]] = [[[], []] for _ in header.channels]
         self.frames.clipped.clear()
@@ -162,17 +164,20 @@ class ShardWriter:
             checksums = dict(zip((archive.sources[f].name for f in files), taken, strict=True))
         # A Zarr source can take minutes to stat, so the job does that once and not for each shard.
         self.require_unchanged([f for f in self.files(shard) if not archive.path(f).is_dir()])
-        os.replace(scratch, path)
         marks = "".join("01"[step] for step in present)
-        done = Receipt(
+        return Receipt(
             sha256=sha256,
             present=marks,
             recipe=self.recipe(shard),
-            stamp=path.stat().st_mtime_ns,
             edges=ends,
             clipped=sorted(self.frames.clipped),
             sources=checksums,
         )
+
+    def finish(self, shard: int, receipt: Receipt) -> None:
+        path = self.store / self.name(shard)
+        place_shard(self._scratch(shard), path)
+        done = receipt.model_copy(update={"stamp": path.stat().st_mtime_ns})
         replace_file(self.receipt_file(shard), done.to_bytes(), durable=False)
 
     def _checksum(self, file: int) -> str:

@@ -42,9 +42,15 @@ def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np
         pending.pop().result()
         digest.update(sharding.index(number))
         file.write(sharding.index(number))
-        file.flush()
-        os.fsync(file.fileno())
     return digest.hexdigest()
+
+
+def place_shard(scratch: Path, path: Path) -> None:
+    """Give a written shard its name, once it is on disk."""
+    with scratch.open("rb+") as file:
+        os.fsync(file.fileno())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    os.replace(scratch, path)
 
 
 def write_metadata(path: Path, header: Header, sharding: Sharding, present: np.ndarray) -> None:
