@@ -109,3 +109,22 @@ def test_gaps_and_fill_values_get_ingests_warnings(daily, capsys):
     derive(daily, "d.where(d.tas < 400, -9999).drop_isel(time=[5, 6])")
     said = capsys.readouterr().err
     assert "2 step(s) are missing in 1 gap(s)" in said and "such as -9999" in said
+
+
+@pytest.mark.parametrize(
+    ("days", "step", "is_warned"),
+    [
+        (range(365), "MS", False),
+        (range(59), "ME", False),
+        (range(730), "YE", False),
+        (range(70), "7D", False),
+        (range(10, 365), "MS", True),
+        (range(400), "ME", True),
+        (range(400), "YS", True),
+        (range(365), "QS-DEC", True),
+    ],
+)
+def test_a_mean_over_part_of_a_period_gets_a_warning(tmp_path, capsys, days, step, is_warned):
+    write_member(campaign := Campaign(tmp_path), "a", days)
+    derive(campaign, f"d.resample(time='{step}').mean()")
+    assert ("covers only part of its period" in capsys.readouterr().err) == is_warned

@@ -10,7 +10,7 @@ import xarray
 from firnline.config.datasets import CALENDARS
 from firnline.errors import FirnlineError
 from firnline.ingest.timeline import build_timeline
-from firnline.store.calendars import EPOCH, GREGORIAN, date_text
+from firnline.store.calendars import DAY, EPOCH, GREGORIAN, date_text, step_text
 from firnline.store.layout import Header
 
 _SPELLINGS = {"latitude": "lat", "longitude": "lon"}
@@ -88,8 +88,25 @@ def lay_out(returned: Any, sources: list[Header]) -> Layout:
     warnings = [
         f"{name} has no units. Set them with `assign_attrs(units=...)`." for name in unstated
     ]
+    warnings += _partial_steps(header, sources[0])
     ordered = fields.transpose("member", "time", *grid, missing_dims="ignore")
     return Layout(header, ordered, places, timeline.warnings + warnings)
+
+
+def _partial_steps(result: Header, source: Header) -> list[str]:
+    """`resample` makes a whole step of however few it finds at either end."""
+    fine, coarse = source.step_seconds, result.step_seconds
+    if not 0 < 1.5 * fine < coarse:
+        return []
+    excess = np.ptp(result.times) + coarse - np.ptp(source.times) - fine
+    # A month may be three days off the mean length, and a year of 360 days is six off.
+    if excess <= fine / 2 + DAY * (6 if coarse > 100 * DAY else 3 if coarse >= 28 * DAY else 0):
+        return []
+    first, last = (date_text(source.times[n], source.calendar) for n in (0, -1))
+    return [
+        f"The data runs from {first} to {last}, so the first or last step of {step_text(coarse)} "
+        "covers only part of its period. Leave that step out, or narrow the dataset's `period`."
+    ]
 
 
 def _as_dataset(returned: Any) -> xarray.Dataset:
