@@ -300,3 +300,11 @@ def test_reading_ahead_keeps_the_order_and_leaves_no_thread(plain, monkeypatch):
     for _ in data.train.batches(4):
         break
     assert threading.active_count() == threads
+
+
+@pytest.mark.parametrize(("origin", "is_warned"), [("d", True), ("other", False)])
+def test_a_forcing_that_is_made_of_the_targets_gets_a_warning(plain, capsys, origin, is_warned):
+    plain.write("prep.py", "def index(d):\n    return d.mean(['lat', 'lon'])")
+    datasets = {name: monthly(plain, name)[0] for name in ("d", "other")}
+    made(plain, datasets | {"i": {"from": origin, "derive": "prep.py:index"}}, forcings="i")
+    assert ("same data as the targets" in capsys.readouterr().err) == is_warned

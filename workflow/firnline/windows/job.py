@@ -27,7 +27,7 @@ from firnline.windows.index import (
     Stretches,
     Variant,
 )
-from firnline.windows.leaks import member_leaks
+from firnline.windows.leaks import member_leaks, origins
 from firnline.windows.splits import Reach, assign_steps, describe_steps, find_targets
 from firnline.windows.statistics import choose_seasons
 from firnline.windows.transforms import steps_of, users_function
@@ -177,7 +177,7 @@ class _Making:
         return found
 
     def warnings(self, statistics: dict[str, Statistics]) -> list[str]:
-        warnings = self._notes + self._lent_test_steps()
+        warnings = self._notes + self._lent_test_steps() + self._forcings_from_targets()
         for file, store in self.stores.items():
             means = np.load(self._job.folder.path / file, mmap_mode="r")
             steps = {name: mask & store.present for name, mask in self.steps.items()}
@@ -187,6 +187,17 @@ class _Making:
         if "anomaly" in self._firsts and self.cycle in ("none", "time of day"):
             warnings += checks.no_seasons(self.header)
         return list(dict.fromkeys(warnings))
+
+    def _forcings_from_targets(self) -> list[str]:
+        job = self._job
+        targets = job.input("target_dataset" if self.config.target_dataset else "dataset")
+        return [
+            f"The forcing {name} comes from the same data as the targets, and a model sees it for "
+            "the target steps. If it is made of a target, scores flatter: use an index of earlier "
+            "steps, or of another variable."
+            for name in self.series
+            if origins(job.input(f"forcings.{name}")) & origins(targets)
+        ]
 
     def _lent_test_steps(self) -> list[str]:
         lender, dataset = self.lender, self._job.plan.inputs["dataset"]

@@ -1,7 +1,8 @@
-"""Splits by member whose held-out members are not independent of the training ones."""
+"""Ways in which training may see what is held out."""
 
 import numpy as np
 
+from firnline.records.layout import KeyFolder
 from firnline.store.reader import Store
 
 _SAMPLES = 64
@@ -9,6 +10,12 @@ _FEWEST_SAMPLES = 16
 _MOST_CELLS = 4096
 _MOST_MEMBERS = 8
 _TOO_ALIKE = 0.7
+
+
+def origins(dataset: KeyFolder) -> set[str]:
+    """The ingested datasets that it is, or is derived from."""
+    parents = [dataset.input(edge) for edge in dataset.plan().inputs.values()]
+    return set().union(*map(origins, parents)) or {dataset.relative}
 
 
 def member_leaks(
