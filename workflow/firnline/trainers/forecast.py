@@ -68,12 +68,20 @@ def evaluate(trial: Trial) -> dict[str, float]:
 
 
 def load(trial: Trial) -> Callable[[np.ndarray], np.ndarray]:
-    """The predictor: from pointers to forecasts."""
+    """The predictor: from pointers to forecasts. NaN where a transform hides a cell throughout."""
     model, data = winner(trial), trial.data
+    hidden = np.zeros((len(data.targets), *data.target.lat.shape), bool)
+    if ":" in data.variant["transform"]:
+        hidden, known = ~hidden, hidden
+        for pointers in data.val.pointer_batches(32):
+            hidden &= np.isnan(data.gather_targets(pointers)).reshape(-1, *hidden.shape).all(0)
+            known |= ~np.isnan(data.truth(pointers)).reshape(-1, *hidden.shape).all(0)
+        hidden &= known
 
     @torch.no_grad()
     def predict(pointers: np.ndarray) -> np.ndarray:
         forecast = model.physical(Batch(data, pointers, trial.device)).cpu().numpy()
+        forecast[:, :, hidden] = np.nan
         return forecast if data.horizon else forecast[:, 0]
 
     predict.physical = True  # type: ignore[attr-defined]
