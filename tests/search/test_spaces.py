@@ -118,6 +118,7 @@ def test_a_file_is_an_input_of_its_own_run_alone(campaign):
         ({"params": {"d": {"files": "*.py"}}}, "use `grid:`"),
         ({"params": {"o": {"b": {"unifrom": [0, 1]}}}}, "in b: 'unifrom' is no search space"),
         ({"params": {"n": {"randint": [0, 9]}}}, "'randint' is no search space"),
+        ({"params": {"n": {"normal": [0, 1]}}}, "'normal' is no search space"),
         ({"params": {"n": {"min": 0, "max": 9}}}, "{uniform: [0, 1]}"),
         ({"params": {"lr": {"low": 0.1, "high": 1, "log": True}}}, "{uniform: [0, 1]}"),
         ({"params": {"o": {"b": {"int": [0, 1]}}, "o.b": 1}}, "given twice"),

@@ -23,6 +23,7 @@ _OPTIONS = ("mutate", "decay")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # Other tools' words for a space. Taken for a nested setting, they would search nothing.
 _FOREIGN = ("randint", "qrandint", "lograndint", "grid_search", "categorical", "distribution")
+_UNSUPPORTED = ("normal", "lognormal", "gaussian", "randn", "qrandn")
 _BOUNDS = ({"min", "max"}, {"low", "high"}, {"lower", "upper"})
 _BESIDE_BOUNDS = {"log", "scale", "step", "type", "decay"}
 _FOR_GRIDS = ("range", "files", "values", "grid")
@@ -152,7 +153,8 @@ def _group(param: dict[str, Any]) -> dict[str, Any]:
             guess = suggest(others[0], KINDS) if others else f"Add one of {', '.join(KINDS)}."
             raise ValueError(f"this names no search space. {guess} {_IF_MEANT}")
     for key, value in param.items():
-        is_typo = isinstance(value, list) and difflib.get_close_matches(key.lower(), KINDS, 1, 0.75)
+        near = difflib.get_close_matches(key.lower(), KINDS, 1, 0.75)
+        is_typo = isinstance(value, list) and (near or key in _UNSUPPORTED)
         if is_typo or (key in _FOREIGN and not isinstance(value, dict)):
             raise ValueError(f"'{key}' is no search space. {suggest(key, KINDS)} {_IF_MEANT}")
         if key in _FOR_GRIDS and len(param) == 1 and not isinstance(value, dict):
