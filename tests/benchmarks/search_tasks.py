@@ -196,7 +196,26 @@ class Pendulum:
         return float(self.costs(state[0][None], self.draw(np.random.default_rng(seed), count))[0])
 
 
-TUNING = {"quadratic": Quadratic, "river": river}
+class CartPole(Pendulum):
+    """Keeping a pole upright and its cart in the middle, by the same method. Episode cost."""
+
+    def costs(self, policies, starts):
+        angle, place = (np.tile(each, (len(policies), 1)) for each in starts)
+        angle, spin, speed = angle / 10, 0 * angle, 0 * angle
+        w, total, is_up = policies.T[:, :, None].astype("f4"), 0, True
+        for _ in range(50):
+            push = 10 * np.tanh(
+                w[0] * angle + w[1] * spin / 4 + w[2] * place / 4 + w[3] * speed / 4
+            )
+            spin = spin + 0.05 * (15 * np.sin(angle) - 1.5 * push * np.cos(angle))
+            speed = speed + 0.05 * push
+            angle, place = angle + 0.05 * spin, place + 0.05 * speed
+            is_up &= np.abs(angle) < 1
+            total += np.where(is_up, np.minimum(4 * angle**2 + place**2 / 4, 1), 1)
+        return total.mean(axis=1)
+
+
+TUNING = {"quadratic": Quadratic, "river": river, "cart-pole": CartPole}
 REPORTING = {"weather": weather, "digits": digits, "MNIST-1D": mnist1d, "pendulum": Pendulum}
 
 
