@@ -19,8 +19,12 @@ QUICK := records lineage/test_run.py planning/test_golden_keys.py formats/test_s
 quick: .venv/installed-dev
 	"$(BIN)/pytest" -q -n 2 --dist loadfile $(addprefix tests/,$(QUICK)) $(ARGS)
 
+# Tests start hundreds of processes, which should not each compile the library.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Three workers on two cores, since the tests of launches spend much of their time waiting.
 test: .venv/installed-dev
+	"$(BIN)/python" -m compileall -q workflow
 	"$(BIN)/pytest" -n 3 --dist loadfile $(ARGS)
 
 test-long: .venv/installed-dev
