@@ -203,6 +203,15 @@ def test_date_in_the_name(pattern, name, tmp_path):
     assert (dates(result.open()), first_cell(result)) == (["2009-12-31", "2010-01-01"], [0, 100])
 
 
+@pytest.mark.parametrize(
+    ("names", "is_warned"), [("011 012 013 021", True), ("011 012 013 014", False), ("011", False)]
+)
+def test_days_of_the_year_that_may_be_dekads_get_a_warning(names, is_warned, tmp_path):
+    for name in names.split():
+        save(field(1).isel(time=0, drop=True), tmp_path / f"2010{name}.nc")
+    assert ("its dekad, rename" in ingest(tmp_path, files="{date}.nc").warnings) == is_warned
+
+
 def test_name_dates_hours_and_overrules_a_dummy_stamp(tmp_path):
     save(at_times([0, 12], "hours"), tmp_path / "20100130.nc")
     save(at_times([0]), tmp_path / "20100131.nc")

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from firnline.config.datasets import DATE
 from firnline.errors import FirnlineError, suggest
 from firnline.ingest.archive import Archive, FileScan
 from firnline.ingest.cells import Cells
@@ -14,6 +15,7 @@ from firnline.ingest.grids import Grid
 from firnline.ingest.marks import NONE
 from firnline.ingest.series import Address, Contents, Series, levels_text
 from firnline.ingest.units import canonical
+from firnline.ingest.written_dates import may_be_dekads
 from firnline.store.calendars import GREGORIAN, seconds_of
 
 _COLUMNS = ("file", "address", "selection", "member", "channel", "clock", "marks", "station")
@@ -154,6 +156,12 @@ class Catalogue:
             self.problems.note(
                 "Nothing is read from `static_files`: they have no positions that the other files "
                 "lack. Name the variables to read from them, as in `static: [lsm]`."
+            )
+        if may_be_dekads(filter(None, (self.archive.named(n, DATE) for n in range(self.files)))):
+            self.warnings.note(
+                "The three digits after the year in {date} were taken for a day of the year. If "
+                "they are a month and its dekad, rename the files by their first days, as in "
+                "20100211."
             )
         if self.config.leads and not (self.clocks.has_leads or self.problems):
             self.problems.note("No file holds forecasts with leads. Remove `leads`.")

@@ -1,7 +1,7 @@
 """Dates that are written out: as text, as digits, in a file's name or in its attributes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,16 @@ def read_date(text: str, calendar: str) -> tuple[int, int]:
     start += clock[0] * 3600 + clock[1] * 60 + clock[2] - shift
     lengths = {"minute": 60, "hour": 3600, "day": DAY, "ordinal": DAY}
     return start, next((start + size for name, size in lengths.items() if name in part), after)
+
+
+def may_be_dekads(texts: Iterable[str]) -> bool:
+    """Whether dates such as 2010021 look like a month and its third, rather than a day's number."""
+    months = set()
+    for text in texts:
+        if not (found := re.fullmatch(r"\d{4}[-_.]?(0[1-9]|1[0-2])[123]", text)):
+            return False
+        months.add(found[1])
+    return len(months) > 1
 
 
 def date_in_attributes(attrs: Mapping[Any, Any], calendar: str) -> tuple[int, str] | None:
