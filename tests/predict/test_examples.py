@@ -1,4 +1,4 @@
-"""From files to predictions on real data, checked against plain xarray."""
+"""From files to predictions on real data in one launch, checked against plain xarray."""
 
 import runpy
 import shutil
@@ -11,7 +11,7 @@ import xarray as xr
 
 from firnline import load_run
 from tests.campaigns import REPO
-from tests.quick import finish
+from tests.executor.launches import LSF
 from tests.windows.test_tasks import CLIMATE, needs_real_files
 
 SAMPLES = Path(iris_sample_data.path)
@@ -23,14 +23,14 @@ def shipped(campaign):
     return campaign
 
 
-def run(campaign, name, sweep, launch=finish, **files):
+def run(campaign, name, sweep, where=("--cores", "2"), **files):
     for folder, pattern in files.items():
         (campaign.path / "data" / folder).mkdir(parents=True)
         shutil.copy(next(CLIMATE.glob(pattern)), campaign.path / "data" / folder)
     shutil.copy(
         campaign.path / f"config/examples/{name}.yaml", campaign.path / "config/config.yaml"
     )
-    launch(campaign)
+    campaign.snakemake(*where)
     return predictions(campaign, "held_out"), load_run(campaign.folders(sweep)[0]).lineage.best.test
 
 
@@ -62,8 +62,9 @@ def test_a_rollout_with_forcings(shipped):
     assert str(latest.time.values[0])[:7] == "2010-10" and 290 < latest[name].mean() < 305
 
 
-def test_downscaling_in_one_launch(shipped):
-    made, test = run(shipped, "downscale", "downscale", lambda c: c.snakemake("--cores", "2"))
+def test_downscaling_through_lsf(shipped, lsf):
+    made, test = run(shipped, "downscale", "downscale", LSF)
+    assert [job["state"] for job in lsf.jobs()] == ["DONE"] * 5
     truth = [
         xr.load_dataset(SAMPLES / f"{m}_north_america.nc").air_temperature for m in ("A1B", "E1")
     ]
