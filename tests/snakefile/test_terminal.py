@@ -10,7 +10,7 @@ TRAINER = """
     def train(trial):
         lr, seed = trial.params["lr"], trial.seed
         if lr == 0.0001 and seed > 1:
-            raise ValueError(f"diverged on seed {seed}")
+            raise ValueError(f"diverged on seed {seed} \\x1b[2J")
         return {"loss": 1000 * lr + seed / 10}
 """
 RATES = [0.1, 0.01, 0.0001, 0.001, 0.00123456]
@@ -40,7 +40,7 @@ def test_a_grid_of_twenty_fits_a_screen_and_names_its_failures(campaign):
     rows = [line.split() for line in lines if re.match(r"\d +nn ", line)]
     assert [row[2] for row in rows] == ["0.001", "0.00123456", "0.01", "0.1", "0.0001"]
     assert "1.15" in rows[0]
-    assert said.count("Traceback") == 1
+    assert said.count("Traceback") == 1 and "\x1b" not in said
     for seed in (2, 3):
         [line] = [each for each in lines if each.startswith(f"nn/lr=0.0001,seed={seed} failed: ")]
         log = campaign.path / line.rpartition("Log: ")[2]

@@ -1,5 +1,6 @@
 """What a launch ends with: warnings, the ranked settings, and each failure with its log."""
 
+import os
 from collections.abc import Iterator
 
 from firnline.planning.campaign import Campaign
@@ -82,9 +83,8 @@ def _failures(status: Status, failed: list[PlannedResult]) -> Iterator[str]:
         key = keys.get(each.folder.relative)
         cause = f": {printable(key.cause)}" if key and key.cause else "."
         verb = "was stopped" if key and key.state == "stopped" else "failed"
-        yield f"{each.title} {verb}{cause}" + (
-            f"  Log: {short_path(key.log)}" if key and key.log else ""
-        )
+        log = key.log if key and key.log and os.path.exists(key.log) else None
+        yield f"{each.title} {verb}{cause}" + (f"  Log: {short_path(log)}" if log else "")
     if len(failed) > _MOST_FAILURES:
         yield f"{len(failed) - _MOST_FAILURES:,} more failed. `firnline status` lists them."
 

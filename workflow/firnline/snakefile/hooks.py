@@ -23,6 +23,7 @@ from firnline.planning.reasons import reasons
 from firnline.snakefile.ending import ending
 from firnline.snakefile.options import config_file
 from firnline.snakefile.progress import amounts
+from firnline.snakefile.report_log import quiet_report
 from firnline.snakefile.resources import share_this_machine
 from firnline.snakefile.terminal import Terminal, say
 
@@ -160,6 +161,7 @@ def draw_on_report(workflow: Any, campaign: Campaign, attach: Callable[[list[Any
             settings.stylesheet_path = drawn.stylesheet
         attach(drawn.files)
         workflow.report_text = workflow.report_text or LocalSourceFile(str(drawn.description))
-        return create_report(*args, **kwargs)
+        with quiet_report(workflow.output_settings.verbose):
+            return create_report(*args, **kwargs)
 
     workflow.create_report = draw_and_report

@@ -19,8 +19,11 @@ from snakemake_interface_logger_plugins.common import LogEvent
 
 from firnline.jobs.messages import Inbox, listening
 from firnline.planning.planned import PlannedResult
+from firnline.records.layout import RUNS
+from firnline.snakefile.failures import FailureTexts
 from firnline.snakefile.progress import Progress, amounts
 from firnline.stages.registry import all_stages
+from firnline.text import printable
 
 FEW = 4
 """Up to this many jobs of a section tell of every step."""
@@ -36,6 +39,7 @@ _ROUTINE_EVENTS = (
 )
 _ROUTINE_STARTS = ("Building DAG of jobs", "Using shell:", "Select jobs to execute")
 _FOLDER = re.compile(r"\b\w+/[^/\s]+/[0-9a-f]{12}\b")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _EXIT = re.compile(
     r"RuleException:\nCalledProcessError .*?\nCommand '(?P<command>.*)' "
     r"(?:returned non-zero exit status (?P<status>\d+)|died with <Signals\.(?P<signal>\w+))",
@@ -47,6 +51,11 @@ def say(message: str) -> None:
     with suppress(OSError):  # A launch goes on after its terminal has closed.
         sys.stderr.write(f"{message}\n")
         sys.stderr.flush()
+
+
+def _relay(text: str) -> None:
+    """What a job wrote must not steer the terminal."""
+    say("\n".join(map(printable, _COLOUR.sub("", text).expandtabs().split("\n"))))
 
 
 class Terminal(logging.Filter):
@@ -66,7 +75,7 @@ class Terminal(logging.Filter):
         self._due: Counter[str] = Counter()
         self._examples: Counter[tuple[str, str]] = Counter()
         self._explained: set[str] = set()
-        self._tracebacks: dict[str, str] = {}
+        self._failures = FailureTexts()
 
     @contextmanager
     def attached(self) -> Iterator[None]:
@@ -157,13 +166,15 @@ class Terminal(logging.Filter):
         """True if it is that of one of our jobs, and has now been told in fewer words."""
         self._read_messages()
         if result := self._subject(text):
-            say(result.title + self._shortened(result, text.removeprefix(result.folder.relative)))
+            self._tell_briefly(result, result.title, text.removeprefix(result.folder.relative))
             return True
         if not (ended := _EXIT.match(text)) or " --request " not in ended["command"]:
             return False
         named = filter(None, map(self._by_folder.get, _FOLDER.findall(ended["command"])))
         if not (result := next(named, None)):
             return False
+        if result.folder.job().cancel_mark.exists():
+            return True
         if result.folder.relative not in self._explained:
             how = f"exit status {ended['status']}" if ended["status"] else ended["signal"]
             say(f"{result.title} ended with {how}.")
@@ -172,22 +183,17 @@ class Terminal(logging.Filter):
     def _subject(self, text: str) -> PlannedResult | None:
         return self._by_folder.get(text.partition(" ")[0].removesuffix(":"))
 
-    def _shortened(self, result: PlannedResult, text: str) -> str:
-        """A failure like an earlier one keeps its cause and its log, but not its traceback."""
-        first, *rest = text.split("\n")
-        logs = [line for line in rest if line.startswith("Log: ")]
-        shape = re.sub(r"\S*/\S*|\[.*?\]|[\d.]+", "", "\n".join(rest))
-        earlier = self._tracebacks.setdefault(shape, result.title)
-        if earlier == result.title or not logs or len(rest) == 1:
-            return text
-        return f"{first} (as for {earlier}) {logs[-1]}"
+    def _tell_briefly(self, result: PlannedResult, start: str, failure: str) -> None:
+        is_one_of_many = result.plan.section == RUNS and self._due[RUNS] > FEW
+        if text := self._failures.shortened(result.title, failure, is_one_of_many):
+            _relay(start + text)
 
     def _read_messages(self) -> None:
         with self._lock:
             for message in self._inbox.take() if self._inbox else ():
                 result, text = self._by_folder.get(message.folder), message.text
                 if result is None:
-                    say(f"[{message.folder}] {text}")
+                    _relay(f"[{message.folder}] {text}")
                     continue
                 if message.is_routine:
                     if self._is_silent or self._due[result.plan.section] > FEW:
@@ -197,8 +203,9 @@ class Terminal(logging.Filter):
                     continue
                 elif "\nLog: " in text:
                     self._explained.add(message.folder)
-                    text = self._shortened(result, text)
-                say(f"[{result.title}] {text}")
+                    self._tell_briefly(result, f"[{result.title}] ", text)
+                    continue
+                _relay(f"[{result.title}] {text}")
 
     def _read_warnings(self, result: PlannedResult) -> None:
         """Of a job on another machine, from its last attempt's log."""
@@ -210,7 +217,7 @@ class Terminal(logging.Filter):
     def _warn(self, result: PlannedResult, text: str) -> None:
         """Once for all results. The launch ends by saying which gave it."""
         if text not in self.warnings:
-            say(f"[{result.title}] warning: {text}")
+            _relay(f"[{result.title}] warning: {text}")
         self.warnings.setdefault(text, []).append(result.title)
 
     def _watch(self, stop: threading.Event) -> None:
