@@ -5,7 +5,7 @@ import sys
 
 from firnline.cli.selection import SWEEP_HELP, add_campaign_options, add_criterion_options, chooser
 from firnline.errors import FirnlineError
-from firnline.text import brief, printable
+from firnline.text import printable
 
 HELP = "print the folder of the winner's weights, and on stderr which run that is"
 
@@ -19,8 +19,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     group, best = chooser(args).best(args.sweep)
     if not (best.weights and best.weights.is_dir()):
-        raise FirnlineError(f"The best is {best.name}, but its files, {best.weights}, are gone.")
-    score = f": {best.task.metric} {brief(best.value)}" * bool(best.best)
+        gone = f"The best is {best.name}, but its files, {best.weights}, are gone."
+        raise FirnlineError(printable(gone))
+    score = "" if best.value is None else f": {best.task.metric} {best.value:.7g}"
     pooled = f", and {group.best.text} over {len(group.finished)} seeds" * (len(group.finished) > 1)
     synthetic = " (synthetic data)" * best.task.synthetic
     print(printable(f"{best.name}{score}{pooled}{synthetic}"), file=sys.stderr)

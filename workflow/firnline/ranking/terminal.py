@@ -1,16 +1,43 @@
 """A ranking as lines of plain text. No line is wrapped, so no number is ever cut."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 from firnline.ranking.board import Ranking, Table
-from firnline.ranking.groups import Group
-from firnline.ranking.runs import ScoredRun
+from firnline.ranking.groups import Group, Spread
+from firnline.ranking.runs import ScoredRun, is_seed
+from firnline.ranking.tasks import fixed_params
 from firnline.records.labels import short_names, value_text
 from firnline.text import aligned, brief, printable, short_path
 
 Row = dict[tuple[str, str], str]
 """Each cell under its column's kind and heading, since a param may have any name."""
+
+_LEADERS = 5
+_FEWEST_DIGITS, _MOST_DIGITS = 4, 9
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """What all rows of a table share."""
+
+    table: Table
+    names: list[str]
+    """Of the values that get a column."""
+    digits: int
+    has_seeds: bool
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        has_seeds = any(len(group.runs) > 1 for group in table.groups)
+        return cls(table, _varying(table), _digits(table), has_seeds)
+
+    def score(self, value: float | None) -> str:
+        return "-" if value is None else f"{value:.{self.digits}g}"
+
+    def spread(self, spread: Spread) -> str:
+        return self.score(spread.mean) + ("" if spread.std is None else f" ± {spread.std:.2g}")
 
 
 def setting_lines(ranking: Ranking, most: int = 20, *, with_failures: bool = True) -> list[str]:
@@ -20,9 +47,11 @@ def setting_lines(ranking: Ranking, most: int = 20, *, with_failures: bool = Tru
     """
     few = max(most // 4, 1)
     tables, lines = ranking.tables[:few], []
+    sizes = [len(table.groups) for table in tables]
+    each = max(n for n in range(1, most + 1) if n == 1 or sum(min(n, s) for s in sizes) <= most)
     for table in tables:
-        shown = table.groups[: max(most // len(tables), 1)]
-        lines += _table(table, shown, lambda table, group: [_setting_row(table, group)], few)
+        shown = table.groups[:each]
+        lines += _table(table, shown, lambda layout, group: [_setting_row(layout, group)], few)
         lines += _more(len(table.groups) - len(shown), "setting(s)")
     lines += _more(len(ranking.tables) - len(tables), "table(s)")
     failures = ranking.failures if with_failures else []
@@ -47,10 +76,11 @@ def failure_lines(runs: list[ScoredRun]) -> Iterator[str]:
 def _table(
     table: Table,
     shown: list[Group],
-    rows_of: Callable[[Table, Group], Iterable[Row]],
+    rows_of: Callable[[_Layout, Group], Iterable[Row]],
     most_notes: int | None,
 ) -> list[str]:
-    rows = [row for group in shown for row in rows_of(table, group)]
+    layout = _Layout.of(table)
+    rows = [row for group in shown for row in rows_of(layout, group)]
     columns = [column for column in rows[0] if any(row[column] not in ("", "-") for row in rows)]
     cells = [[heading for _, heading in columns], *([row[c] for c in columns] for row in rows)]
     facts = [f"{name}: {text}" for name, text in table.heading.items()]
@@ -67,36 +97,35 @@ def _table(
     ]
 
 
-def _setting_row(table: Table, group: Group) -> Row:
-    first, count = group.first, len(group.runs)
+def _setting_row(layout: _Layout, group: Group) -> Row:
+    table, first, count = layout.table, group.first, len(group.runs)
     seeds = str(count) if group.is_complete else f"{len(group.finished)} of {count}"
-    has_seeds = any(len(each.runs) > 1 for each in table.groups)
     return {
         ("", "#"): str(group.rank or "-"),
         ("", "sweep"): first.status.name + f" (earlier: {first.status.key[:6]})" * group.is_earlier,
-        **value_cells(table, group.values),
+        **_cells(layout.names, group.values),
         ("", "search"): _search(group),
-        ("", "seeds"): seeds * has_seeds,
-        ("score", table.task.metric or "score"): group.best.text,
+        ("", "seeds"): seeds * layout.has_seeds,
+        ("score", table.task.metric or "score"): layout.spread(group.best),
         ("", "test"): group.test.text,
         ("", "gain"): _gain(group),
         ("", "state"): group.shortfall,
     }
 
 
-def _run_rows(table: Table, group: Group) -> Iterator[Row]:
+def _run_rows(layout: _Layout, group: Group) -> Iterator[Row]:
     """What concerns the setting stands in the row of its first run."""
     part = "" if group.is_complete else f" ({len(group.finished)} of {len(group.runs)})"
-    pooled = (group.best.text + part) * (len(group.runs) > 1)
+    pooled = (layout.spread(group.best) + part) * bool(group.runs[1:] and group.finished)
     for run in group.runs:
         is_first = run is group.first
         state = "" if run.status.state == "finished" else run.status.state
         yield {
             ("", "#"): str(group.rank or "-") * is_first,
             ("", "run"): run.name + " (earlier)" * group.is_earlier,
-            **value_cells(table, run.values),
+            **_cells(layout.names, run.values),
             ("", "search"): _search(group),
-            ("score", table.task.metric or "score"): brief(run.value),
+            ("score", layout.table.task.metric or "score"): layout.score(run.value),
             ("", "test"): brief(run.test.value if run.test else None),
             ("", "mean of seeds"): pooled * is_first,
             ("", "gain"): _gain(group) * is_first,
@@ -105,8 +134,39 @@ def _run_rows(table: Table, group: Group) -> Iterator[Row]:
 
 
 def value_cells(table: Table, values: dict[str, Any]) -> Row:
-    names = short_names(name for name in table.columns if name != "scheduler")
-    return {("value", short): _value(name, values) for name, short in names.items()}
+    return _cells(table.columns, values)
+
+
+def _cells(names: list[str], values: dict[str, Any]) -> Row:
+    shown = short_names(name for name in names if name != "scheduler")
+    return {("value", short): _value(name, values) for name, short in shown.items()}
+
+
+def _varying(table: Table) -> list[str]:
+    """Those of a grid, those that a search chose, and those in which two sweeps differ."""
+    names = dict.fromkeys(table.columns)
+    seen: dict[str, Any] = {}
+    for run in (group.first for group in table.groups):
+        fixed, given = fixed_params(run.plan), run.plan.settings.get("params", {})
+        for name, value in run.values.items():
+            group, _, own = name.partition(".")
+            is_given = own in given or own.partition(".")[0] in given
+            is_searched = group == "params" and is_given and own not in fixed and value is not None
+            if is_searched or seen.setdefault(name, value) != value:
+                names[name] = None
+    return [name for name in names if not is_seed(name)]
+
+
+def _digits(table: Table) -> int:
+    """Enough to tell the leading settings apart, and the seeds of each."""
+    leaders = table.groups[:_LEADERS]
+    rivals = [[g.best.mean for g in leaders], *([r.value for r in g.runs[:2]] for g in leaders)]
+
+    def distinct(digits: int) -> list[int]:
+        return [len({f"{v:.{digits}g}" for v in each if v is not None}) for each in rivals]
+
+    enough = range(_FEWEST_DIGITS, _MOST_DIGITS + 1)
+    return next(digits for digits in enough if distinct(digits) == distinct(_MOST_DIGITS))
 
 
 def _value(name: str, values: dict[str, Any]) -> str:
