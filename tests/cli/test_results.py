@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import os
+import shutil
 import subprocess
 import threading
 from contextlib import chdir
@@ -12,11 +14,12 @@ import pytest
 
 import firnline
 from firnline.cli import main
+from firnline.planning.claims import launched
 from firnline.planning.naming import named
 from firnline.records.labels import run_name
 from firnline.storage import guard
 from tests.campaigns import REPO, Campaign, wait_for
-from tests.quick import DATASET, command, finish, write_member
+from tests.quick import DATASET, SWEEP, command, finish, write_member
 
 CODE = """
     import os
@@ -103,7 +106,8 @@ def test_every_command_takes_a_run_by_the_same_names(ask, form):
     assert ask("lineage", name)[1].startswith(f"nn/{key}")
     assert f"{key}/trials" in ask("logs", name)[1]
     assert f"ok      sweeps/nn/{key}\nChecked" in ask("verify", name)[1]
-    assert f"sweeps/nn/{key}: the config asks for it" in ask("gc", name)[2]
+    refusal = "is only a part of" if name == weights else "the config asks for it"
+    assert refusal in (said := ask("gc", name)[2]) and f"sweeps/nn/{key}" in said
     assert [each["key"] for each in json.loads(ask("status", "--json", name)[1])["keys"]] == [key]
     assert ask("cancel", name)[1].startswith("Nothing of")
 
@@ -116,12 +120,50 @@ def test_every_command_takes_a_run_by_the_same_names(ask, form):
         (["best", "nn/lr=7"], "nn has no run with lr=7. It has:"),
         (["results", "nnn"], "Did you mean 'nn'?"),
         (["cancel", "nn/xyz"], "No key of"),
+        *(([name, ""], "is empty") for name in ("cancel", "gc", "best", "status")),
+        (["logs", "~no-such-user/nn"], "no such user"),
+        (["gc", "backup/results/sweeps/nn"], "No stored sweep or key"),
         (["best", "nn/lr=0.01,width=32,seed=1"], "has finished"),
     ],
 )
 def test_a_name_that_fits_no_run_or_several_is_refused(ask, words, said):
     status, out, err = ask(*words)
     assert (status, out) == (1, "") and said in err
+
+
+def test_commands_find_the_campaign_from_a_folder_in_it(ask, monkeypatch):
+    weights = Path(ask("best", "nn")[1].strip())
+    run = weights.parents[2]
+    monkeypatch.chdir(run)
+    assert ask("best", "nn")[1] == ask("best", ".")[1] == f"{weights}\n"
+    assert len(json.loads(ask("status", "--json")[1])["keys"]) == 20
+    assert ask("logs", LABEL)[1].startswith("==> trials/t00/")
+
+
+def test_a_copy_of_a_run_or_of_its_lineage_opens_without_a_campaign(ask, monkeypatch, tmp_path):
+    run = firnline.load_run("nn")
+    shutil.copytree(run.folder, tmp_path / "copy")
+    shutil.copy(run.folder / "lineage.json", tmp_path / "kept.json")
+    monkeypatch.chdir(tmp_path)
+    for name in ("copy", "kept.json"):
+        assert firnline.load_run(name).best == run.best
+        assert ask("lineage", f"./{name}")[1].startswith(f"nn/{run.lineage.key}")
+    assert repr(run).startswith(f"<Run {LABEL}, ") and len(repr(run)) < 120
+
+
+def test_a_closed_pipe_ends_a_command_in_silence(grid):
+    reader, writer = os.pipe()
+    os.close(reader)
+    env = grid.environment({"PYTHONUNBUFFERED": ""})
+    done = subprocess.run(
+        ["firnline", "results", LABEL],
+        cwd=grid.path,
+        env=env,
+        stdout=writer,
+        stderr=subprocess.PIPE,
+    )
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_a_notebook_finds_its_campaign(grid, monkeypatch, tmp_path):
@@ -185,6 +227,59 @@ def test_best_keeps_to_the_config_and_to_one_task(campaign, capsys):
     assert "Did you mean 'loss'?" in command(campaign, capsys, "results", "--min", "los")[1]
 
 
+def test_after_an_edit_names_still_reach_the_runs_that_were_launched(campaign, capsys):
+    campaign.write("nn.py", CODE)
+    sweep = GRID | {"params": {"width": 16}, "grid": {"params.lr": [0.01, 1]}}
+    low, _ = finish(campaign, sweeps={"nn": sweep})
+    campaign.write("nn.py", CODE + "    EDITED = 1")
+    status, text = command(campaign, capsys, "logs", "nn/lr=1e-2")
+    assert status == 0 and "training with 0.01" in text and f"log of nn/{low.name}" in text
+    # No stale weights in place of today's, and no arbitrary point of a grid that has gone.
+    for grid in (sweep["grid"], {"params.lr": 0.5}):
+        campaign.configure(sweeps={"nn": sweep | {"grid": grid}})
+        for name in ("best", "lineage"):
+            status, text = command(campaign, capsys, name, "nn")
+            assert status == 1 and f"\n  nn/{low.name}  lr=0.01\n" in text
+
+
+@pytest.mark.parametrize("name", ["s", "s/", "results/sweeps/s"])
+def test_a_sweep_with_one_earlier_run_still_means_that_run(campaign, capsys, name):
+    [run] = finish(campaign, sweeps={"s": SWEEP})
+    campaign.configure(sweeps={"s": SWEEP | {"grid": {"seed": [1, 2]}}})
+    assert command(campaign, capsys, "lineage", name)[1].startswith(f"s/{run.name}: ancestry")
+
+
+def test_cancel_reaches_jobs_that_were_launched_before_an_edit(campaign, capsys):
+    def cancel(name):
+        text = command(campaign, capsys, "cancel", name)[1]
+        return text, [each.folder.job().cancel_mark.exists() for each in (*old, *new)]
+
+    sweep = GRID | {"grid": {"params.lr": [1, 2, 3]}}
+    campaign.write("nn.py", CODE)
+    campaign.configure(sweeps={"nn": sweep})
+    with launched(campaign.plan(), print) as first:
+        campaign.write("nn.py", CODE + "    EDITED = 1")
+        old, new = first.planned, campaign.plan().planned
+        assert cancel("nn/lr=1")[1] == [True, False, False, False, False, False]
+        with launched(campaign.plan(), print):
+            text, marks = cancel("nn/lr=2")
+            assert marks == [True, False, False, False, True, False]
+            assert text.endswith(f"to cancel it:\n  nn/{old[1].plan.key}  lr=2\n")
+
+
+def test_a_table_tells_close_scores_apart_and_shows_what_a_search_chose(campaign, capsys):
+    campaign.write("t.py", "def train(trial): return {'loss': 1000 + trial.params['lr']}")
+    sweep = {"trainer": "t.py:train", "metric": "loss", "mode": "min"}
+    search = {"scheduler": "random", "population": 2, "generations": 1}
+    space = {"lr": 0.5, "opt": {"beta": {"choice": [7, 7.0]}, "name": "adam"}}
+    sweeps = {f"s{n}": sweep | {"params": {"lr": n / 100}} for n in (1, 2)}
+    finish(campaign, sweeps=sweeps | {"search": sweep | search | {"params": space}})
+    _, *lines = command(campaign, capsys, "results")[1].splitlines()
+    header, first, second, third = (line.split() for line in lines)
+    assert header == ["#", "run", "lr", "opt.beta", "search", "loss"]
+    assert (first[2], first[-1], second[-1], float(third[3])) == ("0.01", "1000.01", "1000.02", 7)
+
+
 def test_a_run_gives_its_defaults_windows_and_predictions(campaign, monkeypatch):
     monkeypatch.chdir(campaign.path)
     write_member(campaign, "a")
@@ -194,6 +289,8 @@ def test_a_run_gives_its_defaults_windows_and_predictions(campaign, monkeypatch)
     finish(campaign, config)
     config |= {"windows": {"w": windows}, "sweeps": {"s": sweep}}
     finish(campaign, config | {"predictions": {"p": {"model": "s"}}})
+    finish(campaign, config | {"predictions": {"p": {"model": "s", "split": "latest"}}})
+    campaign.configure(config | {"predictions": {"p": {"model": "s"}}})
 
     run = firnline.load_run("s/length=2")
     assert run.best.params == {"lr": 1e-3, "width": 4, "epochs": 1, "batch_size": 32} | {
@@ -204,6 +301,9 @@ def test_a_run_gives_its_defaults_windows_and_predictions(campaign, monkeypatch)
     assert data.length == 2 and forecast.attrs["model"].endswith(run.lineage.key)
     assert forecast.tas.sizes["time"] == len(data.test)
     assert len(firnline.open_windows("results/windows/w", length=2).train) == len(data.train)
+    key = campaign.folders("w", "windows")[-1]
+    campaign.write(key / "figures/index.json", "{}")  # As the report leaves it.
+    assert len(firnline.open_windows(key, length=2).train) == len(data.train)
     with pytest.raises(firnline.FirnlineError, match="predictions: p"):
         run.predictions("q")
 

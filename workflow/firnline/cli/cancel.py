@@ -6,6 +6,7 @@ import sys
 from firnline.batch.cancelling import cancel
 from firnline.cli.selection import SWEEP_HELP, add_campaign_options, find_keys
 from firnline.status.activity import claimed_keys, is_due
+from firnline.status.finding import earlier_keys
 from firnline.text import printable
 
 HELP = "end a run's job, or keep it from starting; its finished work is kept"
@@ -19,7 +20,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     found = find_keys(args, args.run_name)
     claimed = claimed_keys(found[0].folder.results)
-    due = {each.folder.job(): each for each in found if is_due(each.folder, claimed)}
+    # An edit since the launch has moved the config on, while the jobs go on from frozen code.
+    earlier = earlier_keys(args.run_name, found, lambda folder: is_due(folder, claimed))
+    asked = [each for each in found if is_due(each.folder, claimed)]
+    due = {each.folder.job(): each for each in asked or earlier}
     if not due:
         print(printable(f"Nothing of {args.run_name} is running or waiting to."))
         return 0
@@ -28,6 +32,10 @@ def run(args: argparse.Namespace) -> int:
         if job in troubles:
             print(printable(f"{each.name} may still be running: {troubles[job]}"), file=sys.stderr)
         else:
-            print(printable(f"Cancelled {each.name}."))
-    print("Finished work is kept, and the next launch goes on from it.")
+            print(printable(f"Cancelled {each.name if each.is_asked else each.line.strip()}."))
+    going_on = "the next launch" if any(each.is_asked for each in asked) else "`firnline resume`"
+    print(f"Finished work is kept, and {going_on} goes on from it.")
+    if asked and earlier:
+        print("These earlier keys go on. Name one to cancel it:")
+        print(*(each.line for each in earlier), sep="\n")
     return int(bool(troubles))

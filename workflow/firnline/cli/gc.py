@@ -13,7 +13,8 @@ from firnline.garbage.unreached import Unreached, find_unreached
 from firnline.planning.campaign import Campaign, plan_campaign, stored_results
 from firnline.planning.claims import hold_results
 from firnline.planning.entries import DEFAULT_CONFIG
-from firnline.planning.naming import named
+from firnline.planning.naming import key_around, named
+from firnline.ranking.choice import checked
 from firnline.records.layout import RUNS
 from firnline.text import aligned, short_path
 
@@ -66,15 +67,23 @@ def run(args: argparse.Namespace) -> int:
 def _find(files: list[Path], args: argparse.Namespace) -> list[Unreached]:
     campaigns = _plan(files, args.results)
     return find_unreached(
-        campaigns, [key for word in args.runs for key in _keys(word, campaigns[0])]
+        campaigns, [key for word in args.runs for key in _keys(checked(word), campaigns[0])]
     )
 
 
 def _keys(word: str, campaign: Campaign) -> list[str]:
     """A sweep's name is left as it is, since here it means the earlier runs."""
-    name = word.rstrip("/").rpartition(f"{RUNS}/")[2]
-    if "/" not in name and os.path.isdir(campaign.results / RUNS / name):
+    runs, path = campaign.results / RUNS, Path(word)
+    name = word.rstrip("/").removeprefix(f"{RUNS}/")
+    if "/" not in name and name not in ("", ".", "..") and os.path.isdir(runs / name):
         return [name]
+    if "/" in word and os.path.isdir(path) and path.resolve().parent == runs.resolve():
+        return [path.resolve().name]
+    if "/" in word and (around := key_around(path)) and around.path != path.resolve():
+        raise FirnlineError(
+            f"{word} is only a part of {around.relative}, and gc deletes a result whole. "
+            "Name that if all of it is to go."
+        )
     try:
         return [str(each.folder.path) for each in named(word, lambda: campaign)]
     except FirnlineError:

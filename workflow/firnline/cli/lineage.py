@@ -7,7 +7,7 @@ from firnline.lineage.family import changes
 from firnline.lineage.models import Checkpoint
 from firnline.lineage.origin import parent_runs
 from firnline.lineage.run import Run
-from firnline.text import brief
+from firnline.text import brief, printable
 
 HELP = "print what a checkpoint's weights went through"
 
@@ -37,7 +37,7 @@ def _print(found: Run, line: list[Checkpoint], origin: str | None) -> None:
     print(f"{found.lineage.name}/{found.lineage.key}{synthetic}: ancestry of {line[-1].id}")
     for parent, child in zip([None, *line], line, strict=False):
         score = f"{metric} {brief(child.metrics.get(metric)):<9}" if metric else ""
-        print(f"  {child.id}  {score}  {_step(parent, child, origin)}".rstrip())
+        print(printable(f"  {child.id}  {score}  {_step(parent, child, origin)}".rstrip()))
 
 
 def _step(parent: Checkpoint | None, child: Checkpoint, origin: str | None) -> str:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from firnline.cli.selection import SWEEP_HELP, add_campaign_options, find_keys
 from firnline.errors import FirnlineError
-from firnline.planning.naming import several
+from firnline.planning.naming import Named, several
 from firnline.records.layout import RUNS
 from firnline.stages.registry import sections
 from firnline.status.activity import is_due
+from firnline.status.finding import earlier_keys, latest
 from firnline.status.logs import logs_of
 from firnline.text import printable, short_path
 
@@ -27,10 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    found = find_keys(args, args.run_name, [RUNS, *(s for s in sections() if s != RUNS)])
-    if len(found) > 1:
-        raise several(args.run_name, found)
-    folder, printer = found[0].folder, _Printer()
+    found = _launched(args)
+    folder, printer = found.folder, _Printer()
     while True:
         goes_on = args.follow and is_due(folder)  # Asked first, so that its last words are read.
         for log in logs_of(folder):
@@ -40,8 +39,23 @@ def run(args: argparse.Namespace) -> int:
             break
         time.sleep(_PAUSE_SECONDS)
     if not printer.has_printed:
-        raise FirnlineError(f"{found[0].name} has written no log. See `firnline status`.")
+        raise FirnlineError(printable(f"{found.name} has written no log. See `firnline status`."))
     return 0
+
+
+def _launched(args: argparse.Namespace) -> Named:
+    """After an edit, the config's key has no log yet, and the one before it is of interest."""
+    word = args.run_name
+    found = find_keys(args, word, [RUNS, *(section for section in sections() if section != RUNS)])
+    is_new = not any(each.folder.plan_file.exists() for each in found)
+    earlier = latest(earlier_keys(word, found, lambda _: True)) if is_new else []
+    first, *others = earlier or found
+    if others:
+        raise several(word, [first, *others])
+    if earlier:
+        note = f"The config's key has not been launched. This is the log of {first.name}."
+        print(note, file=sys.stderr, flush=True)
+    return first
 
 
 class _Printer:

@@ -1,6 +1,7 @@
 """How a command finds the campaign, and a run in it."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -9,10 +10,11 @@ from pathlib import Path
 from firnline.lineage.run import Run
 from firnline.planning.campaign import stored_results
 from firnline.planning.entries import DEFAULT_CONFIG
-from firnline.planning.naming import Named, named
+from firnline.planning.naming import Named
 from firnline.ranking.choice import Chooser
 from firnline.ranking.criterion import Criterion
 from firnline.records.layout import RUNS
+from firnline.status.finding import campaign_around
 
 SWEEP_HELP = "a sweep, a label such as nn/lr=0.01,seed=2, NAME/KEY, the start of a key, or a path"
 
@@ -38,9 +40,17 @@ def results_of(args: argparse.Namespace) -> Path:
     return stored_results(args.configfile, Path.cwd(), args.results)
 
 
+def config_and_folder(args: argparse.Namespace) -> tuple[Path, Path]:
+    """Of the campaign that this folder is or, unless an option says otherwise, lies in."""
+    is_usual = args.configfile == DEFAULT_CONFIG and not args.results
+    if is_usual and (folder := campaign_around(Path.cwd())):
+        return Path(os.path.relpath(folder / DEFAULT_CONFIG)), folder
+    return args.configfile, Path.cwd()
+
+
 def chooser(args: argparse.Namespace) -> Chooser:
     say = partial(print, file=sys.stderr)
-    return Chooser(args.configfile, Path.cwd(), args.results, say, getattr(args, "by", None))
+    return Chooser(*config_and_folder(args), args.results, say, getattr(args, "by", None))
 
 
 def find_run(args: argparse.Namespace) -> Run:
@@ -50,4 +60,4 @@ def find_run(args: argparse.Namespace) -> Run:
 
 def find_keys(args: argparse.Namespace, word: str, among: Sequence[str] = (RUNS,)) -> list[Named]:
     """All that `word` means, finished or not."""
-    return named(word, chooser(args).campaign, among)
+    return chooser(args).named(word, among)

@@ -4,14 +4,14 @@ import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from pathlib import Path
 
 from firnline.batch.controllers import controllers
-from firnline.cli.selection import add_campaign_options
+from firnline.cli.selection import add_campaign_options, config_and_folder
 from firnline.errors import FirnlineError
 from firnline.planning.campaign import Campaign
 from firnline.planning.lenient import plan_leniently
 from firnline.planning.naming import named
+from firnline.ranking.choice import checked
 from firnline.records.layout import RUNS
 from firnline.records.models import FORMAT
 from firnline.stages.registry import sections
@@ -31,8 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    campaign = plan_leniently(args.configfile, Path.cwd(), args.results, _MOST_BYTES)
-    status = _narrowed(campaign, args.names)
+    campaign = plan_leniently(*config_and_folder(args), args.results, _MOST_BYTES)
+    status = _narrowed(campaign, list(map(checked, args.names)))
     if args.json:
         document = {
             "format": FORMAT,

@@ -1,9 +1,10 @@
 """A finished run with all that belongs to it, and a sweep's runs as a table."""
 
+import os
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike, fspath
-from os.path import isdir
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,8 +12,10 @@ from firnline.errors import FirnlineError
 from firnline.lineage import run as stored
 from firnline.lineage.defaults import default_params
 from firnline.lineage.models import Checkpoint
-from firnline.notebook.campaign import Place, chooser
+from firnline.notebook.campaign import Place, asked_keys, chooser
+from firnline.ranking.choice import checked, run_at
 from firnline.ranking.rows import COLUMNS, rows
+from firnline.records.labels import run_name
 from firnline.records.layout import KeyFolder, committed, key_folders
 
 if TYPE_CHECKING:
@@ -24,6 +27,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Run(stored.Run):
+    def __repr__(self) -> str:
+        """A notebook shows this, and a whole lineage would fill many screens."""
+        lineage, best = self.lineage, self.best
+        name = run_name(lineage.name, lineage.label)
+        return f"<Run {name}, key {lineage.key}: {best.id} won with {best.metrics}>"
+
     @property
     def checkpoints(self) -> dict[str, Checkpoint]:
         """Their params include a built-in trainer's defaults, which `lineage` leaves out."""
@@ -39,26 +48,37 @@ class Run(stored.Run):
         key = KeyFolder(self.folder)
         if not (edge := key.plan().inputs.get("windows")):
             raise FirnlineError(f"{self.lineage.name} has no `windows:`; it brings its own data.")
-        return open_variant(key.input(edge).path, self.best.variant, test=True, seed=self.best.seed)
+        if "dataset" not in (windows := key.input(edge)).plan().inputs:
+            raise FirnlineError(f"Its windows come from `prepare:`, and lie in {windows.path}.")
+        return open_variant(windows.path, self.best.variant, test=True, seed=self.best.seed)
 
     def predictions(self, name: str | None = None) -> "xarray.Dataset":
-        """The winner's latest forecasts. `name` picks among several entries of `predictions:`."""
+        """The winner's forecasts. `name` picks among several entries of `predictions:`.
+
+        They are those that the config asks for, or else the latest.
+        """
         import xarray
 
         key, own = KeyFolder(self.folder), {}
         plans = ((f.plan(), f) for f in key_folders(key.results, "predictions"))
-        for plan, folder in sorted(plans, key=lambda pair: pair[0].created):
+        asked = asked_keys(key.results)
+        for plan, folder in sorted(plans, key=lambda pair: (pair[1] in asked, pair[0].created)):
             model = plan.inputs["model"]
             is_own = (model.folder, model.generations) == (key.relative, self.lineage.generations)
             if is_own and committed(folder.manifest()).exists():
-                own[plan.name] = folder.path
+                own[plan.name] = folder
         if not own:
             raise FirnlineError(
                 f"No finished entry of `predictions:` has {key.relative} as its `model`."
             )
+        if not name:
+            own = {entry: folder for entry, folder in own.items() if folder in asked} or own
         if name not in own and (name or len(own) > 1):
             raise FirnlineError(f"Name one of this run's predictions: {', '.join(own)}.")
-        return xarray.open_zarr(own[name or next(iter(own))] / "predictions.zarr")
+        folder = own[name or next(iter(own))]
+        if asked and folder not in asked:
+            print(f"The config has moved past these forecasts, {folder.relative}.", file=sys.stderr)
+        return xarray.open_zarr(folder.path / "predictions.zarr")
 
     @cached_property
     def _defaults(self) -> dict[str, object]:
@@ -72,24 +92,15 @@ def load_run(path: str | PathLike[str], campaign: Place = None) -> Run:
     A sweep's name means its best run. `campaign` is the folder or the config file that names refer
     to, if that is not here or above here.
     """
-    given = Path(path).expanduser()
-    is_lineage = "lineage" in given.name and given.suffix == ".json"
-    if is_lineage or (isdir(given) and _holds_one_run(given)):
-        found = stored.load_run(given)
-    else:
-        found = chooser(campaign).run(fspath(path))
+    word = checked(fspath(path))
+    is_path = "/" in word or word.endswith(".json") or os.path.isdir(word)
+    found = (is_path and run_at(Path(word))) or chooser(campaign).run(word)
     return Run(found.folder, found.lineage)
 
 
-def _holds_one_run(folder: Path) -> bool:
-    """So it opens without a config, even as a copy outside any results folder."""
-    inner = [each for each in folder.iterdir() if stored.finished_lineages(each)]
-    return bool(stored.finished_lineages(folder)) or len(inner) == 1
-
-
-def load_results(sweep: str | None = None, campaign: Place = None) -> "pandas.DataFrame":
+def load_results(sweep: Place = None, campaign: Place = None) -> "pandas.DataFrame":
     """A row for each run, best first, with the columns of `firnline results --csv`."""
     import pandas
 
-    found = rows(chooser(campaign).ranking(sweep and fspath(sweep)))
+    found = rows(chooser(campaign).ranking(None if sweep is None else fspath(sweep)))
     return pandas.DataFrame(found, columns=None if found else list(COLUMNS))

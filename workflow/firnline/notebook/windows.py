@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from firnline.errors import FirnlineError
+from firnline.records.layout import KeyFolder, committed
 from firnline.windows import reader
-from firnline.windows.index import INDEX
 
 
 def open_windows(path: str | PathLike[str], **variant: Any) -> reader.Windows:
@@ -15,22 +15,19 @@ def open_windows(path: str | PathLike[str], **variant: Any) -> reader.Windows:
     Of an entry with several keys, it is the one that the config asks for.
     """
     given = Path(path).expanduser()
-    keys = sorted(index.parent for index in given.glob(f"*/{INDEX}"))
+    inner = (KeyFolder(plan.parent) for plan in sorted(given.glob("*/plan.json")))
+    keys = [key.path for key in inner if committed(key.manifest()).exists()]
     if len(keys) > 1:
         keys = [_in_config(given.resolve(), keys)]
     return reader.open_windows(keys[0] if keys else given, **variant)
 
 
 def _in_config(entry: Path, keys: list[Path]) -> Path:
-    from firnline.notebook.campaign import chooser
+    from firnline.notebook.campaign import asked_keys
 
-    for place in (entry, None):
-        try:
-            asked = chooser(place).campaign().entries.get(("windows", entry.name), [])
-        except FirnlineError:
-            continue
-        if len(asked) == 1 and asked[0].folder.path.parent == entry and asked[0].finished:
-            return asked[0].folder.path
+    asked = [key.path for key in asked_keys(entry.parents[1]) if key.path.parent == entry]
+    if len(asked) == 1 and asked[0].name in (key.name for key in keys):
+        return asked[0]
     raise FirnlineError(
         f"{entry} holds {len(keys)} keys, and the config asks for none of them. Name one: "
         f"{', '.join(key.name for key in keys[:20])}."

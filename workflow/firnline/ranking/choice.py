@@ -1,6 +1,7 @@
 """From a name to the runs that it means, and to the best of them."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from firnline.ranking.board import Ranking, Table, rank
 from firnline.ranking.criterion import Criterion
 from firnline.ranking.groups import Group
 from firnline.ranking.runs import ScoredRun
-from firnline.records.layout import committed
+from firnline.records.layout import RUNS, committed
+from firnline.status.finding import earlier_keys, latest
 from firnline.status.survey import survey
 from firnline.text import printable
 
@@ -34,11 +36,15 @@ class Chooser:
         self.campaign = cache(lambda: plan_leniently(config, folder, results, MOST_BYTES))
         self._say, self._by = say, by
 
+    def named(self, word: str, among: Sequence[str] = (RUNS,)) -> list[Named]:
+        """All that `word` means, finished or not."""
+        return named(checked(word), self.campaign, among)
+
     def ranking(self, word: str | None) -> Ranking:
         """Of the settings that `word` names a run of. A sweep's name takes in its earlier keys."""
         if word is None:
             return self._rank(self.campaign())
-        found = named(word, self.campaign)
+        found = self.named(word)
         whole = self._rank(self._holder(found))
         folders = {each.folder.path for each in found}
         return whole.only(
@@ -50,11 +56,11 @@ class Chooser:
 
     def best(self, word: str) -> tuple[Group, ScoredRun]:
         """The best setting, and its best seed."""
-        found = named(word, self.campaign)
+        found = self.named(word)
         folders, ranking = {each.folder.path for each in found}, self.ranking(word)
         own = ranking.only(lambda g: any(r.folder in folders and r.finish for r in g.runs))
         if not own.tables:
-            raise _unfinished(word)
+            raise _unfinished(word, found)
         if len(own.tables) > 1:
             raise _incomparable(word, own.tables)
         [table] = own.tables
@@ -72,40 +78,29 @@ class Chooser:
 
     def run(self, word: str) -> Run:
         """A finished one. A sweep's name means its best."""
-        path = Path(word).expanduser()
-        if "/" in word and (around := key_around(path)):
-            return load_run(
-                path if "lineage" in path.name and path.suffix == ".json" else around.path
-            )
-        found = named(word, self.campaign)
+        if "/" in checked(word) and (stored := run_at(Path(word))):
+            return stored
+        found = self.named(word)
         if len(found) > 1 and "=" in word:
             raise several(word, found)
-        if not any(finished_lineages(each.folder.path) for each in found) and "/" not in word:
-            found = self._earlier(word, found)
+        if not any(finished_lineages(each.folder.path) for each in found):
+            earlier = _finished_earlier(word, found)
+            if "=" in word or len(earlier) != 1:
+                raise _unfinished(word, found)
+            self._say(f"The config's run is unfinished; this is an earlier {earlier[0].plan.name}.")
+            found = earlier
         if len(found) == 1:
-            return self._open(word, found[0])
+            return self._open(found[0])
         _, best = self.best(word)
         self._say(printable(f"The best of {word} is {best.name}."))
         return load_run(best.folder / f"lineage-g{best.generations}.json")
 
-    def _open(self, word: str, found: Named) -> Run:
-        if not finished_lineages(found.folder.path):
-            raise _unfinished(word)
+    def _open(self, found: Named) -> Run:
         asked = (each.manifest for each in self.campaign().planned if each.folder == found.folder)
         manifest = next(asked, None) if found.is_asked else None
         return load_run(
             manifest if manifest and committed(manifest).exists() else found.folder.path
         )
-
-    def _earlier(self, word: str, asked: list[Named]) -> list[Named]:
-        """The latest finished run of a sweep whose one run in the config is unfinished."""
-        stored = sorted(asked[0].folder.path.parent.glob("*/"))
-        keys = filter(None, (key_around(folder) for folder in stored if finished_lineages(folder)))
-        finished = [Named(folder, folder.plan(), False) for folder in keys]
-        if word != asked[0].plan.name or len(asked) > 1 or not finished:
-            raise _unfinished(word)
-        self._say(f"The config's run is unfinished; this is an earlier {word}.")
-        return [max(finished, key=lambda each: each.plan.created)]
 
     def _holder(self, found: list[Named]) -> Campaign:
         """A path may lead to results that the config knows nothing of."""
@@ -126,12 +121,48 @@ class Chooser:
         return rank(status, campaign.results, self._by)
 
 
+def checked(word: str) -> str:
+    """An unset shell variable must not come to mean every run."""
+    if not word.strip():
+        raise FirnlineError("The name of the run is empty. `firnline status` lists the runs.")
+    if os.path.expanduser(word).startswith("~"):
+        raise FirnlineError(printable(f"{word} does not exist: there is no such user."))
+    return f"{word}/" if word in (".", "..") else word
+
+
+def run_at(given: Path) -> Run | None:
+    """The one run that a path leads to. It needs no config, and may be a copy outside results."""
+    path = given.expanduser()
+    is_json = path.suffix == ".json" and any(map(os.path.isfile, (path, committed(path))))
+    around = key_around(path)
+    if is_json and (not around or "lineage" in path.name):
+        return load_run(path)
+    if around:
+        return load_run(around.path)
+    if not os.path.isdir(path):
+        return None
+    inner = [each for each in path.glob("*/") if finished_lineages(each)]
+    return load_run(path) if finished_lineages(path) or len(inner) == 1 else None
+
+
 def _sweep_in(word: str) -> str:
     return word.rstrip("/").rpartition("sweeps/")[2]
 
 
-def _unfinished(word: str) -> FirnlineError:
-    return FirnlineError(f"No run of '{word}' has finished. See `firnline status`.")
+def _finished_earlier(word: str, found: list[Named]) -> list[Named]:
+    return latest(earlier_keys(word, found, lambda folder: bool(finished_lineages(folder.path))))
+
+
+def _unfinished(word: str, found: list[Named]) -> FirnlineError:
+    lines = [printable(f"No run of '{word}' has finished. See `firnline status`.")]
+    if earlier := _finished_earlier(word, found):
+        lines.append(
+            "The config or the code has changed since these finished. Name one by its key; "
+            f"`firnline results {earlier[0].plan.name}` ranks them."
+        )
+        lines += [each.line for each in earlier[:_MOST_LISTED]]
+        lines += [f"  and {len(earlier) - _MOST_LISTED:,} more"] * (len(earlier) > _MOST_LISTED)
+    return FirnlineError("\n".join(lines))
 
 
 def _incomparable(word: str, tables: list[Table]) -> FirnlineError:
