@@ -14,13 +14,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from firnline.batch.lsf import NAME_VARIABLE
 from firnline.batch.lsf.asking import refusal_of
 from firnline.batch.lsf.client import Client
 from firnline.batch.lsf.delegate import SITE, send_controller, site_of
 from firnline.batch.lsf.endings import name_ending, tail
 from firnline.batch.lsf.replies import Account, read_history, read_report
 from firnline.batch.lsf.request import resource_arguments
-from firnline.batch.lsf.system import NAME_VARIABLE, Lsf
+from firnline.batch.lsf.system import Lsf
 from firnline.batch.submission import Ending, SubmissionFiles
 from firnline.batch.submitted import SubmittedFolder
 from firnline.errors import FirnlineError

@@ -4,8 +4,8 @@ import shlex
 from pathlib import Path
 
 from firnline.batch.job import BatchJob
+from firnline.batch.lsf import NAME_VARIABLE
 from firnline.batch.lsf.site import Site
-from firnline.batch.lsf.system import NAME_VARIABLE
 from firnline.batch.submission import SubmissionFiles
 
 # As Snakemake sets them for a local job. Otherwise each library takes all of the host's cores.

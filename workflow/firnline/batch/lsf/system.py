@@ -7,14 +7,12 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from firnline.batch.lsf import NAME_VARIABLE
 from firnline.batch.lsf.gpus import gpu_lines
 from firnline.batch.submission import Submission
 from firnline.batch.submitted import SubmittedFolder
 from firnline.batch.system import Grant, Workload
 from firnline.errors import FirnlineError
-
-NAME_VARIABLE = "FIRNLINE_LSF_NAME"
-"""A submission sets this to its unique name. Only then does a job trust LSF's variables."""
 
 # A job this old that bjobs does not know has ended. A newer one may not show yet.
 _SETTLED = timedelta(minutes=10)
