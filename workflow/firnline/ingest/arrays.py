@@ -15,10 +15,10 @@ import numpy as np
 from firnline.errors import FirnlineError
 from firnline.ingest.axes import Axes, AxisFinder
 from firnline.ingest.chunks import ZlibChunks
-from firnline.ingest.dating import Dater, Dates, time_method
+from firnline.ingest.dating import Dater, time_method
 from firnline.ingest.grids import Selection
 from firnline.ingest.groups import Groups
-from firnline.ingest.marks import NONE
+from firnline.ingest.marks import NONE, Dates
 from firnline.ingest.packing import Packing
 from firnline.ingest.positions import grids_in
 from firnline.ingest.series import SUM_NAMES, Contents, Series, Sought, choose_levels

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,28 +9,16 @@ import numpy as np
 from firnline.config.datasets import CALENDARS
 from firnline.errors import FirnlineError
 from firnline.ingest import leads, written_dates
-from firnline.ingest.coordinates import Coordinates
-from firnline.ingest.marks import NONE, dated_by, marked, redated, whole_months
+from firnline.ingest.forecasts import ForecastCoordinates
+from firnline.ingest.marks import NONE, Dates, dated_by, marked, redated
+from firnline.ingest.time_numbers import FROM_YEAR_ZERO, seconds_of
 from firnline.ingest.variables import Variable
 from firnline.store import calendars
 
 _USUAL = ("valid_time", "time", "t", "times", "date", "xtime", "time_counter")
 _TEXTS = (*_USUAL, "dates", "datetime", "time_str", "timestamp", "time_iso")
 _BOUNDS = ("_bnds", "_bounds", "_bound")
-_FROM_YEAR_ZERO = re.compile(r"years? since 0+(-0?1){0,2}( 0+(:0+)*)?")
-"""Plain years, although not every calendar has a year 0."""
 _YEARS = re.compile(r"(calendar[ _])?(years?|yrs?|yyyy)([ _]\(?(a\.?d|c\.?e)\.?\)?)?")
-
-
-@dataclass
-class Dates:
-    dims: tuple[str, ...]
-    marks: np.ndarray
-    """Over `dims`, of which there are two where forecasts have start and lead."""
-    calendar: str
-    lead_name: str = ""
-    corrected: set[str] = field(default_factory=set)
-    """The stage's corrections that moved a date."""
 
 
 def time_method(data: Variable) -> str:
@@ -41,7 +28,7 @@ def time_method(data: Variable) -> str:
     return " ".join(how.strip() for axes, how in pairs if re.search(r"time|\bt\b", axes))
 
 
-class Dater(Coordinates):
+class Dater(ForecastCoordinates):
     def time(self) -> Variable | None:
         def rank(v: Variable) -> Any:
             name, meaning = v.name.lower(), v.text("standard_name")
@@ -58,14 +45,14 @@ class Dater(Coordinates):
                 return counts and (-1, False)
             if len(v.long_dims) > 1 and not (attached and (said or usual)):
                 return None  # A field of dates, such as when each cell was observed.
-            if not dated and has_start and self._is_duration(v):
+            if not dated and has_start and self.is_duration(v):
                 return None
             start = meaning == "forecast_reference_time"
             return len(v.long_dims), dated, not start, meaning == "time", said, usual, attached
 
         # Text yields to numbers that give dates, and to those that the config explains.
         texts = -1 if self.config.time_units else 0.5
-        has_start = any(self._is_dated_start(v) for v in self.fitting)
+        has_start = any(self.is_dated_start(v) for v in self.fitting)
         return self.best("time", rank)
 
     def dates(self, attrs: Mapping[Any, Any], in_name: str | None, totals: bool) -> Dates:
@@ -89,7 +76,7 @@ class Dater(Coordinates):
             dates.marks = redated(dates.marks, by)
         if (dates.marks["time"] != middles).any():
             dates.corrected.add("bounds")
-        self._as_forecast(dates, time)
+        self.as_forecast(dates, time)
         if totals:
             self._note_beginning(dates, stamps[1], attrs)
         lone = dates.marks.size == 1 and not dates.lead_name and dates.marks["lower"] == NONE
@@ -97,13 +84,6 @@ class Dater(Coordinates):
             self.warnings.append(f"'{time.name}' disagrees with the {{date}} that dates this file.")
             dates.marks = marked(np.array(named[0]))
         return dates
-
-    def _is_duration(self, v: Variable) -> bool:
-        along = v.name in self.data.dims and not self.config.time_units
-        return v.numeric and along and (leads.stated_unit(v) or 0) >= 60  # Not a wave's period.
-
-    def _is_dated_start(self, v: Variable) -> bool:
-        return v.numeric and leads.is_start(v) and calendars.is_time_unit(v.text("units"))
 
     def _stamps(self, time: Variable, calendar: str) -> tuple[np.ndarray, str] | None:
         """Seconds, and the units that gave them, if any did. None if the numbers are no dates."""
@@ -117,12 +97,12 @@ class Dater(Coordinates):
                 ) from None
             return np.reshape(seconds, [self.data.size_of(dim) for dim in time.long_dims]), ""
         units, values = time.text("units"), time.values
-        if not (calendars.gives_dates(units, calendar) or _FROM_YEAR_ZERO.fullmatch(units)):
+        if not (calendars.gives_dates(units, calendar) or FROM_YEAR_ZERO.fullmatch(units)):
             if not self.config.time_units:
                 found = self._plain_numbers(time, calendar)
                 return None if found is None else (found.astype(np.int64), "")
             units = self.config.time_units
-        return _seconds(time, values, units, calendar), units
+        return seconds_of(time, values, units, calendar), units
 
     def _plain_numbers(self, time: Variable, calendar: str) -> np.ndarray | None:
         units, values = time.text("units").lower(), time.values
@@ -165,7 +145,7 @@ class Dater(Coordinates):
                     "when the file was made, put {date} in the pattern."
                 )
             dates = Dates((), marked(np.array(start)), calendar)
-            self._as_forecast(dates, None)
+            self.as_forecast(dates, None)
             return dates
         if time and named and (unit := leads.stated_unit(time)):
             starts = np.full(time.values.shape, start)
@@ -206,7 +186,7 @@ class Dater(Coordinates):
                         f"steps. If the stamps are right, remove {bounds.name} from the file."
                     )
                 three = np.stack([edges.mean(0), edges.min(0), edges.max(0)])
-                middle, lower, upper = _seconds(time, three, own, calendar)
+                middle, lower, upper = seconds_of(time, three, own, calendar)
                 return marked(np.asarray(middle), stamp=stamps, lower=lower, upper=upper)
         if stated:
             self.warnings.append(
@@ -214,97 +194,6 @@ class Dater(Coordinates):
                 "stamps, which some models put at the end of a step."
             )
         return marked(stamps)
-
-    def _lead(self, time: Variable | None) -> Variable | None:
-        def rank(v: Variable) -> Any:
-            if v is time or v.name in taken or len(v.long_dims) > 2:
-                return None
-            meant = v.text("standard_name") == "forecast_period"
-            said = leads.is_lead(v) and (meant or self.attached(v) or leads.stated_unit(v))
-            return (said or self._is_duration(v)) and (len(v.long_dims), meant, bool(said))
-
-        axes = self.config.axes
-        taken = (axes.member, axes.level, axes.lat, axes.lon)
-        lead = self.best("lead", rank)
-        if not lead or not time or lead.name == axes.lead or leads.is_start(time):
-            return lead
-        # Such as the months of a drought index, a return period or a model's time step.
-        meant = lead.text("standard_name") == "forecast_period"
-        if meant or (leads.is_lead(lead) and self.attached(lead)):
-            return lead
-        if set(lead.long_dims) - set(time.long_dims):
-            self.warnings.append(
-                f"'{lead.name}' was taken for a forecast's leads, and added to '{time.name}'. If "
-                f"it is none, set `axes: {{level: {lead.name}}}` and choose `levels`."
-            )
-        elif lead.values.any() and not any(map(self._is_dated_start, self.fitting)):
-            unit = leads.lead_unit(lead, self.config)
-            if _is_added(lead, time, time.long_dims, has_start=False, unit=unit):
-                self.warnings.append(
-                    f"'{lead.name}' was not added to '{time.name}'. If it is a forecast's lead "
-                    f"that counts from there, set `axes: {{lead: {lead.name}}}`."
-                )
-                return None
-        return lead
-
-    def _as_forecast(self, dates: Dates, time: Variable | None) -> None:
-        """Add the lead to a time that is a start, and note both in the marks."""
-        lead, calendar, before = self._lead(time), dates.calendar, dates.marks
-        others = [v for v in self.fitting if v is not time and self._is_dated_start(v)]
-        start = next((v for v in others if set(v.long_dims) <= set(dates.dims)), None)
-        unit = leads.lead_unit(lead, self.config) if lead else None
-        if lead and _is_added(lead, time, dates.dims, has_start=bool(start), unit=unit):
-            dims = (*dates.dims, *(dim for dim in lead.long_dims if dim not in dates.dims))
-            starts = self._spread(before["stamp"], dates.dims, dims)
-            values = self._spread(lead.values, lead.long_dims, dims)
-            times = leads.valid_times(starts, lead, values, unit, calendar)
-            dates.dims = dims
-            dates.marks = marked(times, start=starts, lead=np.rint(values * (unit or 0)))
-            edges = self.file.get(lead.text("bounds"))
-            if edges and edges.long_dims[:-1] == lead.long_dims and edges.long_dims:
-                lower, upper = (
-                    leads.valid_times(
-                        starts, lead, self._spread(edge, lead.long_dims, dims), unit, calendar
-                    )
-                    for edge in (edges.values.min(-1), edges.values.max(-1))
-                )
-                dates.marks["lower"], dates.marks["upper"] = lower, upper
-                if (upper - lower).min() >= 28 * calendars.DAY:  # A month keeps its month.
-                    dates.marks["time"] = (lower + upper) // 2
-        elif lead and unit and set(lead.long_dims) <= set(dates.dims):
-            seconds = self._spread(lead.values, lead.long_dims, dates.dims) * unit
-            if not np.isfinite(seconds).all():
-                return
-            dates.marks["lead"] = np.rint(seconds)
-            if unit < calendars.MONTH:
-                dates.marks["start"] = dates.marks["stamp"] - dates.marks["lead"]
-        elif start and calendars.gives_dates(start.text("units"), calendar):
-            if not np.isfinite(start.values).all():
-                return
-            begun = _seconds(start, start.values, start.text("units"), calendar)
-            dates.marks["start"] = self._spread(begun, start.long_dims, dates.dims)
-            dates.marks["lead"] = dates.marks["stamp"] - dates.marks["start"]
-        else:
-            if time and time.text("standard_name") == "forecast_reference_time":
-                self.warnings.append("Forecasts are dated by their start: no valid time was found.")
-            return
-        dates.lead_name = lead.name if lead else "time"
-        old, marks = before["time"].copy(), dates.marks
-        plain = (unit or 0) < calendars.MONTH and (marks["lower"] == NONE).all()
-        if plain and (
-            months := leads.months_meant(self.data, marks["time"], marks["lead"], calendar)
-        ):
-            marks["time"] = np.where(months[1], months[0], NONE)
-            marks["lead"] = whole_months(marks["lead"])
-        if old.shape != marks.shape or (old != marks["time"]).any():
-            dates.corrected.add("forecasts")
-
-    def _spread(self, values: Any, own: tuple[str, ...], dims: tuple[str, ...]) -> np.ndarray:
-        """Values over `own`, repeated over all of `dims`."""
-        ordered = np.transpose(values, [own.index(dim) for dim in dims if dim in own])
-        sizes = [self.data.size_of(dim) for dim in dims]
-        shape = [size if dim in own else 1 for dim, size in zip(dims, sizes, strict=True)]
-        return np.broadcast_to(ordered.reshape(shape), sizes)
 
     def _note_beginning(self, dates: Dates, units: str, attrs: Mapping[Any, Any]) -> None:
         if " since " in units and calendars.gives_dates(units, dates.calendar):
@@ -336,41 +225,3 @@ class Dater(Coordinates):
 
 def _is_text_date(v: Variable) -> bool:
     return 0 not in v.shape and bool(re.match(r"\d{4}", v.labels()[0]))
-
-
-def _is_added(
-    lead: Variable,
-    time: Variable | None,
-    dims: tuple[str, ...],
-    has_start: bool,
-    unit: float | None,
-) -> bool:
-    """Whether `time` is the start from which `lead` counts, and not the valid time."""
-    if set(lead.long_dims) - set(dims):
-        return True
-    if unit is None and not (lead.text("standard_name") and lead.values.any()):
-        return False  # Such as a model's count of its own steps.
-    if time is None or leads.is_start(time):
-        return True
-    if has_start or lead.long_dims or time.name == "valid_time":
-        return False
-    valid = time.text("standard_name") == "time" or "valid" in time.text("long_name").lower()
-    return not valid or lead.name == "prediction_timedelta"  # WeatherBench's `time` is the start.
-
-
-def _seconds(time: Variable, values: np.ndarray, units: str, calendar: str) -> np.ndarray:
-    try:
-        if not np.isfinite(values).all():
-            raise ValueError("some steps have no time, as in a file whose writer was stopped")
-        if _FROM_YEAR_ZERO.fullmatch(units) and not calendars.gives_dates(units, calendar):
-            seconds = written_dates.years(values, calendar)
-        else:
-            seconds = calendars.decode(values, units, calendar)
-        if seconds.size and np.abs(seconds).max() > 1e13:
-            raise ValueError("its numbers lie over 300,000 years away")
-    except (ValueError, OverflowError) as error:
-        raise FirnlineError(
-            f"The time axis '{time.name}' ({units}, {calendar} calendar) gives no dates: "
-            f"{error}. Mend the file or leave it out."
-        ) from None
-    return np.asarray(np.rint(seconds), np.int64)

@@ -1,5 +1,6 @@
 """What a file says of each step besides its date: its bounds, and its forecast's start and lead."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,17 @@ NONE = np.iinfo(np.int64).min // 2
 
 MARK = np.dtype([(n, "i8") for n in ("time", "stamp", "lower", "upper", "start", "lead", "epoch")])
 """Seconds. `time` is the step's date, and `epoch` the date that the file counts from."""
+
+
+@dataclass
+class Dates:
+    dims: tuple[str, ...]
+    marks: np.ndarray
+    """Over `dims`, of which there are two where forecasts have start and lead."""
+    calendar: str
+    lead_name: str = ""
+    corrected: set[str] = field(default_factory=set)
+    """The stage's corrections that moved a date."""
 
 
 def marked(times: np.ndarray, **known: np.ndarray | int) -> np.ndarray:
