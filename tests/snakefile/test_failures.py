@@ -12,6 +12,7 @@ HARNESS = [
     '  File "/r/frozen/train-1/firnline/calls/worker.py", line 92, in _run',
     "    returned = caller(context, call)",
     "               ^^^^^^^^^^^^^^^^^^^^^",
+    '  File "<frozen importlib._bootstrap>", line 1204, in _gcd_import',
 ]
 OWN = ['  File "/r/frozen/train-1/campaign/nn.py", line 8, in train', "    step()"]
 

@@ -29,7 +29,10 @@ def ending(
     runs = [each for each in launched if each.plan.section == RUNS]
     finished = [each for each in runs if each.finished]
     if finished:
-        folders = {each.folder.path for each in runs}
+        # With the rest of their sweeps, or the worst setting would be first when it ran alone.
+        sweeps = {each.plan.name for each in runs}
+        rivals = (each for each in whole.planned if each.plan.name in sweeps)
+        folders = {each.folder.path for each in (*runs, *rivals)}
         ranking = rank(status, whole.results)
         shown = ranking.only(lambda group: any(run.folder in folders for run in group.runs))
         yield from ("", *setting_lines(shown, with_failures=False), "")
