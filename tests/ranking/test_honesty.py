@@ -94,7 +94,7 @@ def test_one_lucky_seed_does_not_win(ranked):
     with open(last["log"]) as log:
         assert "Traceback" in log.read()
     assert all("ValueError: diverged" in text for text in every_form(ranking))
-    assert [row[:2] for row in Page(leaderboard_page(ranking, [])).rows][-1] == ["3", "s/lr=1"]
+    assert Page(leaderboard_page(ranking, [])).rows[-1][:3] == ["3", "s/lr=1", "1\n2 failed"]
     lines = setting_lines(ranking)
     assert lines[5].split() == ["3", "s", "1", "1", "of", "3", "1", "2", "failed"]
     assert lines[-1].endswith(last["log"])

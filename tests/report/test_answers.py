@@ -9,6 +9,7 @@ from firnline.planning.lenient import plan_leniently
 from firnline.ranking.board import rank
 from firnline.report import contents, failures, grids, order, predictions
 from firnline.report.drawing import plain_style, png
+from firnline.report.standings import leaderboard_figure
 from firnline.status.survey import survey
 from tests import chain
 from tests.campaigns import REPO, Campaign
@@ -130,7 +131,7 @@ def test_the_first_page_says_what_won_by_how_much_and_what_failed(reported):
     assert "17 run(s): 15 finished, 2 failed." in won and "not finished" not in text
     assert "nn/lr=0.1,opt.name=adam won with 1.005 ± 0.0071 on 2 seeds." in won
     assert "That is 1 better than the next, nn/lr=0.01,opt.name=adam." in won
-    assert "It is 0.255 worse than the best baseline, persistence (0.75)." in won
+    assert "It is 0.255 worse than the best baseline, persistence (0.75), and 8 better" in won
     assert failed.count("FloatingPointError: diverged") == 1
     assert all(f"nn/lr=1,opt.name={name},seed=1" in failed for name in ("adam", "sgd"))
     assert "no attribute 'nothing'" in failed and "datasets/bad" in failed
@@ -307,6 +308,21 @@ def test_a_grid_has_its_scores_against_each_param(reported):
     assert drawn["a run whose other seeds failed or are not done"] == [[1, 0.5], [1, 4.5]]
     assert [x for x, _ in drawn["failed, so without a score"]] == [1, 1]
     assert sorted(y for x, y in marks(name)["a run"] if x == 1) == [5, 5.01, 6, 6.01]
+
+
+@pytest.mark.parametrize("mode, sign", [("min", 1), ("max", -1)])
+def test_a_diverged_run_flattens_no_figure_and_a_failure_lies_at_the_bad_end(tmp_path, mode, sign):
+    campaign = Campaign(tmp_path)
+    campaign.write("t.py", f"def fit(t): return {{'error': {sign} / t.params['x']}}")
+    sweep = FIT | {"trainer": "t.py:fit", "mode": mode, "grid": {"params.x": [2, 1, 1e-250, 0]}}
+    finish(campaign, sweeps={"s": sweep}, status=1)
+    [(_, figure)] = grids.grid_figures(*grids_of(campaign))
+    [axes] = figure.axes
+    [board] = leaderboard_figure(rank(survey(campaign.plan()), campaign.results)).axes
+    assert max(map(abs, [*axes.get_ylim(), *board.get_xlim()])) < 2
+    assert [text.get_text() for text in board.texts] == [f"1 off the scale; mean {sign}e+250"]
+    [(_, height)] = marks(axes)["failed, so without a score"]
+    assert (height > 0.5) == (mode == "min")
 
 
 def test_samples_are_drawn_against_their_params_and_the_best_one_names_them(tmp_path):

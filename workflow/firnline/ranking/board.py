@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from firnline.config.sweeps import BUILT_IN
+from firnline.ranking.baselines import own_scores, without
 from firnline.ranking.controls import pair_with_controls
 from firnline.ranking.criterion import Criterion
 from firnline.ranking.groups import Group, Margin, margin
@@ -13,6 +15,7 @@ from firnline.ranking.runs import ScoredRun, is_seed
 from firnline.ranking.tasks import Task, Tasks
 from firnline.records.labels import run_name
 from firnline.records.layout import RUNS
+from firnline.status.progress import Finish
 from firnline.status.survey import Status
 from firnline.text import brief
 
@@ -23,7 +26,8 @@ class Table:
     groups: list[Group]
     """Best first, by the sweep's own metric: to choose by the test score would spoil it.
 
-    A setting with unfinished runs comes after the complete ones, and one with failures after that.
+    A setting with unfinished runs comes after the complete ones. Those with failures come last,
+    by the share that failed.
     """
 
     @property
@@ -39,7 +43,10 @@ class Table:
     @property
     def heading(self) -> dict[str, str]:
         """The data, target, unit and baselines, as far as they are known."""
+        own = (self.task.metric or "").removeprefix("val_")
+        tests = [name.removeprefix("test_").removeprefix("val_") for name in self.test_metrics]
         found = {
+            "test": ", ".join(self.test_metrics) * (tests != [own]),
             "baselines": _ranges(group.baselines for group in self.groups),
             "test baselines": _ranges(group.test_baselines for group in self.groups),
         }
@@ -50,7 +57,8 @@ class Table:
         """Those that concern the whole table."""
         task = self.task
         notes = [
-            f"These runs chose their own `{name}`, so the easiest won. Use `variant: each`."
+            f"These runs chose their own `{name}`, so the easiest won. Give each value a run, "
+            "with `variant: each` or a `grid:`."
             for name in task.mixed
         ]
         if task.metric and not task.mode and len(self.groups) > 1:
@@ -58,7 +66,28 @@ class Table:
                 f"Without a `mode:` these have no order. `firnline results --min {task.metric}` or "
                 "`--max` ranks them."
             )
+        if {group.best.std for group in self.groups} - {None} == {0}:
+            notes.append("No score changes with the seed. Does the trainer use it?")
+        resumed = [g.first for g in self.groups if "init_from" in g.first.plan.inputs]
+        if 0 < len(resumed) < len(self.groups):
+            names = ", ".join(dict.fromkeys(run.plan.name for run in resumed))
+            notes.append(
+                f"Runs with `init_from` began with trained weights, unlike the rest: {names}."
+            )
+        if len(self.test_metrics) > 1:
+            notes.append(f"The test scores are of unlike metrics: {', '.join(self.test_metrics)}.")
+        trainers = {g.first.plan.settings.get("trainer") for g in self.groups if g.finished}
+        if "forecast" in trainers and (task.metric or "").endswith("_rmse"):
+            if task.has_several_units:
+                notes.append("The units differ, so `forecast` scores in standard deviations.")
+            if len(trainers) > 1:
+                notes.append("Your own trainer compares with `forecast` only if it scores alike.")
         return notes
+
+    @cached_property
+    def test_metrics(self) -> list[str]:
+        tests = (group.first.test for group in self.groups)
+        return list(dict.fromkeys(test.metric for test in tests if test))
 
     @cached_property
     def columns(self) -> list[str]:
@@ -107,7 +136,7 @@ def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
     """`status` is a survey of the whole campaign, since a control may be any sweep."""
     status = by.applied(status) if by else status
     tasks = Tasks(status, results)
-    pooled: dict[tuple[Task, str, bool | None], list[ScoredRun]] = {}
+    runs: dict[Task, list[ScoredRun]] = {}
     keys = [key for key in status.keys if key.stage == RUNS]
     names = {key.relative: run_name(key.name, key.label) for key in keys if key.current}
     counts = Counter(names.values())
@@ -115,8 +144,11 @@ def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
         plan, finish = status.plans[key.relative], status.finishes.get(key.relative)
         has_own_label = key.relative in names and counts[names[key.relative]] == 1
         run = ScoredRun(results, key, plan, tasks.of(key), tasks.inputs(key), finish, has_own_label)
-        pooled.setdefault((run.task, run.experiment, key.current), []).append(run)
-    groups = [_group(runs) for runs in pooled.values()]
+        runs.setdefault(run.task, []).append(run)
+    pooled: dict[tuple[Task, str, bool | None], list[ScoredRun]] = {}
+    for run in (run for rivals in runs.values() for run in _with_true_baselines(rivals)):
+        pooled.setdefault((run.task, run.experiment, run.status.current), []).append(run)
+    groups = [_group(seeds) for seeds in pooled.values()]
     for (task, experiment, current), group in zip(pooled, groups, strict=True):
         dropped = pooled.get((task, experiment, False), []) if current else []
         if failed := sum(run.has_failed for run in dropped):
@@ -130,6 +162,22 @@ def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
     return _in_tables(groups)
 
 
+def _with_true_baselines(runs: list[ScoredRun]) -> list[ScoredRun]:
+    """All that a built-in trainer names like a baseline is one."""
+    scored = [
+        (repr([run.plan.code.fingerprints, run.finish.winner.variant, run.seed]), run.finish)
+        for run in runs
+        if run.finish and run.plan.settings.get("trainer") not in BUILT_IN
+    ]
+    best = own_scores((data, each.best.baselines) for data, each in scored if each.best)
+    test = own_scores((data, each.test.baselines) for data, each in scored if each.test)
+
+    def sifted(finish: Finish) -> Finish:
+        return replace(finish, best=without(best, finish.best), test=without(test, finish.test))
+
+    return [replace(r, finish=sifted(r.finish)) if r.finish and (best or test) else r for r in runs]
+
+
 def _group(runs: list[ScoredRun]) -> Group:
     """Lineages of another length than is asked for count only while all its seeds have one."""
     lengths = {run.finish.generations if run.finish else None for run in runs}
@@ -140,6 +188,9 @@ def _group(runs: list[ScoredRun]) -> Group:
         notes.append(f"Its score is that after {length} generation(s); {asked} are asked for.")
     if len({tuple(run.plan.corrections) for run in runs}) > 1:
         notes.append("Its seeds were begun by different releases of Firnline, which train unalike.")
+    metric = runs[0].task.metric
+    if metric and (blank := sum(bool(run.finish) and run.value is None for run in runs)):
+        notes.append(f"It has no score: {blank} of {len(runs)} run(s) gave no finite {metric}.")
     sign = _sign(runs[0].task)
     return Group(sorted(runs, key=lambda r: (r.value is None, sign * (r.value or 0))), notes=notes)
 
@@ -150,7 +201,7 @@ def _in_tables(groups: Iterable[Group]) -> Ranking:
         by_task.setdefault(group.first.task, []).append(group)
     for task, rivals in by_task.items():
         rivals.sort(key=_standing)
-        ranks: dict[tuple[bool, bool, bool, float], int] = {}
+        ranks: dict[tuple[float, ...], int] = {}
         for place, group in enumerate(rivals, 1):
             is_ranked = task.mode and group.best.mean is not None
             group.rank = ranks.setdefault(_standing(group), place) if is_ranked else None
@@ -158,9 +209,10 @@ def _in_tables(groups: Iterable[Group]) -> Ranking:
     return Ranking(sorted(tables, key=lambda table: all(g.is_earlier for g in table.groups)))
 
 
-def _standing(group: Group) -> tuple[bool, bool, bool, float]:
+def _standing(group: Group) -> tuple[float, ...]:
     score = _sign(group.first.task) * (group.best.mean or 0)
-    return group.best.mean is None, bool(group.failed), not group.is_complete, score
+    failed = len(group.failed) / len(group.runs)
+    return group.best.mean is None, failed, not group.is_complete, score
 
 
 def _sign(task: Task) -> int:

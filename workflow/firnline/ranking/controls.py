@@ -39,6 +39,7 @@ def _pair(group: Group, control: Group) -> None:
     paired = [run for run in control.runs if run.seed in seeds]
     rival = Group(paired, is_control=True) if len(paired) == len(seeds) else control
     if not group.is_complete:
+        group.notes += [f"No gain is given: it has {group.shortfall}."] * bool(group.finished)
         return
     if not rival.is_complete:
         group.notes.append(f"No gain is given: its control {rival.title} has {rival.shortfall}.")

@@ -30,7 +30,11 @@ class Spread:
 
     @property
     def text(self) -> str:
-        return brief(self.mean) + ("" if self.std is None else f" ± {self.std:.2g}")
+        if not (self.mean and self.std):
+            return brief(self.mean) + ("" if self.std is None else f" ± {self.std:.2g}")
+        # The mean is never rounded by more than its spread.
+        digits = math.floor(math.log10(abs(self.mean))) - math.floor(math.log10(self.std)) + 1
+        return f"{self.mean:.{min(max(digits, 4), 8)}g} ± {self.std:.2g}"
 
 
 @dataclass(frozen=True)
@@ -129,6 +133,8 @@ def margin(own: Group, other: Group) -> Margin | None:
     value = value if own.first.task.mode == "max" else 0 - value
     if min(len(own.finished), len(other.finished)) == 1:
         return Margin(value, other, "rests on one seed")
+    if value and own.best.std == other.best.std == 0:
+        return Margin(value, other, "rests on seeds that all scored alike")
     return Margin(
         value, other, "lies within the noise" if abs(value) <= _noise(own, other) else None
     )
@@ -142,7 +148,7 @@ def _noise(own: Group, other: Group) -> float:
     from scipy.special import stdtrit
 
     first, second = ({r.seed: r.value or 0.0 for r in group.finished} for group in (own, other))
-    error = math.sqrt(sum((g.best.std or 0) ** 2 / len(g.finished) for g in (own, other)))
+    error = math.hypot(*((g.best.std or 0) / math.sqrt(len(g.finished)) for g in (own, other)))
     factor = float(stdtrit(min(len(own.finished), len(other.finished)) - 1, 0.975))
     if first.keys() != second.keys() or len(first) < 2:
         return factor * error

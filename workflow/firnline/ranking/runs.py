@@ -21,10 +21,12 @@ from firnline.status.progress import Finish
 from firnline.status.survey import KeyStatus
 from firnline.storage.checksums import digest
 
+_SEEDS = ("seed", "random_seed", "random_state", "rng_seed", "manual_seed", "seed_everything")
+
 
 def is_seed(name: str) -> bool:
-    """Of a label or a column: the sweep's own seed, or a param of that name."""
-    return name == "seed" or (name.startswith("params.") and name.endswith(".seed"))
+    """Of a label or a column: the sweep's own seed, or a param that is named like one."""
+    return name == "seed" or (name.startswith("params.") and name.rpartition(".")[2] in _SEEDS)
 
 
 @dataclass(frozen=True)
@@ -155,5 +157,5 @@ def _without_seeds(params: dict[str, Any]) -> dict[str, Any]:
     return {
         name: _without_seeds(value) if isinstance(value, dict) else value
         for name, value in params.items()
-        if name.rpartition(".")[2] != "seed" or not isinstance(value, int | float | str)
+        if not is_seed(f"params.{name}") or not isinstance(value, int | float | str)
     }

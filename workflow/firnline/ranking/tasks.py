@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from firnline.config.params import dotted, fixed_value, with_values
-from firnline.config.sweeps import BUILT_IN
-from firnline.config.windows import is_reference
+from firnline.ranking.terms import Choices, terms_of
 from firnline.records.labels import value_text
 from firnline.records.layout import RUNS, KeyFolder, committed
 from firnline.records.models import Manifest, Plan
@@ -16,9 +15,11 @@ from firnline.records.sources import read_checksums
 from firnline.status.survey import KeyStatus, Status
 from firnline.storage.checksums import digest
 
-_ASKED = ("targets", "target", "lead", "horizon")
 _PROGRAMS = ("trainer", "tune", "command")
 _BETTER = {"min": "lower is better", "max": "higher is better", None: "not ranked"}
+
+_Reads = tuple[str, str, str]
+"""A run's windows, the checksum of its `inputs:`, and its program if it has neither."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class Task:
         return f"{self.metric} ({_BETTER[self.mode]})" if self.metric else "No metric"
 
     @property
+    def has_several_units(self) -> bool:
+        return "), " in self.unit
+
+    @property
     def facts(self) -> dict[str, str]:
         """Those that are known, each under its name."""
         found = {
@@ -68,13 +73,22 @@ class Tasks:
         self._contents: dict[str, str] = {}
         self._by_listing: dict[str, str] = {}
         self._metrics: dict[tuple[str, bool | None], str] = {}
-        for key in (key for key in status.keys if key.stage == RUNS):
+        runs = [key for key in status.keys if key.stage == RUNS]
+        for key in runs:
             if (finish := status.finishes.get(key.relative)) and finish.best:
                 self._metrics.setdefault((key.name, key.current), finish.best.metric)
             has_inputs = self._plans[key.relative].settings.get("inputs")
             if has_inputs and (checksums := read_checksums(KeyFolder(Path(key.folder)))):
                 self._contents[key.relative] = digest(checksums)
                 self._by_listing.setdefault(self._listed(key), digest(checksums))
+        self._terms = {key.relative: terms_of(self._plans[key.relative]) for key in runs}
+        self._reads = {key.relative: self._what_it_reads(key) for key in runs}
+        # Two programs may call the same data differently, so a name counts only where it varies.
+        self._named: dict[tuple[_Reads, str], set[str]] = {}
+        for relative, terms in self._terms.items():
+            for name, values in terms.data.items():
+                known = self._named.setdefault((self._reads[relative], name), set())
+                known.update(map(value_text, values))
 
     def inputs(self, key: KeyStatus) -> str:
         """A checksum of its `inputs:`. A run that has not read them yet goes by one that has."""
@@ -84,28 +98,32 @@ class Tasks:
         return self._contents.get(key.relative) or self._by_listing.get(listed, listed)
 
     def of(self, key: KeyStatus) -> Task:
-        plan, inputs = self._plans[key.relative], self.inputs(key)
-        windows = plan.inputs["windows"].folder if "windows" in plan.inputs else ""
+        plan, asked = self._plans[key.relative], self._terms[key.relative]
+        windows, inputs, program = reads = self._reads[key.relative]
         dataset, channels = self._units(windows) if windows else ("", {})
-        asked = _asked(plan)
-        choices = asked.pop("targets", None) or asked.pop("target", None) or [list(channels)]
-        names = [
-            n for choice in choices for n in (choice if isinstance(choice, list) else [choice])
-        ]
-        units = {str(name): channels.get(str(name), "") for name in names}
+        targets = list(asked.targets.values()) or [[list(channels)]]
+        names = [n for c in targets[-1] for n in (c if isinstance(c, list) else [c])]
+        data = {name: v for name, v in asked.data.items() if len(self._named[reads, name]) > 1}
         files = f"{_few(plan.settings['inputs'])} ({inputs[:6]})" if inputs else ""
         source = [windows + f" over {dataset}" * bool(dataset), files]
+        source += [f"not declared; what {program} reads" * bool(program), *_in_words(data)]
+        choices = asked.terms | asked.targets | data
         return Task(
             metric=key.metric or self._metrics.get((key.name, key.current)),
             mode=plan.settings.get("mode"),
             data=", ".join(filter(None, [windows, f"inputs {inputs[:6]}" * bool(inputs)])),
             synthetic=key.synthetic,
-            source=", ".join(filter(None, source)) or f"not declared; what {_program(plan)} reads",
-            target=" or ".join(value_text(choice) for choice in choices if choice != []),
-            unit=_unit(units),
-            terms=tuple(f"{n} {' or '.join(map(value_text, v))}" for n, v in sorted(asked.items())),
-            mixed=tuple(n for n, values in (asked | {"targets": choices}).items() if values[1:]),
+            source=", ".join(filter(None, source)),
+            target=", ".join(dict.fromkeys(filter(None, map(_either, targets)))),
+            unit=_unit({str(name): channels.get(str(name), "") for name in names}),
+            terms=tuple(_in_words(asked.terms)),
+            mixed=tuple(name for name, values in choices.items() if values[1:]),
         )
+
+    def _what_it_reads(self, key: KeyStatus) -> _Reads:
+        plan, inputs = self._plans[key.relative], self.inputs(key)
+        windows = plan.inputs["windows"].folder if "windows" in plan.inputs else ""
+        return windows, inputs, "" if windows or inputs else _program(plan)
 
     def _listed(self, key: KeyStatus) -> str:
         return digest([self._plans[key.relative].settings["inputs"], key.current])
@@ -121,27 +139,12 @@ class Tasks:
         return edge.folder.rpartition("/")[0], units
 
 
-def _asked(plan: Plan) -> dict[str, list[Any]]:
-    """The values of each setting that says what is to be predicted, or controlled."""
-    settings, rllib = plan.settings, plan.settings.get("rllib") or {}
-    variants: list[Mapping[str, Any]] = settings.get("variants", [])
-    asked: dict[str, list[Any]] = {}
-    for variant in variants:
-        for name in (name for name in _ASKED if name in variant):
-            if variant[name] not in asked.setdefault(name, []):
-                asked[name].append(variant[name])
-    # The built-in trainers score in physical units, on all cells that no transform has masked.
-    transform = plan.label.get("transform")
-    if transform and (settings.get("trainer") not in BUILT_IN or is_reference(transform)):
-        asked["transform"] = [transform]
-    if rllib:
-        system = {"env": rllib.get("env")} | rllib.get("env_config", {})
-        return asked | {name: [value] for name, value in system.items() if value is not None}
-    for name, value in fixed_params(plan).items():
-        # A number that is called `target` is more likely a level to aim at.
-        if name in _ASKED and not (name.startswith("target") and isinstance(value, int | float)):
-            asked[name] = [value]
-    return asked
+def _in_words(choices: Choices) -> list[str]:
+    return [f"{name} {_either(values)}" for name, values in sorted(choices.items())]
+
+
+def _either(values: list[Any]) -> str:
+    return " or ".join(value_text(value) for value in values if value != [])
 
 
 def _program(plan: Plan) -> str:

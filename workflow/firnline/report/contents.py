@@ -32,8 +32,8 @@ from firnline.stages.registry import stage_for
 from firnline.status.survey import KeyStatus, survey
 from firnline.storage.checksums import digest, file_sha256
 
-# What damaged or missing files raise. One such result must not cost the whole report.
-_DAMAGE = (FirnlineError, OSError, ValueError, zipfile.BadZipFile, EOFError)
+# What damaged files and huge scores raise. One such result must not cost the whole report.
+_DAMAGE = (FirnlineError, OSError, ValueError, OverflowError, zipfile.BadZipFile, EOFError)
 _MOST_ROWS = 2000
 _MOST_GRIDS = 50
 
@@ -170,8 +170,11 @@ class _Assembly:
         items = [
             Item("Table", "html", standings.leaderboard_page(board, self._contents.notes[-50:]))
         ]
-        if figure := standings.leaderboard_figure(board):
-            items.append(Item("Scores", "png", png(figure)))
+        try:
+            if figure := standings.leaderboard_figure(board):
+                items.append(Item("Scores", "png", png(figure)))
+        except _DAMAGE as error:
+            self._contents.notes.append(f"The leaderboard's figure cannot be drawn: {error}")
         [(_, csv)] = self._shelf.put(".", [Item("Leaderboard", "csv", as_csv(board))])
         files = [*self._shelf.put("report", items), ("CSV, a row per run", csv)]
         self._contents.sections.append(Section("Leaderboard", "All runs", files))

@@ -13,6 +13,10 @@ addEventListener("DOMContentLoaded", () => {
     app.setState({ navbarMode: "subcategory", category, subcategory: title }, show);
   }
 
+  // A title has lookalikes in place of these, which Snakemake would take for its own.
+  const asInTitles = (text) =>
+    text.replace(/[<>{}]/g, (c) => "\u2039\u203a\u2774\u2775"["<>{}".indexOf(c)]);
+
   // `params.lr=1e-3` is the same word as `lr=0.001`.
   const words = (text) =>
     text
@@ -28,7 +32,7 @@ addEventListener("DOMContentLoaded", () => {
     if (term.startsWith("re:")) {
       return entries.filter((entry) => new RegExp(term.slice(3)).test(all(entry)));
     }
-    const wanted = words(term);
+    const wanted = words(asInTitles(term));
     // Whole words first, or `seed=1` would also find `seed=10`.
     const whole = entries.filter(({ title }) => {
       const own = words(title).map(canonical);

@@ -15,7 +15,7 @@ from firnline.ranking.runs import is_seed
 from firnline.ranking.tasks import Task
 from firnline.records.labels import short_names, value_text
 from firnline.report.drawing import COLOURS, INK, WINNER, new_figure, shortened
-from firnline.report.scales import fit_scores, log_scale
+from firnline.report.scales import before_gulf, fit_scores, log_scale
 
 _PANELS_PER_FIGURE = 6
 _MOST_TICKS = 12
@@ -98,28 +98,33 @@ def _panel(axes: Any, grid: Grid, name: str) -> set[str]:
     places = _places(axes, values, is_drawn)
     marks: dict[str, list[tuple[float, float]]] = {kind: [] for kind in _STYLES}
     best: dict[float, float] = {}
+    is_max = grid.task.mode == "max"
     for x, group in zip(places, grid.groups, strict=True):
         scores = [(x, run.value) for run in group.runs if run.value is not None]
         marks[_RUN if group.is_complete else _PARTIAL] += scores
-        marks[_FAILED] += [(x, 0.97)] * len(group.failed)
+        marks[_FAILED] += [(x, 0.03 if is_max else 0.97)] * len(group.failed)
         if group.rank and group.is_complete and group.best.mean is not None:
             best.setdefault(x, group.best.mean)
     marks[_BEST] = list(best.items())[:1]
     # Where every run has a value of its own, as draws do, a line would only join the dots.
     is_repeated = len(marks[_RUN]) > len(best)
-    marks[_ENVELOPE] = sorted(best.items()) if is_repeated and len(best) <= _MOST_TICKS else []
+    every = np.array([score for _, score in marks[_RUN] + marks[_PARTIAL]])
+    ordered = before_gulf(every, grid.task.mode)
+    if is_repeated and len(best) <= _MOST_TICKS:
+        reach = 2 * np.abs(ordered).max()  # A line to a diverged score would stand upright.
+        marks[_ENVELOPE] = [(x, y if abs(y) <= reach else np.nan) for x, y in sorted(best.items())]
     for kind, points in marks.items():
         if points:
             at = {"transform": axes.get_xaxis_transform()} if kind == _FAILED else {}
             axes.plot(*np.array(points).T, label=kind, **_style(kind), **at)
-    every = np.array([score for _, score in marks[_RUN] + marks[_PARTIAL]])
-    ordered = np.sort(every)[:: -1 if grid.task.mode == "max" else 1]
-    better = ordered[: len(ordered) * 3 // 4 + 1] if grid.task.mode else ordered
+    better = ordered[: len(every) * 3 // 4 + 1] if grid.task.mode else ordered
     fit_scores(axes, np.array([*better, *(score for _, score in marks[_BEST])]), every)
-    if marks[_FAILED]:  # Room for them above every score.
+    if marks[_FAILED]:  # Room for them beyond the worst score.
         scale = axes.yaxis.get_transform()
         low, high = scale.transform(np.array(axes.get_ylim()))
-        axes.set_ylim(*scale.inverted().transform(np.array([low, high + 0.1 * (high - low)])))
+        room = 0.1 * (high - low)
+        limits = [low - room, high] if is_max else [low, high + room]
+        axes.set_ylim(*scale.inverted().transform(np.array(limits)))
     return {kind for kind, points in marks.items() if points}
 
 

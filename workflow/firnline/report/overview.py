@@ -43,7 +43,7 @@ def standing(each: Table, group: Group) -> list[Markup]:
     if not group.rank:
         return notices(group.notes)
     place = f"Its setting has rank {group.rank} of {len(each.groups):,} by {each.task.title}"
-    return [tag("p", f"{place}, with {_score(group)}."), *notices(group.notes)]
+    return [tag("p", f"{place}, with {_score(group)}."), *notices([*group.notes, *each.notes])]
 
 
 def _counts(asked: list[KeyStatus]) -> list[str]:
@@ -64,7 +64,7 @@ def _table(each: Table, with_page: Collection[str]) -> Iterator[Markup]:
     warnings = list(each.notes)
     if leader := each.leader:
         name = tag("strong", _linked(leader.title, leader.first.status, with_page))
-        result = f"{_drawn(leader)} {_verdict(each)} with {_score(leader)}. "
+        result = f"{_drawn(leader)} {_verdict(each, leader)} with {_score(leader)}. "
         yield tag("p", name, result, " ".join(_margins(each, leader)))
         told = (text for run in leader.runs if run.finish for text in run.finish.warnings)
         warnings += [*leader.notes, *list(dict.fromkeys(told))[:3]]
@@ -73,7 +73,7 @@ def _table(each: Table, with_page: Collection[str]) -> Iterator[Markup]:
         yield from _top_rows(each, with_page)
 
 
-def _verdict(each: Table) -> str:
+def _verdict(each: Table, leader: Group) -> str:
     """Only a lead beyond doubt is called a win."""
     asked = (run for group in each.groups if not group.is_earlier for run in group.runs)
     if any(not (run.finish or run.has_failed) for run in asked):
@@ -82,7 +82,7 @@ def _verdict(each: Table) -> str:
         return "is the only one with a score,"
     if lead.value == 0:
         return "shares the lead"
-    return "ranks first" if lead.caveat or lead.value < 0 else "won"
+    return "ranks first" if lead.caveat or lead.value < 0 or leader.failed else "won"
 
 
 def _drawn(group: Group) -> str:
@@ -135,7 +135,10 @@ def _against(each: Table, score: float | None, baselines: Metrics) -> str:
         return ""
     margin, name, value = margins[0]
     which = "the best baseline" if len(margins) > 1 else "the baseline"
-    return f"{_compared(margin)} {which}, {name} ({brief(value)})"
+    text = f"{_compared(margin)} {which}, {name} ({brief(value)})"
+    # The best may be a bound that nothing can beat, such as a policy that knows the future.
+    beaten = [f"{_compared(m)} {name} ({brief(value)})" for m, name, value in margins if m > 0]
+    return f"{text}, and {beaten[0]}" if beaten and margin <= 0 else text
 
 
 def _compared(margin: float) -> str:
@@ -145,12 +148,13 @@ def _compared(margin: float) -> str:
 
 
 def _top_rows(each: Table, with_page: Collection[str]) -> Iterator[Markup]:
+    test = f"test: {each.heading['test']}" if "test" in each.heading else "test"
     rows = [
         {
             "#": group.rank or "",
             "setting": _linked(group.title, group.first.status, with_page),
             "score": group.best.text,
-            "test": group.test.text,
+            test: group.test.text,
             "gain over control": _gain(group),
             "state": group.shortfall,
         }

@@ -12,9 +12,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from firnline.config.params import by_any_name, decay_of, is_searched, leaves
+from firnline.config.sweeps import BUILT_IN
 from firnline.lineage import family
 from firnline.lineage.models import Checkpoint
 from firnline.lineage.scores import score_of
+from firnline.ranking.baselines import own_scores
 from firnline.report.drawing import COLOURS, FAINT, INK, WINNER, name_rows, new_figure, shortened
 from firnline.report.runs import RunView
 from firnline.report.scales import fit_scores, is_near, log_scale
@@ -109,7 +111,10 @@ def scores(run: RunView) -> Figure:
         return np.array([(c.generation, c.metrics.get(name)) for c in checkpoints], float).T
 
     every, best, line = series(healthy), series(leaders), series(run.ancestry)
-    names = list(score_of(metric, run.ancestry[-1].metrics).baselines)[:_MOST_BASELINES]
+    reported = [(repr(c.variant), score_of(metric, c.metrics).baselines) for c in healthy]
+    no_baselines = () if run.plan.settings.get("trainer") in BUILT_IN else own_scores(reported)
+    named = score_of(metric, run.ancestry[-1].metrics).baselines
+    names = [name for name in named if name not in no_baselines][:_MOST_BASELINES]
     # Those of each generation's best: a baseline may depend on the window's length.
     baselines = {name: series(leaders, f"{metric}_{name}") for name in names}
     own = np.concatenate([best[1], line[1], [np.median(every[1])]])

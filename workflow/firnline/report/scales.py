@@ -10,6 +10,14 @@ def is_near(values: np.ndarray, core: np.ndarray) -> np.ndarray:
     return (values >= core.min() - 6 * np.ptp(core)) & (values <= core.max() + 6 * np.ptp(core))
 
 
+def before_gulf(scores: np.ndarray, mode: str | None) -> np.ndarray:
+    """The best first, without those that diverged, as long as a third of them is left."""
+    ordered = np.sort(scores)[:: -1 if mode == "max" else 1]
+    sizes = np.maximum.accumulate(np.abs(ordered))
+    gulfs = np.flatnonzero((sizes[1:] / 100 > sizes[:-1]) & (sizes[:-1] > 0)) + 1
+    return ordered[: next((at for at in gulfs if 3 * at >= len(ordered)), None)]
+
+
 def fit_scores(axes: Any, needed: np.ndarray, every: np.ndarray) -> None:
     """Keep diverged trials from flattening the curves, and say how many were left out."""
     low, high = needed.min(), needed.max()

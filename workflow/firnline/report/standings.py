@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import cycle
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -13,6 +14,7 @@ from firnline.ranking.tasks import Task
 from firnline.ranking.terminal import value_cells
 from firnline.report.drawing import COLOURS, INK, new_figure, shortened
 from firnline.report.pages import Markup, notices, page, table, tag
+from firnline.report.scales import before_gulf
 from firnline.search.schedulers import SCHEDULERS
 from firnline.text import brief
 
@@ -30,7 +32,9 @@ _HOW = (
 
 def task_title(task: Task) -> str:
     facts = task.facts
-    return task.title + f" of {facts.get('target')}" * ("target" in facts) + f" on {facts['data']}"
+    return (
+        task.title + f" of {facts.get('target')}" * ("target" in facts) + f"; data: {facts['data']}"
+    )
 
 
 def spread_text(spread: Spread) -> str:
@@ -67,8 +71,8 @@ def _row(each: Table, group: Group) -> dict[tuple[str, str], Any]:
     before = {
         "#": group.rank or "",
         "sweep": shortened(group.title, 200),
-        "score": spread_text(group.best),
-        "state": group.shortfall,
+        # In one cell, since a phone shows no further column.
+        "score": "\n".join(filter(None, [spread_text(group.best), group.shortfall])),
         "gain": f"{gain.value:+.3g}" if gain else "",
         "notes": "\n".join(shortened(note, 400) for note in [*group.notes, *failures]),
     }
@@ -105,12 +109,10 @@ def leaderboard_figure(ranking: Ranking) -> Figure | None:
     grid = figure.subplots(len(panels), squeeze=False, height_ratios=[h - 0.6 for h in heights])
     for axes, (task, groups) in zip(grid[:, 0], panels, strict=True):
         drawn = groups[:_MOST_DRAWN]
+        every = [run.value for group in drawn for run in group.runs if run.value is not None]
+        near = set(before_gulf(np.array(every), task.mode))
         for row, group in enumerate(drawn):
-            values = [run.value for run in group.runs if run.value is not None]
-            colour, spread = colours[group.first.scheduler], group.best
-            axes.plot(values, [row] * len(values), "o", color=colour, alpha=0.8, ms=8, mew=0)
-            if spread.std is not None:
-                axes.errorbar(spread.mean, row, xerr=spread.std, fmt="|", color=INK, ms=13, lw=1)
+            _draw_setting(axes, row, group, near, colours[group.first.scheduler])
         axes.set_yticks(range(len(drawn)), [_tick(group) for group in drawn])
         axes.set_ylim(len(drawn) - 0.5, -0.5)
         low, high = axes.get_xlim()
@@ -133,6 +135,18 @@ def leaderboard_figure(ranking: Ranking) -> Figure | None:
         keys["mean ± std"] = Line2D([], [], marker="|", markersize=11, color=INK, linewidth=1)
     figure.legend(keys.values(), keys, loc="outside right center")
     return figure
+
+
+def _draw_setting(axes: Any, row: int, group: Group, near: set[float], colour: str) -> None:
+    """A diverged score would put all others on one spot, so it is only named."""
+    values, spread = [run.value for run in group.runs if run.value is not None], group.best
+    shown = [value for value in values if value in near]
+    axes.plot(shown, [row] * len(shown), "o", color=colour, alpha=0.8, ms=8, mew=0)
+    if off := len(values) - len(shown):
+        at = {"xycoords": axes.get_yaxis_transform(), "ha": "right", "va": "center", "fontsize": 9}
+        axes.annotate(f"{off} off the scale; mean {brief(spread.mean)}", (1, row), **at)
+    elif spread.std is not None:
+        axes.errorbar(spread.mean, row, xerr=spread.std, fmt="|", color=INK, ms=13, lw=1)
 
 
 def _tick(group: Group) -> str:
