@@ -36,9 +36,14 @@ def made(tmp_path_factory):
     campaign.write("saver.py", SAVER)
     campaign.write("notes/table.csv", "the data")
     search = quick.SWEEP | {"windows": "w", "scheduler": "pbt", "population": 4, "generations": 3}
+    windows = {
+        "w": quick.WINDOWS,
+        "anomalies": {"dataset": "d", "length": 1, "transform": "anomaly"},
+    }
     sweeps = {
         "first": search,
         "tuned": quick.SWEEP | {"windows": "w", "init_from": "first"},
+        "seasonal": {"trainer": "chain.py:train", "windows": "anomalies"},
         "grid": {
             "trainer": "saver.py:train",
             "metric": "loss",
@@ -50,7 +55,7 @@ def made(tmp_path_factory):
             "inputs": ["notes"],
         },
     }
-    quick.finish(campaign, quick.CONFIG | {"sweeps": sweeps})
+    quick.finish(campaign, quick.CONFIG | {"windows": windows, "sweeps": sweeps})
     return campaign
 
 
@@ -86,7 +91,8 @@ def test_it_holds_the_winner_and_its_history_without_the_campaign(made, export, 
         for run in (first, tuned)
         for each in run.ancestry()
     ]
-    assert "\npydantic==" in (folder / "requirements.txt").read_text()
+    pins = (folder / "requirements.txt").read_text()
+    assert "\npydantic==" in pins and "\nfirnline" not in pins
     [code] = folder.glob("records/frozen/train-*/campaign/chain.py")
     assert code.read_bytes() == (made.path / "chain.py").read_bytes()
     assert not [p for p in folder.rglob("*") if p.suffix in (".nc", ".zarr") or p.is_symlink()]
@@ -101,6 +107,18 @@ def test_it_holds_the_winner_and_its_history_without_the_campaign(made, export, 
         assert set(as_list(earlier["result"])) & set(later["object"])
     assert crate.get("weights/") in chain[-1]["result"]
     assert (folder / chain[-1]["instrument"].id / "__main__.py").is_file()
+
+
+@pytest.mark.parametrize(
+    "sweep, windows, names",
+    [("tuned", "w", []), ("seasonal", "anomalies", ["climatology.npy", "seasons.npy"])],
+)
+def test_it_holds_the_statistics_that_the_weights_need(made, export, sweep, windows, names):
+    folder, [stored] = export(sweep).folder, made.folders(windows, "windows")
+    found = tree_checksums(folder / "records" / stored.relative_to(made.results))
+    del found["manifest.json"]
+    assert found == {name: file_sha256(stored / name) for name in ["index.json", *names]}
+    assert all(name in (folder / "README.txt").read_text() for name in found)
 
 
 def test_a_label_names_the_run_and_odd_files_and_links_arrive(export, capsys):
@@ -128,6 +146,7 @@ DAMAGED = [
     "records/sweeps/tuned/*/lineage-g2.json",
     "records/sweeps/first/*/ledger/*.json",
     "records/datasets/d/*/manifest.json",
+    "records/windows/w/*/index.json",
     "records/frozen/windows-*/__main__.py",
     "records/frozen/train-*/campaign/chain.py",
 ]

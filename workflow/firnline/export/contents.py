@@ -1,7 +1,7 @@
 """What a crate holds of a run, and the checksums that the run's own records give for it.
 
 weights/    the winner's checkpoint
-records/    manifests, ledger records and frozen code, placed as in results/ so that paths hold
+records/    manifests, ledger records, statistics and frozen code, placed as in results/
 
 The same walk reads results/ for an export and records/ for its check.
 """
@@ -9,12 +9,14 @@ The same walk reads results/ for an export and records/ for its check.
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from firnline.errors import FirnlineError
 from firnline.lineage import family
 from firnline.lineage.models import CallRecord, Lineage
 from firnline.records.layout import RUNS, KeyFolder, committed
 from firnline.records.models import Manifest
+from firnline.windows.index import CLIMATOLOGY, INDEX, SEASONS, TARGET_CLIMATOLOGY
 
 METADATA = "ro-crate-metadata.json"
 WEIGHTS = "weights"
@@ -56,12 +58,15 @@ class Contents:
     """Inputs first, so the run is the last."""
     ancestry: list[Step] = field(default_factory=list)
     """Oldest first, through the runs that it started from by `init_from`."""
+    statistics: list[str] = field(default_factory=list)
+    """The names of those files of the run's windows that its weights depend on."""
 
     @classmethod
     def of(cls, lineage_file: Path) -> "Contents":
         contents = cls(KeyFolder(lineage_file.parent).results)
         contents._add_ancestry(contents._add_result(lineage_file, None))
         winner = contents.ancestry[-1].record
+        contents._add_statistics(winner.variant)
         for name, sha256 in winner.files.items():
             source = lineage_file.parent / (winner.path or "") / name
             contents.items[f"{WEIGHTS}/{name}"] = Item(source, sha256)
@@ -102,6 +107,17 @@ class Contents:
         ]
         self.results[name] = Result(name, manifest, self._name(code), inputs)
         return self.results[name]
+
+    def _add_statistics(self, variant: dict[str, Any]) -> None:
+        """Without them nobody could scale new data for these weights, or undo that."""
+        wanted = [INDEX]
+        # A climatology can be as large as a year of the data.
+        is_forecast = self.run.manifest.settings.get("trainer") == "forecast"
+        if is_forecast or "anomaly" in str(variant.get("transform")):
+            wanted += [CLIMATOLOGY, TARGET_CLIMATOLOGY, SEASONS]
+        for each in map(self.results.__getitem__, self.run.inputs):
+            outputs, folder = each.manifest.outputs, self._path(each.name).parent
+            self.statistics += [self._add(folder / n, outputs[n]) for n in wanted if n in outputs]
 
     def _add_ancestry(self, run: Result) -> None:
         for each in map(self.results.__getitem__, run.inputs):

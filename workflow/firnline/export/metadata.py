@@ -53,6 +53,9 @@ def write_metadata(
         action["instrument"] = codes[result.code]
         steps = [files[step.name] for step in contents.ancestry if step.run is result.manifest]
         used, made = [files[name] for name in result.inputs], [files[result.name], *steps]
+        made += [
+            files[n] for n in contents.statistics if Path(n).parent == Path(result.name).parent
+        ]
         used += _values(crate, f"{action.id}/settings", result.manifest.settings)
         if result is contents.run:
             winner = contents.ancestry[-1]

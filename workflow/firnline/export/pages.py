@@ -1,17 +1,26 @@
 """The files that a crate has for people, and for tools that do not know Firnline."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from firnline.export.contents import RECORDS, WEIGHTS, Contents
 from firnline.lineage.models import Lineage
+from firnline.records.models import Manifest
 from firnline.storage.files import json_bytes
 from firnline.text import printable
+from firnline.windows.index import CLIMATOLOGY, INDEX, SEASONS, TARGET_CLIMATOLOGY
 
 README = "README.txt"
 ANCESTRY = "ancestry.json"
 REQUIREMENTS = "requirements.txt"
 
+_STATISTICS = {
+    INDEX: "the mean and spread of each channel",
+    CLIMATOLOGY: "the climatology, as (season, channel, y, x)",
+    TARGET_CLIMATOLOGY: "the targets' climatology",
+    SEASONS: "the season of each of the dataset's steps",
+}
 _LAYOUT = f"""\
 {WEIGHTS}/                the winner's checkpoint, as its trainer saved it
 {ANCESTRY}           each generation that these weights went through, with its settings
@@ -25,11 +34,11 @@ The data is left out. The manifests give the name and SHA-256 of each source fil
 """
 
 
-def pages(contents: Contents, title: str) -> dict[str, bytes]:
+def pages(contents: Contents, title: str, defaults: dict[str, Any]) -> dict[str, bytes]:
     return {
-        README: _readme(contents, title).encode(errors="backslashreplace"),
+        README: _readme(contents, title, defaults).encode(errors="backslashreplace"),
         ANCESTRY: json_bytes(_ancestry(contents)),
-        REQUIREMENTS: _requirements(contents.run.manifest.environment).encode(),
+        REQUIREMENTS: _requirements(contents.run.manifest).encode(),
     }
 
 
@@ -43,10 +52,11 @@ def summary(contents: Contents, title: str) -> str:
     )
 
 
-def _readme(contents: Contents, title: str) -> str:
+def _readme(contents: Contents, title: str, defaults: dict[str, Any]) -> str:
     run, winner = contents.ancestry[-1].run, contents.ancestry[-1].record
     facts = {
-        "params": winner.params,
+        **{name: run.settings.get(name) for name in ("trainer", "tune", "command")},
+        "params": defaults | winner.params,
         "variant": winner.variant,
         "metrics": winner.metrics,
         "test": run.best.test,
@@ -54,6 +64,7 @@ def _readme(contents: Contents, title: str) -> str:
     lines = [summary(contents, title), ""]
     lines += [f"{n}: {json.dumps(fact, ensure_ascii=False)}" for n, fact in facts.items() if fact]
     lines += [f"code: {contents.run.code}", f"lineage: {contents.run.name}"]
+    lines += [f"{_STATISTICS[Path(name).name]}: {name}" for name in contents.statistics]
     if run.taken_over:
         lines.append(f"It {run.taken_over.in_words}.")
     for result in contents.results.values():
@@ -71,6 +82,12 @@ def _ancestry(contents: Contents) -> list[dict[str, Any]]:
     ]
 
 
-def _requirements(environment: dict[str, Any]) -> str:
-    pins = (f"{name}=={version}\n" for name, version in environment["packages"].items())
-    return "".join([f"# Python {environment['python']}\n", *pins])
+def _requirements(run: Manifest) -> str:
+    pins = {name: f"{name}=={version}" for name, version in run.environment["packages"].items()}
+    lines = [f"# Python {run.environment['python']}"]
+    if run.settings.get("command"):
+        lines.append("# These are the job's packages. Its command may have started another Python.")
+    # pip would ask PyPI for it, where the name is not ours.
+    if own := pins.pop("firnline", None):
+        lines.append(f"# {own}, whose library is in {RECORDS}/frozen/")
+    return "\n".join([*lines, *pins.values(), ""])

@@ -4,11 +4,13 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from firnline.errors import FirnlineError
 from firnline.export.contents import METADATA, WEIGHTS, Contents, Item
 from firnline.export.metadata import write_metadata
 from firnline.export.pages import pages
+from firnline.lineage.defaults import default_params
 from firnline.lineage.models import CallRecord
 from firnline.lineage.run import Run
 from firnline.records.layout import MAIN, KeyFolder
@@ -30,7 +32,7 @@ def export(run: Run, title: str, folder: Path, say: Callable[[str], None]) -> Co
         _add_links(contents, weights, run.folder, say)
         scratch = scratch_name(folder / "export")
         try:
-            _fill(scratch, contents, title)
+            _fill(scratch, contents, title, default_params(key.results, key.plan()))
             for each in sorted(scratch.iterdir(), key=lambda each: each.name == METADATA):
                 each.rename(folder / each.name)
         finally:
@@ -55,7 +57,7 @@ def _require_sound(contents: Contents, run: Path) -> None:
         raise _damaged(f"the ledger contradicts the lineage's {fault}", run)
 
 
-def _fill(folder: Path, contents: Contents, title: str) -> None:
+def _fill(folder: Path, contents: Contents, title: str, defaults: dict[str, Any]) -> None:
     (folder / WEIGHTS).mkdir(parents=True)
     checksums = {}
     for name, item in contents.items.items():
@@ -66,7 +68,7 @@ def _fill(folder: Path, contents: Contents, title: str) -> None:
         if item.sha256 not in (None, checksums[name]):
             run = contents.items[contents.run.name].source.parent
             raise _damaged(f"{item.source} has changed since it was recorded", run)
-    for name, content in pages(contents, title).items():
+    for name, content in pages(contents, title, defaults).items():
         (folder / name).write_bytes(content)
         checksums[name] = file_sha256(folder / name)
     write_metadata(folder, contents, title, checksums)
