@@ -8,7 +8,7 @@ from firnline.ranking.groups import Spread
 from firnline.report.overview import overview
 from firnline.status.survey import survey
 from tests.campaigns import Campaign
-from tests.quick import finish
+from tests.quick import DATASET, finish, write_member
 from tests.ranking.test_honesty import every_form, ranking_of
 from tests.report.pages import Page
 
@@ -94,6 +94,20 @@ def test_a_test_score_of_another_metric_is_named(campaign):
     for name, said in (("same", None), ("other", "accuracy")):
         [table] = ranking.only(lambda group, name=name: group.name == name).tables
         assert table.heading.get("test") == said
+
+
+def test_the_unit_of_the_built_in_forecasts_score_is_told(campaign):
+    write_member(campaign, "a")
+    campaign.write("t.py", "def train(trial): pass")
+    data = {"datasets": {"d": DATASET}, "windows": {"w": {"dataset": "d", "length": 2}}}
+    finish(campaign, **data)
+    own = SWEEP | {"windows": "w", "metric": "val_rmse"}
+    campaign.configure(**data, sweeps={"own": own, "net": own | {"trainer": "forecast"}})
+    [table] = ranking_of(campaign).tables
+    assert table.notes == [
+        "The units differ, so `forecast` scores in standard deviations.",
+        "`forecast` undoes the transform before it scores. Do the others?",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -76,12 +76,12 @@ class Table:
             )
         if len(self.test_metrics) > 1:
             notes.append(f"The test scores are of unlike metrics: {', '.join(self.test_metrics)}.")
-        trainers = {g.first.plan.settings.get("trainer") for g in self.groups if g.finished}
+        trainers = {g.first.plan.settings.get("trainer") for g in self.groups}
         if "forecast" in trainers and (task.metric or "").endswith("_rmse"):
             if task.has_several_units:
                 notes.append("The units differ, so `forecast` scores in standard deviations.")
             if len(trainers) > 1:
-                notes.append("Your own trainer compares with `forecast` only if it scores alike.")
+                notes.append("`forecast` undoes the transform before it scores. Do the others?")
         return notes
 
     @cached_property
