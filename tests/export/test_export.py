@@ -164,6 +164,9 @@ def test_each_changed_lost_or_added_file_is_named(export, capsys):
         file.write_bytes(content)
     (folder / "weights/extra").touch()
     assert f"added: {folder}/weights/extra" in verify(folder, capsys)[1]
+    for name in ("README.txt", "ancestry.json"):
+        (folder / name).unlink()
+    assert f"lost: {folder}/ancestry.json" in verify(folder, capsys)[1]
 
 
 def test_other_weights_fail_even_if_the_description_agrees(export, capsys):

@@ -6,11 +6,12 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from firnline.errors import FirnlineError
-from firnline.export.contents import METADATA, RECORDS, Contents
-from firnline.export.pages import ANCESTRY, README
+from firnline.export.contents import METADATA, RECORDS, WEIGHTS, Contents
+from firnline.export.pages import ANCESTRY
 from firnline.storage.files import read_json
 from firnline.verify.checksums import Checksums, Finding, added_files
 
+_MARKS = (METADATA, ANCESTRY, WEIGHTS, f"{RECORDS}/frozen", f"{RECORDS}/sweeps")
 _HARMLESS = ("__pycache__", ".DS_Store", "ro-crate-preview.html")
 
 
@@ -19,8 +20,7 @@ def crate_at(path: Path) -> Path | None:
     path = path.resolve()
     for folder in (path, *path.parents):
         # A campaign may lie in somebody's own RO-Crate, so that file alone says nothing.
-        marks = sum((folder / name).exists() for name in (METADATA, README, ANCESTRY))
-        if marks + (folder / RECORDS / "frozen").is_dir() >= 3:
+        if sum((folder / name).exists() for name in _MARKS) >= 3:
             return folder
     return None
 
