@@ -30,7 +30,7 @@ CODE = """
         if lr == 0.01 and width == 32 and trial.seed:
             raise ValueError("diverged")
         (trial.checkpoint_dir / "weights").write_text(f"{lr} {width} {trial.seed}")
-        return {"loss": abs(lr - 0.01) + 1 / width + (1 - trial.seed) / 100}
+        return {"loss": abs(lr - 0.01) + 1 / width + (1 - trial.seed) / 100, "r": 1e999}
 """
 AXES = {"params.lr": [0.0001, 0.001, 0.01, 0.1, 1], "params.width": [16, 32], "seed": [0, 1]}
 GRID = {"trainer": "nn.py:train", "metric": "loss", "mode": "min", "grid": AXES}
@@ -121,6 +121,7 @@ def test_every_command_takes_a_run_by_the_same_names(ask, form):
         (["results", "nnn"], "Did you mean 'nn'?"),
         (["cancel", "nn/xyz"], "No key of"),
         *(([name, ""], "is empty") for name in ("cancel", "gc", "best", "status")),
+        (["best", "nn", "--max", "r"], "No setting has a finite r"),
         (["logs", "~no-such-user/nn"], "no such user"),
         (["gc", "backup/results/sweeps/nn"], "No stored sweep or key"),
         (["best", "nn/lr=0.01,width=32,seed=1"], "has finished"),

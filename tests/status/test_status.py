@@ -159,4 +159,5 @@ def test_a_run_is_followed_through_lsf(campaign, lsf, status, tmp_path):
 
     # The report needs neither the controller that was killed nor the run's end.
     text = campaign.snakemake("--report", "report.html").stdout
-    assert "1 of the config's results are not finished" in text and "family-tree.png" in text
+    assert "family-tree.png" in text
+    assert "What has not finished" in (campaign.path / "report.html").read_text()

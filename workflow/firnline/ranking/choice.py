@@ -67,11 +67,9 @@ class Chooser:
         group = table.leader or table.groups[0]
         runs = [run for run in group.finished if run.folder in folders]
         if not table.leader and (len(table.groups) > 1 or len(runs) > 1):
-            raise several(
-                word,
-                found,
-                "It has no `mode:`, so use `firnline best` with --min or --max, or name one:",
-            )
+            advice = "It has no `mode:`, so use `firnline best` with --min or --max, or name one:"
+            unscored = f"No setting has a finite {table.task.metric}, so name one:"
+            raise several(word, found, unscored if table.task.mode else advice)
         for doubt in _doubts(table, group, ranking):
             self._say(printable(doubt))
         return group, runs[0]
