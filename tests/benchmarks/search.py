@@ -105,6 +105,8 @@ SUITES = {
             ("recommended", "the best rival"),
             ("recommended", "Ray's PBT"),
             ("recommended, half the calls", "Ray's PBT"),
+            ("wide pbt, decay", "the best rival"),
+            ("pbt", "the best rival"),
             ("pb2", "pb2, random draws"),
         ],
     ),
