@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import firnline
 from firnline.calls import stragglers
+from firnline.calls.resuming import NOT_RESUMED
 from firnline.verify.verifier import Verifier, keys_at
 from tests.calls.programs import PBT
 from tests.campaigns import Campaign
@@ -210,6 +211,20 @@ def test_a_program_finds_its_checkpoint_where_it_left_it(campaign, script, patte
     for c in lineage["checkpoints"][-2:]:
         assert (folder / c["path"] / last).read_text().split() == ["1", "2", "3"]
     assert (lineage["warnings"], findings(campaign)) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("script", "resumes"),
+    [
+        ("seq {generation} -1 1 > w.pt", False),
+        ("echo {generation} > e{generation}.pt", False),
+        ("cat w.pt; echo {generation} > w.pt", True),
+        ("cat w.pt > new; echo {generation} > new; mv new w.pt", True),
+    ],
+)
+def test_a_program_that_never_loads_its_checkpoint_is_found_out(campaign, script, resumes):
+    warnings = finished(campaign, **shell(script, checkpoint="*.pt"))["warnings"]
+    assert warnings == ([] if resumes else [NOT_RESUMED])
 
 
 def test_a_retry_starts_from_the_source_and_not_from_the_attempt_before(campaign, monkeypatch):

@@ -1,6 +1,7 @@
 """No edited code reaches a pending job, whichever way a program finds its libraries."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -169,6 +170,23 @@ def test_data_that_is_not_among_the_inputs_is_named(campaign, monkeypatch, code,
     monkeypatch.setenv("LIVE", str(campaign.path))
     assert said in finished(campaign, command="python fit.py")["warnings"][0]
     assert finished(campaign, command="python fit.py", inputs="data")["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("command", "fix"),
+    [
+        (["python", "-c", "import numpy; numpy.loadtxt('data/a.csv')"], "inputs: [data]"),
+        (["python", "-c", "import xarray; xarray.open_dataset('data/a.nc')"], "inputs: [data]"),
+        ("sh -c 'cat ./data/$0.csv' a", "inputs: [data]"),
+        ("sh -c 'cat conf/$0.yaml' net", "code: [conf/net.yaml]"),
+        ("sh -c 'cat data/$0.csv' b", None),
+    ],
+)
+def test_a_file_that_a_failed_program_missed_is_named_with_its_fix(campaign, command, fix):
+    for name in ("data/a.csv", "data/a.nc", "conf/net.yaml"):
+        campaign.write(name, "1")
+    status, log = train(campaign, command=command)
+    assert (status, set(re.findall("add `(.*)`", log))) == (1, {fix} - {None})
 
 
 @pytest.mark.parametrize(

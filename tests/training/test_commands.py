@@ -123,7 +123,7 @@ def test_a_grid_is_a_call_per_value_and_a_new_value_runs_alone(campaign):
         (["no-such-program"], "cannot start 'no-such-program'"),
         (["echo", "loss: high"], "matched 'high', which is not a number"),
         (["echo", "loss: nan"], "not a finite number"),
-        (["true"], "the metric 'loss' is missing"),
+        (["true"], "the metric 'loss' is missing: the command printed nothing that matches 'loss"),
         (["sh", "-c", "cat /dev/zero > /dev/full"], "disk is full"),
     ],
 )

@@ -1,29 +1,10 @@
-"""What a trainer reads of its params and its source, for a rehearsal to tell."""
+"""What a trainer reads of its params, for a rehearsal to tell."""
 
 import copy
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-from firnline.calls.call import Call
-from firnline.calls.weights import METRICS
 from firnline.watching import watch
-
-
-def unread_files(call: Call, laid_out: Iterable[str]) -> dict[Path, int]:
-    """The inodes of the source's files whose access time is zero, as a rehearsal sets it."""
-    source, record = call.trial.source, call.source_record
-    if not (source and record):
-        return {}
-    files = [source.checkpoint_dir / name for name in record.files if name != METRICS]
-    files += [call.trial.work_dir / name for name in laid_out]
-    return {file: status.st_ino for file in files if not (status := file.stat()).st_atime}
-
-
-def was_read(unread: dict[Path, int]) -> bool:
-    """By a program of any kind, unless the file system keeps no access times."""
-    now = ((file.stat(), inode) for file, inode in unread.items() if file.exists())
-    return any(status.st_atime and status.st_ino == inode for status, inode in now)
 
 
 def _note(name: Any) -> None:

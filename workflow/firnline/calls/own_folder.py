@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from firnline.calls.call import Call, CallFailed, Context
+from firnline.calls.resuming import mark_unread
 from firnline.calls.source import stamp
 from firnline.calls.weights import METRICS, matches, natural_order
 
@@ -65,10 +66,9 @@ def lay_out(context: Context, call: Call) -> Stamps:
             if name in record.carried and re.search(r"\d", name):
                 os.link(source.checkpoint_dir / name, work / name)
             else:
-                unread = (source.checkpoint_dir / name).stat()
                 shutil.copy2(source.checkpoint_dir / name, work / name)
                 (work / name).chmod((work / name).stat().st_mode | 0o200)
-                os.utime(work / name, ns=(unread.st_atime_ns, unread.st_mtime_ns))
+                mark_unread(work / name)
     is_given = (context.code.user_folder / n for n in _saved(context, work))
     frozen = [str(f.relative_to(context.code.user_folder)) for f in is_given if f.exists()]
     return {name: stamp(work / name) for name in (*given, *frozen)}

@@ -2,18 +2,23 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from firnline.calls.call import Call, Context
+from firnline.calls.call import Call, Context, log_tail
 from firnline.calls.source import ADVICE
 from firnline.config.params import dotted
 from firnline.config.sweeps import BUILT_IN
 from firnline.freezing.oversight import Event, live_file_warnings, overseen, unfrozen_code
 from firnline.lineage.models import OptimizerRecord
 from firnline.watching import watch
+
+_NOT_FOUND = re.compile(r"(?i)no such file|not ?found|not exist|(cannot|unable to|can't) open")
+_PATH = re.compile(r"""(?<!\w)b?['"]([^'"]+)['"]|([^\s'"]+[./][^\s'"]+)""")
 
 
 @dataclass
@@ -50,6 +55,24 @@ def warn(call: Call, text: str | None) -> None:
     if text:
         with call.watch_file.open("a") as file:
             print(json.dumps({"kind": "warning", "text": text}), file=file)
+
+
+def missing_by_its_words(log: Path, work: Path, campaign: Path) -> list[Event]:
+    """Files that a failed call complains of. The watch misses those that Python never opened."""
+    lines = filter(_NOT_FOUND.search, log_tail(log, 15).splitlines() if log.exists() else ())
+    words = (
+        quoted or bare.rstrip(".:,")
+        for line in lines
+        for quoted, bare in _PATH.findall(line.replace(f"{work}/", ""))
+    )
+    names = dict.fromkeys(os.path.normpath(word) for word in words)
+    return [
+        {"kind": "missing", "path": name}
+        for name in names
+        if not name.startswith(("/", "."))
+        and os.path.exists(campaign / name)
+        and not os.path.lexists(work / name)
+    ]
 
 
 def has_spawned() -> bool:

@@ -17,8 +17,8 @@ from firnline.calls.call import Call, CallFailed, CallOutcome, Context, JobFault
 from firnline.calls.callers import caller_for
 from firnline.calls.collecting import collect
 from firnline.calls.interruption import interruptible
-from firnline.calls.noted import unread_files, was_read
 from firnline.calls.own_folder import lay_out
+from firnline.calls.resuming import NOT_RESUMED, began_anew, reads_of, source_files
 from firnline.calls.source import guarded_source
 from firnline.calls.stragglers import (
     Straggler,
@@ -28,7 +28,8 @@ from firnline.calls.stragglers import (
     uptime,
     wait_for_saves,
 )
-from firnline.calls.watched import Observed, has_spawned, warn, watched
+from firnline.calls.watched import Observed, has_spawned, missing_by_its_words, warn, watched
+from firnline.config.runs import RunSettings
 from firnline.config.sweeps import BUILT_IN
 from firnline.freezing.workspace import furnish, unfurnish
 from firnline.lineage.models import Metrics
@@ -57,16 +58,20 @@ def _perform(context: Context, call: Call) -> CallOutcome:
     with guarded_source(call):
         furnish(call.trial.work_dir, context.code, context.links)
         laid_out = lay_out(context, call)
-        outcome, unread = CallOutcome(), unread_files(call, laid_out)
-        with watched(context, call, observed):
-            outcome = _run(context, call)
-        has_read = bool(observed.of("read")) or was_read(unread)
+        outcome = CallOutcome()
+        with reads_of(source_files(call, laid_out)) as was_read:
+            with watched(context, call, observed):
+                outcome = _run(context, call)
+            has_read = bool(observed.of("read")) or was_read()
     if fault := observed.fault(context, has_failed=bool(outcome.error)):
         raise JobFault(fault)
+    if outcome.error:
+        observed.events += missing_by_its_words(call.log, call.trial.work_dir, context.campaign)
+    starts_anew = not (has_read or outcome.error) and began_anew(context, call, laid_out)
     outcome = replace(
         outcome,
         optimizers=observed.optimizers,
-        warnings=observed.warnings,
+        warnings=observed.warnings + [NOT_RESUMED] * starts_anew,
         has_read_source=has_read,
         read_params=[event["name"] for event in observed.of("param")],
     )
@@ -92,7 +97,7 @@ def _run(context: Context, call: Call) -> CallOutcome:
             returned = caller(context, call)
         metrics = _metrics(returned)
         if settings.metric and not call.evaluating:
-            _require_score(settings.metric, metrics, returned, caller.metrics_hint)
+            _require_score(settings, metrics, returned, caller.metrics_hint)
     except Exception as error:
         return _failure(error, call, metrics)
     return CallOutcome(metrics)
@@ -134,8 +139,14 @@ def _metrics(returned: Any) -> Metrics:
     return {k: v if math.isfinite(v) else None for k, v in numbers.items() if v is not None}
 
 
-def _require_score(metric: str, metrics: Metrics, returned: Any, how: str) -> None:
+def _require_score(settings: RunSettings, metrics: Metrics, returned: Any, how: str) -> None:
+    metric = settings.metric or ""
     if metric not in (returned or {}):
+        if pattern := settings.metrics_from.get(metric):
+            raise CallFailed(
+                f"the metric '{metric}' is missing: the command printed nothing that matches "
+                f"'{pattern}'. Compare `metrics_from:` with its log"
+            )
         names = ", ".join(map(str, returned or {})) or "nothing"
         raise CallFailed(f"the metric '{metric}' is missing. The trainer returned{how}: {names}")
     if metrics.get(metric) is None:

@@ -98,10 +98,12 @@ def live_file_warnings(events: list[Event]) -> Iterator[str]:
                 f"it held. If it is read, add `inputs: [{event['path']}]`."
             )
         elif event["kind"] == "missing":
-            folder = event["path"].partition("/")[0]
+            path = event["path"]
+            is_settings = path.endswith((".yaml", ".yml", ".toml", ".ini", ".cfg", ".nml"))
+            fix = f"code: [{path}]" if is_settings else f"inputs: [{path.partition('/')[0]}]"
             yield (
-                f"{event['path']} was looked for in the working folder, which holds only frozen "
-                f"code and inputs. If it is needed, add `inputs: [{folder}]`."
+                f"{path} was looked for in the working folder, which holds only frozen code and "
+                f"inputs. If it is needed, add `{fix}`."
             )
         elif event["kind"] == "left":
             yield (

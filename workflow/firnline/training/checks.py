@@ -103,7 +103,11 @@ def unused_by_command(sweep: SweepConfig) -> Iterator[Problem]:
         ):
             yield ("params", name), f"the command never gets this. Put {{{name}}} in it."
     if scheduler_of(sweep).is_population and not (sweep.checkpoint or {*SOURCES} & {*used}):
-        yield ("command",), "it never gets {source_dir}, so it cannot resume. Add `resume_args:`."
+        yield (
+            ("command",),
+            "it never gets {source_dir}, so it cannot resume. Add `resume_args:`. If the program "
+            "has no way to resume, write `samples:` in place of `scheduler:`.",
+        )
     for word in words:
         if re.match(r"(--?[\w.-]+=)?\$\{?\w+\}?/", word):
             yield ("command",), f"no shell expands {word}. Write the path out, or start it with ~/."

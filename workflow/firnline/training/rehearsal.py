@@ -8,6 +8,7 @@ from dataclasses import replace
 from firnline.calls.call import Call, CallOutcome, Context, log_tail
 from firnline.calls.noted import NotedParams
 from firnline.calls.pool import InProcess, Pool
+from firnline.calls.resuming import NOT_RESUMED
 from firnline.calls.weights import METRICS
 from firnline.config.commands import placeholders
 from firnline.config.params import dotted
@@ -44,7 +45,7 @@ def _printed(findings: Iterator[Finding]) -> Iterator[bool]:
 
 
 def _findings(job: Job, context: Context, pool: Pool) -> Iterator[Finding]:
-    folders, first, told = RunFolders(job.folder.path, context), None, set()
+    folders, first, told = RunFolders(job.folder.path, context), None, {NOT_RESUMED}
     for title, assignment in _assignments(context):
         print(f"{title}:", flush=True)
         call, outcome = _call(folders, pool, assignment, first)
@@ -110,10 +111,7 @@ def _call(
 def _source_read(outcome: CallOutcome) -> Finding:
     if outcome.has_read_source:
         return True, "the source's checkpoint was read"
-    return False, (
-        "the source's checkpoint was not seen to be read, so each generation would start anew. "
-        "Load it from `trial.source`, or give a program `resume_args:`"
-    )
+    return False, NOT_RESUMED
 
 
 def _params(
