@@ -54,6 +54,15 @@ def test_a_crash_that_a_script_hides_is_a_failure(campaign, shell, script, said)
     assert (status == 1 and said in log) if said else status == 0, log
 
 
+def test_a_functions_lines_reach_its_log_while_it_runs(campaign):
+    campaign.write(
+        "t.py", "def train(trial):\n print('abc')\n return {'n': len(open('/dev/fd/1').read())}"
+    )
+    campaign.configure(sweeps={"s": {"trainer": "t.py:train"}})
+    campaign.snakemake("--cores", "1", env={"PYTHONUNBUFFERED": ""})
+    assert campaign.lineages("s")[0]["checkpoints"][0]["metrics"] == {"n": 4}
+
+
 @pytest.mark.parametrize(
     "leave", ["os._exit(0)", "threading.Thread(target=os._exit, args=[0]).start(); time.sleep(60)"]
 )

@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import io
 import os
 import random
 import sys
@@ -92,6 +93,8 @@ def _output_to(log: Path) -> Iterator[None]:
     try:
         with log.open("ab") as file:
             point(dict.fromkeys(saved, file.fileno()))
+        if isinstance(sys.stdout, io.TextIOWrapper):  # So that the log can be followed.
+            sys.stdout.reconfigure(line_buffering=True)
         yield
     finally:
         try:
