@@ -43,4 +43,4 @@ def test_a_report_names_its_files_in_one_line_and_keeps_other_messages(caplog, m
         for name in ("a.png", "b (1).html", "a.png"):
             logger.info(f"Adding {name} (12 kB).")
         logger.warning("heed this")
-    assert caplog.messages == ["heed this", "It holds 3 files: a.png, b (1).html."]
+    assert caplog.messages == ["heed this", "It holds 3 files, named a.png, b (1).html."]

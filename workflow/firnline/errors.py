@@ -10,7 +10,7 @@ class FirnlineError(Exception):
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else lists them."""
-    words = list(known)
+    words = list(dict.fromkeys(known))
     if close := difflib.get_close_matches(word.lower(), words, n=1):
         return f"Did you mean '{close[0]}'?"
     return f"Choose from: {', '.join(words)}." if words else "None is defined."

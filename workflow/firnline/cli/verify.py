@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from firnline.cli.selection import add_campaign_options, find_keys
+from firnline.cli.selection import add_campaign_options, config_and_folder, find_keys
 from firnline.errors import FirnlineError
 from firnline.export.check import check_crate, crate_at
 from firnline.planning.lenient import find_results
@@ -78,12 +78,12 @@ def _select(args: argparse.Namespace) -> list[KeyFolder]:
     if args.path and (folders := keys_at(Path(args.path))):
         return folders
     if not args.path:
-        results = find_results(args.configfile, Path.cwd(), args.results)
+        results = find_results(*config_and_folder(args), args.results)
         if folders := keys_at(results):
             return folders
         raise FirnlineError(f"{results} holds no results. If they have moved, name their folder.")
     try:
-        stored = keys_at(find_results(args.configfile, Path.cwd(), args.results))
+        stored = keys_at(find_results(*config_and_folder(args), args.results))
     except FirnlineError:
         stored = []
     name, _, key = args.path.partition("/")

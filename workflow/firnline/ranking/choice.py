@@ -175,10 +175,15 @@ def _doubts(table: Table, group: Group, whole: Ranking) -> list[str]:
     if group.shortfall:
         doubts.append(f"No setting is complete. {group.title} has {group.shortfall}.")
     if (lead := table.lead) and lead.value >= 0 and lead.caveat:
-        doubts.append(f"Its lead of {lead.value:.3g} over {lead.over.title} {lead.caveat}.")
+        doubts.append(
+            f"The winner's lead of {lead.value:.3g} over {lead.over.title} {lead.caveat}."
+        )
     rivals = [each for each in whole.groups if each.first.task == table.task]
     if rivals[0].is_earlier and not group.is_earlier and rivals[0].best.mean != group.best.mean:
-        doubts.append(f"An earlier key, {rivals[0].first.name}, ranks higher.")
+        doubts.append(
+            f"An earlier run of {rivals[0].name}, now {rivals[0].first.name}, ranks higher. "
+            "The config or the code has changed since."
+        )
     others = (run for each in whole.groups if not each.is_earlier for run in each.runs)
     if due := sum(not run.finish and not run.has_failed for run in others):
         doubts.append(f"{due:,} run(s) have not finished, and may yet do better.")

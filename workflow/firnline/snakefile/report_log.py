@@ -32,4 +32,4 @@ def quiet_report(is_verbose: bool) -> Iterator[None]:
         logger.removeFilter(is_news)
     if names := list(dict.fromkeys(added)):
         listed = ", ".join(names[:_MOST_NAMED]) + " and others" * (len(names) > _MOST_NAMED)
-        logger.info(printable(f"It holds {len(added):,} files: {listed}."))
+        logger.info(printable(f"It holds {len(added):,} files, named {listed}."))
