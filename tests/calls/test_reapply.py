@@ -53,7 +53,6 @@ def test_a_script_that_saves_over_its_resume_file_trains_at_the_recorded_rate(ca
     assert_true_rates(campaign, lineage)
 
 
-@pytest.mark.long
 def test_a_lightning_script_trains_at_the_recorded_rate(campaign):
     campaign.write("fit.py", LIGHTNING)
     lineage = finished(campaign, **PROGRAM, command=["python", *ARGUMENTS], checkpoint="**/*.ckpt")
