@@ -4,6 +4,7 @@ import pickle
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import xarray as xr
@@ -308,3 +309,66 @@ def test_a_forcing_that_is_made_of_the_targets_gets_a_warning(plain, capsys, ori
     datasets = {name: monthly(plain, name)[0] for name in ("d", "other")}
     made(plain, datasets | {"i": {"from": origin, "derive": "prep.py:index"}}, forcings="i")
     assert ("same data as the targets" in capsys.readouterr().err) == is_warned
+
+
+DAYS = pd.date_range("2003-01-01", "2009-12-31")
+
+
+def series(campaign, name, dates):
+    """Each value is its own date, such as 50315."""
+    values = ("time", np.array(dates.strftime("%y%m%d"), float), {"units": "1"})
+    xr.Dataset({"t": values}, {"time": dates}).to_netcdf(campaign.path / f"{name}.nc")
+    return {"files": f"{name}.nc", "variables": "t"}
+
+
+def every(step):
+    return pd.date_range("2002", "2011", freq=step)
+
+
+@pytest.mark.parametrize(
+    ("dates", "expected", "is_warned"),
+    [
+        (every("YE"), [51231, 51231], False),
+        (every("YS-OCT"), [41001, 51001], True),
+        (every("YE-SEP"), [50930, 60930], True),
+        (every("QS-DEC"), [50301, 50901], False),
+        (every("QE"), [50331, 51231], False),
+        (every("QS") + pd.Timedelta(days=14) + pd.DateOffset(months=1), [50215, 51115], False),
+        (every("W"), [50227, 51127], True),
+        (DAYS[DAYS.day.isin([5, 15, 25])], [50305, 51125], False),
+    ],
+)
+def test_a_forcing_with_long_steps_holds_throughout_each(plain, capsys, dates, expected, is_warned):
+    datasets = {"d": series(plain, "d", DAYS), "f": series(plain, "f", dates)}
+    data = made(plain, datasets, length=1, forcings="f", transform="none")
+    pointers = DAYS.get_indexer(["2005-03-01", "2005-11-30"])
+    assert data.forcings(pointers)[:, 0, 0].tolist() == expected
+    assert ("which days its steps cover" in capsys.readouterr().err) == is_warned
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        DAYS[DAYS.day_of_year % 8 == 1],
+        DAYS[(DAYS.day_of_year - (DAYS.is_leap_year & (DAYS.day_of_year > 59))) % 5 == 1],
+        DAYS[::7],
+    ],
+    ids=["composites", "pentads", "weeks"],
+)
+def test_steps_that_count_from_new_year_do_so_past_the_end(plain, dates):
+    known = dates.searchsorted("2007-12-01")
+    data = made(plain, {"d": series(plain, "d", dates[:known])})
+    found = data.dates(np.arange(known, len(dates)))
+    assert [date.strftime("%F") for date in found] == list(dates[known:].strftime("%F"))
+
+
+@pytest.mark.parametrize(("last", "is_warned"), [(10, True), (12, False)])
+def test_a_borrowed_climatology_that_lacks_months_gets_a_warning(plain, capsys, last, is_warned):
+    months = every("MS")
+    datasets = {
+        "a": series(plain, "a", months[months.month <= last]),
+        "b": series(plain, "b", months),
+    }
+    borrower = {"dataset": "b", "length": 1, "statistics_from": "v"}
+    finish(plain, datasets=datasets, windows={"v": {"dataset": "a", "length": 1}, "w": borrower})
+    assert ("no steps in the months [11, 12]" in capsys.readouterr().err) == is_warned

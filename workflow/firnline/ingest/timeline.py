@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from firnline.ingest.periods import find_periods
 from firnline.store.calendars import DAY, MONTH, civil, date_text, seconds_of, step_text
+from firnline.store.periods import find_periods
 
 JITTER = 600
 """The most seconds by which a stamp is taken to be merely imprecise."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from firnline.store.calendars import DAY, MONTH, civil, seconds_of
 from firnline.store.layout import Header
+from firnline.store.periods import Periods, find_periods
 
 
 def times_up_to(header: Header, count: int) -> np.ndarray:
@@ -11,6 +12,11 @@ def times_up_to(header: Header, count: int) -> np.ndarray:
     times, step = header.times, header.step_seconds
     if count <= len(times):
         return times
+    if (found := _periods_of(header)) and found[0].months == 12:
+        periods, numbers = found
+        within = int(np.median(times - periods.starts(numbers)))
+        later = numbers[-1] + np.arange(1, count - len(times) + 1)
+        return np.r_[times, periods.starts(later) + within]
     is_calendar_step = step and not (step % MONTH and MONTH % step) and step > 4 * DAY
     if not is_calendar_step:
         return np.r_[times, times[-1] + int(step) * np.arange(1, count - len(times) + 1)]
@@ -22,6 +28,14 @@ def times_up_to(header: Header, count: int) -> np.ndarray:
     while len(longer) < count:
         longer.append(_months_later(longer[-back], months, header.calendar))
     return np.array(longer)
+
+
+def _periods_of(header: Header) -> tuple[Periods, np.ndarray] | None:
+    """Of steps that start anew with each month or year."""
+    times = header.times
+    if not 4 * DAY < header.step_seconds < MONTH or header.breaks or not np.diff(times, 2).any():
+        return None
+    return find_periods(times, [np.arange(len(times))], header.calendar)
 
 
 def _months_later(time: int, months: int, calendar: str) -> int:
@@ -59,6 +73,39 @@ def share_of_year(times: np.ndarray, calendar: str) -> np.ndarray:
     years, inverse = np.unique(civil(times, calendar)[0], return_inverse=True)
     start, stop = (np.array([seconds_of(calendar, y + k) for y in years.tolist()]) for k in (0, 1))
     return np.asarray((times - start[inverse]) / (stop - start)[inverse])
+
+
+def spans(header: Header) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Where each step of some days or months starts and ends, and whether that is a guess."""
+    times, calendar, months = header.times, header.calendar, header.step_seconds / MONTH
+    if found := _periods_of(header):
+        periods, numbers = found
+        return periods.starts(numbers), periods.starts(numbers + 1), False
+    if months % 1:
+        starts = times // DAY * DAY
+        return starts, starts + int(header.step_seconds), True
+    year, month, day = civil(times, calendar)
+    are_firsts, are_lasts = (day == 1).all(), (civil(times + DAY, calendar)[2] == 1).all()
+    first = month - (0 if are_firsts else int(months) - 1 if are_lasts else int(months) // 2)
+    if months == 12 and (month[0] in (6, 7) or not (are_firsts or are_lasts)):
+        first = np.ones_like(month)  # A calendar year is often stamped about its middle.
+    pairs = list(zip(year.tolist(), first.tolist(), strict=True))
+    starts, ends = (
+        np.array([seconds_of(calendar, y, m + k) for y, m in pairs]) for k in (0, int(months))
+    )
+    return starts, ends, bool(months == 12 and first[0] != 1)
+
+
+def covering_steps(times: np.ndarray, calendar: str, other: Header) -> np.ndarray:
+    """For each time, the step of `other` whose span has its day; else -1."""
+
+    def days(stamps: np.ndarray, its_calendar: str) -> np.ndarray:
+        year, month, day = civil(stamps, its_calendar)
+        return np.asarray((year * 12 + month) * 32 + day)
+
+    starts, ends = (days(each, other.calendar) for each in spans(other)[:2])
+    found = np.searchsorted(starts, ours := days(times, calendar), side="right") - 1
+    return np.where(ours < ends[found], found, -1)
 
 
 def matching_steps(times: np.ndarray, calendar: str, other: Header) -> np.ndarray:

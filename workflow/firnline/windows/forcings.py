@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from firnline.errors import FirnlineError
-from firnline.store.calendars import DAY, date_text, step_text
+from firnline.store.calendars import DAY, MONTH, date_text, step_text
 from firnline.store.layout import Header
 from firnline.store.reader import Store
-from firnline.windows.dates import matching_steps, share_of_year
+from firnline.windows.dates import covering_steps, matching_steps, share_of_year, spans
 from firnline.windows.matched import matching_members
 
 
@@ -46,8 +46,29 @@ def _series(name: str, store: Store, ours: Header, times: np.ndarray) -> dict[st
     values = np.full((len(theirs.members) + 1, store.n_times + 1, len(theirs.channels)), np.nan)
     values[:-1, :-1][store.present] = store.read(np.flatnonzero(store.present))[:, 0, :, 0, 0]
     rows = members[:1] if len(theirs.members) == 1 else members
-    matched = values[rows[:, None], matching_steps(times, ours.calendar, theirs)]
+    find = covering_steps if _spans_steps(theirs, ours) else matching_steps
+    matched = values[rows[:, None], find(times, ours.calendar, theirs)]
     return {channel: matched[..., n] for n, channel in enumerate(theirs.channels)}
+
+
+def _spans_steps(theirs: Header, ours: Header) -> bool:
+    return max(DAY, ours.step_seconds) < theirs.step_seconds <= 12 * MONTH
+
+
+def guessed_spans(series: Mapping[str, Store], ours: Header) -> list[str]:
+    """Warnings where a stamp could as well stand at another place in its step."""
+    warnings = []
+    for name, store in series.items():
+        if _spans_steps(theirs := store.header, ours):
+            starts, ends, is_guess = spans(theirs)
+            stamp, first, last = (
+                date_text(t, theirs.calendar) for t in (theirs.times[0], starts[0], ends[0] - DAY)
+            )
+            warnings += [
+                f"The forcing {name} does not say which days its steps cover. That of {stamp} is "
+                f"used from {first} to {last}. If that is wrong, move its `time` with `derive`."
+            ] * is_guess
+    return warnings
 
 
 def require_cover(columns: Mapping[str, np.ndarray], used: np.ndarray, header: Header) -> None:

@@ -14,7 +14,7 @@ from firnline.store.reader import Store
 from firnline.windows import checks, measuring
 from firnline.windows.dates import seasons_like, times_up_to
 from firnline.windows.entry import OpenEntry, open_stores
-from firnline.windows.forcings import forcing_columns, require_cover
+from firnline.windows.forcings import forcing_columns, guessed_spans, require_cover
 from firnline.windows.index import (
     CLIMATOLOGY,
     FORCINGS,
@@ -160,6 +160,7 @@ class _Making:
             self._seasons = seasons_like(
                 self.cycle, lender.header, lender.seasons, header.times, header.calendar
             )
+            self._notes += measuring.months_unseen(lender, header, self.steps)
             for file, side in sides.items():
                 measuring.copy_climatology(folder / file, self.stores[file].header, side)
         else:
@@ -178,6 +179,7 @@ class _Making:
 
     def warnings(self, statistics: dict[str, Statistics]) -> list[str]:
         warnings = self._notes + self._lent_test_steps() + self._forcings_from_targets()
+        warnings += guessed_spans(self.series, self.header)
         for file, store in self.stores.items():
             means = np.load(self._job.folder.path / file, mmap_mode="r")
             steps = {name: mask & store.present for name, mask in self.steps.items()}

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from firnline.errors import FirnlineError
+from firnline.store.calendars import civil
 from firnline.store.layout import Header
 from firnline.store.reader import Store
 from firnline.windows.entry import OpenEntry
@@ -45,6 +46,20 @@ def can_lend_climatology(lender: OpenEntry, stores: tuple[Store, Store]) -> bool
     return stores[0].header.step_seconds == lender.header.step_seconds and all(
         same_cells(store.header, side.store.header) for store, side in sides
     )
+
+
+def months_unseen(lender: OpenEntry, header: Header, steps: dict[str, np.ndarray]) -> list[str]:
+    """A warning if a borrowed climatology must stand in for months that it was not taken in."""
+
+    def months(of: Header, splits: dict[str, np.ndarray]) -> set[int]:
+        used = np.any([mask.any(axis=0) for mask in splits.values()], axis=0)
+        return set(civil(of.times[used], of.calendar)[1].tolist())
+
+    unseen = sorted(months(header, steps) - months(lender.header, lender.steps))
+    return [
+        f"`statistics_from` has no steps in the months {unseen}, so their climatology is that of "
+        "another month. Give both datasets the same months."
+    ] * bool(unseen and lender.cycle.startswith(("month", "day")))
 
 
 def borrowed_statistics(header: Header, side: Side, logs: bool) -> Statistics:
