@@ -132,3 +132,12 @@ def test_cells_that_a_transform_masks_get_no_forecast(predict, campaign):
     made = predict(more=more, predictor=None).tas.sel(member="a")
     assert made.isnull().any(["time", "lon"]).values.tolist() == [True, False, False, False]
     assert made[:, 0].isnull().all()
+
+
+@pytest.mark.parametrize("variables", [["tas", "pr"], ["pr", "tas"]])
+def test_channels_in_another_order_than_the_winners_get_a_warning(predict, capsys, variables):
+    other = CONFIG["windows"]["w"] | {"dataset": "e", "statistics_from": "w"}
+    datasets = {"d": DATASET, "e": DATASET | {"variables": variables}}
+    predict(windows="v", more={"datasets": datasets, "windows": CONFIG["windows"] | {"v": other}})
+    said = "".join(capsys.readouterr())
+    assert ("trained with the inputs ['tas', 'pr']" in said) == (variables[0] == "pr")

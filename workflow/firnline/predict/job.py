@@ -15,7 +15,7 @@ from firnline.jobs.job import Job, Outcome
 from firnline.jobs.own_code import watched, workspace
 from firnline.lineage.run import Run, load_run
 from firnline.predict.store import STORE, PredictionStore
-from firnline.predict.windows import doubts, pointers_for, windows_for
+from firnline.predict.windows import doubts, mismatches, pointers_for, windows_for
 from firnline.processes.signals import raise_if_terminated
 from firnline.storage.checksums import tree_checksums
 from firnline.training.folders import source_of
@@ -36,6 +36,10 @@ def run(job: Job) -> Outcome:
     origin = {"model": own.relative, "checkpoint": model.best.id, "split": config.split}
     pointers = pointers_for(data, config.split)
     warnings = doubts(data, model.best.variant, pointers)
+    edge = own.plan().inputs.get("windows")
+    if config.windows and edge and "dataset" in own.input(edge).plan().inputs:
+        trained = windows_for(own.input(edge).path, model.best.variant, model.best.seed)
+        warnings += mismatches(data, trained)
     for warning in warnings:
         job.say(f"warning: {warning}")
     store = PredictionStore(folder / STORE, data, pointers)

@@ -45,6 +45,17 @@ def doubts(data: Windows, trained: dict[str, Any], pointers: np.ndarray) -> list
     return found
 
 
+def mismatches(data: Windows, trained: Windows) -> list[str]:
+    """Where a model would take one thing for another, since it knows them only by their place."""
+    named = {"inputs": "inputs", "targets": "targets", "forcing_names": "forcings", "step": "step"}
+    return [
+        f"The winner was trained with the {word} {getattr(trained, name)}, and these windows have "
+        f"{getattr(data, name)}. Unless the predictor allows for that, the values are wrong."
+        for name, word in named.items()
+        if getattr(trained, name) != getattr(data, name)
+    ]
+
+
 def pointers_for(data: Windows, split: str) -> np.ndarray:
     if split in ("val", "test"):
         return np.asarray(getattr(data, split).pointers)
