@@ -128,3 +128,33 @@ def test_a_mean_over_part_of_a_period_gets_a_warning(tmp_path, capsys, days, ste
     write_member(campaign := Campaign(tmp_path), "a", days)
     derive(campaign, f"d.resample(time='{step}').mean()")
     assert ("covers only part of its period" in capsys.readouterr().err) == is_warned
+
+
+@pytest.mark.parametrize(
+    "body", ["d.resample(time='MS').mean()", "d.resample(time='MS').sum()", "d.where(d.tas > 20)"]
+)
+def test_a_static_field_stays_static(daily, body):
+    daily.write("prep.py", f"def make(d):\n    return {body}")
+    height = source(daily).tas[0, 0].drop_vars(["member", "time"]).assign_attrs(units="m")
+    height.rename("height").to_netcdf(daily.path / "height.nc")
+    dataset = DATASET | {"static": "height", "static_files": "height.nc"}
+    datasets = {"d": dataset, "new": {"from": "d", "derive": "prep.py:make"}}
+    windows = {"w": {"dataset": "new", "length": 1}}
+    *_, derived, folder = finish(daily, datasets=datasets, windows=windows)
+    xr.testing.assert_allclose(open_dataset(derived).height, height)
+    assert open_windows(folder).targets == ["tas", "pr"]
+
+
+@pytest.mark.parametrize(("how", "is_warned"), [("sum()", True), ("sum(skipna=False)", False)])
+def test_a_sum_that_makes_zeros_of_masked_cells_gets_a_warning(daily, capsys, how, is_warned):
+    for member in "ab":
+        path = daily.path / f"data/{member}.nc"
+        xr.load_dataset(path).where(lambda d: d.lat > 10).to_netcdf(path)
+    derive(daily, f"d.resample(time='MS').{how}")
+    assert ("pr is 0 where its source has no data" in capsys.readouterr().err) == is_warned
+
+
+@pytest.mark.parametrize(("name", "is_warned"), [("latitude", False), ("row", True)])
+def test_a_grid_that_lost_its_positions_gets_a_warning(daily, capsys, name, is_warned):
+    derive(daily, f"d.rename(lat='{name}')")
+    assert ("all cells weigh the same" in capsys.readouterr().err) == is_warned

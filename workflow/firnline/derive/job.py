@@ -1,6 +1,7 @@
 """The job that stores what the user's function makes of datasets, a few shards at a time."""
 
 import inspect
+from collections.abc import Iterable
 
 import dask
 import numpy as np
@@ -60,7 +61,7 @@ def run(job: Job) -> Outcome:
                 for name, store in stores.items()
                 if not store.present.all()
             ]
-            outcome = _store(job, layout, warnings)
+            outcome = _store(job, layout, stores.values(), warnings)
         except FirnlineError as error:
             raise FirnlineError(
                 f"The result of {config.derive} cannot be stored. {error}"
@@ -68,7 +69,7 @@ def run(job: Job) -> Outcome:
     return outcome
 
 
-def _store(job: Job, layout: Layout, warnings: list[str]) -> Outcome:
+def _store(job: Job, layout: Layout, sources: Iterable[Store], warnings: list[str]) -> Outcome:
     header, path = layout.header, job.folder.path / STORE
     sharding = Sharding.choose(header.shape, header.step_seconds)
     each = max(1, _PASS_BYTES // (sharding.steps * sharding.step_bytes))
@@ -93,6 +94,7 @@ def _store(job: Job, layout: Layout, warnings: list[str]) -> Outcome:
         codes = describe_codes(name, name, header.units[name], low, high)
         warnings += [f"{code} That setting belongs to the dataset under `from`." for code in codes]
     write_metadata(path, header, sharding, present)
+    warnings += [said for source in sources for said in _zeros_for_nothing(Store(path), source)]
     for warning in warnings:
         job.say(f"warning: {warning}")
     written = {name: sha256 for receipt in receipts for name, sha256 in receipt.shards.items()}
@@ -104,6 +106,22 @@ def _store(job: Job, layout: Layout, warnings: list[str]) -> Outcome:
     return Outcome(
         outputs, {"summary": summary, "warnings": warnings, "synthetic": header.synthetic}
     )
+
+
+def _zeros_for_nothing(result: Store, source: Store) -> list[str]:
+    """Judged by the first and the last step, where stations most often have no data."""
+    ours, theirs = result.header, source.header
+    is_longer = ours.step_seconds > theirs.step_seconds or len(ours.times) == 1
+    if not is_longer or ours.lat.shape != theirs.lat.shape or not source.present.any():
+        return []
+    made, given = (s.read(np.flatnonzero(s.present)[[0, -1]])[:, 0] for s in (result, source))
+    return [
+        f"{name} is 0 where its source has no data. A `sum` counts NaN as 0, unless it has "
+        "`skipna=False`."
+        for n, name in enumerate(ours.channels)
+        if name in theirs.channels
+        and (np.isnan(given[:, theirs.channels.index(name)]) & (made[:, n] == 0)).any()
+    ]
 
 
 def _write(job: Job, layout: Layout, sharding: Sharding, member: int, numbers: range) -> _Receipt:

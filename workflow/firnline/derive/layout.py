@@ -28,7 +28,8 @@ class Layout:
 
 
 def lay_out(returned: Any, sources: list[Header]) -> Layout:
-    dataset = _as_dataset(returned)
+    fixed = {name for source in sources for name in source.static_channels}
+    dataset = _with_static(_as_dataset(returned), fixed)
     moving = [str(name) for name, values in dataset.items() if "time" in values.dims]
     if not moving or "time" not in dataset.coords:
         raise FirnlineError(
@@ -89,8 +90,30 @@ def lay_out(returned: Any, sources: list[Header]) -> Layout:
         f"{name} has no units. Set them with `assign_attrs(units=...)`." for name in unstated
     ]
     warnings += _partial_steps(header, sources[0])
+    warnings += [
+        f"The static field {name} now changes with time, and so is a target unless `targets` "
+        f"leaves it out. To keep it as it was, end with `.assign({name}=source.{name})`."
+        for name in moving
+        if name in fixed
+    ]
+    is_placed = any(np.isfinite(source.lat).any() for source in sources)
+    if is_placed and len(grid) == 2 and np.isnan(header.lat).all():
+        warnings.append(
+            f"The grid ({', '.join(grid)}) has no coordinates `lat` and `lon`, so all cells weigh "
+            "the same in scores. Give its positions those names."
+        )
     ordered = fields.transpose("member", "time", *grid, missing_dims="ignore")
     return Layout(header, ordered, places, timeline.warnings + warnings)
+
+
+def _with_static(dataset: xarray.Dataset, names: set[str]) -> xarray.Dataset:
+    """`resample` and `groupby` repeat a static field for each step."""
+    for name in [name for name in dataset if name in names and "time" in dataset[name].dims]:
+        along = [dim for dim in ("member", "time") if dim in dataset[name].dims]
+        low, high = (getattr(dataset[name], end)(along, keep_attrs=True) for end in ("min", "max"))
+        if low.compute().equals(high := high.compute()):
+            dataset = dataset.assign({name: high})
+    return dataset
 
 
 def _partial_steps(result: Header, source: Header) -> list[str]:
