@@ -12,7 +12,7 @@ from firnline.store.reader import Store
 from tests import quick
 from tests.ingest.archives import at_times, field, save
 from tests.ingest.test_dating import bounded, forecasts
-from tests.ingest.test_places import projected
+from tests.ingest.test_places import ocean, projected, tile
 
 DAYS = pd.date_range("2001-01-01", periods=200)
 DEKADS = np.flatnonzero(DAYS.day.isin([1, 11, 21]))
@@ -24,6 +24,9 @@ CASES = {
     "a total in each file": (lambda: [bounded([n], [0], [n]) for n in range(1, 20)], True),
     "forecasts": (lambda: [forecasts([0, 1], [6], units="hours")], True),
     "dekads": (lambda: [at_times(DEKADS)], True),
+    "a tile": (lambda: [tile()], True),
+    "land without positions": (lambda: [ocean(-1)], True),
+    "a whole ocean grid": (lambda: [ocean()], False),
     "north to south": (lambda: [projected("lambert", 0, 50, 10)], True),
     "south to north": (lambda: [projected("lambert", 64, 50, 10)], False),
 }

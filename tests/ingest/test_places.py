@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from firnline import open_dataset
 from firnline.errors import FirnlineError
 from firnline.ingest import chunks, formats
+from firnline.windows.weights import area_weights
 from tests.ingest.archives import field, grib_message, save
 from tests.ingest.jobs import advice, ingest
 
@@ -172,3 +174,94 @@ def test_zlib_chunks_read_directly(sizes, kind, shuffle, tmp_path, monkeypatch):
         file.write(b"damage")
     with pytest.raises(FirnlineError, match="damaged"):
         ingest(tmp_path)
+
+
+def gauges(names, steps=range(4)):
+    source = field(len(steps), len(names), 1).isel(lon=0, drop=True).rename(lat="station")
+    clock = ("time", list(steps), source.time.attrs)
+    return source.assign_coords(station=list(names), time=clock)
+
+
+@pytest.mark.parametrize("listed", ["cab", "dcab"])
+def test_stations_take_their_positions_by_name(tmp_path, listed):
+    save(gauges("abc"), tmp_path / "a.nc")
+    places = ("station", ["abcd".index(name) for name in listed])
+    table = xr.Dataset({"lat": places, "lon": places}, {"station": list(listed)})
+    save(table, tmp_path / "static/table.nc")
+    opened = open_dataset(ingest(tmp_path, static_files="static/*").path)
+    equal(opened.lat.sel(station=list("abc")), [0, 1, 2])
+    equal(opened.tas.sel(station="c")[0, 0], 20)
+
+
+def test_a_station_is_placed_by_the_attributes_of_any_of_its_files(tmp_path):
+    for name, start, attrs in [
+        ("a_1", 0, {}),
+        ("a_2", 4, {"Latitude": "46.5", "Longitude": 8.25}),
+        ("a_3", 8, {}),
+        ("b_1", 0, {"geospatial_lat_min": -3.0, "geospatial_lon_min": -60.0}),
+        ("c_1", 0, {"latitude": "unknown", "longitude": "unknown"}),
+    ]:
+        source = gauges("x", range(start, start + 4)).isel(station=0, drop=True)
+        save(source.assign_attrs(attrs), tmp_path / f"{name}.nc")
+    opened = open_dataset(ingest(tmp_path, files="{station}_?.nc").path)
+    equal([opened.lat, opened.lon], [[46.5, -3, np.nan], [8.25, -60, np.nan]])
+    equal(opened.tas.sel(station="a")[0], [0, 100, 200, 300] * 3)
+
+
+@pytest.mark.parametrize(("days", "is_warned"), [([0, 7, 14], True), ([0, 7, 8, 20], False)])
+def test_a_station_with_longer_steps_gets_a_warning(tmp_path, days, is_warned):
+    save(gauges("x", range(30)), tmp_path / "a.nc")
+    save(gauges("x", days), tmp_path / "b.nc")
+    said = ingest(tmp_path, files="{station}.nc").warnings
+    assert said.startswith("station b: The steps here are longer") == is_warned
+
+
+def tile():
+    """As FV3 writes it."""
+    source = field(2, 3, 3).rename(lat="grid_yt", lon="grid_xt")
+    units = {"grid_yt": "degrees_N", "grid_xt": "degrees_E"}
+    return source.assign_coords({n: (n, [1.0, 2, 3], {"units": u}) for n, u in units.items()})
+
+
+def test_tiles_take_their_positions_from_a_file_each(tmp_path):
+    lat = np.arange(18.0).reshape(2, 3, 3) + 40
+    for number in (0, 1):
+        save(tile(), tmp_path / f"atmos.tile{number}.nc")
+        spec, dims = tile().drop_dims("time"), ("grid_yt", "grid_xt")
+        spec["grid_latt"] = dims, lat[number], {"units": "degrees_N"}
+        spec["grid_lont"] = dims, 2 * lat[number], {"units": "degrees_E"}
+        save(spec, tmp_path / f"spec.tile{number}.nc")
+    assert "No latitude or longitude" in ingest(tmp_path, files="atmos.tile0.nc").warnings
+    result = ingest(tmp_path, files="atmos.{station}.nc", static_files="spec.{station}.nc")
+    opened = open_dataset(result.path)
+    equal([opened.lat, opened.lon], [lat.ravel(), 2 * lat.ravel()])
+    equal(opened.tas[0, 1], np.tile(tile().tas[1].values.ravel(), 2))
+    assert not result.warnings
+
+
+def ocean(land=None):
+    """With the positions that NEMO gives to the land that it does not compute."""
+    lat, lon = np.meshgrid(np.arange(30.0, 38), np.arange(100.0, 108), indexing="ij")
+    if land is not None:
+        lat[2:5, 2:5] = lon[2:5, 2:5] = land
+    source = field(2, 8, 8).drop_vars(["lat", "lon"]).rename(lat="y", lon="x")
+    return source.assign_coords(nav_lat=(("y", "x"), lat), nav_lon=(("y", "x"), lon))
+
+
+@pytest.mark.parametrize("land", [0, -1])
+def test_land_without_positions_leaves_the_coasts_weights_and_the_mesh_alone(tmp_path, land):
+    save(ocean(land), tmp_path / "a.nc")
+    save(ocean().isel(time=0, drop=True).rename(tas="depth"), tmp_path / "static/mesh.nc")
+    opened = open_dataset(ingest(tmp_path, static=["depth"], static_files="static/*").path)
+    equal(opened.depth, ocean().tas[0])
+    weights = area_weights("curvilinear", opened.lat.values, opened.lon.values)
+    cosines = np.cos(np.radians(ocean().nav_lat.values))
+    np.testing.assert_allclose(weights, cosines / cosines.mean(), rtol=0.05)
+
+
+def test_dates_as_text_follow_the_calendar_that_mpas_names(tmp_path):
+    source = gauges("ab", range(3)).drop_vars("time").rename(time="Time")
+    days = [f"2000-{day}_00:00:00" for day in ("02-27", "02-28", "03-01")]
+    source["xtime"] = "Time", np.array(days, "S64")
+    save(source.assign_attrs(config_calendar_type="gregorian_noleap"), tmp_path / "a.nc")
+    equal(ingest(tmp_path).open().present, [[True] * 3])

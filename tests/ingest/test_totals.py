@@ -254,3 +254,44 @@ def test_totals_under_a_name_of_the_users_own(tmp_path):
 def test_customary_code_near_the_true_values(low, high, code, named, tmp_path):
     save(series(np.r_[np.linspace(low, high, 50), [code] * 5]), tmp_path / "a.nc")
     assert (f"`missing: {{q: {code:.1f}}}`" in ingest(tmp_path, variables="q").warnings) == named
+
+
+def test_buckets_of_two_steps_get_a_warning_whose_fix_works(tmp_path):
+    amounts = showers(40)
+    save(rain(np.arange(1, 41) * 3, summed(amounts, 2)), tmp_path / "a.nc")
+    setting = advice(ingest(tmp_path, variables="tp").warnings)
+    equal(stored(ingest(tmp_path, variables="tp", **setting)), amounts, atol=1e-5)
+
+
+@pytest.mark.parametrize("hours", [1, 24])
+def test_amounts_that_are_taken_for_totals_stay_as_they_are(tmp_path, hours):
+    amounts = np.random.default_rng(0).gamma(0.5, 2, (200, 1, 1))
+    amounts[:20, 0, 0] = np.arange(1, 21)
+    save(rain(np.arange(1, 201) * hours, amounts), tmp_path / "a.nc")
+    result = ingest(tmp_path, variables="tp", deaccumulate=["tp"])
+    equal(stored(result), amounts, rtol=1e-6)
+    assert ("Take it out of `deaccumulate`" in result.warnings) == (hours == 1)
+
+
+@pytest.mark.parametrize("are_totals", [False, True])
+def test_a_forecast_that_cfgrib_padded_in_two_files_is_joined(tmp_path, are_totals):
+    amounts = showers(96)
+    values = summed(amounts, 24) if are_totals else amounts
+    for name, starts, own in (("a", [0, 24], range(47)), ("b", [24, 48, 72], range(47, 96))):
+        padded = np.full_like(values, np.nan)
+        padded[own] = values[own]
+        by_start = padded[starts[0] : starts[-1] + 24].reshape(-1, 24, 3, 4)
+        start = {"units": HOURS, "standard_name": "forecast_reference_time", "calendar": "standard"}
+        axes = {
+            "time": ("time", starts, start),
+            "step": ("step", np.arange(1, 25), {"units": "hours"}),
+            "lat": [0, 1, 2],
+            "lon": [0, 1, 2, 3],
+        }
+        save(
+            xr.Dataset({"tp": (tuple(axes), by_start, {"units": "mm"})}, axes),
+            tmp_path / f"{name}.nc",
+        )
+    result = ingest(tmp_path, variables="tp", **{"deaccumulate": ["tp"]} if are_totals else {})
+    equal(stored(result), amounts, atol=1e-5)
+    assert not result.warnings

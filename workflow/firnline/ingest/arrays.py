@@ -6,12 +6,14 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
+from firnline.config.datasets import STATION
 from firnline.errors import FirnlineError
 from firnline.ingest.axes import Axes, AxisFinder
 from firnline.ingest.chunks import ZlibChunks
@@ -20,7 +22,7 @@ from firnline.ingest.grids import Selection
 from firnline.ingest.groups import Groups
 from firnline.ingest.marks import NONE, Dates
 from firnline.ingest.packing import Packing
-from firnline.ingest.positions import grids_in
+from firnline.ingest.positions import grids_in, placed_by_attributes
 from firnline.ingest.series import SUM_NAMES, Contents, Series, Sought, choose_levels
 from firnline.ingest.variables import Group, Hdf5Image, Index, Variable
 
@@ -187,6 +189,9 @@ def _find(
         dims, contents.lead_name = dates.dims, dates.lead_name or contents.lead_name
         contents.corrected |= dates.corrected
     axes = AxisFinder(data, scope.variables, wanted.config).find(dims)
+    if STATION in wanted.config.files[0]:
+        axes = replace(axes, grid=placed_by_attributes(axes.grid, scope.attrs))
+    contents.corrected |= {"positions"} if axes.grid.mended else set()
     contents.warnings += dater.warnings + axes.warnings
     return dates, dims, axes
 

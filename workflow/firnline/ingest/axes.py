@@ -19,7 +19,6 @@ from firnline.ingest.variables import Variable
 _USUAL = {
     "member": "member members number realization member_id ens ensemble ensemble_member",
     "level": "level lev plev pressure_level isobaricinhpa pressure levels depth height model_level",
-    "station": "station station_name station_id location site",
     "tile": "tile tiles ntiles face faces nface nfaces nf panel",
 }
 _NAMES = {axis: frozenset(names.split()) for axis, names in _USUAL.items()}
@@ -59,6 +58,9 @@ class AxisFinder(Coordinates):
     def find(self, time_dims: tuple[str, ...]) -> Axes:
         self.free = [dim for dim in self.free if dim not in time_dims]
         lat, lon = (self._position(axis, time_dims) for axis in ("lat", "lon"))
+        numbered = all(v and positions.counts_cells(v) for v in (lat, lon))
+        if numbered:
+            lat = lon = None
         spatial = {dim for v in (lat, lon) if v for dim in v.long_dims}
         self.free = [dim for dim in self.free if dim not in spatial]
         member_dim, member = self._single("member", self._is_member)
@@ -95,7 +97,7 @@ class AxisFinder(Coordinates):
             y_dim=y_dim,
             x_dim=x_dim,
             cell_dims=self.cell_dims,
-            grid=replace(grid, dims=dims, names=names),
+            grid=replace(grid, dims=dims, names=names, mended=grid.mended or numbered),
             warnings=self.warnings,
         )
 
@@ -175,7 +177,7 @@ class AxisFinder(Coordinates):
             lons = lons if lon_dims == lat_dims else lons.T
             if self._is_x(lat_dims[0]) and not self._is_x(lat_dims[1]):
                 lat_dims, lats, lons = lat_dims[::-1], lats.T, lons.T
-            return lat_dims[0], lat_dims[1], Grid("curvilinear", lats, lons)
+            return lat_dims[0], lat_dims[1], positions.curvilinear(lats, lons)
         if len(lat_dims) > 2 and lat_dims == lon_dims:
             self.cell_dims = lat_dims
             return None, None, Grid("points", lats.ravel(), lons.ravel())
@@ -206,19 +208,10 @@ class AxisFinder(Coordinates):
 
     def _is_x(self, dim: str) -> bool:
         marked = dim in self.file and self.file[dim].text("axis") == "X"
-        return marked or dim.lower() in ("x", "rlon", "i", "nlon", "west_east")
+        return marked or dim.lower() in ("x", "rlon", "i", "nlon", "west_east", "grid_xt")
 
     def _stations(self, dim: str | None) -> tuple[str, ...] | None:
-        def rank(v: Variable) -> Any:
-            marked = v.text("cf_role") == "timeseries_id"
-            usual = v.name.lower() in _NAMES["station"] or v.name == dim
-            fits = (marked or usual) and v.long_dims == ((dim,) if dim else ())
-            # Plain 0, 1, 2 ... only count the stations, and name none.
-            counts = fits and v.numeric and (v.values.ravel() == np.arange(v.values.size)).all()
-            return fits and not counts and (marked, not v.numeric)
-
-        found = self.best("station", rank)
-        return tuple(found.labels()) if found else None
+        return positions.station_names(self.fitting, dim)
 
     def _unlocated_tiles(self) -> tuple[None, None, Grid]:
         self.cell_dims, self.free = tuple(self.free), []

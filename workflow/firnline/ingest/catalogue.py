@@ -26,7 +26,7 @@ ONLY_MEMBER = "0"
 
 
 class Catalogue:
-    def __init__(self, archive: Archive, positions: list[Grid]) -> None:
+    def __init__(self, archive: Archive, positions: dict[str, list[Grid]]) -> None:
         self.archive, self.config = archive, archive.config
         self.files = 0
         self.problems, self.warnings = Findings(), Findings()

@@ -14,11 +14,11 @@ from firnline.ingest.positions import located
 class Cells:
     """Each {station} has a grid of its own, its first file's. Without that, the station is ''."""
 
-    def __init__(self, region: Region, positions: list[Grid]) -> None:
+    def __init__(self, region: Region, positions: dict[str, list[Grid]]) -> None:
         self.selections: list[Selection] = []
         self.grids: dict[str, Grid] = {}
         self.positions = positions
-        """Grids that lend their positions to files without any."""
+        """By station, the grids that lend their positions to files without any."""
         self.borrowed = False
         self._region = region
         self._tallies: dict[str, Tally] = defaultdict(Tally)
@@ -51,11 +51,20 @@ class Cells:
         return number
 
     def _align(self, grid: Grid, station: str) -> tuple[int, str, bool]:
-        if not (grid.located or station):
-            grid = located(grid, self.positions)
+        if not grid.located:
+            grid = located(grid, self.positions.get(station, []))
             self.borrowed |= grid.located
         cropped, kept = crop(grid, self._region)
         reference = self.grids.setdefault(station, cropped)
+        if (
+            station
+            and grid.shape == reference.shape == (1, 1)
+            and grid.located != reference.located
+        ):
+            # One of a station's files is enough to place it.
+            if grid.located:
+                del self._tallies[station], self._aligned[station, reference.key]
+            self.grids[station] = reference = cropped = cropped if grid.located else reference
         number, text = -1, str(cropped)
         if chosen := align(cropped, kept, reference):
             number, text = self._numbers.setdefault(chosen.key, len(self._numbers)), str(reference)

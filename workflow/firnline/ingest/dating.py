@@ -58,7 +58,7 @@ class Dater(ForecastCoordinates):
     def dates(self, attrs: Mapping[Any, Any], in_name: str | None, totals: bool) -> Dates:
         """`in_name` is what {date} matched, and `totals` says that these are running totals."""
         time = self.time()
-        calendar = self._calendar(time)
+        calendar = self._calendar(time, attrs)
         try:
             named = written_dates.read_date(in_name, calendar) if in_name else None
         except ValueError as error:
@@ -202,8 +202,10 @@ class Dater(ForecastCoordinates):
         if re.fullmatch(r"(?!0000)\d{4}-\d\d-\d\d_[\d:]{8}", run):
             dates.marks["start"] = written_dates.read_date(run, dates.calendar)[0]
 
-    def _calendar(self, time: Variable | None) -> str:
+    def _calendar(self, time: Variable | None, attrs: Mapping[Any, Any]) -> str:
         stated = time and (time.text("calendar") or time.text("calendar_type"))
+        if time and not (stated or time.numeric):  # MPAS
+            stated = str(attrs.get("config_calendar_type", "")).strip().removeprefix("gregorian_")
         given = self.config.calendar
         if time and not stated and not given and time.numeric:
             self.warnings.append(

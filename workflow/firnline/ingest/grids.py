@@ -27,6 +27,8 @@ class Grid:
     dims: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     """Of its coordinates. These and `dims` serve to find its positions in another file."""
+    mended: bool = False
+    """Whether the file gave positions that are none, which were dropped."""
 
     @functools.cached_property
     def key(self) -> bytes:
@@ -212,10 +214,12 @@ def _turned(grid: Grid, kept: Selection, reference: Grid) -> Selection | None:
         lat, lon = (v[::down, ::across] for v in (grid.lat, grid.lon))
         if transposed:
             lat, lon = lat.T, lon.T
-        if (
-            lat.shape == reference.shape
-            and _close(lat, reference.lat, tolerance)
-            and _close(lon, reference.lon, tolerance, circular=True)
+        if lat.shape != reference.shape:
+            continue
+        # Each file of an ocean model may leave out the positions of other land.
+        known = ~np.isnan(lat + reference.lat) if grid.mended or reference.mended else ...
+        if _close(lat[known], reference.lat[known], tolerance) and _close(
+            lon[known], reference.lon[known], tolerance, circular=True
         ):
             return Selection(kept.rows[::down], kept.columns[::across], transposed)
     return None

@@ -85,10 +85,13 @@ def _progress(job: Job, what: str, total: int) -> Callable[[int], None]:
 
 def _survey(job: Job, archive: Archive) -> Survey:
     static = [file for file in range(len(archive.sources)) if archive.is_static(file)]
-    parts = (part for scan in archive.scan(static) for part in scan.parts.values())
-    catalogue = _catalogue(job, archive, [grid for part in parts for grid in part.positions])
+    positions: dict[str, list[Grid]] = {}
+    for file, scan in zip(static, archive.scan(static), strict=True):
+        for grid in (grid for part in scan.parts.values() for grid in part.positions):
+            positions.setdefault(archive.station(file), []).append(grid)
+    catalogue = _catalogue(job, archive, positions)
     if lenders := catalogue.cells.lenders():
-        catalogue = _catalogue(job, archive, lenders)
+        catalogue = _catalogue(job, archive, {"": lenders})
     for file, sha256 in known_checksums(earlier_keys(job.folder), archive):
         if not catalogue.digests[file].any():
             catalogue.digests[file] = np.frombuffer(bytes.fromhex(sha256), np.uint8)
@@ -99,7 +102,7 @@ def _survey(job: Job, archive: Archive) -> Survey:
         raise
 
 
-def _catalogue(job: Job, archive: Archive, positions: list[Grid]) -> Catalogue:
+def _catalogue(job: Job, archive: Archive, positions: dict[str, list[Grid]]) -> Catalogue:
     catalogue, scans = Catalogue(archive, positions), Scans(archive, job.folder, job.plan)
     scans.take_over(earlier_keys(job.folder))
     files, cpus = scans.unknown(), job.allocation.cpus

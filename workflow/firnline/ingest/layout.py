@@ -1,8 +1,8 @@
 """Which step of which file goes where in the store."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -46,6 +46,8 @@ class Layout:
     """Each clock's first and last time step."""
     station_rows: np.ndarray | None
     """With a file for each station: the start and stop of each one's rows in the store."""
+    padding: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """By row, the steps without values that another series has too. They are passed over."""
 
     def place(self, values: np.ndarray, station: int, frames: np.ndarray, at: np.ndarray) -> None:
         """Put one series' `frames` into (step, y, x) `values`, at these steps."""
@@ -84,6 +86,8 @@ class Layout:
         step = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
         time = self.places[np.repeat(starts, counts) + step]
         found = Steps(np.repeat(first + touching, counts), step, time)
+        for row in self.padding.keys() & (first + touching).tolist() if self.padding else ():
+            time[(found.row == row) & np.isin(step, self.padding[row])] = -1
         found = found[(time >= times.start) & (time < times.stop)]
         channel = self.rows["channel"][found.row].astype(np.int64) << 32
         channel |= self.rows["station"][found.row]

@@ -51,7 +51,7 @@ def needed_corrections(folder: KeyFolder, campaign: Path) -> set[str] | None:
     ]
     with tempfile.TemporaryDirectory() as scratch:
         archive = Archive(whole, sample, campaign, Path(scratch))
-        catalogue = Catalogue(archive, [])
+        catalogue = Catalogue(archive, {})
         for scan in archive.scan(range(len(archive.sources))):
             catalogue.add(scan)
     if catalogue.unreadable:

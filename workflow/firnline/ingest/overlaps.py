@@ -9,6 +9,7 @@ from firnline.errors import FirnlineError
 from firnline.ingest.archive import Archive
 from firnline.ingest.catalogue import Catalogue
 from firnline.ingest.layout import Layout
+from firnline.ingest.marks import MARK, NONE
 from firnline.ingest.series import Address, Reader
 from firnline.ingest.workers import mapped
 
@@ -39,6 +40,30 @@ def find_overlaps(layout: Layout, member: int, times: range, cells: int) -> Iter
         for at in range(0, len(run), size):
             a, b = first[run[at : at + size]], again[run[at : at + size]]
             yield Overlap((int(a.row[0]), int(b.row[0])), (a.step, b.step), a.time)
+
+
+def find_padding(catalogue: Catalogue, layout: Layout, cells: int) -> dict[int, np.ndarray]:
+    """cfgrib fills up a forecast that two files share with NaN. Gives `Layout.padding`."""
+    marks = [np.frombuffer(each, MARK) for each in catalogue.clocks.marks]
+    padding: dict[int, np.ndarray] = {}
+    times = range(int(layout.places.max()) + 1)
+    for member in range(len(catalogue.members)):
+        for rows, steps, _ in find_overlaps(layout, member, times, cells):
+            if (numbers := layout.rows["marks"][list(rows)]).min() < 0:
+                continue
+            a, b = (marks[n]["lead"][own] for n, own in zip(numbers, steps, strict=True))
+            if (a != b).any() or a[0] == NONE:
+                break
+            first, second = (
+                np.isnan(catalogue.archive.gather(layout, np.full(len(own), row), own)[0]).all(
+                    (1, 2)
+                )
+                for row, own in zip(rows, steps, strict=True)
+            )
+            for row, own in zip(rows, (steps[0][first & ~second], steps[1][second]), strict=True):
+                if own.size:
+                    padding[row] = np.union1d(padding.get(row, own), own)
+    return padding
 
 
 def _differs(a: np.ndarray, b: np.ndarray, precision: float) -> np.ndarray:

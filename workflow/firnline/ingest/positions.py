@@ -1,8 +1,9 @@
 """Latitudes and longitudes, also where they lie in another file than the values."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,11 @@ USUAL = {
 }
 _DEGREES = {"lat": re.compile(r"degrees?[_ ]?n(orth)?"), "lon": re.compile(r"degrees?[_ ]?e(ast)?")}
 _RADIANS = ("rad", "radian", "radians")
+_STATIONS = ("station", "station_name", "station_id", "location", "site")
+_ATTRIBUTES = {
+    "lat": re.compile(r"((station|site|gauge)_?)?lat(itude)?|geospatial_lat_min"),
+    "lon": re.compile(r"((station|site|gauge)_?)?lon(g|gitude)?|geospatial_lon_min"),
+}
 
 
 def says_position(v: Variable, axis: str) -> bool:
@@ -27,6 +33,49 @@ def says_position(v: Variable, axis: str) -> bool:
 def is_projected(v: Variable) -> bool:
     other = v.text("standard_name").startswith(("grid_", "projection_"))
     return other or v.text("units").lower() in ("m", "km")
+
+
+def counts_cells(v: Variable) -> bool:
+    """FV3 numbers the rows and columns of a tile, and gives those numbers the units of degrees."""
+    named = re.fullmatch("grid_[xy]t?", v.name) and v.values.size > 1
+    return bool(named and np.array_equal(v.values, np.arange(v.values.size) + 1))
+
+
+def curvilinear(lat: np.ndarray, lon: np.ndarray, **more: Any) -> Grid:
+    """NEMO writes 0 or -1 for the positions of the land that it does not compute."""
+    unknown = (lat == lon) & ((lat == 0) | (lat == -1))
+    if unknown.sum() > max(1, len(np.unique(lat[unknown]))) and not unknown.all():
+        lat, lon = np.where(unknown, np.nan, lat), np.where(unknown, np.nan, lon)
+        return Grid("curvilinear", lat, lon, mended=True, **more)
+    return Grid("curvilinear", lat, lon, **more)
+
+
+def station_names(variables: Iterable[Variable], dim: str | None) -> tuple[str, ...] | None:
+    def rank(v: Variable) -> Any:
+        marked = v.text("cf_role") == "timeseries_id"
+        usual = v.name.lower() in _STATIONS or v.name == dim
+        fits = (marked or usual) and v.long_dims == ((dim,) if dim else ())
+        # Plain 0, 1, 2 ... only count the stations, and name none.
+        counts = fits and v.numeric and (v.values.ravel() == np.arange(v.values.size)).all()
+        return fits and not counts and (marked, not v.numeric)
+
+    found = max(filter(rank, variables), key=rank, default=None)
+    return tuple(found.labels()) if found else None
+
+
+def placed_by_attributes(grid: Grid, attrs: Mapping[Any, Any]) -> Grid:
+    """A station without a position, with the one that its file's attributes give."""
+    if grid.located or grid.shape != (1, 1):
+        return grid
+    try:
+        lat, lon = (
+            np.array([v for k, v in attrs.items() if names.fullmatch(k.lower())][:1], float)
+            for names in _ATTRIBUTES.values()
+        )
+        is_place = abs(lat.item()) <= 90 and abs(lon.item()) <= 360
+    except ValueError:
+        return grid
+    return replace(grid, lat=lat.ravel(), lon=lon.ravel(), located=True) if is_place else grid
 
 
 def degrees(v: Variable) -> np.ndarray:
@@ -46,7 +95,7 @@ def grids_in(file: Mapping[str, Variable], config: DatasetConfig) -> Iterator[Gr
             for v in file.values()
             if v.numeric and v.long_dims and not re.search("bnds|bounds|vertices", v.name)
             if v.name.lower() in (*USUAL[axis], f"c{axis}")
-            or (says_position(v, axis) and not is_projected(v))
+            or (says_position(v, axis) and not is_projected(v) and not counts_cells(v))
             # ICON's meshes call their true positions grid_latitude.
             or (axis in v.name.lower() and v.text("units").lower() in _RADIANS)
         ]
@@ -62,17 +111,23 @@ def grids_in(file: Mapping[str, Variable], config: DatasetConfig) -> Iterator[Gr
                 if y.ndim == x.ndim == 1:
                     yield Grid("regular", y, x, dims=lat.long_dims + lon.long_dims, names=names)
             elif y.ndim == 2:
-                yield Grid("curvilinear", y, x, dims=lat.long_dims, names=names)
+                yield curvilinear(y, x, dims=lat.long_dims, names=names)
             elif lat.long_dims[0].lower() == "time" and y.ndim == 3:
                 yield Grid("curvilinear", y[0], x[0], dims=lat.long_dims[1:], names=names)
             else:
-                yield Grid("points", y.ravel(), x.ravel(), dims=lat.long_dims, names=names)
+                own = station_names(file.values(), lat.long_dims[0]) if y.ndim == 1 else None
+                yield Grid("points", y.ravel(), x.ravel(), own, dims=lat.long_dims, names=names)
 
 
 def located(grid: Grid, known: Sequence[Grid]) -> Grid:
-    """A grid without positions, with those of the known grid that has its shape, if one has."""
+    """A grid without positions, with those of the known grid that has its stations or shape."""
 
     def fitted(other: Grid) -> Grid:
+        places = {name: place for place, name in enumerate(other.stations or ())}
+        is_unique = len(places) == other.lat.size
+        if grid.stations and is_unique and places.keys() >= set(grid.stations):
+            rows = [places[name] for name in grid.stations]
+            return replace(other, lat=other.lat[rows], lon=other.lon[rows])
         if other.shape[::-1] == grid.shape and len(other.dims) == 2:
             same = other.dims == grid.dims[::-1]
             if same or (other.shape != grid.shape and not set(other.dims) & set(grid.dims)):

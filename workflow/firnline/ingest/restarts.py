@@ -47,15 +47,22 @@ class Sample:
 
     @property
     def is_enough(self) -> bool:
-        return len(self._times) >= np.clip(6 * DAY / self.step_seconds, 24, 300)
+        return len(self._times) >= np.clip(6 * DAY / self.step_seconds, 72, 300)
 
     @property
     def _fell(self) -> np.ndarray:
         return has_fallen(self._changes[0], self._changes[1], signed=False)
 
     @property
+    def _falls_in_turn(self) -> bool:
+        """Whether it falls at every second or third step and hardly else, as short buckets do."""
+        steps = np.rint((self._times - self._times[0])[self._fell] / self.step_seconds).astype(int)
+        return any(np.bincount(steps % n, minlength=n).max() >= 0.9 * len(steps) for n in (2, 3))
+
+    @property
     def rules_out_totals(self) -> bool:
-        return not self.signed and self._fell.sum() >= max(6, 0.4 * len(self._times))
+        often = self._fell.sum() >= max(6, 0.3 * len(self._times))
+        return bool(often) and not (self.signed or self._falls_in_turn)
 
     def restarts(self) -> list[int]:
         """The seconds of the day whose step begins a new total, every day."""
@@ -82,6 +89,8 @@ class Sample:
         steps = DAY / self.step_seconds / max(1, len(restarts))
         spaced = bool(restarts) and steps >= (4 if len(restarts) == 1 else 6)
         if not self._fell[others].any():
+            # NCEP's buckets of 6 hours may hold only two steps, but no daily cycle looks like them.
+            spaced |= len(restarts) == 4 and self._falls_in_turn and others.sum() >= 8
             return spaced or not restarts
         # Fluxes that change their sign: one hour of the day loses far more than any other.
         return self.signed and spaced and bool(lost[~others].mean() > 3 * lost[others].max())

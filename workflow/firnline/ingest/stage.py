@@ -20,6 +20,7 @@ _CORRECTIONS = {
     "scanning": "projected GRIB grids are placed by their scanning order",
     "periods": "steps that follow the calendar, such as ten-day means, have no breaks",
     "formats": "more kinds of files are read",
+    "positions": "the numbers of a tile's cells, and NEMO's 0 or -1 over land, are no positions",
 }
 
 

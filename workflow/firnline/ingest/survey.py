@@ -1,7 +1,7 @@
 """From the catalogue of all files to the plan of the store, or to all reasons against one."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from firnline.ingest.findings import Files
 from firnline.ingest.layout import Layout
 from firnline.ingest.listing import natural
 from firnline.ingest.marks import MARK, NONE
-from firnline.ingest.overlaps import Overlap, compare, find_overlaps, read_static
+from firnline.ingest.overlaps import Overlap, compare, find_overlaps, find_padding, read_static
 from firnline.ingest.timeline import Timeline, build_timeline
 from firnline.ingest.totals import Totals, find_totals
-from firnline.store.calendars import date_text, period_bounds
+from firnline.store.calendars import date_text, period_bounds, step_text
 from firnline.store.layout import Header
 from firnline.store.shards import Sharding
 
@@ -69,7 +69,10 @@ def make_survey(catalogue: Catalogue, cpus: int) -> Survey:
         problems.refuse()
     assert timeline
     layout = _layout(catalogue, rows, timeline, station_rows)
+    _check_station_steps(catalogue, layout, timeline.step_seconds)
     lat, lon = grid.planes()
+    if catalogue.lead_name and config.overlap == "refuse" and not problems:
+        layout = replace(layout, padding=find_padding(catalogue, layout, lat.size))
     fixed = np.full((len(config.static), *lat.shape), np.nan, np.float32)
     for (name, station), values in static.items():
         layout.place(fixed, station, values, np.array([config.static.index(name)]))
@@ -125,6 +128,24 @@ def _layout(
     first = np.minimum.reduceat(np.where(places < 0, len(timeline.times), places), starts[:-1])
     spans = np.stack([first, np.maximum.reduceat(places, starts[:-1])], 1)
     return Layout(rows, list(catalogue.addresses), selections, places, starts, spans, station_rows)
+
+
+def _check_station_steps(catalogue: Catalogue, layout: Layout, seconds: float) -> None:
+    if layout.station_rows is None:
+        return
+    clocks = np.split(layout.places, layout.clock_starts[1:-1])
+    distances = (np.diff(np.unique(places[places >= 0])) for places in clocks)
+    apart = np.array([each.min() if len(each) > 1 else np.inf for each in distances])
+    shortest = np.full(len(catalogue.stations), np.inf)
+    np.minimum.at(shortest, layout.rows["station"], apart[layout.rows["clock"]])
+    for station, steps in zip(catalogue.stations, shortest, strict=True):
+        if 1 < steps < np.inf:
+            catalogue.warnings.add(
+                f"The steps here are longer than the dataset's {step_text(seconds)}, so a mean or "
+                "a sum over one is stored as if it were of that shorter step. Make a dataset for "
+                "each length of step.",
+                f"station {station}",
+            )
 
 
 def _check_members(

@@ -101,6 +101,9 @@ def _lane(layout: Layout, marks: list[bytes], rows: np.ndarray) -> _Lane:
     step = np.concatenate([np.arange(len(each)) for each in own])
     kept = layout.places[layout.clock_starts[layout.rows["clock"][row]] + step] >= 0
     joined = np.frombuffer(b"".join(marks[number] for number in layout.rows["marks"][rows]), MARK)
+    for number in layout.padding.keys() & rows.tolist():
+        blank, joined = (row == number) & np.isin(step, layout.padding[number]), joined.copy()
+        joined["time"][blank], kept[blank] = NONE, False
     return _Lane(row, step, joined, kept)
 
 
@@ -170,9 +173,17 @@ def find_totals(catalogue: Catalogue, layout: Layout, names: list[str], seconds:
         # Bounds that begin with each step are believed, unless the values contradict them.
         bounded = bool((first.marks["lower"] != NONE).any())
         declared = shared or (bounded and not sample.shows_totals())
+        are_amounts = not declared and sample.rules_out_totals
+        if are_amounts and seconds < DAY:
+            catalogue.warnings.note(
+                f"{name} falls too often to be a running total, so it is stored as it is. Take it "
+                "out of `deaccumulate`."
+            )
         for rows in lanes:
             lane = _lane(layout, marks, rows)
             links = _links(lane, declared, sample, seconds, config.overlap == "last")
+            if are_amounts:
+                links[:] = -1, -1, Rule.OWN
             parts = np.split(links, np.flatnonzero(np.diff(lane.row)) + 1)
             totals.links.update(zip(rows.tolist(), parts, strict=True))
     return totals
