@@ -265,3 +265,15 @@ def test_dates_as_text_follow_the_calendar_that_mpas_names(tmp_path):
     source["xtime"] = "Time", np.array(days, "S64")
     save(source.assign_attrs(config_calendar_type="gregorian_noleap"), tmp_path / "a.nc")
     equal(ingest(tmp_path).open().present, [[True] * 3])
+
+
+@pytest.mark.parametrize("name", ["gauge_id", "basin", "ID"])
+def test_stations_without_positions_are_joined_by_their_ids(tmp_path, name):
+    for file, steps, order in (("a", range(4), [0, 1, 2]), ("b", range(4, 8), [2, 0, 1])):
+        source = gauges("abc", steps).isel(station=order).rename_dims(station="n")
+        save(
+            source.drop_indexes("station", errors="ignore").rename(station=name),
+            tmp_path / f"{file}.nc",
+        )
+    opened = open_dataset(ingest(tmp_path).path)
+    equal(opened.tas.sel(station="c")[0], [20, 120, 220, 320] * 2)

@@ -192,7 +192,8 @@ class AxisFinder(Coordinates):
                 f"Some latitudes or longitudes of {self.data.name} are missing. Fetch it again."
             )
         if y == x:
-            return y, None, Grid("points", lats.ravel(), lons.ravel(), self._stations(y))
+            stations = positions.station_names(self.fitting, y)
+            return y, None, Grid("points", lats.ravel(), lons.ravel(), stations)
         return y, x, Grid("regular", lats.ravel(), lons.ravel())
 
     def _fixed(self, v: Variable | None, time_dims: tuple[str, ...]) -> tuple[Any, np.ndarray]:
@@ -210,9 +211,6 @@ class AxisFinder(Coordinates):
         marked = dim in self.file and self.file[dim].text("axis") == "X"
         return marked or dim.lower() in ("x", "rlon", "i", "nlon", "west_east", "grid_xt")
 
-    def _stations(self, dim: str | None) -> tuple[str, ...] | None:
-        return positions.station_names(self.fitting, dim)
-
     def _unlocated_tiles(self) -> tuple[None, None, Grid]:
         self.cell_dims, self.free = tuple(self.free), []
         nowhere = np.full(math.prod(self.sizes[dim] for dim in self.cell_dims), np.nan)
@@ -223,7 +221,8 @@ class AxisFinder(Coordinates):
         if len(dims) < 2:
             dim = dims[0] if dims else None
             nowhere = np.full(self.sizes.get(dim or "", 1), np.nan)
-            return dim, None, Grid("points", nowhere, nowhere, self._stations(dim), located=False)
+            stations = positions.station_names(self.fitting, dim, by_any_id=True)
+            return dim, None, Grid("points", nowhere, nowhere, stations, located=False)
         y, x = (
             v.values
             if (v := self.file.get(dim)) and v.numeric

@@ -19,6 +19,7 @@ USUAL = {
 _DEGREES = {"lat": re.compile(r"degrees?[_ ]?n(orth)?"), "lon": re.compile(r"degrees?[_ ]?e(ast)?")}
 _RADIANS = ("rad", "radian", "radians")
 _STATIONS = ("station", "station_name", "station_id", "location", "site")
+_IDS = re.compile(r"(gauge|basin|catchment|site|station|stn|feature)s?(_?(id|code|no|name))?|id")
 _ATTRIBUTES = {
     "lat": re.compile(r"((station|site|gauge)_?)?lat(itude)?|geospatial_lat_min"),
     "lon": re.compile(r"((station|site|gauge)_?)?lon(g|gitude)?|geospatial_lon_min"),
@@ -50,14 +51,19 @@ def curvilinear(lat: np.ndarray, lon: np.ndarray, **more: Any) -> Grid:
     return Grid("curvilinear", lat, lon, **more)
 
 
-def station_names(variables: Iterable[Variable], dim: str | None) -> tuple[str, ...] | None:
+def station_names(
+    variables: Iterable[Variable], dim: str | None, by_any_id: bool = False
+) -> tuple[str, ...] | None:
+    """`by_any_id` is for stations that no positions in their own file tell apart."""
+
     def rank(v: Variable) -> Any:
         marked = v.text("cf_role") == "timeseries_id"
         usual = v.name.lower() in _STATIONS or v.name == dim
-        fits = (marked or usual) and v.long_dims == ((dim,) if dim else ())
+        other = by_any_id and dim and _IDS.fullmatch(v.name.lower())
+        fits = (marked or usual or other) and v.long_dims == ((dim,) if dim else ())
         # Plain 0, 1, 2 ... only count the stations, and name none.
         counts = fits and v.numeric and (v.values.ravel() == np.arange(v.values.size)).all()
-        return fits and not counts and (marked, not v.numeric)
+        return fits and not counts and (marked, usual, not v.numeric)
 
     found = max(filter(rank, variables), key=rank, default=None)
     return tuple(found.labels()) if found else None
@@ -115,7 +121,8 @@ def grids_in(file: Mapping[str, Variable], config: DatasetConfig) -> Iterator[Gr
             elif lat.long_dims[0].lower() == "time" and y.ndim == 3:
                 yield Grid("curvilinear", y[0], x[0], dims=lat.long_dims[1:], names=names)
             else:
-                own = station_names(file.values(), lat.long_dims[0]) if y.ndim == 1 else None
+                own = station_names(file.values(), lat.long_dims[0], by_any_id=True)
+                own = own if y.ndim == 1 else None
                 yield Grid("points", y.ravel(), x.ravel(), own, dims=lat.long_dims, names=names)
 
 
