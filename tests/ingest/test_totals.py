@@ -295,3 +295,21 @@ def test_a_forecast_that_cfgrib_padded_in_two_files_is_joined(tmp_path, are_tota
     result = ingest(tmp_path, variables="tp", **{"deaccumulate": ["tp"]} if are_totals else {})
     equal(stored(result), amounts, atol=1e-5)
     assert not result.warnings
+
+
+@pytest.mark.parametrize("cells", [(3, 4), (1, 1)])
+def test_totals_at_noon_and_midnight_get_a_warning_and_sunshine_none(tmp_path, cells):
+    hours, amounts = np.arange(1, 121) * 12, showers(120, cells)
+    save(rain(hours, summed(amounts, 2)), tmp_path / "rain/a.nc")
+    assert advice(ingest(tmp_path / "rain", variables="tp").warnings) == {"deaccumulate": ["tp"]}
+    sun = (1 + 9 * (hours % 24 == 0))[:, None, None] * (1 + amounts / 99)
+    save(rain(hours, sun, GRIB_stepType="accum"), tmp_path / "sun/a.nc")
+    assert not ingest(tmp_path / "sun", variables="tp").warnings
+
+
+@pytest.mark.parametrize(("every", "is_warned"), [(3, True), (100, False)])
+def test_restarts_that_one_cell_can_hide_get_a_warning(tmp_path, every, is_warned):
+    totals = summed(showers(300, (1, 1)), every)
+    save(rain(np.arange(1, 301) * 24, totals), tmp_path / "a.nc")
+    said = ingest(tmp_path, variables="tp", deaccumulate=["tp"]).warnings
+    assert ("some amounts may be too small" in said) == is_warned

@@ -38,10 +38,16 @@ class Sample:
     """Whether amounts can be negative, so that a total may shrink without a restart."""
     _times: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     _changes: np.ndarray = field(default_factory=lambda: np.empty((3, 0)))
+    _held: int = 0
+    """How many cells above zero kept their value, as a total does in a dry step."""
+    _cells: int = 0
 
     def add(self, times: np.ndarray, before: np.ndarray, after: np.ndarray, rough: float) -> None:
         found = changes(before, after, rough)
         self.signed |= bool((after < -16 * noise(after, rough)).any())
+        slack = noise(before, rough)
+        self._held += int(((before > slack) & (np.abs(after - before) <= slack)).sum())
+        self._cells += int((before > slack).sum())
         self._times = np.r_[self._times, times[found[0] > 0]]
         self._changes = np.c_[self._changes, found[:, found[0] > 0]]
 
@@ -77,6 +83,12 @@ class Sample:
             found += [clock] * bool(len(days) >= np.sum(slot == number) / 2 and not rarer)
         return found
 
+    def could_miss_restarts(self) -> bool:
+        """In one cell, whether a step's amount can exceed the total before an irregular restart."""
+        size, _, gained = self._changes
+        irregular = self._fell & ~np.isin(self._times % DAY, self.restarts())
+        return not self.signed and bool((size[irregular] < gained.max(initial=0)).any())
+
     def shows_totals(self) -> bool:
         """Whether the values only grow, apart from restarts that are some steps apart."""
         _, lost, gained = self._changes
@@ -91,6 +103,7 @@ class Sample:
         if not self._fell[others].any():
             # NCEP's buckets of 6 hours may hold only two steps, but no daily cycle looks like them.
             spaced |= len(restarts) == 4 and self._falls_in_turn and others.sum() >= 8
+            spaced |= self._held > max(8, self._cells / 20) and not lost[others].any()
             return spaced or not restarts
         # Fluxes that change their sign: one hour of the day loses far more than any other.
         return self.signed and spaced and bool(lost[~others].mean() > 3 * lost[others].max())

@@ -179,6 +179,13 @@ def find_totals(catalogue: Catalogue, layout: Layout, names: list[str], seconds:
                 f"{name} falls too often to be a running total, so it is stored as it is. Take it "
                 "out of `deaccumulate`."
             )
+        is_one_cell = layout.selections[0].rows.size * layout.selections[0].columns.size == 1
+        if is_one_cell and not (declared or are_amounts) and sample.could_miss_restarts():
+            catalogue.warnings.note(
+                f"The totals of {name} start again at no fixed time of day. In a single cell a "
+                "restart shows only as a fall, so some amounts may be too small. Use files with "
+                "time bounds, or leave out `deaccumulate` and take the differences in a `derive`."
+            )
         for rows in lanes:
             lane = _lane(layout, marks, rows)
             links = _links(lane, declared, sample, seconds, config.overlap == "last")
