@@ -14,6 +14,7 @@ from tests.training.in_process import finished, train
     [
         (r"loss ([0-9.]+)", "loss nan", math.nan),
         (r"loss (\d+\.\d+) acc", "loss -NaN acc", math.nan),
+        (r"loss ([0-9.]+)", f"loss {math.nan:6.4f}", math.nan),
         (r"loss (?P<x>[\d.()]+)", "loss inf", math.inf),
         (r"(?:val )?loss ([0-9.]+)", "loss 2.5e-05", 2.5e-05),
         (r"loss ([0-9.]+)", "loss -0.25", -0.25),

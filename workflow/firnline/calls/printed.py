@@ -6,9 +6,10 @@ from pathlib import Path
 
 from firnline.calls.call import CallFailed
 
-# A pattern such as `loss ([0-9.]+)` would pass over these, or cut them short.
+# A pattern such as `loss ([0-9.]+)` would pass over these, or cut them short. A format such
+# as `6.4f` pads a nan.
 _OTHER_NUMBERS = (
-    r"(?<![A-Za-z])[-+]?(?i:nan|infinity|inf)(?![A-Za-z_])"
+    r" *(?<![A-Za-z])[-+]?(?i:nan|infinity|inf)(?![A-Za-z_])"
     r"|(?:(?<!\w)-)?(?:\d+\.?\d*|\.\d+)[eE][-+]?\d+"
     r"|(?<!\w)-(?:\d+\.?\d*|\.\d+)"
 )
