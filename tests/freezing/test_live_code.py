@@ -112,6 +112,17 @@ def test_a_function_is_stopped_at_code_that_is_not_frozen(campaign, monkeypatch,
     assert os.listdir(far.parent) == ["far.py"]
 
 
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_what_pip_put_in_a_target_folder_needs_no_init_file(campaign, monkeypatch, is_listed):
+    file = campaign.write("../target/space/inner/far.py", "").resolve()
+    os.utime(file, (1e9, 1e9))
+    campaign.write("../target/far-1.dist-info/RECORD", "space/inner/far.py,,\n" * is_listed)
+    campaign.write("fit.py", "import space.inner.far")
+    monkeypatch.setenv("PYTHONPATH", str(file.parents[2]))
+    status, log = train(campaign, command="python fit.py")
+    assert (status == 0, "neither frozen nor installed" in log) == (is_listed, not is_listed)
+
+
 @pytest.mark.parametrize("name", ["tables/a.txt", "src/lib/large.bin"])
 def test_a_file_that_a_frozen_library_lacks_is_named(campaign, monkeypatch, name):
     folder = write_library(campaign, "lib", 1)
@@ -180,6 +191,7 @@ def test_data_that_is_not_among_the_inputs_is_named(campaign, monkeypatch, code,
         ("sh -c 'cat ./data/$0.csv' a", "inputs: [data]"),
         ("sh -c 'cat conf/$0.yaml' net", "code: [conf/net.yaml]"),
         ("sh -c 'cat data/$0.csv' b", None),
+        (["sh", "-c", 'echo Check that \\"$PWD/conf\\" exists; exit 1'], "inputs: [conf]"),
     ],
 )
 def test_a_file_that_a_failed_program_missed_is_named_with_its_fix(campaign, command, fix):

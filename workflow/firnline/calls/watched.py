@@ -17,7 +17,9 @@ from firnline.freezing.oversight import Event, live_file_warnings, overseen, unf
 from firnline.lineage.models import OptimizerRecord
 from firnline.watching import watch
 
-_NOT_FOUND = re.compile(r"(?i)no such file|not ?found|not exist|(cannot|unable to|can't) open")
+_NOT_FOUND = re.compile(
+    r"(?i)no such file|not ?found|not exist|(cannot|unable to|can't) open|check that .* exists"
+)
 _PATH = re.compile(r"""(?<!\w)b?['"]([^'"]+)['"]|([^\s'"]+[./][^\s'"]+)""")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from functools import lru_cache
 
 _INSTALLED = re.compile(r"/(?:(?:site|dist)-packages|lib(?:64)?/python\d[\d.]*t?|[^/]+\.egg)/")
@@ -32,7 +33,30 @@ def is_installed(folder: str) -> bool:
     """Whether an installer or the site's staff put the code in this folder there."""
     if _INSTALLED.search(folder + "/") or is_within(folder, _STANDARD):
         return True
-    return _is_provided(folder)
+    return _is_provided(folder) or _is_recorded(folder)
+
+
+@lru_cache(maxsize=None)
+def _is_recorded(folder: str) -> bool:
+    """A folder with no `__init__.py`, or below one, that `pip install --target` lists."""
+    top = folder
+    while os.path.basename(top).isidentifier():
+        top = os.path.dirname(top)
+        if f"\n{os.path.relpath(folder, top or '.')}/" in _records(top):
+            return True
+    return False
+
+
+@lru_cache(maxsize=None)
+def _records(folder: str) -> str:
+    texts = [""]
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            if name.endswith(".dist-info"):
+                file = os.path.join(folder, name, "RECORD")
+                with suppress(OSError), open(file, encoding="utf-8", errors="replace") as lines:
+                    texts.append(lines.read())
+    return "\n".join(texts)
 
 
 @lru_cache(maxsize=None)
