@@ -227,6 +227,53 @@ def test_a_program_that_never_loads_its_checkpoint_is_found_out(campaign, script
     assert warnings == ([] if resumes else [NOT_RESUMED])
 
 
+NEWEST = """
+    import glob, os, sys, time
+    home, out, shape = sys.argv[1:]
+    found = glob.glob(os.path.join(home, "e*")) if home else []
+    start = int(max(found, key=AGE).rpartition("e")[2]) if found else 7
+    for epoch in range(start + 1, start + 4):
+        os.makedirs(os.path.dirname(file := os.path.join(out, shape % epoch)), exist_ok=True)
+        open(file, "w").write(str(found and open(os.path.join(home, shape % start)).read()))
+        time.sleep(0.012)
+    print("loss", epoch)
+"""
+
+
+@pytest.mark.parametrize(
+    ("age", "shape", "folders"),
+    [
+        ("os.path.getctime", "e%d", [".", "."]),
+        ("os.path.getctime", "e%d/w", [".", "."]),
+        ("os.path.getmtime", "e%d/w", [".", "."]),
+        ("os.path.getctime", "e%d", ["{source_dir}", "{checkpoint_dir}"]),
+    ],
+)
+def test_a_program_that_resumes_from_its_newest_save_gets_the_last(campaign, age, shape, folders):
+    campaign.write("fit.py", NEWEST.replace("AGE", age))
+    sweep = PBT | {"command": ["python", "fit.py", *folders, shape], "generations": 3}
+    sweep |= {"checkpoint": "e*"} if "." in folders else {}
+    lineage = finished(campaign, **sweep, metrics_from={"loss": r"loss (\d+)"})
+    assert [c["metrics"]["loss"] for c in lineage["checkpoints"]] == [10, 10, 13, 13, 16, 16]
+
+
+@pytest.mark.parametrize("pattern", ["out", "out/*", "out/**/w"])
+def test_a_link_to_the_latest_folder_stays_a_link(campaign, pattern):
+    script = "d=out/s{generation}; mkdir -p $d; (cat out/latest/w; echo {generation}) > $d/w\n"
+    script += 'ln -sfn "$PWD/$d" out/latest'
+    lineage = finished(campaign, **shell(script, checkpoint=pattern, generations=3), keep="best")
+    last = campaign.folders("s")[0] / lineage["checkpoints"][-1]["path"]
+    assert (last / "out/latest/w").read_text().split() == ["1", "2", "3"]
+    assert (lineage["warnings"], findings(campaign)) == ([], [])
+
+
+def test_any_program_may_save_over_a_best_file_that_had_stayed_the_same(campaign):
+    script = "echo {generation} >> last.h5; [ {generation} = 2 ] || cat last.h5 > best.h5"
+    lineage = finished(campaign, **shell(script, checkpoint="*.h5", generations=3))
+    last = campaign.folders("s")[0] / lineage["checkpoints"][-1]["path"]
+    assert (last / "best.h5").read_text().split() == ["1", "2", "3"]
+
+
 def test_a_retry_starts_from_the_source_and_not_from_the_attempt_before(campaign, monkeypatch):
     monkeypatch.setenv("FAIL", "2")
     script = 'echo {generation} >> w.pt; [ {generation} != "$FAIL" ] || exit 1'

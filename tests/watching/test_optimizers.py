@@ -3,6 +3,8 @@
 import copy
 import itertools
 import json
+import sys
+import types
 
 import pytest
 import torch
@@ -151,6 +153,83 @@ def test_a_schedule_with_a_step_of_its_own_resumes(watched):
     (state, _), source = watched(lambda: run(OLD, STEPS), OLD)
     (_, seen), _ = watched(lambda: run(NEW, STEPS, state), NEW, OLD, source)
     assert seen == pytest.approx(run(NEW, 2 * STEPS)[1][len(seen) :], rel=1e-9)
+
+
+def test_a_schedule_that_loads_its_own_state_resumes(watched):
+    class Own(rates.CosineAnnealingLR):
+        def load_state_dict(self, state):
+            vars(self).update(state)
+
+    def run(params, steps, state=None):
+        return program(params, lambda o, p: Own(o, 12), steps, state)
+
+    (state, _), source = watched(lambda: run(OLD, STEPS), OLD)
+    (_, seen), _ = watched(lambda: run(NEW, STEPS, state), NEW, OLD, source)
+    assert seen == pytest.approx(run(NEW, 2 * STEPS)[1][len(seen) :], rel=1e-9)
+
+
+def stand_in(monkeypatch, name, kind):
+    """For a library's module, with the one class that the watch looks for."""
+    monkeypatch.setitem(sys.modules, name, module := types.ModuleType(name))
+    setattr(module, kind.__name__, kind)
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("base", ["base_values", "base_lr"])
+def test_a_base_rate_that_is_kept_outside_torch_is_this_calls(watched, monkeypatch, base, order):
+    """In a schedule of timm's, or under a name of the program's own in each group."""
+
+    class Scheduler:
+        def __init__(self, optimizer):
+            self.optimizer, self.lr_min, self.t = optimizer, 0.001 * (base == "base_values"), 0
+            key = "initial_lr" if base == "base_values" else base
+            self.base_values = [g.setdefault(key, g["lr"]) for g in optimizer.param_groups]
+
+        def step(self):
+            self.t += 1
+            for group, value in zip(self.optimizer.param_groups, self.base_values, strict=True):
+                group["lr"] = self.lr_min + (group.get(base, value) - self.lr_min) / (1 + self.t)
+
+        def get_last_lr(self):
+            return [group["lr"] for group in self.optimizer.param_groups]
+
+        def state_dict(self):
+            return {key: value for key, value in vars(self).items() if key != "optimizer"}
+
+        def load_state_dict(self, state):
+            vars(self).update(state)
+
+    def run(params, steps, state=None):
+        return program(params, lambda o, p: Scheduler(o), steps, state, order)
+
+    if base == "base_values":
+        stand_in(monkeypatch, "timm.scheduler.scheduler", Scheduler)
+    (state, _), source = watched(lambda: run(OLD, STEPS), OLD)
+    (_, seen), _ = watched(lambda: run(NEW, STEPS, state), NEW, OLD, source)
+    assert seen == pytest.approx(run(NEW, 2 * STEPS)[1][len(seen) :], rel=1e-9)
+
+
+def test_a_warm_up_below_the_floor_of_a_cosine_keeps_its_share(watched):
+    def make(optimizer, _):
+        warm_up = rates.LinearLR(optimizer, 0.001, total_iters=1000)
+        return rates.ChainedScheduler([warm_up, rates.CosineAnnealingLR(optimizer, 10**6, 0.001)])
+
+    (state, _), source = watched(lambda: program(OLD, make, STEPS), OLD)
+    (_, seen), _ = watched(lambda: program(NEW, make, STEPS, state), NEW, OLD, source)
+    assert seen == pytest.approx(program(NEW, make, 2 * STEPS)[1][len(seen) :], rel=1e-6)
+
+
+@pytest.mark.parametrize(("reapply", "rate"), [(True, NEW["lr"]), (False, OLD["lr"])])
+def test_lightnings_command_line_keeps_the_changed_params(watched, monkeypatch, reapply, rate):
+    class LightningCLI:
+        def _parse_ckpt_path(self):
+            self.config = self.config | {"fit.model.lr": OLD["lr"], "fit.model.width": 64}
+
+    stand_in(monkeypatch, "lightning.pytorch.cli", LightningCLI)
+    cli = LightningCLI()
+    cli.config = {"fit.model.lr": NEW["lr"], "fit.model.width": 8}
+    watched(lambda: cli._parse_ckpt_path(), NEW, OLD, reapply=reapply)
+    assert cli.config == {"fit.model.lr": rate, "fit.model.width": 64}
 
 
 def test_going_back_to_a_state_of_the_same_call_changes_nothing(watched):

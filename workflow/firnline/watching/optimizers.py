@@ -6,6 +6,7 @@ Only what differs from the source's call is written, so all else resumes bit for
 from __future__ import annotations
 
 import bisect
+import math
 import weakref
 from typing import Any, Callable
 
@@ -15,6 +16,7 @@ _USUAL = ("momentum", "weight_decay", "betas", "eps", "dampening", "alpha", "rho
 _RATES = ("lr", "initial_lr", "max_lr", "min_lr")
 # What a schedule derives from the settings, and would take back from the source's state.
 _DERIVED = ("base_lrs", "max_lrs", "min_lrs", "eta_min", "base_momentums", "max_momentums")
+_DERIVED_BY_TIMM = ("base_values", "lr_min", "warmup_lr_init", "warmup_steps")
 _PROGRESS = ("last_epoch", "T_cur", "T_i", "best", "num_bad_epochs", "cooldown_counter")
 
 
@@ -117,6 +119,8 @@ class Optimizers:
             self._keep_settings(group, built, before)
             if "lr" in built and (move := self._keep_rate(group, present[index], built, before)):
                 known.moves[index] = move
+            added = {key: value for key, value in present[index].items() if key not in built}
+            self._keep_added(group, added, known.moves.get(index))
         self._settle(optimizer)
 
     def _earlier(self, optimizer: Any, known: _Known) -> list[dict[str, Any]] | None:
@@ -143,6 +147,16 @@ class Optimizers:
                 value = [group[key][0], *value[1:]] if key == "betas" else group[key]
             if _plain(group.get(key)) != value:
                 _write(group, key, value)
+
+    def _keep_added(self, group: Group, added: Group, move: _Move | None) -> None:
+        """What the program put in a group after building it, such as a `base_lr` of its own."""
+        for key, value in added.items():
+            loaded = group.get(key)
+            if key in _RATES or not isinstance(loaded, float) or not isinstance(value, float):
+                continue
+            follows_rate = move and math.isclose(value * move.old, loaded * move.new)
+            if follows_rate or self.was_changed(value, loaded):
+                group[key] = value
 
     def _keep_rate(
         self, group: Group, present: Group, built: Group, before: Group | None
@@ -190,10 +204,11 @@ class Optimizers:
         loaded = self._sources[schedule] = dict(vars(schedule))
         has_moved = self._is_meant(present.get("base_lrs", []), present.get("max_lrs", []))
         has_moved = has_moved or bool(self._of(schedule.optimizer).moves)
+        derived = _DERIVED_BY_TIMM if "base_values" in present else _DERIVED
         for key, value in present.items():
             is_setting = type(value) in (int, float) and key[0] != "_" and key not in _PROGRESS
-            if (key in _DERIVED and has_moved) or (
-                is_setting and self._was_changed(value, loaded[key])
+            if (key in derived and has_moved) or (
+                is_setting and self.was_changed(value, loaded.get(key))
             ):
                 setattr(schedule, key, value)
         old, new = _plain(loaded.get("base_lrs")), _plain(vars(schedule).get("base_lrs"))
@@ -202,9 +217,9 @@ class Optimizers:
             schedule._last_lr = [last[i] / old[i] * new[i] for i in range(len(old))]
         self._settle(schedule.optimizer)
 
-    def _was_changed(self, value: Any, loaded: Any) -> bool:
+    def was_changed(self, value: Any, loaded: Any) -> bool:
         """Whether a param went from the loaded value to this one, as a searched `gamma` does."""
-        return [loaded, value] in self._orders["changes"]
+        return self._orders["reapply"] and [loaded, value] in self._orders["changes"]
 
     def _settle(self, optimizer: Any) -> None:
         """The optimizer and its schedule are loaded in either order, so this follows each."""
@@ -226,8 +241,9 @@ class Optimizers:
         old, new = (0.0, move.old), (0.0, move.new)
         for schedule in active:
             now, then = vars(schedule), self._sources.get(schedule, vars(schedule))
-            if "eta_min" in now:
-                old, new = (then["eta_min"], move.old), (now["eta_min"], move.new)
+            floor = "lr_min" if "base_values" in now else "eta_min"
+            if floor in now and move.rate >= then[floor]:  # A warm-up may be below it.
+                old, new = (then[floor], move.old), (now[floor], move.new)
             elif "max_lrs" in now:
                 old, new = (then["max_lrs"][index], move.old), (now["max_lrs"][index], move.new)
         if old == new:

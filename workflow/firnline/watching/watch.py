@@ -25,6 +25,7 @@ _EVENTS = {"exec", "tempfile.mkdtemp", *_SPAWNING, *FileWatch.EVENTS}
 _CACHES = ("/.cache/", "/.triton/", "/torchinductor_", "/runtime_resources/")
 _CACHE_VARIABLES = ["XDG_CACHE_HOME", "HF_HOME", "HF_MODULES_CACHE", "TORCH_HOME"]
 _CACHE_VARIABLES += ["TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"]
+_HOOKED = ("torch", "timm.scheduler.scheduler", "lightning.pytorch.cli", "pytorch_lightning.cli")
 
 current: Watch | None = None
 _inside = threading.local()
@@ -109,7 +110,7 @@ class Watch:
 
 
 class _Finder:
-    """Leads imports of live code to its frozen copy, and tells when torch has been imported."""
+    """Leads imports of live code to its frozen copy, and tells when to hook a library."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if (watch := current) is None or getattr(_inside, "finding", False):
@@ -122,8 +123,8 @@ class _Finder:
             _inside.finding = False
         if spec is None or not spec.has_location or not spec.origin:
             return spec
-        if name == "torch":
-            _after_loading(spec.loader, _watch_torch)
+        if name in _HOOKED:
+            _after_loading(spec.loader, _hook)
         file = os.path.abspath(spec.origin)
         with _Unheard():
             if not watch.is_live(file):
@@ -150,15 +151,15 @@ def _after_loading(loader: Any, then: Any) -> None:
 
     def exec_module(module: Any) -> None:
         load(module)
-        then()
+        then(module)
 
     loader.exec_module = exec_module
 
 
-def _watch_torch() -> None:
-    from . import torch_hooks
+def _hook(module: Any) -> None:
+    from .torch_hooks import Hooks
 
-    torch_hooks.install(sys.modules["torch"], lambda: current)
+    Hooks(lambda: current).install(module)
 
 
 def _copy_as_writable() -> None:
@@ -175,6 +176,21 @@ def _copy_as_writable() -> None:
 
     if shutil.copymode.__module__ == "shutil":
         shutil.copymode, shutil.copystat = writable(shutil.copymode), writable(shutil.copystat)
+
+
+def _keep_ages() -> None:
+    """Copying or sealing a file renews its ctime, by which many programs find their last save."""
+    original = os.path.getctime
+
+    def getctime(filename: Any) -> float:
+        if current and current.orders["source"] and not isinstance(filename, int):
+            path, orders = os.path.realpath(os.fsdecode(filename)), current.orders
+            if is_within(path, orders["source"]) or is_within(path, orders["work"]):
+                return os.path.getmtime(path)
+        return original(filename)
+
+    if original.__module__ == "genericpath":
+        os.path.getctime = getctime
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -194,10 +210,11 @@ def begin(file: str, script: str = "") -> Watch:
         _hooked.append(True)
         sys.addaudithook(_audit)
     sys.meta_path[:] = [_FINDER, *(each for each in sys.meta_path if each is not _FINDER)]
-    if "torch" in sys.modules:
-        _watch_torch()
+    for module in filter(None, map(sys.modules.get, _HOOKED)):
+        _hook(module)
     if watch.orders["source"]:
         _copy_as_writable()
+        _keep_ages()
     current = watch
     return watch
 
@@ -218,7 +235,8 @@ def join() -> None:
     path = []
     for entry in sys.path:
         folder = os.path.abspath(entry)
-        twin = None if is_installed(folder) else watch.twin(folder)
+        with _Unheard():
+            twin = None if is_installed(folder) else watch.twin(folder)
         path += [twin, entry] if twin else [entry]
     sys.path[:] = dict.fromkeys([*path, *watch.orders["import_path"]])
     if script.endswith(".py") or script == "-m":
