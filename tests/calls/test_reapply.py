@@ -3,8 +3,9 @@ import re
 
 import pytest
 
+from firnline.calls.resuming import NOT_TRAINED
 from tests.calls.programs import COSINE, LIGHTNING, PBT
-from tests.training.in_process import finished
+from tests.training.in_process import finished, train
 
 SWEEP = PBT | {"params": {"lr": {"loguniform": [1e-3, 1e-1]}}}
 PROGRAM = SWEEP | {
@@ -81,6 +82,46 @@ def test_a_rate_that_the_trainer_ignores_is_warned_of(campaign):
     campaign.write("t.py", FUNCTION.replace("LOAD", "").replace('lr=trial.params["lr"]', "lr=0.1"))
     lineage = finished(campaign, **SWEEP | {"generations": 1}, trainer="t.py:train")
     assert "lr did not reach the optimizer in t01-g0001" in lineage["warnings"][0]
+
+
+def test_a_resume_that_trains_nothing_is_told_of(campaign):
+    text = FUNCTION.replace("LOAD", "").replace(
+        "optimizer.step()", "trial.source or optimizer.step()"
+    )
+    campaign.write("t.py", text)
+    assert finished(campaign, **SWEEP, trainer="t.py:train")["warnings"] == [NOT_TRAINED]
+    campaign.write("t.py", text.replace("return {", "return {} if trial.source else {"))
+    status, log = train(campaign, **SWEEP, trainer="t.py:train")
+    assert status == 1 and NOT_TRAINED in log
+
+
+PICKLING = """
+    import pickle, types, torch
+
+    def train(trial):
+        model, file = types.SimpleNamespace(**trial.params), trial.checkpoint_dir / "model.pkl"
+        if trial.source:
+            source = trial.source.checkpoint_dir / file.name
+            model = LOAD
+        model.steps = trial.generation
+        SAVE
+        return {"loss": model.lr}
+"""
+
+
+@pytest.mark.parametrize("is_set", [False, True])
+@pytest.mark.parametrize(
+    ("load", "save"),
+    [
+        ("pickle.loads(source.read_bytes())", "file.write_bytes(pickle.dumps(model))"),
+        ("torch.load(source, weights_only=False)", "torch.save(model, file)"),
+    ],
+)
+def test_a_param_that_came_back_with_a_pickle_is_warned_of(campaign, load, save, is_set):
+    load += "; model.lr = trial.params['lr']" * is_set
+    campaign.write("t.py", PICKLING.replace("LOAD", load).replace("SAVE", save))
+    warnings = finished(campaign, **SWEEP, trainer="t.py:train")["warnings"]
+    assert ["saved its source's lr" in each for each in warnings] == [True][is_set:]
 
 
 def test_only_sweeps_that_may_resume_an_optimizer_get_the_correction(campaign):

@@ -1,4 +1,4 @@
-"""Whether a call read its source. Access times show a read by a program of any kind."""
+"""Whether a call went on from its source. Access times show a read by a program of any kind."""
 
 import os
 import time
@@ -9,11 +9,17 @@ from pathlib import Path
 from firnline.calls.call import Call, Context
 from firnline.calls.weights import METRICS
 from firnline.config.commands import placeholders
+from firnline.lineage.models import OptimizerRecord
 
 NOT_RESUMED = (
     "The source's checkpoint was not seen to be read, so each generation starts anew, whatever the "
     "lineage says. Load it from `trial.source`, or give a program `resume_args:`. If it cannot "
     "resume, write `samples:` in place of `scheduler:`."
+)
+NOT_TRAINED = (
+    "A resumed call took no optimizer step, though its source did, so the lineage shows training "
+    "that never happened. If the trainer stops at a fixed epoch, raise that in each generation, as "
+    "with `steps_per_generation:` and `--epochs {end_step}`."
 )
 _MOST_WATCHED = 200
 
@@ -57,6 +63,14 @@ def began_anew(context: Context, call: Call, laid_out: Iterable[str]) -> bool:
         and _keeps_access_times(call.log.with_suffix(".json"))
         and not all(_has_grown(source.checkpoint_dir / n, call.trial.work_dir / n) for n in copies)
     )
+
+
+def stood_still(call: Call, optimizers: list[OptimizerRecord]) -> bool:
+    """As when a program finds that its source has reached the last epoch."""
+    source, record = call.trial.source, call.source_record
+    if call.evaluating or optimizers or not (source and record):
+        return False
+    return bool(record.optimizers) and source.checkpoint_dir.is_relative_to(call.run)
 
 
 def _has_grown(before: Path, now: Path) -> bool:

@@ -18,7 +18,14 @@ from firnline.calls.callers import caller_for
 from firnline.calls.collecting import collect
 from firnline.calls.interruption import interruptible
 from firnline.calls.own_folder import lay_out
-from firnline.calls.resuming import NOT_RESUMED, began_anew, reads_of, source_files
+from firnline.calls.resuming import (
+    NOT_RESUMED,
+    NOT_TRAINED,
+    began_anew,
+    reads_of,
+    source_files,
+    stood_still,
+)
 from firnline.calls.source import guarded_source
 from firnline.calls.stragglers import (
     Straggler,
@@ -37,6 +44,7 @@ from firnline.records.models import now
 from firnline.storage.files import scratch_name
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
+_NO_SCORE = "the metric '"
 
 
 def perform(context: Context, call: Call) -> CallOutcome:
@@ -68,10 +76,12 @@ def _perform(context: Context, call: Call) -> CallOutcome:
     if outcome.error:
         observed.events += missing_by_its_words(call.log, call.trial.work_dir, context.campaign)
     starts_anew = not (has_read or outcome.error) and began_anew(context, call, laid_out)
+    has_ended = not outcome.error or outcome.error.startswith(_NO_SCORE)
+    is_idle = has_ended and stood_still(call, observed.optimizers)
     outcome = replace(
         outcome,
         optimizers=observed.optimizers,
-        warnings=observed.warnings + [NOT_RESUMED] * starts_anew,
+        warnings=observed.warnings + [NOT_RESUMED] * starts_anew + [NOT_TRAINED] * is_idle,
         has_read_source=has_read,
         read_params=[event["name"] for event in observed.of("param")],
     )

@@ -61,8 +61,12 @@ def optimizer_key(name: str, value: Any, checkpoint: Checkpoint) -> str | None:
     for key, pattern in _NAMES.items():
         if re.fullmatch(pattern, word) and not re.match(r"(min|end|final|warmup)_", word):
             return key
-    is_odd = isinstance(value, float) and value != float(f"{value:.4g}")
-    return next((k for k in _NAMES if is_odd and value in _values(checkpoint, "built", k)), None)
+    built = (key for key in _NAMES if value in _values(checkpoint, "built", key))
+    return next(built, None) if is_odd(value) else None
+
+
+def is_odd(value: Any) -> bool:
+    return isinstance(value, float) and value != float(f"{value:.4g}")
 
 
 def has_value(checkpoint: Checkpoint, key: str, value: float) -> bool:

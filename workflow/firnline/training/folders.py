@@ -17,6 +17,7 @@ from firnline.errors import FirnlineError
 from firnline.freezing.workspace import working_folder
 from firnline.lineage.models import Assignment, CallRecord, Checkpoint
 from firnline.storage.checksums import tree_sha256
+from firnline.training.pickled import kept_params
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class RunFolders:
         folder, files = trial.checkpoint_dir, outcome.files
         if single and not files:  # The program wrote where it ran.
             folder, files = trial.work_dir, outcome.work_files
-        return CallRecord(
+        entry = CallRecord(
             **dict(assignment),
             id=assignment.checkpoint_id,
             status="failed" if outcome.error else "ok",
@@ -84,6 +85,12 @@ class RunFolders:
             start=outcome.start,
             seconds=outcome.seconds,
         )
+        # With `reapply: false`, a trainer may keep the source's value and scale it.
+        is_judged = self.context.settings.reapply and not (call.evaluating or outcome.error)
+        if is_judged and assignment.parent_id and call.source_record:
+            kept = kept_params(call.source_record, entry, folder)
+            return entry.model_copy(update={"warnings": [*entry.warnings, *kept]})
+        return entry
 
     def tidy(self, entry: CallRecord) -> None:
         """After a success, remove its scratch and what abandoned attempts wrote. Logs stay."""
