@@ -45,11 +45,20 @@ def test_the_last_number_is_read_as_it_was_printed(tmp_path, pattern, last, valu
         ("bash", "mkdir a && cd $_ && echo | tee log\nfalse | true", None),
         ("bash", "python exits.py || echo again", None),
         ("bash", "python raises.py || true", None),
+        ("bash", "python exits.py\necho done", "exits.py exited with 3, though"),
+        ("bash", "X=1 python -u dies.py > log 2>&1\ndate", "dies.py was killed by signal 9"),
+        ("bash", "python dies.py\necho status $?", "dies.py was killed by signal 9"),
+        ("bash", "python exits.py\nif [ $? = 3 ]; then echo again; fi", None),
+        ("bash", "python exits.py x\n[ $?$_ = 3x ] || exit 1", None),
+        ("bash", "set -ux\npython raises.py\ntrue", None),
+        ("bash", "python dies.py || true\npython exits.py || echo again\nls x.py\ndate", None),
+        ("bash", "python dies.py\npython dies.py not now", None),
     ],
 )
 def test_a_crash_that_a_script_hides_is_a_failure(campaign, shell, script, said):
     campaign.write("raises.py", "raise ValueError('no')")
     campaign.write("exits.py", "import sys; sys.exit(3)")
+    campaign.write("dies.py", "import os, sys; sys.argv[1:] or os.kill(os.getpid(), 9)")
     campaign.write("job", script)
     status, log = train(campaign, command=[shell, "job"])
     assert (status == 1 and said in log) if said else status == 0, log

@@ -2,36 +2,50 @@
 
 import os
 import shlex
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 
 from firnline.calls.call import Call, CallFailed, log_tail
 from firnline.calls.watched import warn
-from firnline.freezing.oversight import read_events
+from firnline.freezing.oversight import Event, read_events
 from firnline.freezing.shell import BOOT_VARIABLE
 from firnline.watching.watch import VARIABLE
 
 # These fail in scripts that work, as `grep` does when it finds nothing.
 _UTILITIES = "*grep|head|diff|cmp|git|ls|which|nvidia-smi|module|pip|conda|du|df|find|bjobs|lscpu"
+_CRASHES = (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL)
+_EXCUSES = ("checked", "forgiven")
 
 # `pipefail` is on only for pipelines that end in `tee`. Elsewhere it would break working scripts,
 # as with `ls *.pt | tail -1` under `set -e`. Passing "$_" last keeps that variable as it was.
 _START = f"""
+_firnline_tell() {{
+    [ ! -e "${VARIABLE}" ] ||
+        echo "{{\\"kind\\": \\"$1\\", \\"status\\": ${{2-0}}}}" >> "${VARIABLE}"
+}}
+_firnline_failed() {{
+    case "$2" in
+        timeout*|*grep*|*kill*|which*) ;;
+        *python*|*torchrun*|*accelerate*|./*.py*) _firnline_tell unchecked "$1" ;;
+    esac
+}}
 _firnline_before() {{
     _firnline_now="${{2%% *}}"
     _firnline_now="${{_firnline_now##*/}}"
     case "$1:$2" in
         0:*) ;;
-        *:true|*::) [ ! -e "${VARIABLE}" ] || echo '{{"kind": "forgiven"}}' >> "${VARIABLE}" ;;
+        *:true|*::) _firnline_tell forgiven ;;
+        *:echo*|*:printf*) ;;
+        *'$?'*) _firnline_tell checked ;;
     esac
     if [ "$_firnline_now" != tee ] && [ -n "${{_firnline_tee-}}" ]; then
         [ "$_firnline_tee" = was-on ] || set +o pipefail
         _firnline_tee=
         case "$1:$2" in
             0:*|141:*|*:true|*::) ;;
-            *) [ "$3:$1" = "1:$_firnline_old" ] || [ ! -e "${VARIABLE}" ] ||
-                echo "{{\\"kind\\": \\"tee\\", \\"status\\": $1}}" >> "${VARIABLE}" ;;
+            *) [ "$3:$1" = "1:$_firnline_old" ] || _firnline_tell tee "$1" ;;
         esac
     elif [ "$_firnline_now" = tee ] && [ -z "${{_firnline_tee-}}" ]; then
         _firnline_old=$1
@@ -49,6 +63,7 @@ _firnline_before() {{
 if ! type module >/dev/null 2>&1 && [ -r "${{MODULESHOME-}}/init/bash" ]; then
     . "$MODULESHOME/init/bash"
 fi
+trap '{{ _firnline_failed "$?" "$BASH_COMMAND" "$_"; }} 2>/dev/null' ERR
 set -T
 trap '{{ _firnline_before "$?" "$BASH_COMMAND" "${{#PIPESTATUS[@]}}" "$_"; }} 2>/dev/null' DEBUG
 """
@@ -78,9 +93,26 @@ def bash_start(call: Call) -> Iterator[dict[str, str]]:
         file.unlink(missing_ok=True)
 
 
+def _with_dropped_statuses(events: list[Event]) -> Iterator[Event]:
+    """Adds the ending of each Python script that failed where `set -e` would have stopped Bash."""
+    latest = None
+    for event, after in pairwise([*events, {"kind": None}]):
+        if event["kind"] != "unchecked":
+            yield event
+        if event["kind"] in ("start", "ending"):
+            latest = event
+        elif event["kind"] == "unchecked" and latest and after["kind"] not in _EXCUSES:
+            fault, number = latest.get("fault"), event["status"] - 128
+            if latest["kind"] == "start" and number in _CRASHES:
+                fault = f"was killed by signal {number}"
+            if fault:
+                plain = {"kind": "ending", "has_raised": False, "is_before_tee": False}
+                yield latest | plain | {"fault": fault, "is_dropped": True}
+
+
 def require_no_quiet_crash(call: Call) -> None:
     """For a command that exited with status 0."""
-    events = read_events(call.watch_file)
+    events = list(_with_dropped_statuses(read_events(call.watch_file)))
     last = {event["script"]: event for event in events if event["kind"] == "ending"}
     # As in `python plot.py || true`.
     forgiven = [event for event, after in pairwise(events) if after["kind"] == "forgiven"]
@@ -88,11 +120,12 @@ def require_no_quiet_crash(call: Call) -> None:
         if not ending["fault"]:
             continue
         fault = f"{script} {ending['fault']}"
-        if ending["has_raised"] and len(last) == 1 and ending not in forgiven:
+        has_crashed = ending["has_raised"] or ending.get("is_dropped")
+        if has_crashed and len(last) == 1 and ending not in forgiven:
             raise CallFailed(f"{fault}, though the command exited with status 0")
         if ending["is_before_tee"] and ending not in forgiven:
             raise CallFailed(f"{fault}, behind `tee`")
-        if ending["has_raised"]:
+        if has_crashed:
             warn(call, f"{script} crashed in a call, and the command went on.")
     for event in events:
         if event["kind"] == "tee":

@@ -264,6 +264,7 @@ def _report_ending(watch: Watch, script: str) -> None:
             watch.report("ending", script=os.path.basename(name), fault=fault, **facts)
 
     if is_top:
+        watch.report("start", script="python -m" if script == "-m" else os.path.basename(script))
         sys.exit = exit
         atexit.register(ended)
 
