@@ -1,6 +1,7 @@
 """Horizons, forcings, months, a second dataset, borrowed statistics, and the ends of the data."""
 
 import pickle
+import shutil
 import threading
 
 import numpy as np
@@ -11,7 +12,7 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firnline import FirnlineError, open_windows
+from firnline import FirnlineError, load_run, open_windows
 from firnline.config.windows import SplitConfig
 from firnline.store.reader import Store
 from firnline.windows import batches
@@ -188,6 +189,43 @@ def test_weights_that_cross_windows_get_a_warning_unless_the_statistics_come_alo
             datasets=datasets, windows=windows, sweeps=sweeps, predictions=predictions
         )
         assert sum("`statistics_from: a`" in each for each in campaign.plan().warnings) == count
+
+
+@pytest.mark.parametrize(
+    ("variables", "more", "roles"),
+    [
+        ("tp", {}, []),
+        ("pt", {}, ["inputs", "targets"]),
+        ("pt", {"inputs": ["t", "p"]}, ["targets"]),
+        ("tq", {}, []),
+        ("tpq", {}, []),
+    ],
+)
+def test_weights_that_meet_their_channels_elsewhere_get_a_warning(campaign, variables, more, roles):
+    files = monthly(campaign, "d")[0]
+    field = xr.load_dataset(campaign.path / "d/a.nc")
+    field.assign(p=field.t * 2, q=field.t * 3).to_netcdf(campaign.path / "d/a.nc")
+    datasets = {"a": files | {"variables": ["t", "p"]}, "b": files | {"variables": [*variables]}}
+    windows = {"a": {"dataset": "a", "length": 2}, "b": {"dataset": "b", "length": 2} | more}
+    sweeps = {"pre": SWEEP | {"windows": "a"}, "fine": SWEEP | {"windows": "b", "init_from": "pre"}}
+    fine = load_run(finish(campaign, datasets=datasets, windows=windows, sweeps=sweeps)[-1])
+    assert [each for each in fine.lineage.warnings if "init_from" in each] == [
+        f"The weights of `init_from` were trained with the {role} ['t', 'p'], and these windows "
+        "have ['p', 't']. Unless the trainer allows for that, list them in the same order."
+        for role in roles
+    ]
+
+
+def test_weights_can_be_started_from_when_their_data_is_gone(campaign):
+    sections = {"datasets": {"a": monthly(campaign, "a")[0]}}
+    sections["windows"] = {"a": {"dataset": "a", "length": 2}}
+    dataset, _, pre = finish(campaign, sweeps={"pre": SWEEP | {"windows": "a"}}, **sections)
+    shutil.rmtree(dataset / "data.zarr")
+    sections = {"datasets": {"b": monthly(campaign, "b")[0]}}
+    sections["windows"] = {"b": {"dataset": "b", "length": 2}}
+    fine = SWEEP | {"windows": "b", "init_from": f"pre/{pre.name}"}
+    run = load_run(finish(campaign, sweeps={"fine": fine}, **sections)[-1])
+    assert run.best.status == "ok"
 
 
 def test_a_search_over_transforms_gets_a_warning(campaign):

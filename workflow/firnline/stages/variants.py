@@ -40,6 +40,10 @@ class VariantStage(Stage[S]):
         """`trial.data`"""
         return None
 
+    def names(self, folder: Path, variant: dict[str, Any]) -> dict[str, list[str]]:
+        """What a model gets and gives, in order and by role. Runs none of the user's code."""
+        return {}
+
     def data_dir(self, folder: Path, variant: dict[str, Any]) -> Path | None:
         """`trial.data_dir`"""
         return None

@@ -26,6 +26,7 @@ from firnline.store import local_copy
 from firnline.training.diagnosis import diagnose
 from firnline.training.dispatch import idle_share
 from firnline.training.folders import RunFolders
+from firnline.training.inherited import moved_channels
 from firnline.training.population import Population
 from firnline.training.recovery import recover
 
@@ -88,12 +89,15 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
     settings, run = context.settings, job.folder.path
     generations = job.request.generations or 1
     recover(job, context, generations)
+    doubts = moved_channels(context)
+    for doubt in doubts:
+        job.say(f"warning: {doubt}")
     population = Population(job, RunFolders(run, context), pool)
     population.train(generations)
     by_id = {entry.id: entry for entry in population.ledger.entries(generations)}
     winner = family.winner(by_id.values(), settings.metric, settings.mode)
     records = [population.ledger.file(entry) for entry in by_id.values()]
-    warnings = diagnose(by_id, settings)
+    warnings = doubts + diagnose(by_id, settings)
     for warning in scheduler_of(settings).warnings(settings, list(by_id.values())):
         warnings.append(warning)
         job.say(f"warning: {warning}")

@@ -63,6 +63,14 @@ class OpenEntry:
         if index.target_statistics:
             self.targets = side(target, index.target_statistics, TARGET_CLIMATOLOGY)
 
+    def names(self, variant: dict[str, Any]) -> dict[str, list[str]]:
+        every = [*self.header.channels, *self.header.static_channels]
+        return {
+            "inputs": variant.get("inputs") or every,
+            "targets": variant.get("targets") or list(self.targets.store.header.channels),
+            "forcings": list(self.index.forcings or ()),
+        }
+
     @functools.cached_property
     def steps(self) -> dict[str, np.ndarray]:
         return assign_steps(self.config.split, self.header, self.present, self._has_target)

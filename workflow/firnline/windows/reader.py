@@ -79,12 +79,10 @@ class Windows(Fields):
         self.horizon: int | None = self.variant.get("horizon")
         self.target: Fields = self if entry.targets is entry.inputs else Fields(*entry.targets)
         """The dataset that holds the targets: these windows, but for `target_dataset`."""
-        self.inputs: list[str] = self.variant.get("inputs") or [
-            *header.channels,
-            *header.static_channels,
-        ]
-        self.targets: list[str] = self.variant.get("targets") or list(self.target.channels)
-        self.forcing_names: list[str] = list(entry.index.forcings or ())
+        names = entry.names(self.variant)
+        self.inputs: list[str] = names["inputs"]
+        self.targets: list[str] = names["targets"]
+        self.forcing_names: list[str] = names["forcings"]
         self.members: list[str] = list(header.members)
         self.n_times: int = len(header.times)
         self.step: timedelta = timedelta(seconds=header.step_seconds)

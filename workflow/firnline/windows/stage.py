@@ -56,6 +56,11 @@ class OverDataset(VariantStage[WindowsConfig]):
 
         return open_variant(folder, variant, test=test, is_local=is_local, seed=seed)
 
+    def names(self, folder: Path, variant: dict[str, Any]) -> dict[str, list[str]]:
+        from firnline.windows.entry import OpenEntry
+
+        return OpenEntry(folder).names(variant)
+
     def likeness(self, new: KeyFolder, old: KeyFolder, variants: list[dict[str, Any]]) -> Likeness:
         from firnline.windows.likeness import likeness
 
