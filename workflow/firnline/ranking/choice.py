@@ -131,7 +131,10 @@ def checked(word: str) -> str:
 def run_at(given: Path) -> Run | None:
     """The one run that a path leads to. It needs no config, and may be a copy outside results."""
     path = given.expanduser()
-    is_json = path.suffix == ".json" and any(map(os.path.isfile, (path, committed(path))))
+    # lineage.json is a link to a file that Snakemake may have removed.
+    is_json = path.suffix == ".json" and any(
+        map(os.path.isfile, (path, committed(Path(os.path.realpath(path)))))
+    )
     around = key_around(path)
     if is_json and (not around or "lineage" in path.name):
         return load_run(path)
