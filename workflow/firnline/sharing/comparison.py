@@ -18,8 +18,8 @@ from firnline.records.models import Plan, Request
 from firnline.records.sources import locate, read_checksums, read_listing
 from firnline.sharing.code import ReachedCode, all_statements, code_of, training_code
 from firnline.sharing.habits import HANDLES, habits_of
-from firnline.stages.registry import stage_of
-from firnline.stages.variants import Likeness, VariantStage
+from firnline.stages.registry import stage_of, variant_stage_of
+from firnline.stages.variants import Likeness
 from firnline.storage.checksums import digest
 from firnline.storage.files import read_json
 
@@ -126,8 +126,7 @@ def _data(own: Training, other: Training) -> Likeness:
     if "windows" not in own.plan.inputs:
         return Likeness(True, True)
     new, old = (run.folder.input(run.plan.inputs["windows"]) for run in (own, other))
-    stage = stage_of(new.plan())
-    assert isinstance(stage, VariantStage)
+    stage = variant_stage_of(new.plan())
     if new == old:
         return Likeness(True, True)
     is_comparable = stage is stage_of(old.plan())

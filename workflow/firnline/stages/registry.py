@@ -10,6 +10,7 @@ from typing import Any
 from firnline.errors import FirnlineError
 from firnline.records.models import Plan
 from firnline.stages.stage import Stage
+from firnline.stages.variants import VariantStage
 
 
 @cache
@@ -43,3 +44,9 @@ def stage_for(section: str, settings: Mapping[str, Any]) -> Stage[Any]:
 
 def stage_of(plan: Plan) -> Stage[Any]:
     return stage_for(plan.section, plan.settings)
+
+
+def variant_stage_of(windows: Plan) -> VariantStage[Any]:
+    stage = stage_of(windows)
+    assert isinstance(stage, VariantStage)
+    return stage

@@ -1,12 +1,9 @@
 """Whether the weights of `init_from` find each channel in the place where they learnt it."""
 
-from typing import Any
-
 from firnline.calls.call import Context
 from firnline.errors import FirnlineError
 from firnline.records.layout import KeyFolder
-from firnline.stages.registry import stage_of
-from firnline.stages.variants import VariantStage
+from firnline.stages.registry import variant_stage_of
 
 
 def moved_channels(context: Context) -> list[str]:
@@ -17,21 +14,16 @@ def moved_channels(context: Context) -> list[str]:
     parent = KeyFolder(context.origin.run)
     if not (edge := parent.plan().inputs.get("windows")):
         return []
+    old, new = parent.input(edge), context.windows
     try:
-        learnt = _names(parent.input(edge), context.origin.winner.variant)
+        learnt = variant_stage_of(old.plan()).names(old.path, context.origin.winner.variant)
     except (FirnlineError, OSError):
         return []  # Its data was removed, and only its weights are needed.
     warnings = (
         f"The weights of `init_from` were trained with the {role} {learnt[role]}, and these "
         f"windows have {names}. Unless the trainer allows for that, list them in the same order."
         for variant in context.settings.variants
-        for role, names in _names(KeyFolder(context.windows.folder), variant).items()
+        for role, names in new.stage.names(new.folder, variant).items()
         if any(n in names and names.index(n) != at for at, n in enumerate(learnt.get(role, [])))
     )
     return list(dict.fromkeys(warnings))
-
-
-def _names(windows: KeyFolder, variant: dict[str, Any]) -> dict[str, list[str]]:
-    stage = stage_of(windows.plan())
-    assert isinstance(stage, VariantStage)
-    return stage.names(windows.path, variant)

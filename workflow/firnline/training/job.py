@@ -18,8 +18,7 @@ from firnline.records.layout import committed
 from firnline.records.sources import read_listing
 from firnline.search.schedulers import scheduler_of
 from firnline.sharing.takeover import taken_over
-from firnline.stages.registry import stage_of
-from firnline.stages.variants import VariantStage
+from firnline.stages.registry import variant_stage_of
 from firnline.storage.checksums import file_sha256
 from firnline.storage.files import read_json
 from firnline.store import local_copy
@@ -65,9 +64,7 @@ def _windows(job: Job) -> WindowsInput | None:
     if "windows" not in job.plan.inputs:
         return None
     folder = job.input("windows")
-    stage = stage_of(folder.plan())
-    assert isinstance(stage, VariantStage)
-    return WindowsInput(stage, folder.path)
+    return WindowsInput(variant_stage_of(folder.plan()), folder.path)
 
 
 @contextmanager
