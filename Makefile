@@ -11,10 +11,11 @@ install: .venv/installed
 demo: install
 	"$(BIN)/snakemake" --cores all
 
-QUICK := records lineage/test_run.py planning/test_golden_keys.py formats/test_stored_formats.py \
-	search/test_golden.py search/test_decisions.py sharing/test_reach.py windows/test_splits.py \
-	windows/test_reader.py ingest/test_time.py ingest/test_listing.py executor/test_requests.py \
-	executor/test_replies.py training/test_batch_script.py watching/test_optimizers.py
+QUICK := core/records train/lineage/test_run.py planning/test_golden_keys.py \
+	formats/test_stored_formats.py train/search/test_golden.py train/search/test_decisions.py \
+	train/sharing/test_reach.py data/windows/test_splits.py data/windows/test_reader.py \
+	data/ingest/test_time.py data/ingest/test_listing.py compute/lsf/test_requests.py \
+	compute/lsf/test_replies.py train/runs/test_batch_script.py code/watching/test_optimizers.py
 
 quick: .venv/installed-dev
 	"$(BIN)/pytest" -q -n 2 --dist loadfile $(addprefix tests/,$(QUICK)) $(ARGS)

@@ -1,6 +1,6 @@
 # Edit config/config.yaml, then run `snakemake --cores all` or `snakemake --profile lsf`.
 
-from firnline.snakefile.rules import CampaignRules
+from firnline.cli.snakemake.rules import CampaignRules
 
 campaign = CampaignRules(workflow)
 

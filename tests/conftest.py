@@ -4,8 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
-from firnline.cluster.allocation import Allocation
-from firnline.cluster.ray_session import prepare_environment, ray_session
+from firnline.compute.cluster.allocation import Allocation
+from firnline.compute.cluster.ray_session import prepare_environment, ray_session
 from tests.campaigns import Campaign
 from tests.lsf.fixture import lsf as lsf
 

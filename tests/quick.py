@@ -9,13 +9,13 @@ import numpy as np
 import xarray as xr
 
 from firnline.cli import main
-from firnline.cluster.allocation import Allocation
-from firnline.jobs.job import Job
-from firnline.jobs.runner import attempt
+from firnline.compute.cluster.allocation import Allocation
+from firnline.compute.jobs.job import Job
+from firnline.compute.jobs.runner import attempt
 from firnline.planning.launch import launch
-from firnline.sharing.takeover import take_over
+from firnline.train.sharing.takeover import take_over
 from tests import chain
-from tests.training import in_process
+from tests.train.runs import in_process
 
 DATASET = {"files": "data/{member}.nc", "variables": ["tas", "pr"]}
 WINDOWS = {"dataset": "d", "length": [2, 3]}

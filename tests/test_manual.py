@@ -10,13 +10,13 @@ import xarray as xr
 import yaml
 
 import firnline
-from firnline.config.datasets import DatasetConfig
-from firnline.config.predictions import PredictionsConfig
-from firnline.config.resources import Resources
-from firnline.config.sweeps import SweepConfig
-from firnline.config.windows import WindowsConfig
+from firnline.core.config.resources import Resources
+from firnline.data.ingest.settings import DatasetConfig
+from firnline.data.windows.settings import WindowsConfig
+from firnline.train.predict.settings import PredictionsConfig
+from firnline.train.settings.sweeps import SweepConfig
 from tests.campaigns import REPO
-from tests.training.in_process import finished
+from tests.train.runs.in_process import finished
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 

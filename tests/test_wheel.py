@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from firnline.storage.checksums import tree_checksums
+from firnline.core.checksums import tree_checksums
 from tests.campaigns import REPO, Campaign
-from tests.executor.launches import LSF
+from tests.compute.lsf.launches import LSF
 
 PROJECT = ("workflow", "rules", "scripts", "profiles", "config")
 OFFLINE = ("--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check")

@@ -15,10 +15,10 @@ import numpy as np
 import torch
 
 from firnline import Source, Trial, open_windows
-from firnline.cluster.allocation import Allocation
-from firnline.cluster.ray_session import ray_session
+from firnline.compute.cluster.allocation import Allocation
+from firnline.compute.cluster.ray_session import ray_session
 from tests.campaigns import Campaign
-from tests.rl.ensembles import SPLIT, rain_windows, small_ensemble, write_member
+from tests.train.rl.ensembles import SPLIT, rain_windows, small_ensemble, write_member
 
 SAC = {"steps": 3072, "gamma": 0, "lr": 3e-3, "training_intensity": 8}
 SAC |= {"train_batch_size_per_learner": 64, "num_steps_sampled_before_learning_starts": 512}
@@ -34,8 +34,8 @@ AGENTS = {
 
 
 def trained(folder, windows, rllib, params):
-    from firnline.trainers import ppo
-    from tests.rl.systems import Guess
+    from firnline.train.builtin import ppo
+    from tests.train.rl.systems import Guess
 
     folder.mkdir()
     places = {"checkpoint_dir": folder, "work_dir": folder, "rllib": {"env": Guess, **rllib}}
@@ -61,7 +61,7 @@ def main():
     torch.set_num_threads(1)
     wanted = sys.argv[1:] or [*AGENTS, "buffer"]
     with tempfile.TemporaryDirectory() as name, ray_session(Allocation.local(1)):
-        from firnline.trainers import ppo
+        from firnline.train.builtin import ppo
 
         scratch, missed = Path(name), False
         windows = rain_windows(small_ensemble(scratch / "small"))

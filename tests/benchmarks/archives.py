@@ -43,8 +43,8 @@ def write_days(path, days, frame, **storage):
 def with_firnline(campaign, cpus):
     import deflate  # noqa: F401
 
-    from firnline.ingest import job
-    from tests.ingest.jobs import job_for, plan_dataset
+    from firnline.data.ingest import job
+    from tests.data.ingest.jobs import job_for, plan_dataset
 
     folder = plan_dataset(campaign, code="same")
     yield
@@ -143,8 +143,8 @@ def plain_xarray(campaign, source=None, variable="tas"):
     """Ten members with 110 years of months stored as CERA-20C is; or a given file."""
     import xarray
 
-    from tests.ingest.archives import at_times, save
-    from tests.ingest.jobs import ingest
+    from tests.data.ingest.archives import at_times, save
+    from tests.data.ingest.jobs import ingest
 
     if source is None:
         months = at_times(np.arange(1320) * 30, calendar="standard", rows=3, columns=3)

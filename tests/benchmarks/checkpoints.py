@@ -15,7 +15,7 @@ import psutil
 
 from tests import chain
 from tests.campaigns import Campaign
-from tests.training.in_process import finished
+from tests.train.runs.in_process import finished
 
 SIZE, INPUTS = 16 << 20, 1000
 SWEEP = chain.SWEEP | {"scheduler": "random", "generations": 4, "trainer": "writer.py:train"}

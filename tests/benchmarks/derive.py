@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.campaigns import REPO, Campaign
-from tests.ingest.archives import field, save
+from tests.data.ingest.archives import field, save
 from tests.quick import finish
 
 STEPS, SIDE = 1460, 132

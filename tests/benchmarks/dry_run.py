@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from tests.campaigns import Campaign
-from tests.ingest.archives import field, save
+from tests.data.ingest.archives import field, save
 
 LISTING = "import glob, os; [os.stat(name) for name in sorted(glob.glob('data/*/*.nc'))]"
 

@@ -11,12 +11,12 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from firnline.batch.submitted import SubmittedFolder
-from firnline.storage.files import replace_file
+from firnline.compute.batch.submitted import SubmittedFolder
+from firnline.core.files import replace_file
 from tests import chain
 from tests.campaigns import Campaign, wait_for
-from tests.executor import storm
-from tests.executor.launches import kill
+from tests.compute.lsf import storm
+from tests.compute.lsf.launches import kill
 from tests.lsf.stand_in import StandIn
 from tests.lsf.state import Store
 

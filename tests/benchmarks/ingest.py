@@ -42,8 +42,8 @@ def write_archive(folder, count, variables):
 
 
 def with_firnline(campaign, pattern, variables):
-    from firnline.ingest import job
-    from tests.ingest.jobs import job_for, plan_dataset
+    from firnline.data.ingest import job
+    from tests.data.ingest.jobs import job_for, plan_dataset
 
     yield
     job.run(job_for(plan_dataset(campaign, files=pattern, variables=variables)))

@@ -7,9 +7,9 @@ In the second case the gain rises with x, and every call with x above 0.7 fails.
 import random
 import time
 
-from firnline.config.runs import RunSettings
-from firnline.lineage.models import Checkpoint
-from firnline.search.schedulers import scheduler_of
+from firnline.train.lineage.models import Checkpoint
+from firnline.train.search.schedulers import scheduler_of
+from firnline.train.settings.runs import RunSettings
 
 
 def run(score, names, **given):

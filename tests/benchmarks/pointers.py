@@ -22,10 +22,10 @@ import numpy as np
 import psutil
 
 from firnline import Trial, open_windows
-from firnline.cluster.allocation import Allocation
-from firnline.cluster.ray_session import ray_session
+from firnline.compute.cluster.allocation import Allocation
+from firnline.compute.cluster.ray_session import ray_session
 from tests.campaigns import REPO, Campaign
-from tests.rl.ensembles import SPLIT, write_member
+from tests.train.rl.ensembles import SPLIT, write_member
 
 DAYS = 150
 BATCH = 1024
@@ -73,9 +73,9 @@ def train(side, folder):
     from ray.rllib.algorithms.ppo import PPOConfig
 
     from firnline import rl
-    from firnline.rl.algorithm import RestartingPPO
-    from tests.rl.images import with_images
-    from tests.rl.systems import Tank
+    from firnline.train.rl.algorithm import RestartingPPO
+    from tests.train.rl.images import with_images
+    from tests.train.rl.systems import Tank
 
     torch.set_num_threads(1)
     config = PPOConfig(RestartingPPO).training(**SETTINGS).debugging(seed=0)
@@ -102,9 +102,9 @@ def train(side, folder):
 
 def change_over(folder):
     """Seconds for the shortest generation, with two env runners kept or started."""
-    from firnline.rl.generation import release
-    from firnline.trainers import ppo
-    from tests.rl.systems import Tank
+    from firnline.train.builtin import ppo
+    from firnline.train.rl.generation import release
+    from tests.train.rl.systems import Tank
 
     params = {"steps": 8, "train_batch_size_per_learner": 8, "minibatch_size": 8, "val_episodes": 2}
     seconds = {"started": [], "kept": []}

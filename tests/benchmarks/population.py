@@ -11,12 +11,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from firnline.cluster.allocation import Allocation
-from firnline.cluster.ray_session import ray_session
-from firnline.lineage.ledger import Ledger
+from firnline.compute.cluster.allocation import Allocation
+from firnline.compute.cluster.ray_session import ray_session
+from firnline.train.lineage.ledger import Ledger
 from tests import chain
 from tests.campaigns import Campaign
-from tests.training.in_process import finished
+from tests.train.runs.in_process import finished
 
 POPULATION, GENERATIONS, CPUS = 4, 12, 2
 

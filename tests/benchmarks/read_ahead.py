@@ -20,10 +20,10 @@ import numpy as np
 import xarray as xr
 
 from firnline import open_windows
-from firnline.windows import batches
+from firnline.data.windows import batches
 from tests.benchmarks.windows import CHANNELS, LENGTH, SIDE, STEPS
-from tests.ingest.archives import field
-from tests.ingest.jobs import ingest, make_windows
+from tests.data.ingest.archives import field
+from tests.data.ingest.jobs import ingest, make_windows
 
 BATCH, ROUNDS = 8, 5
 

@@ -10,12 +10,12 @@ from unittest import mock
 
 import numpy as np
 
-from firnline.config.params import DECAYS
-from firnline.config.runs import RunSettings
-from firnline.lineage.models import Checkpoint
-from firnline.search import pb2, tune_schedulers
-from firnline.search.schedulers import scheduler_of
-from firnline.search.space import Space, derive_seed
+from firnline.core.config.params import DECAYS
+from firnline.train.lineage.models import Checkpoint
+from firnline.train.search import pb2, tune_schedulers
+from firnline.train.search.schedulers import scheduler_of
+from firnline.train.search.space import Space, derive_seed
+from firnline.train.settings.runs import RunSettings
 
 GENERATIONS, POPULATION = 12, 8
 

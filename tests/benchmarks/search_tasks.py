@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from firnline.records.sources import locate
+from firnline.core.records.sources import locate
 
 SPOTPY = "package:spotpy/examples/cmf_data/"
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from tests.campaigns import Campaign, wait_for
-from tests.executor.launches import kill
+from tests.compute.lsf.launches import kill
 from tests.lsf.stand_in import StandIn
 from tests.lsf.state import Store
 

@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from firnline.cluster.allocation import Allocation
-from firnline.cluster.ray_session import ray_session
+from firnline.compute.cluster.allocation import Allocation
+from firnline.compute.cluster.ray_session import ray_session
 from tests import chain
 from tests.benchmarks.population import CPUS, GENERATIONS, POPULATION, overhead
 from tests.campaigns import Campaign

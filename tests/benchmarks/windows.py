@@ -18,8 +18,8 @@ import xarray as xr
 import xbatcher
 
 from firnline import open_windows
-from tests.ingest.archives import field
-from tests.ingest.jobs import ingest, make_windows
+from tests.data.ingest.archives import field
+from tests.data.ingest.jobs import ingest, make_windows
 
 STEPS, CHANNELS, SIDE, LENGTH, BATCH, ROUNDS, READERS = 7300, list("abcd"), 96, 8, 32, 25, 8
 

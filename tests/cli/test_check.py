@@ -1,12 +1,12 @@
 import pytest
 
-from firnline.calls.pool import InProcess
-from firnline.cluster.allocation import Allocation
-from firnline.jobs.job import Job
-from firnline.training import rehearsal
-from firnline.training.job import context_of
+from firnline.compute.cluster.allocation import Allocation
+from firnline.compute.jobs.job import Job
+from firnline.train.calls.pool import InProcess
+from firnline.train.runs import rehearsal
+from firnline.train.runs.job import context_of
 from tests import chain, quick
-from tests.calls.programs import PBT
+from tests.train.calls.programs import PBT
 
 PARAMS = {"params": {"lr": {"loguniform": [1e-3, 1e-1]}, "depth": 3}}
 PROGRAM = PBT | PARAMS | {"metrics_from": {"loss": r"loss (\d)"}}

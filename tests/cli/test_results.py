@@ -14,10 +14,10 @@ import pytest
 
 import firnline
 from firnline.cli import main
+from firnline.core.locking import guard
+from firnline.core.records.labels import run_name
 from firnline.planning.claims import launched
 from firnline.planning.naming import named
-from firnline.records.labels import run_name
-from firnline.storage import guard
 from tests.campaigns import REPO, Campaign, wait_for
 from tests.quick import DATASET, SWEEP, command, finish, write_member
 

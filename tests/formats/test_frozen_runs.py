@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from firnline.records.models import FORMAT
+from firnline.core.records.models import FORMAT
 from tests import chain
-from tests.executor.launches import LSF
+from tests.compute.lsf.launches import LSF
 
 LAUNCHES = {
     "the same command": lambda campaign: campaign.snakemake("--cores", "2"),

@@ -10,11 +10,11 @@ import xarray as xr
 
 import firnline
 from firnline.cli import main
-from firnline.records.models import FORMAT
+from firnline.core.records.models import FORMAT
 from tests import chain
 from tests.formats.make_fixture import VALUES
-from tests.report.pages import Page, assemble
-from tests.training.in_process import finished
+from tests.results.report.pages import Page, assemble
+from tests.train.runs.in_process import finished
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
@@ -71,7 +71,7 @@ def test_a_stored_run_continues(stored):
 
 
 def test_the_report_has_a_page_for_each_result(stored, monkeypatch):
-    monkeypatch.setattr("firnline.report.contents.png", lambda figure: b"")
+    monkeypatch.setattr("firnline.results.report.contents.png", lambda figure: b"")
     made = assemble(stored)
     assert not [note for note in made.notes if "left out" in note or "drawn" in note]
     pages = [dict(section.files).get("Summary") for section in made.sections]

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from firnline.batch.lsf import parameters
+from firnline.compute.lsf import parameters
 from tests.campaigns import wait_for
 from tests.lsf.state import DEFAULTS, FINISHED, VARIABLE, Store, processes, send
 from tests.lsf.submission import read_request

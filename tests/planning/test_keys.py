@@ -6,17 +6,17 @@ import shutil
 
 import pytest
 
-from firnline.errors import FirnlineError
-from firnline.freezing.library import Library
+from firnline.code.freezing.library import Library
+from firnline.core.errors import FirnlineError
+from firnline.core.records import sources
+from firnline.core.records.inputs import check_inputs
 from firnline.planning.campaign import plan_resume
 from firnline.planning.launch import launch
-from firnline.records import sources
-from firnline.records.inputs import check_inputs
-from firnline.stages.registry import stage_for
-from firnline.trainers.versions import VERSIONS
+from firnline.planning.stages.registry import stage_for
+from firnline.train.builtin.versions import VERSIONS
 from tests import chain
 from tests.campaigns import Campaign
-from tests.training.in_process import finished
+from tests.train.runs.in_process import finished
 
 CONFIG = {
     "datasets": {"d": {"files": "data/{member}.nc", "variables": ["t"]}},
@@ -108,7 +108,7 @@ def test_of_the_built_in_trainers_versions_only_the_one_in_use_counts(
     assert launched.new() == new
 
 
-@pytest.mark.parametrize("module", ["trainers/forecast.py", "jobs/job.py"])
+@pytest.mark.parametrize("module", ["train/builtin/forecast.py", "compute/jobs/job.py"])
 def test_firnlines_own_code_moves_no_key(launched, monkeypatch, module):
     files = dict(Library().files)
     files[f"firnline/{module}"] += b"\nEDITED = 1\n"

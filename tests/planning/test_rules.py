@@ -5,7 +5,7 @@ import re
 import uuid
 
 from tests.campaigns import wait_for
-from tests.executor.launches import LSF
+from tests.compute.lsf.launches import LSF
 from tests.planning.test_snakefile import QUICK
 
 PREPARED = {"w": {"prepare": "build.py:build"}}

@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from firnline.exports import on_first_use
+from firnline.core.lazy_imports import on_first_use
 
 if TYPE_CHECKING:
-    from firnline.calls.current import current_trial
-    from firnline.calls.trial import Source, Trial
-    from firnline.errors import FirnlineError
-    from firnline.notebook.runs import load_results, load_run
-    from firnline.notebook.windows import open_windows
-    from firnline.store.dataset import open_dataset
-    from firnline.windows.reader import Windows
+    from firnline.core.errors import FirnlineError
+    from firnline.data.store.dataset import open_dataset
+    from firnline.data.windows.reader import Windows
+    from firnline.results.notebook.runs import load_results, load_run
+    from firnline.results.notebook.windows import open_windows
+    from firnline.train.calls.current import current_trial
+    from firnline.train.calls.trial import Source, Trial
 
 __all__ = [
     "FirnlineError",
@@ -27,14 +27,14 @@ __all__ = [
 
 # Imported on first use, so that planning and the command line start without the heavy libraries.
 _HOMES = {
-    "FirnlineError": "errors",
-    "Source": "calls.trial",
-    "Trial": "calls.trial",
-    "Windows": "windows.reader",
-    "current_trial": "calls.current",
-    "load_results": "notebook.runs",
-    "load_run": "notebook.runs",
-    "open_dataset": "store.dataset",
-    "open_windows": "notebook.windows",
+    "FirnlineError": "core.errors",
+    "Source": "train.calls.trial",
+    "Trial": "train.calls.trial",
+    "Windows": "data.windows.reader",
+    "current_trial": "train.calls.current",
+    "load_results": "results.notebook.runs",
+    "load_run": "results.notebook.runs",
+    "open_dataset": "data.store.dataset",
+    "open_windows": "results.notebook.windows",
 }
 __getattr__ = on_first_use(__name__, _HOMES)

@@ -35,11 +35,11 @@ class Executor(AbstractExecutor):
     """Not a RemoteExecutor: that starts Snakemake on the node, and forgets its jobs in a poll."""
 
     def __init__(self, workflow: Any, logger: Any) -> None:
-        from firnline.batch.lsf.client import Client
-        from firnline.batch.lsf.controller import Controller
-        from firnline.batch.lsf.follower import routine_kind
-        from firnline.batch.lsf.site import load_site
-        from firnline.errors import FirnlineError
+        from firnline.compute.lsf.client import Client
+        from firnline.compute.lsf.controller import Controller
+        from firnline.compute.lsf.follower import routine_kind
+        from firnline.compute.lsf.site import load_site
+        from firnline.core.errors import FirnlineError
         from snakemake_executor_plugin_firnline_lsf.rules import (
             put_adoptions_first,
             refuse_unsupported,
@@ -82,7 +82,7 @@ class Executor(AbstractExecutor):
 
     def _take(self, job: Any) -> Any:
         # No job.prepare(): it would delete a manifest that another launch has just finished.
-        from firnline.errors import FirnlineError
+        from firnline.core.errors import FirnlineError
         from snakemake_executor_plugin_firnline_lsf.rules import batch_job_of
 
         self.run_job_pre(job)

@@ -11,12 +11,12 @@ from typing import Any
 from snakemake.io import is_flagged
 from snakemake.shell import shell
 
-from firnline.batch.job import BatchJob
-from firnline.batch.submission import last_known
-from firnline.errors import FirnlineError
-from firnline.records.layout import JobFolder
-from firnline.records.models import Request
-from firnline.storage.checksums import digest
+from firnline.compute.batch.job import BatchJob
+from firnline.compute.batch.submission import last_known
+from firnline.core.checksums import digest
+from firnline.core.errors import FirnlineError
+from firnline.core.records.layout import JobFolder
+from firnline.core.records.models import Request
 
 _DIRECTIVES = {
     "script": "script",

@@ -1,4 +1,4 @@
-"""The `firnline` command. Each subcommand is a module with HELP, configure() and run()."""
+"""What the user types: the `firnline` command, and the campaign as `snakemake` sees it."""
 
 import argparse
 import importlib
@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from firnline.errors import FirnlineError
+from firnline.core.errors import FirnlineError
 
 COMMANDS = (
     "init",
@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="firnline", description="Look after a campaign.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in words[:1] if words and words[0] in COMMANDS else COMMANDS:
-        module = importlib.import_module(f"{__name__}.{name}")
+        module = importlib.import_module(f"{__name__}.commands.{name}")
         command = commands.add_parser(
             name, help=module.HELP, description=module.HELP, allow_abbrev=False
         )

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from firnline.errors import FirnlineError
-from firnline.freezing.library import workflow_folder
-from firnline.storage.files import walk_files
+from firnline.code.freezing.library import workflow_folder
+from firnline.core.errors import FirnlineError
+from firnline.core.files import walk_files
 
 INCLUDE = """from firnline.planning.snakefile import SNAKEFILE
 

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from firnline.lineage.run import Run
+from firnline.core.records.layout import RUNS
 from firnline.planning.campaign import stored_results
 from firnline.planning.entries import DEFAULT_CONFIG
 from firnline.planning.naming import Named
-from firnline.ranking.choice import Chooser
-from firnline.ranking.criterion import Criterion
-from firnline.records.layout import RUNS
-from firnline.status.finding import campaign_around
+from firnline.results.ranking.choice import Chooser
+from firnline.results.ranking.criterion import Criterion
+from firnline.results.status.finding import campaign_around
+from firnline.train.lineage.run import Run
 
 SWEEP_HELP = "a sweep, a label such as nn/lr=0.01,seed=2, NAME/KEY, the start of a key, or a path"
 

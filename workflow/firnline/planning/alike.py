@@ -3,12 +3,12 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from firnline.errors import FirnlineError
+from firnline.core.errors import FirnlineError
+from firnline.core.records.layout import key_folders
+from firnline.core.records.models import Plan
 from firnline.planning.campaign import Campaign
 from firnline.planning.planned import PlannedResult
-from firnline.records.layout import key_folders
-from firnline.records.models import Plan
-from firnline.stages.registry import stage_of
+from firnline.planning.stages.registry import stage_of
 
 _MOST = 20
 

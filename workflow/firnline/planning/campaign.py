@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from firnline.errors import FirnlineError, suggest
+from firnline.core.errors import FirnlineError, suggest
+from firnline.core.records.layout import RUNS
 from firnline.planning import stored
 from firnline.planning.entries import Config, EntryName, load_config
 from firnline.planning.keys import Keys
 from firnline.planning.planned import PlannedResult
 from firnline.planning.planner import Planner
-from firnline.records.layout import RUNS
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from firnline.records.models import Edge, Plan
-from firnline.records.sources import SourceFile
-from firnline.stages.registry import stage_of
+from firnline.core.records.models import Edge, Plan
+from firnline.core.records.sources import SourceFile
+from firnline.planning.stages.registry import stage_of
 
 _SHOWN = 3
 

@@ -11,15 +11,15 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from firnline.batch.controllers import controller_status
-from firnline.batch.submitted import SubmittedFolder
-from firnline.errors import FirnlineError
+from firnline.compute.batch.submitted import SubmittedFolder
+from firnline.compute.controllers import controller_status
+from firnline.core.errors import FirnlineError
+from firnline.core.files import replace_file
+from firnline.core.locking import guard
+from firnline.core.records.layout import restore
+from firnline.core.records.models import FORMAT, Record, now
 from firnline.planning.campaign import Campaign
 from firnline.planning.launch import launch
-from firnline.records.layout import restore
-from firnline.records.models import FORMAT, Record, now
-from firnline.storage import guard
-from firnline.storage.files import replace_file
 
 
 class Claim(Record):

@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from firnline.config.document import Document, Location, Problem, read_document
-from firnline.config.validation import validate
-from firnline.config.values import Many, Settings, Text, UserPath, plain
-from firnline.errors import suggest
-from firnline.stages.registry import sections, stage_for, stages_in
-from firnline.stages.stage import Link, Stage
+from firnline.core.config.document import Document, Location, Problem, read_document
+from firnline.core.config.validation import validate
+from firnline.core.config.values import Many, Settings, Text, UserPath, plain
+from firnline.core.errors import suggest
+from firnline.planning.stages.registry import sections, stage_for, stages_in
+from firnline.planning.stages.stage import Link, Stage
 
 DEFAULT_CONFIG = Path("config/config.yaml")
 NAME = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,99}"

@@ -4,14 +4,14 @@ import math
 from pathlib import Path
 from typing import Any
 
-from firnline.errors import FirnlineError
-from firnline.records import sources
-from firnline.records.layout import KeyFolder, key_folders
-from firnline.records.models import UPSTREAM_INPUT, Edge, PlannedCode
-from firnline.records.sources import SourceFile
-from firnline.stages.stage import Stage
-from firnline.storage.checksums import digest
-from firnline.storage.files import json_bytes, read_json, replace_file
+from firnline.core.checksums import digest
+from firnline.core.errors import FirnlineError
+from firnline.core.files import json_bytes, read_json, replace_file
+from firnline.core.records import sources
+from firnline.core.records.layout import KeyFolder, key_folders
+from firnline.core.records.models import UPSTREAM_INPUT, Edge, PlannedCode
+from firnline.core.records.sources import SourceFile
+from firnline.planning.stages.stage import Stage
 
 KEY_LENGTH = 12
 

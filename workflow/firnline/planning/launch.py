@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from firnline.errors import FirnlineError
+from firnline.core.checksums import digest
+from firnline.core.errors import FirnlineError
+from firnline.core.files import create_once, json_bytes, replace_file, replace_link
+from firnline.core.records import sources
+from firnline.core.records.environment import describe_environment
+from firnline.core.records.layout import committed, restore
 from firnline.planning.alike import with_alike
 from firnline.planning.campaign import Campaign
 from firnline.planning.planned import PlannedResult
 from firnline.planning.reasons import reasons
-from firnline.records import sources
-from firnline.records.environment import describe_environment
-from firnline.records.layout import committed, restore
-from firnline.storage.checksums import digest
-from firnline.storage.files import create_once, json_bytes, replace_file, replace_link
 
 
 def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from firnline.errors import FirnlineError
+from firnline.core.errors import FirnlineError
 from firnline.planning.campaign import Campaign, results_folder, stored_results
 from firnline.planning.entries import Outline, load_config
 from firnline.planning.planner import Planner

@@ -15,14 +15,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from firnline.config.params import dotted, fixed_value, with_values
-from firnline.errors import FirnlineError, suggest
+from firnline.core.config.params import dotted, fixed_value, with_values
+from firnline.core.errors import FirnlineError, suggest
+from firnline.core.records.labels import run_name, short_names, value_text
+from firnline.core.records.layout import RUNS, KeyFolder, key_folders
+from firnline.core.records.models import Plan
+from firnline.core.text import printable
 from firnline.planning.campaign import Campaign
-from firnline.records.labels import run_name, short_names, value_text
-from firnline.records.layout import RUNS, KeyFolder, key_folders
-from firnline.records.models import Plan
-from firnline.stages.registry import sections
-from firnline.text import printable
+from firnline.planning.stages.registry import sections
 
 _SHORTEST_START = 4
 _MOST_LISTED = 20

@@ -6,17 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from firnline.batch.job import BatchJob
-from firnline.config.resources import Resources
-from firnline.freezing.frozen import FrozenCode
-from firnline.freezing.snapshot import Snapshot
-from firnline.records.labels import run_name
-from firnline.records.layout import MAIN, RUNS, KeyFolder, committed
-from firnline.records.models import Edge, Plan, Request
-from firnline.records.sources import SourceFile
-from firnline.stages.registry import stage_of
-from firnline.stages.stage import Stage
-from firnline.text import printable
+from firnline.code.freezing.frozen import FrozenCode
+from firnline.code.freezing.snapshot import Snapshot
+from firnline.compute.batch.job import BatchJob
+from firnline.core.config.resources import Resources
+from firnline.core.records.labels import run_name
+from firnline.core.records.layout import MAIN, RUNS, KeyFolder, committed
+from firnline.core.records.models import Edge, Plan, Request
+from firnline.core.records.sources import SourceFile
+from firnline.core.text import printable
+from firnline.planning.stages.registry import stage_of
+from firnline.planning.stages.stage import Stage
 
 
 @dataclass(frozen=True)

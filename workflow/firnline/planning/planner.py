@@ -7,21 +7,21 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any, TypeVar
 
-from firnline.config.document import Problem
-from firnline.errors import FirnlineError
-from firnline.freezing.freezer import Freezer, Frozen
+from firnline.code.freezing.freezer import Freezer, Frozen
+from firnline.core.checksums import digest
+from firnline.core.config.document import Problem
+from firnline.core.errors import FirnlineError
+from firnline.core.records.inputs import list_inputs
+from firnline.core.records.layout import KeyFolder, key_folders
+from firnline.core.records.models import Edge, Plan, now
+from firnline.core.records.sources import SourceFile, portable
+from firnline.core.text import label_text
 from firnline.planning import stored
 from firnline.planning.entries import Config, Entry, EntryName, Pin
 from firnline.planning.keys import Keys, identity_of
 from firnline.planning.planned import PlannedResult
-from firnline.records.inputs import list_inputs
-from firnline.records.layout import KeyFolder, key_folders
-from firnline.records.models import Edge, Plan, now
-from firnline.records.sources import SourceFile, portable
-from firnline.stages.settings import dump_settings
-from firnline.stages.stage import Draft, Link, Stage
-from firnline.storage.checksums import digest
-from firnline.text import label_text
+from firnline.planning.stages.settings import dump_settings
+from firnline.planning.stages.stage import Draft, Link, Stage
 
 T = TypeVar("T")
 

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from firnline.errors import FirnlineError
+from firnline.core.errors import FirnlineError
+from firnline.core.records import sources
+from firnline.core.records.layout import key_folders
+from firnline.core.records.models import Attempt
 from firnline.planning.campaign import Campaign
 from firnline.planning.changes import corrections_of, differences
 from firnline.planning.planned import PlannedResult
-from firnline.records import sources
-from firnline.records.layout import key_folders
-from firnline.records.models import Attempt
 
 _EXPLAINED = 5
 _COMPARED = 100  # Each comparison reads a listing of source files.

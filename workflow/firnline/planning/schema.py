@@ -10,7 +10,7 @@ from pydantic import create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from firnline.planning.entries import Outline
-from firnline.stages.registry import all_stages, sections, stages_in
+from firnline.planning.stages.registry import all_stages, sections, stages_in
 
 _PIN = {
     "description": "A stored key to use in place of live files; for a grid, a list.",

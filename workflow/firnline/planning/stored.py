@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from firnline.errors import FirnlineError
+from firnline.core.errors import FirnlineError
+from firnline.core.records.layout import KeyFolder, key_folders
+from firnline.core.records.models import Edge
 from firnline.planning.entries import Entry, Pin
 from firnline.planning.planned import PlannedResult
-from firnline.records.layout import KeyFolder, key_folders
-from firnline.records.models import Edge
-from firnline.stages.registry import sections
+from firnline.planning.stages.registry import sections
 
 SHORTEST_KEY = 6
 

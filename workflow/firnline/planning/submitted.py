@@ -5,15 +5,15 @@ import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from firnline.batch.submitted import SubmittedFolder, SubmittedLaunch, Wanted
-from firnline.freezing.library import SOURCE_ROOT, Library, workflow_folder
-from firnline.freezing.snapshot import Snapshot
+from firnline.code.freezing.library import SOURCE_ROOT, Library, workflow_folder
+from firnline.code.freezing.snapshot import Snapshot
+from firnline.compute.batch.submitted import SubmittedFolder, SubmittedLaunch, Wanted
+from firnline.core.files import replace_file, walk_files
+from firnline.core.records.layout import KeyFolder
+from firnline.core.records.models import Request, now
 from firnline.planning.campaign import Campaign
 from firnline.planning.planned import PlannedResult
 from firnline.planning.stored import stored_result
-from firnline.records.layout import KeyFolder
-from firnline.records.models import Request, now
-from firnline.storage.files import replace_file, walk_files
 
 
 def freeze_launch(

@@ -1,0 +1,131 @@
+"""Like jobs share a call of bsub, and nothing else."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from firnline.compute.batch.submission import last_known
+from firnline.compute.lsf.client import Client
+from firnline.core.locking import locks
+from tests.campaigns import wait_for
+from tests.compute.lsf.launches import AWAIT_GO, FINISH, order
+
+COUNTED = f"echo $LSB_JOBINDEX >> runs; {FINISH}"
+
+
+def grid(folder, size, script=COUNTED, **request):
+    jobs = (order(folder, script, f"run{n}", **request) for n in range(size))
+    return [
+        replace(job, title=f"sweeps/a-grid-with-a-long-winded-name/{job.title}") for job in jobs
+    ]
+
+
+def sizes(lsf):
+    return [int(call[1].partition("[1-")[2][:-1] or 1) for call in lsf.calls("bsub")]
+
+
+def runs(folder):
+    return [len(file.read_text().split()) for file in sorted(folder.glob("run*/runs"))]
+
+
+@pytest.mark.parametrize(
+    ("site", "settings", "sent"),
+    [
+        ({"esub": ["name"], "prefix": "lab."}, {}, [5]),
+        ({"max_array": 2}, {}, [2, 2, 1]),
+        ({}, {"max_array": 0}, [1] * 5),
+        ({"esub": ["no arrays"]}, {}, [5, *[1] * 5]),
+        ({"max_array": 3}, {"max_array": 9}, [5, 2, 2, 1]),
+    ],
+)
+def test_a_grid_goes_in_arrays_that_the_site_takes(lsf, launch, tmp_path, site, settings, sent):
+    lsf.set(**site)
+    jobs = grid(tmp_path, 5)
+    assert launch(*jobs, **settings).failures() == {}
+    assert (sizes(lsf), runs(tmp_path)) == (sent, [1] * 5)
+    assert {last_known(job.folder).lsf_id for job in jobs} == {job["id"] for job in lsf.jobs()}
+
+
+def test_an_array_above_the_pending_limit_is_split(lsf, launch, tmp_path):
+    lsf.set(pending_limit=2)
+    assert launch(*grid(tmp_path, 4), command_timeout=2).failures() == {}
+    assert (sizes(lsf)[:2], runs(tmp_path)) == ([4, 2], [1] * 4)
+
+
+def test_a_refusal_that_is_not_about_arrays_is_shown(lsf, launch, tmp_path):
+    failures = launch(*grid(tmp_path, 2), queue="nowhere").failures()
+    assert ["No such queue" in why for why in failures.values()] == [True, True]
+
+
+def test_each_element_has_its_own_fate(lsf, launch, tmp_path):
+    folder = tmp_path / "it's %I (odd)"
+    jobs = grid(folder, 4, f"touch began; {AWAIT_GO}; [ ! -e bad ] && {FINISH}", mem_mb=100)
+    lsf.set(reports=True)
+    first = launch(*jobs, folder=folder)
+    wait_for(lambda: len(list(folder.glob("*/began"))) == 4)
+    first.stop()
+    second = launch(*jobs, folder=folder)
+    second.hear("is adopted", 4)
+    Client(60).kill(["101[1]"])
+    lsf.end(lsf.jobs()[1], "TERM_MEMLIMIT")
+    lsf.wait_for_jobs(2, "EXIT")
+    (folder / "run2/bad").touch()
+    for n in range(4):
+        (folder / f"run{n}/go").touch()
+    failures = second.failures()
+    assert sorted(failures) == [jobs[0].title, jobs[2].title]
+    assert "(LSF job 101[1]) was killed (TERM_OWNER" in failures[jobs[0].title]
+    assert "(LSF job 101[3]) failed (exit status 1)" in failures[jobs[2].title]
+    assert [job["limit_kb"] / 1024 for job in lsf.jobs()] == [100] * 4 + [200]
+    assert "TERM_MEMLIMIT" in (folder / "run1/jobs/submission-0001.lsf.log").read_text()
+
+
+def test_an_unheard_array_is_found_and_only_open_elements_are_cancelled(lsf, launch, tmp_path):
+    lsf.hold()
+    lsf.fault("bsub", "accept-then-fail")
+    run = launch(*grid(tmp_path, 3), settle_time=60)
+    run.hear("was submitted after all", 3)
+    lsf.start(lsf.jobs()[1])
+    lsf.wait_for_jobs(1, "DONE")
+    run.cancel()
+    assert (sizes(lsf), lsf.calls("bkill")) == ([3], [["101[1]", "101[3]"]])
+
+
+def test_jobs_that_come_one_by_one_wait_for_company_while_others_pend(lsf, launch, tmp_path):
+    lsf.hold()
+    jobs = grid(tmp_path, 7)
+    run = launch(*jobs[:4])
+    lsf.start(lsf.wait_for_jobs(4)[0])
+    wait_for(lambda: run.outcomes)
+    for job in jobs[4:]:
+        run.add(job)
+        lsf.wait_for_polls(4)
+    lsf.release()
+    assert (run.failures(), sizes(lsf)) == ({}, [4, 3])
+
+
+def test_without_any_lock_racing_launches_submit_each_job_once(lsf, launch, tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "take", lambda *arguments, **options: True)
+    lsf.hold()
+    jobs = grid(tmp_path, 12)
+    launches = [launch(*jobs, settle_time=60) for _ in range(3)]
+    for each in launches:
+        each.hear("LSF job", 12)
+    lsf.release()
+    assert [each.failures() for each in launches] == [{}] * 3
+    assert (len(lsf.jobs()), runs(tmp_path)) == (12, [1] * 12)
+
+
+def test_an_old_arrays_folder_goes_once_its_jobs_are_over(lsf, launch, tmp_path):
+    lsf.hold()
+    for name in ("over", "live", "new"):
+        launch(*grid(tmp_path / name, 2)).hear("is submitted", 2)
+        if name == "over":
+            for job in lsf.jobs():
+                lsf.start(job)
+            lsf.wait_until_idle()
+        for array in tmp_path.glob(".snakemake/lsf-arrays/*"):
+            os.utime(array, (0, 0))
+    links = tmp_path.glob(".snakemake/lsf-arrays/*/1")
+    assert sorted(link.readlink().parts[-3] for link in links) == ["live", "new"]

@@ -1,0 +1,315 @@
+"""Running totals, and codes for "no data"."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from firnline.core.errors import FirnlineError
+from firnline.data.store import shards
+from tests.data.ingest.archives import at_times, dates, grib_message, save
+from tests.data.ingest.jobs import advice, ingest
+
+HOURS = "hours since 2020-06-01"
+equal = np.testing.assert_allclose
+
+
+def showers(steps, cells=(3, 4), seed=0):
+    random = np.random.default_rng(seed)
+    return random.gamma(0.5, 2, (steps, *cells)) * (random.random((steps, *cells)) < 0.5)
+
+
+def summed(amounts, every):
+    return np.concatenate(
+        [p.cumsum(0) for p in np.split(amounts, range(every, len(amounts), every))]
+    )
+
+
+def rain(hours, values, name="tp", **attrs):
+    source = at_times(
+        hours, HOURS, "standard", name=name, rows=values.shape[1], columns=values.shape[2]
+    )
+    source[name] = source[name].dims, values.astype("f4"), {"units": "mm", **attrs}
+    return source
+
+
+def stored(result):
+    return result.open().fields.values[0, :, 0]
+
+
+def mended(campaign, **settings):
+    """What the warning's own advice gives."""
+    settings = {"variables": "tp"} | settings
+    result = ingest(campaign, **settings, **advice(ingest(campaign, **settings).warnings))
+    assert "deaccumulate" not in result.warnings
+    return result
+
+
+@pytest.mark.parametrize("cells", [(3, 4), (1, 1)])
+@pytest.mark.parametrize("hours", [1, 6])
+def test_daily_totals_from_midnight_in_packed_files(cells, hours, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "_USUAL_BYTES", 7 * 4 * np.prod(cells))
+    day = 24 // hours
+    amounts = showers(9 * day, cells)
+    amounts[0] = 1
+    amounts[day] = 99  # More in the first step than in all the day before: nothing falls.
+    source = rain(hours * np.arange(1, 9 * day + 1), summed(amounts, day))
+    for n, part in enumerate((slice(day - 1, 3 * day + 1), slice(3 * day + 1, None))):
+        packing = {
+            "dtype": "i2",
+            "scale_factor": 0.004 + n / 999,
+            "add_offset": 77.0,
+            "_FillValue": -32767,
+        }
+        save(source.isel(time=part), tmp_path / f"{n}.nc", encoding={"tp": packing})
+    result = mended(tmp_path)
+    equal(stored(result)[1:], amounts[day:], atol=0.021)
+    assert stored(result)[1:].min() >= 0
+    assert not result.open().present[0, 0]  # The total before midnight's is in no file.
+
+
+def test_period_and_gap(tmp_path):
+    amounts = showers(96)
+    source = rain(np.arange(1, 97), summed(amounts, 24))
+    save(source.isel(time=slice(30)), tmp_path / "a.nc")
+    save(source.isel(time=slice(30, None)).drop_isel(time=10), tmp_path / "b.nc")
+    result = mended(tmp_path, period=["2020-06-02T07", "2021"])
+    amounts[40:42] = np.nan
+    equal(stored(result), amounts[30:], atol=1e-5)
+
+
+def test_flux_that_changes_its_sign(tmp_path):
+    hours = np.arange(1, 24 * 8 + 1)
+    amounts = (0.3 - np.maximum(0, -3 * np.cos(hours / 24 * 2 * np.pi)))[:, None, None]
+    amounts = amounts * (1 + showers(len(hours)) / 20)
+    save(rain(hours, summed(amounts, 24), "sshf"), tmp_path / "a.nc")
+    equal(stored(mended(tmp_path, variables="sshf")), amounts, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["showers", "sun", "cycle"])
+def test_hourly_amounts_get_no_warning(kind, tmp_path):
+    hours = np.arange(1, 200)
+    series = {"sun": np.maximum(0, -np.cos(hours / 24 * 2 * np.pi)), "cycle": hours % 3 + 1}
+    values = series.get(kind, showers(199, (1, 1))).reshape(-1, 1, 1)
+    save(rain(hours, values, GRIB_stepType="accum"), tmp_path / "a.nc")
+    assert not ingest(tmp_path, variables="tp").warnings
+
+
+@pytest.mark.parametrize("each_alone", [False, True])
+@pytest.mark.parametrize("bucket", [2, 8])
+def test_bounds_tell_buckets_and_totals_since_the_start(each_alone, bucket, tmp_path):
+    amounts, hours = showers(8), np.arange(1, 9) * 3
+    source = rain(hours, summed(amounts, bucket), cell_methods="time: sum")
+    source["time_bnds"] = ("time", "two"), np.c_[np.arange(8) // bucket * bucket * 3, hours]
+    for n, part in enumerate(np.split(np.arange(8), 8 if each_alone else 1)):
+        save(source.isel(time=part), tmp_path / f"{n}.nc")
+    plain, result = ingest(tmp_path, variables="tp"), mended(tmp_path)
+    equal(stored(result), amounts, atol=1e-5)
+    assert dates(plain.open()) == dates(result.open())
+    assert dates(plain.open())[::7] == ["2020-06-01T03:00:00", "2020-06-02"]
+
+
+def test_later_leads_take_the_total_before_from_their_own_forecast(tmp_path):
+    amounts = showers(3 * 8).reshape(3, 8, 3, 4)
+    source = (
+        rain([0, 24, 48], amounts[:, 0]).expand_dims(step=np.arange(9) * 6, axis=1).copy(deep=True)
+    )
+    source.step.attrs["units"] = "hours"
+    source.tp[:, 0], source.tp[:, 1:] = 0, amounts.cumsum(1)
+    save(source, tmp_path / "a.nc")
+    equal(
+        stored(mended(tmp_path, leads=["18h", "36h"])), amounts[:, 2:6].reshape(12, 3, 4), atol=1e-5
+    )
+    with pytest.raises(FirnlineError, match="Forecasts overlap") as refusal:
+        ingest(tmp_path, variables="tp", deaccumulate="tp")
+    result = ingest(tmp_path, variables="tp", deaccumulate="tp", **advice(refusal.value))
+    equal(stored(result), amounts[:, :4].reshape(12, 3, 4), atol=1e-5)
+
+
+def test_wrf_rain_with_its_bucket_counter(tmp_path):
+    amounts = showers(30)
+    amounts[0] = 0
+    emptied, rest = np.divmod(amounts.cumsum(0), 5)
+    source = rain(np.arange(30), rest, "RAINNC").assign_attrs(BUCKET_MM=5.0)
+    source["I_RAINNC"] = source.RAINNC.dims, emptied.astype("i4")
+    save(source, tmp_path / "a.nc")
+    equal(stored(ingest(tmp_path, variables="RAINNC", deaccumulate="RAINNC")), amounts, atol=1e-5)
+
+
+def test_runs_joined_without_a_word(tmp_path):
+    amounts = showers(60)
+    save(rain(np.arange(1, 61) * 6, summed(amounts, 20), "RAINNC"), tmp_path / "a.nc")
+    equal(stored(mended(tmp_path, variables="RAINNC")), amounts, atol=1e-5)
+
+
+def test_grib_buckets_beside_totals_since_the_start(tmp_path):
+    pytest.importorskip("eccodes")
+    amounts = showers(4)
+
+    def message(first, last, **keys):
+        keys = {"typeOfLevel": "surface", "stepType": "accum", "shortName": "tp"} | keys
+        return grib_message(amounts[first:last].sum(0), **keys, stepRange=f"{3 * first}-{3 * last}")
+
+    for last in range(1, 5):
+        (tmp_path / f"{last}.nc").write_bytes(message((last - 1) // 2 * 2, last))
+    equal(stored(mended(tmp_path)), amounts, atol=1e-3)
+    for last in (3, 4):
+        (tmp_path / f"{last}.nc").write_bytes(message(2, last) + message(0, last))
+    equal(stored(ingest(tmp_path, variables="tp", deaccumulate="tp")), amounts, atol=1e-3)
+    for last in range(1, 5):
+        (tmp_path / f"{last}.nc").write_bytes(message(last - 1, last))
+    assert not ingest(tmp_path, variables="tp").warnings
+
+
+def series(values, units="mm"):
+    source = rain(np.arange(len(values)), np.reshape(values, (-1, 1, 1)), "q")
+    source.q.attrs["units"] = units
+    return source
+
+
+RANDOM = np.random.default_rng(1)
+FLOW, KELVIN = 2 + RANDOM.gamma(2, 30, 400), RANDOM.normal(280, 5, 400)
+RAIN = showers(400, (1, 1)).ravel().round(1)
+
+
+@pytest.mark.parametrize(
+    ("values", "units", "code"),
+    [
+        (FLOW, "m3 s-1", -1.2345),
+        (RAIN, "mm", -1),
+        (RAIN, "mm", 999.9),
+        (RAIN, "mm", 1e20),
+        (KELVIN, "K", 0),
+        (KELVIN - 280, "degC", -88.8),
+        (KELVIN, "K", -9999),
+    ],
+)
+def test_odd_value_is_named_and_can_be_masked(values, units, code, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "_USUAL_BYTES", 600)
+    coded = np.arange(400) >= 290
+    save(series(np.where(coded, code, values), units), tmp_path / "a.nc")
+    fix = advice(ingest(tmp_path, variables="q").warnings)
+    result = ingest(tmp_path, variables="q", **fix)
+    equal(stored(result).ravel(), np.where(coded, np.nan, values), 1e-6)
+    assert "`missing" not in result.warnings
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        RAIN,
+        np.where(RAIN > 0, 50 + RAIN, 0),
+        np.where(RAIN > 0, RAIN, -3e-5),
+        np.minimum(FLOW, 100),
+        np.maximum(KELVIN - 280, -1.8),
+        RANDOM.integers(-1, 4, 400),
+        RAIN > 0,
+    ],
+    ids=["rain", "heavy rain", "packed zero", "saturated", "frozen sea", "classes", "mask"],
+)
+def test_values_that_repeat_by_nature_get_no_warning(values, tmp_path):
+    save(series(values), tmp_path / "a.nc")
+    assert not ingest(tmp_path, variables="q").warnings
+
+
+@pytest.mark.parametrize("code", [-999.9, -9999])
+def test_code_in_packed_values_as_unpacked_or_as_stored(code, tmp_path):
+    raw = xr.DataArray(
+        np.int16([5, -9999, -9998]), dims="time", attrs={"scale_factor": np.float32(0.1)}
+    )
+    save(series([0, 0, 0]).assign(q=raw), tmp_path / "a.nc")
+    equal(
+        stored(ingest(tmp_path, variables="q", missing={"q": code})).ravel(),
+        [0.5, np.nan, -999.8],
+        1e-6,
+    )
+
+
+def test_code_in_grib(tmp_path):
+    pytest.importorskip("eccodes")
+    (tmp_path / "a.nc").write_bytes(
+        grib_message(np.array([[-1.2345, 3], [-7, 300]]), bitsPerValue=12)
+    )
+    masked = np.isnan(stored(ingest(tmp_path, variables="t", missing={"t": -1.2345})))
+    assert masked.ravel().tolist() == [True, False, False, False]
+
+
+@pytest.mark.parametrize("setting", [{"deaccumulate": "pt"}, {"missing": {"pt": 1}}])
+def test_setting_for_a_variable_that_is_not_read(setting, tmp_path):
+    with pytest.raises(ValueError, match="'pt' is not among `variables`"):
+        ingest(tmp_path, variables="tp", **setting)
+
+
+def test_totals_under_a_name_of_the_users_own(tmp_path):
+    amounts = showers(96)
+    save(rain(np.arange(1, 97), summed(amounts, 24), "precip"), tmp_path / "a.nc")
+    equal(stored(mended(tmp_path, variables="precip")), amounts, atol=1e-4)
+    save(rain(np.arange(1, 97), amounts, "precip"), tmp_path / "a.nc")
+    assert "deaccumulate" not in ingest(tmp_path, variables="precip").warnings
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "code", "named"),
+    [(-50, 35, -99, True), (-20, 40, 99.9, True), (0, 7000, 9999, True), (5, 99, 99.9, False)],
+)
+def test_customary_code_near_the_true_values(low, high, code, named, tmp_path):
+    save(series(np.r_[np.linspace(low, high, 50), [code] * 5]), tmp_path / "a.nc")
+    assert (f"`missing: {{q: {code:.1f}}}`" in ingest(tmp_path, variables="q").warnings) == named
+
+
+def test_buckets_of_two_steps_get_a_warning_whose_fix_works(tmp_path):
+    amounts = showers(40)
+    save(rain(np.arange(1, 41) * 3, summed(amounts, 2)), tmp_path / "a.nc")
+    setting = advice(ingest(tmp_path, variables="tp").warnings)
+    equal(stored(ingest(tmp_path, variables="tp", **setting)), amounts, atol=1e-5)
+
+
+@pytest.mark.parametrize("hours", [1, 24])
+def test_amounts_that_are_taken_for_totals_stay_as_they_are(tmp_path, hours):
+    amounts = np.random.default_rng(0).gamma(0.5, 2, (200, 1, 1))
+    amounts[:20, 0, 0] = np.arange(1, 21)
+    save(rain(np.arange(1, 201) * hours, amounts), tmp_path / "a.nc")
+    result = ingest(tmp_path, variables="tp", deaccumulate=["tp"])
+    equal(stored(result), amounts, rtol=1e-6)
+    assert ("Take it out of `deaccumulate`" in result.warnings) == (hours == 1)
+
+
+@pytest.mark.parametrize("are_totals", [False, True])
+def test_a_forecast_that_cfgrib_padded_in_two_files_is_joined(tmp_path, are_totals):
+    amounts = showers(96)
+    values = summed(amounts, 24) if are_totals else amounts
+    for name, starts, own in (("a", [0, 24], range(47)), ("b", [24, 48, 72], range(47, 96))):
+        padded = np.full_like(values, np.nan)
+        padded[own] = values[own]
+        by_start = padded[starts[0] : starts[-1] + 24].reshape(-1, 24, 3, 4)
+        start = {"units": HOURS, "standard_name": "forecast_reference_time", "calendar": "standard"}
+        axes = {
+            "time": ("time", starts, start),
+            "step": ("step", np.arange(1, 25), {"units": "hours"}),
+            "lat": [0, 1, 2],
+            "lon": [0, 1, 2, 3],
+        }
+        save(
+            xr.Dataset({"tp": (tuple(axes), by_start, {"units": "mm"})}, axes),
+            tmp_path / f"{name}.nc",
+        )
+    result = ingest(tmp_path, variables="tp", **{"deaccumulate": ["tp"]} if are_totals else {})
+    equal(stored(result), amounts, atol=1e-5)
+    assert not result.warnings
+
+
+@pytest.mark.parametrize("cells", [(3, 4), (1, 1)])
+def test_totals_at_noon_and_midnight_get_a_warning_and_sunshine_none(tmp_path, cells):
+    hours, amounts = np.arange(1, 121) * 12, showers(120, cells)
+    save(rain(hours, summed(amounts, 2)), tmp_path / "rain/a.nc")
+    assert advice(ingest(tmp_path / "rain", variables="tp").warnings) == {"deaccumulate": ["tp"]}
+    sun = (1 + 9 * (hours % 24 == 0))[:, None, None] * (1 + amounts / 99)
+    save(rain(hours, sun, GRIB_stepType="accum"), tmp_path / "sun/a.nc")
+    assert not ingest(tmp_path / "sun", variables="tp").warnings
+
+
+@pytest.mark.parametrize(("every", "is_warned"), [(3, True), (100, False)])
+def test_restarts_that_one_cell_can_hide_get_a_warning(tmp_path, every, is_warned):
+    totals = summed(showers(300, (1, 1)), every)
+    save(rain(np.arange(1, 301) * 24, totals), tmp_path / "a.nc")
+    said = ingest(tmp_path, variables="tp", deaccumulate=["tp"]).warnings
+    assert ("some amounts may be too small" in said) == is_warned

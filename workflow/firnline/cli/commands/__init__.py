@@ -1,0 +1,1 @@
+"""Each subcommand of `firnline` is a module with HELP, configure() and run()."""

@@ -1,0 +1,38 @@
+"""firnline resume"""
+
+import argparse
+import os
+import sys
+
+from firnline.cli.selection import add_campaign_options, results_of
+from firnline.compute.batch.submission import last_known
+from firnline.compute.systems import batch_system
+from firnline.planning.stored import unfinished
+
+HELP = (
+    "continue every unfinished launch from its plan, whatever the config says now; "
+    "other arguments go to Snakemake, as in `firnline resume --profile lsf`"
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_campaign_options(parser)
+    parser.set_defaults(passed_on=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    results = results_of(args)
+    planned = unfinished(results)
+    if not planned:
+        print("Every launch is finished.")
+        return 0
+    for result in planned:
+        print(f"Resuming {result.title}", flush=True)
+    placed = any(
+        word.startswith(("--profile", "--cores", "-c", "--exec")) for word in args.passed_on
+    )
+    submitted = any(last_known(job) for each in planned for job in each.folder.jobs())
+    usual = ["--profile", batch_system().profile] if submitted else ["--cores", "all"]
+    where = [] if placed else usual
+    options = ["--config", "resume=all", f"results={results}"]
+    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *args.passed_on, *where, *options])

@@ -1,0 +1,1 @@
+"""The user's code: frozen at launch, and watched while it runs."""

@@ -1,0 +1,1 @@
+"""Submissions and their state, for the executor, `status` and `gc` alike."""

@@ -1,0 +1,32 @@
+"""The hosts, CPUs and GPUs that a job may use."""
+
+import socket
+from dataclasses import dataclass
+
+from firnline.compute.systems import batch_system
+from firnline.core.records.models import Request
+
+
+@dataclass(frozen=True)
+class Allocation:
+    hosts: dict[str, int]
+    """CPUs by host name, this host first."""
+    gpus: int = 0
+    """Per host."""
+
+    @property
+    def cpus(self) -> int:
+        """On this host."""
+        return next(iter(self.hosts.values()))
+
+    @classmethod
+    def local(cls, cpus: int, gpus: int = 0) -> "Allocation":
+        return cls({socket.gethostname(): cpus}, gpus)
+
+
+def granted(request: Request, threads: int | None) -> Allocation:
+    """What the batch system granted or, in a local run, the request within `--cores`."""
+    grant = batch_system().grant()
+    if grant is None:
+        return Allocation.local(min(request.cpus, threads or request.cpus), request.gpus)
+    return Allocation(grant.hosts or {socket.gethostname(): request.cpus}, request.gpus)

@@ -1,0 +1,41 @@
+"""How the launches that `firnline submit` made stand."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from firnline.compute.batch.submitted import SubmittedFolder
+from firnline.compute.systems import batch_system
+
+
+@dataclass(frozen=True)
+class ControllerStatus:
+    start: str
+    is_live: bool
+    state: str
+    """Such as `is running as LSF job 7`."""
+    log: str | None
+
+
+def controller_status(folder: SubmittedFolder) -> ControllerStatus:
+    """The batch system is asked only about a launch that has neither ended nor a running job."""
+    system, started = batch_system(), folder.started()
+    is_live, state = False, folder.outcome()
+    if state is None and started and folder.is_running():
+        is_live, state = True, f"is running as {system.name} job {started[-1].started_as()}"
+    elif state is None:
+        queued = folder.queued()
+        ended = system.ended(queued) if queued else set()
+        state = "has stopped: its jobs are gone from the queue. `firnline resume` continues"
+        for each in (each for each in queued if each.name not in ended):
+            is_live, state = True, f"is pending as {system.name} job {each.lsf_id or each.name}"
+    log = str(started[-1].log) if started else None
+    return ControllerStatus(folder.read().start, is_live, state, log)
+
+
+def controllers(results: Path) -> list[ControllerStatus]:
+    """The live ones, and the latest."""
+    folders = SubmittedFolder.every(results)
+    found = [
+        controller_status(each) for each in folders if each == folders[-1] or not each.outcome()
+    ]
+    return [each for each in found if each.is_live or each is found[-1]]

@@ -1,0 +1,197 @@
+"""The job of a controller: Snakemake, and a successor that waits for this job to end.
+
+So a launch outlasts its wall time, a limit of the queue, pre-emption and a failed host alike.
+Run as `python -m`, from the launch's frozen copy.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from firnline.compute.batch.submission import Ending, SubmissionFiles
+from firnline.compute.batch.submitted import SubmittedFolder
+from firnline.compute.lsf import NAME_VARIABLE
+from firnline.compute.lsf.asking import refusal_of
+from firnline.compute.lsf.client import Client
+from firnline.compute.lsf.delegate import SITE, send_controller, site_of
+from firnline.compute.lsf.endings import name_ending, tail
+from firnline.compute.lsf.replies import Account, read_history, read_report
+from firnline.compute.lsf.request import resource_arguments
+from firnline.compute.lsf.system import Lsf
+from firnline.core.errors import FirnlineError
+from firnline.core.locking import guard
+from firnline.core.processes import signals
+from firnline.core.processes.lifeline import process_group
+
+_MARGIN_SECONDS = 300
+_RETRY_SECONDS = 10
+_HISTORY_TRIES = 5
+_HOUR = 3600
+_GO_ON = "The jobs that it submitted go on, and `firnline resume` continues"
+
+
+class Relay:
+    def __init__(self, folder: SubmittedFolder, began: float) -> None:
+        self._folder, self._launch, self._site = folder, folder.read(), site_of(folder)
+        seconds = 60 * (self._launch.request.minutes or 0)
+        self._deadline = began + seconds - min(_MARGIN_SECONDS, seconds / 10)
+        self._id = os.environ["LSB_JOBID"]
+        self._may_depend = True
+        try:
+            self._client = Client(self._site.command_timeout)
+        except FirnlineError:
+            raise _no_bsub("bsub is not on the PATH") from None
+
+    def run(self) -> str | None:
+        """The launch's outcome. None if a successor goes on."""
+        if why := self._reason_to_stop():
+            return why
+        self._stand_by()
+        self._folder.under_way.touch()
+        try:
+            with self._snakemake() as process:
+                status = self._watch(process)
+        except signals.Terminated as ended:
+            if ended.number == signal.SIGUSR2 and not self._successor():
+                send_controller(self._folder)
+            raise
+        if status is None:
+            print(f"Handing over to LSF job {self._successor()}.", flush=True)
+            return None
+        if status:
+            time.sleep(1)  # Snakemake may hear of this job's end a moment before we do.
+        if status < 0:
+            raise signals.Terminated(signal.SIGKILL)
+        return "has ended with failures, which its log explains" if status else "has finished"
+
+    def dismiss_successor(self) -> None:
+        if successor := self._successor():
+            self._folder.submissions()[-1].void()
+            self._client.kill([successor])
+
+    def _watch(self, process: subprocess.Popen[bytes]) -> int | None:
+        """Snakemake's exit status, or None once it is time to hand over and a successor waits."""
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                left = self._deadline - time.monotonic()
+                return process.wait(left if 0 < left < _RETRY_SECONDS else _RETRY_SECONDS)
+            with suppress(FirnlineError, OSError):  # If it lasts, Snakemake's own calls will tell.
+                if time.monotonic() < self._deadline:
+                    self._stand_by()
+                    continue
+                latest = self._folder.submissions()[-1]
+                if self._successor() and Lsf().ended([latest.read()]):
+                    latest.update(ending="killed")
+                if self._successor() or not send_controller(self._folder).ending:
+                    return None
+
+    def _successor(self) -> str | None:
+        latest = self._folder.submissions()[-1]
+        waiting = latest.read()
+        return None if waiting.ending or latest.started_as() == self._id else waiting.lsf_id
+
+    def _stand_by(self) -> None:
+        latest = self._folder.submissions()[-1]
+        if (successor := self._successor()) and latest.started_as():
+            # Or it would hold a slot, and use up its wall time, while it waits for the guard.
+            latest.update(ending="unsent", detail="it started before its turn")
+            self._client.kill([successor])
+            self._do_without_dependency()
+        if self._successor() or not self._may_depend:
+            return
+        if send_controller(self._folder, ["-w", f"ended({self._id})"]).ending == "refused":
+            if said := refusal_of(
+                self._client, resource_arguments(self._launch.request, self._site)
+            ):
+                raise _no_bsub(said)
+            self._do_without_dependency()
+
+    def _do_without_dependency(self) -> None:
+        self._may_depend = False
+        print(
+            "Dependencies do not work here, so a successor comes only at the wall time.", flush=True
+        )
+
+    def _reason_to_stop(self) -> str | None:
+        earlier = [files for files in self._folder.started() if files.started_as() != self._id]
+        if not earlier:
+            return None
+        ending, detail = self._ending(earlier[-1])
+        earlier[-1].update(ending=ending, detail=detail)
+        if ending in ("killed", "failed"):
+            return f"{'was killed' if ending == 'killed' else 'failed'} ({detail}). {_GO_ON}"
+        if ending == "memory":
+            return f"ran out of memory ({detail}). Submit again with a larger --mem"
+        recent = [files for files in earlier if time.time() - files.start.stat().st_mtime < _HOUR]
+        count = sum(files.read().ending == "interrupted" for files in recent)
+        if count > self._site.max_attempts:
+            return f"was interrupted {count} times within an hour ({detail}). {_GO_ON}"
+        return None
+
+    def _ending(self, files: SubmissionFiles) -> tuple[Ending, str]:
+        for tries_left in reversed(range(_HISTORY_TRIES)):
+            status, account = files.exit_status(), read_report(tail(files.report, 1 << 20))
+            if status != 0 and not (account and account.reason):
+                lsf_id = files.started_as() or ""
+                account = read_history(self._client.history(lsf_id), lsf_id, files.read().name)
+            # Only LSF's word tells the SIGINT of pre-emption from that of bkill.
+            if status != 128 + signal.SIGINT or (account and account.is_over) or not tries_left:
+                break
+            time.sleep(_RETRY_SECONDS)
+        account = account or Account()
+        return name_ending(account.status if status is None else status, account.reason)
+
+    @contextmanager
+    def _snakemake(self) -> Iterator[subprocess.Popen[bytes]]:
+        code = self._folder.code()
+        command = [
+            # It must not take LSF's SIGINT for Ctrl-C, and cancel its jobs.
+            *("/bin/sh", "-c", 'trap "" INT; exec "$@"', "sh"),
+            *(sys.executable, "-P", "-m", "snakemake", *self._launch.arguments),
+            *("--snakefile", str(code / "Snakefile"), "--profile", str(code / "profile")),
+            *("--workflow-profile", str(code / "profiles/default")),
+            *("--firnline-lsf-site", str(code / SITE), "--firnline-lsf-start", self._launch.start),
+            *("--config", f"submitted={json.dumps(str(self._folder.path), ensure_ascii=False)}"),
+        ]
+        environment = {name: value for name, value in os.environ.items() if name != NAME_VARIABLE}
+        with process_group() as group:
+            yield subprocess.Popen(command, env=environment, process_group=group)
+
+
+def _no_bsub(said: str) -> FirnlineError:
+    return FirnlineError(
+        f"cannot run here, since compute nodes may not call bsub ({said.rstrip('.')}). Try another "
+        "--queue, or launch from a login node with `nohup firnline resume --profile lsf &`"
+    )
+
+
+def main(folder: SubmittedFolder) -> int:
+    signals.catch_termination()
+    began = time.monotonic()
+    try:
+        with guard.hold(folder.job.guard):
+            if folder.outcome():
+                return 0
+            try:
+                relay = Relay(folder, began)
+                outcome = relay.run()
+            except FirnlineError as error:
+                folder.conclude(str(error))
+                sys.exit(f"The controller {error}.")
+            if outcome:
+                folder.conclude(outcome)
+                print(f"The controller {outcome}.")
+                relay.dismiss_successor()
+    except signals.Terminated as ended:
+        return 128 + ended.number
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(SubmittedFolder(Path(sys.argv[1]))))

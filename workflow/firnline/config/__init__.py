@@ -1,1 +1,0 @@
-"""The settings of a campaign's config file, and its strict loading."""

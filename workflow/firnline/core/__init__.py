@@ -1,0 +1,1 @@
+"""What every room needs: errors, files, locks, processes, stored records and strict settings."""

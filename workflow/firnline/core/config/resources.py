@@ -1,0 +1,71 @@
+"""What a job asks for. None of it is part of a key."""
+
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from firnline.core.config.values import (
+    Count,
+    Duration,
+    Many,
+    Natural,
+    Number,
+    Seconds,
+    Settings,
+    Size,
+    Text,
+)
+
+
+class PerTrial(Settings):
+    cpus: Count = 1
+    gpus: Number | None = Field(None, ge=0)
+    """Whole GPUs or a fraction of one. By default one, if the job has any."""
+    workers: Count | None = None
+    """How many workers Ray Train may start. `cpus` and `gpus` then count for each of them."""
+
+    @field_validator("gpus")
+    @classmethod
+    def _whole_or_fraction(cls, gpus: float | None) -> float | None:
+        if gpus and gpus > 1 and gpus % 1:
+            raise ValueError("a trial takes whole GPUs or a fraction of one, as in 2 or 0.5.")
+        return gpus
+
+
+class SiteOverrides(Settings):
+    """Settings of profiles/lsf/site.yaml to replace for this entry."""
+
+    queue: Text | None = None
+    gpu_queue: Text | None = None
+    """The queue for jobs with GPUs."""
+    project: Text | None = None
+    mem_per: Literal["host", "task"] | None = None
+    """What the site takes a reservation to be for."""
+    mem_unit: Literal["auto", "KB", "MB", "GB", "TB", "suffix"] | None = None
+    """The site's LSF_UNIT_FOR_LIMITS."""
+    max_mem: Size | None = None
+    """The most that a job killed for memory is retried with."""
+    max_attempts: Count | None = None
+    """How many attempts in a row may be cut short without progress."""
+    gpu_args: Many[Text] | None = None
+    """The bsub arguments that ask for {gpus} GPUs on each host."""
+    setup: Many[Text] | None = None
+    """Shell lines to run before the job, such as `module load cuda`."""
+    extra_args: Many[Text] | None = None
+    """More arguments for bsub, one to an item."""
+
+
+class Resources(Settings):
+    """Amounts are per node."""
+
+    cpus: Count | None = None
+    """By default what one trial needs."""
+    gpus: Natural | None = None
+    """By default what one trial needs."""
+    nodes: Count = 1
+    mem: Size | None = None
+    walltime: Duration | None = None
+    call_timeout: Seconds | None = None
+    """How long one call of a trainer may take before it is ended and marked as failed."""
+    per_trial: PerTrial | None = None
+    lsf: SiteOverrides = SiteOverrides()

@@ -1,0 +1,1 @@
+"""One writer for each key, on any file system."""

@@ -1,0 +1,105 @@
+"""File locks. The system frees one when its holder dies, and keeps it while that is suspended.
+
+Two kinds are taken together, on one open file. A record lock (`fcntl`) holds across nodes on GPFS,
+where `flock` does not. `flock` is all that jobs frozen by the first release take and respect.
+"""
+
+import fcntl
+import os
+import struct
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from firnline.core.errors import FirnlineError
+
+CURES = (
+    "On GPFS, fcntl locks hold across nodes, unless the mount is an NFS export of it. Mount Lustre "
+    "with `-o flock`, not `localflock` or `noflock`. On BeeGFS set `tuneUseGlobalFileLocks = "
+    "true`. Mount NFS without `nolock` and with `local_lock=none`. Or put `results:` elsewhere."
+)
+
+# Linux's locks of an open file. Many builds of Python lack their names.
+_OFD_SETLK, _OFD_SETLKW = 37, 38
+
+_held: set[int] = set()
+
+
+def _let_go() -> None:
+    """A forked child shares its parent's locks, and as an orphan would keep them for ever."""
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    for descriptor in _held:
+        os.dup2(nothing, descriptor, inheritable=False)
+    os.close(nothing)
+
+
+os.register_at_fork(after_in_child=_let_go)
+
+
+def record_lock(descriptor: int, shared: bool, wait: bool) -> None:
+    # Not `lockf`, whose lock is lost when the process closes any descriptor of the file.
+    whole_file = struct.pack("hhqqi4x", fcntl.F_RDLCK if shared else fcntl.F_WRLCK, 0, 0, 0, 0)
+    fcntl.fcntl(descriptor, _OFD_SETLKW if wait else _OFD_SETLK, whole_file)
+
+
+def flock(descriptor: int, shared: bool, wait: bool) -> None:
+    fcntl.flock(
+        descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB * (not wait)
+    )
+
+
+Kind = Callable[[int, bool, bool], None]
+_KINDS: tuple[Kind, ...] = (record_lock, flock) if sys.platform == "linux" else (flock,)
+
+
+def take(
+    descriptor: int,
+    path: Path,
+    *,
+    shared: bool = False,
+    wait: bool = False,
+    kinds: tuple[Kind, ...] = _KINDS,
+) -> bool:
+    """False if another holds it. What was taken lasts until the descriptor is closed."""
+    errors = []
+    for kind in kinds:
+        try:
+            kind(descriptor, shared, wait)
+        except (BlockingIOError, PermissionError):
+            return False
+        except OSError as error:
+            errors.append(error)
+    if len(errors) == len(kinds):
+        raise FirnlineError(f"Cannot lock {path}: {errors[-1].strerror}. {CURES}")
+    return True
+
+
+@contextmanager
+def locked(path: Path, on_wait: Callable[[], None] | None = None) -> Iterator[int]:
+    """Hold the lock of `path`, and give its descriptor. If it is taken, call `on_wait` and wait."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    _held.add(descriptor)
+    try:
+        if not take(descriptor, path):
+            if on_wait:
+                on_wait()
+            if not take(descriptor, path, wait=True):
+                raise FirnlineError(f"Cannot lock {path}: permission denied. {CURES}")
+        yield descriptor
+    finally:
+        _held.discard(descriptor)
+        os.close(descriptor)
+
+
+def is_locked(path: Path, kinds: tuple[Kind, ...] = _KINDS) -> bool:
+    """Writes nothing."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        return not take(descriptor, path, shared=True, kinds=kinds)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,138 @@
+"""Where things lie in the folder of one key."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from firnline.core.files import replace_file, replace_link
+from firnline.core.records.models import Attempt, Edge, Plan, Request
+
+RUNS = "sweeps"
+"""The section whose results are runs."""
+
+MAIN = "main"
+"""The part of a result that writes its manifest. A large dataset also has `scan` and `block-N`."""
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    """The state of one job over all its attempts."""
+
+    path: Path
+
+    @property
+    def guard(self) -> Path:
+        return self.path / "guard"
+
+    @property
+    def progress(self) -> Path:
+        """Grows by a byte with each piece of work that a later attempt will not repeat."""
+        return self.path / "progress"
+
+    @property
+    def submission_guard(self) -> Path:
+        return self.path / "submission.guard"
+
+    @property
+    def cancel_mark(self) -> Path:
+        """While it exists the job is neither submitted nor started. The next launch removes it."""
+        return self.path / "cancelled"
+
+    def attempts(self) -> list[Attempt]:
+        return [Attempt.read(path) for path in _listed(self.path, "attempt-", ".json")]
+
+
+@dataclass(frozen=True)
+class KeyFolder:
+    """results/<section>/<name>/<key>"""
+
+    path: Path
+
+    @cached_property
+    def results(self) -> Path:
+        return self.path.parents[2]
+
+    @property
+    def section(self) -> str:
+        return self.path.parts[-3]
+
+    @cached_property
+    def relative(self) -> str:
+        return "/".join(self.path.parts[-3:])
+
+    @cached_property
+    def plan_file(self) -> Path:
+        return self.path / "plan.json"
+
+    @property
+    def request_file(self) -> Path:
+        """What the latest launch asked for."""
+        return self.path / "request.json"
+
+    def plan(self) -> Plan:
+        return Plan.read(self.plan_file)
+
+    def request(self) -> Request:
+        return Request.read(self.request_file)
+
+    def input(self, edge: Edge) -> "KeyFolder":
+        return KeyFolder(self.results / edge.folder)
+
+    def input_manifest(self, edge: Edge) -> Path:
+        return self.input(edge).manifest(MAIN, edge.generations)
+
+    def link_lineage(self, generations: int | None) -> None:
+        """Let lineage.json lead to a finished lineage, unless another was asked for since."""
+        link = self.path / "lineage.json"
+        if generations and (not link.is_symlink() or self.request().generations == generations):
+            replace_link(link, self.manifest(MAIN, generations).name)
+
+    def awaited_mark(self, generations: int) -> Path:
+        """Exists if another result was launched to be made from that lineage of this run."""
+        return self.path / f"awaited-g{generations}"
+
+    def awaited(self) -> list[int]:
+        return [int(mark.name.removeprefix("awaited-g")) for mark in self.path.glob("awaited-g*")]
+
+    def job(self, part: str = MAIN) -> JobFolder:
+        return JobFolder(self.path / "jobs" / part)
+
+    def jobs(self) -> list[JobFolder]:
+        return [JobFolder(path) for path in _listed(self.path / "jobs")]
+
+    def manifest(self, part: str = MAIN, generations: int | None = None) -> Path:
+        """The manifest that Snakemake tracks, and may therefore delete."""
+        if generations is not None:
+            return self.path / f"lineage-g{generations}.json"
+        return self.path / ("manifest.json" if part == MAIN else f"{part}.json")
+
+
+def committed(manifest: Path) -> Path:
+    """The record of which Snakemake's manifest is a copy. Readers open this one."""
+    return manifest.with_name(f"committed.{manifest.name}")
+
+
+def restore(manifest: Path) -> bool:
+    """Bring back Snakemake's manifest if its result is finished. True if it is."""
+    if not committed(manifest).exists():
+        return False
+    if not manifest.exists():
+        replace_file(manifest, committed(manifest).read_bytes())
+    return True
+
+
+def key_folders(results: Path, section: str, name: str | None = None) -> list[KeyFolder]:
+    """Every key that was ever launched in a section, or under one name in it."""
+    entries = [results / section / name] if name else _listed(results / section)
+    keys = (key for entry in entries for key in _listed(entry))
+    return [KeyFolder(key) for key in keys if os.path.exists(f"{key}/plan.json")]
+
+
+def _listed(folder: Path, start: str = "", end: str = "") -> list[Path]:
+    """Several times quicker than `glob`, which tells with a thousand runs."""
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+    return [folder / n for n in sorted(names) if n.startswith(start) and n.endswith(end)]

@@ -1,0 +1,183 @@
+"""The stored records that every stage shares. docs/lineage.md describes them."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from firnline.core.errors import FirnlineError
+from firnline.core.files import json_bytes, read_json
+
+FORMAT = 1
+
+UPSTREAM_INPUT = {"windows": "dataset", "sweeps": "windows"}
+"""The input that a section's plans also store as `upstream`. The first plans have only that."""
+
+
+def now() -> str:
+    # Plans are put in order by this, and one launch makes several in a millisecond.
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+class Record(BaseModel):
+    """Unknown fields are kept: a job frozen last year may read what today's launch wrote."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="allow", validate_by_name=True, serialize_by_alias=True
+    )
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            data = read_json(path)
+            if isinstance(data, dict) and data.get("format", FORMAT) > FORMAT:
+                raise FirnlineError(
+                    f"{path} has format {data['format']}, and this Firnline reads up to "
+                    f"{FORMAT}. Upgrade Firnline."
+                )
+            return cls.model_validate(data)
+        except (ValueError, TypeError, AttributeError) as error:
+            cause = str(error).splitlines()[0]
+            raise FirnlineError(f"{path} is damaged ({cause}). Restore it from a backup.") from None
+
+    def to_bytes(self) -> bytes:
+        return json_bytes(self.model_dump(mode="json"))
+
+
+class PlannedCode(Record):
+    frozen: str
+    """The name of the folder under results/frozen."""
+    fingerprints: dict[str, str] = {}
+    """The code that is part of the key, blind to comments and docstrings."""
+    roots: list[str] = []
+    """Where the user's imports are found, relative to the frozen copy of the campaign folder."""
+    environments: list[str] = []
+    """Python environments inside the campaign folder that a command names. They are not frozen."""
+    libraries: list[str] = []
+    """Which of numpy, ray and torch the user's code imports."""
+    is_watched: bool = False
+    """Whether libraries outside the campaign folder are frozen too, and imports are watched."""
+    git_commit: str | None = None
+    git_dirty: bool | None = None
+
+
+class Edge(Record):
+    """An input of a result: another result."""
+
+    folder: str
+    """Relative to results/."""
+    generations: int | None = None
+    """For a run, which of its lineages is meant."""
+
+
+class Plan(Record):
+    """What determines one result. The first launch of a key writes it; every attempt obeys it."""
+
+    format: int = FORMAT
+    section: str = Field(alias="stage")
+    name: str
+    key: str
+    identity: str
+    """A hash of all that the key hashes, except the source files' modification times."""
+    version: int
+    settings: dict[str, Any]
+    label: dict[str, Any] = {}
+    """What sets this run apart from the others of its sweep."""
+    inputs: dict[str, Edge] = {}
+    """The results that this one is made from, each under the name that its stage gives it."""
+    corrections: list[str] = []
+    """Those of its stage that its frozen code has. They are no part of the key."""
+    code: PlannedCode
+    blocks: int = 1
+    """How many jobs write a dataset."""
+    created: str
+
+    @property
+    def is_of_first_release(self) -> bool:
+        return "corrections" not in self.model_fields_set
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_upstream(cls, fields: Any) -> Any:
+        name = UPSTREAM_INPUT.get(fields.get("stage") or fields.get("section"), "")
+        if "inputs" in fields:
+            edge = fields["inputs"].get(name)
+            return {"upstream": edge and Edge.model_validate(edge).folder} | fields
+        upstream = fields.get("upstream")
+        return fields | {"inputs": {name: {"folder": upstream}} if upstream else {}}
+
+
+class Request(Record):
+    """What one launch asks of a key. It may differ from launch to launch."""
+
+    generations: int | None = None
+    keep: Literal["all", "best"] = "all"
+    local_copy: bool = Field(default=False, alias="stage")
+    """Whether each node reads a copy of the store on its own disk."""
+    cpus: int = 1
+    gpus: int = 0
+    nodes: int = 1
+    mem_mb: int | None = None
+    minutes: int | None = None
+    call_seconds: float | None = None
+    bundles: list[dict[str, float]] = [{"CPU": 1}]
+    """What one trial reserves: first its own process, then each of RLlib's workers."""
+    workers: int = 0
+    """Of Ray Train. If there are any, the bundles are theirs: the trial's process only waits."""
+    lsf: dict[str, Any] = {}
+    environment: str = ""
+    """The name of the file under results/frozen that lists the packages at launch."""
+    alike: list[str] = []
+    """Other results, relative to results/, whose work may turn out to be the same as this one's."""
+
+    @property
+    def as_argument(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+
+class Attempt(Record):
+    """One start of a job. `end` and `exit` stay empty if it was killed outright."""
+
+    part: str
+    lsf_id: str | None = None
+    lsf_name: str | None = None
+    hosts: list[str]
+    start: str
+    end: str | None = None
+    exit: int | None = None
+    cause: str | None = None
+    log: str
+    changed_packages: dict[str, list[str | None]] = {}
+    """Versions at launch and at the start, for each package where they differ."""
+
+
+class Input(Record):
+    kind: Literal["manifest", "file"]
+    path: str
+    sha256: str
+    size: int | None = None
+
+
+class Code(Record):
+    folder: str
+    files: dict[str, str]
+    git_commit: str | None = None
+    git_dirty: bool | None = None
+
+
+class Manifest(Record):
+    """A finished result. Each stage adds fields of its own."""
+
+    format: int = FORMAT
+    stage: str
+    """Its section of the config."""
+    name: str
+    key: str
+    label: dict[str, Any] = {}
+    settings: dict[str, Any]
+    code: Code
+    environment: dict[str, Any]
+    inputs: list[Input]
+    outputs: dict[str, str] = {}
+    jobs: list[Attempt]

@@ -1,0 +1,120 @@
+"""The listed files of a dataset, and a look at what each holds."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from firnline.core.errors import FirnlineError
+from firnline.core.records.sources import SourceFile, locate, require_unchanged
+from firnline.data.ingest.formats import FileReaders
+from firnline.data.ingest.grids import Grid
+from firnline.data.ingest.layout import Layout
+from firnline.data.ingest.listing import captures, covers
+from firnline.data.ingest.series import Contents, Reader, Sought
+from firnline.data.ingest.settings import DATE, STATION, DatasetConfig
+
+
+class FileScan(NamedTuple):
+    parts: dict[str, Contents]
+    sha256: str | None
+    """Known if the file was small enough to be read whole."""
+
+
+@dataclass(frozen=True)
+class Archive:
+    config: DatasetConfig
+    sources: Sequence[SourceFile]
+    campaign: Path
+    unpacked: Path
+    """Where files from inside zips, and gzipped ones, are put."""
+
+    def path(self, file: int) -> Path:
+        return locate(self.sources[file].name, self.campaign)
+
+    def name(self, file: int, part: str = "") -> str:
+        return self.sources[file].name + (f" ({part})" if part else "")
+
+    def _source(self, file: int) -> FileReaders:
+        return FileReaders(self.path(file), self.sources[file].size, self.unpacked)
+
+    @contextmanager
+    def open(self, file: int, part: str) -> Iterator[Reader]:
+        try:
+            with self._source(file).open(part) as reader:
+                yield reader
+        except FirnlineError as error:
+            require_unchanged(self.sources[file], self.campaign)  # The likelier cause.
+            raise FirnlineError(f"{self.name(file, part)}: {error}") from None
+
+    def gather(
+        self, layout: Layout, rows: np.ndarray, steps: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """These steps of these series, and how far packing may have moved a value."""
+        parts, rough = [], 0.0
+        for number in np.unique(rows):
+            row = layout.rows[number]
+            part, address = layout.addresses[row["address"]]
+            with self.open(row["file"], part) as reader:
+                selection = layout.selections[row["selection"]]
+                parts.append(reader.read(address, steps[rows == number], selection))
+                rough = max(rough, reader.precision(address))
+        return np.concatenate(parts)[np.argsort(np.argsort(rows, kind="stable"))], rough
+
+    def scan(self, files: Sequence[int]) -> list[FileScan]:
+        scans = [self._scan(file) for file in files]
+        grids: dict[bytes, Grid] = {}  # Equal grids travel between processes as one.
+        for contents in (part for scan in scans for part in scan.parts.values()):
+            contents.series = [
+                s._replace(grid=grids.setdefault(s.grid.key, s.grid)) for s in contents.series
+            ]
+        return scans
+
+    def _scan(self, file: int) -> FileScan:
+        scan, wanted = FileScan({}, None), self.wanted(file)
+        try:
+            source = self._source(file)
+            if source.content is not None:
+                scan = FileScan({}, hashlib.sha256(source.content).hexdigest())
+            for part in source.parts():
+                with source.open(part) as reader:
+                    scan.parts[part] = reader.scan(wanted)
+        except FirnlineError as error:
+            scan.parts[""] = Contents(problems=[str(error)], unreadable=True)
+        except Exception as error:
+            error.add_note(f"This happened while scanning {self.name(file)}.")
+            raise
+        try:
+            require_unchanged(self.sources[file], self.campaign)
+        except FirnlineError as error:
+            return FileScan({"": Contents(problems=[str(error)], unreadable=True)}, None)
+        return scan
+
+    def named(self, file: int, token: str) -> str | None:
+        """What {station} or {date} matched in a file's name."""
+        for pattern in (*self.config.files, *self.config.static_files):
+            if token in pattern and (
+                found := captures(pattern, self.sources[file].name, self.campaign)
+            ):
+                return found[token.strip("{}")]
+        return None
+
+    def station(self, file: int) -> str:
+        return self.named(file, STATION) or ""
+
+    def is_static(self, file: int) -> bool:
+        name = self.sources[file].name
+        return any(covers(pattern, name, self.campaign) for pattern in self.config.static_files)
+
+    def wanted(self, file: int) -> Sought:
+        config, name, date = self.config, self.sources[file].name, self.named(file, DATE)
+        if self.is_static(file):
+            both = any(covers(pattern, name, self.campaign) for pattern in config.files)
+            moving = [v for v in config.variables if both and v not in config.static]
+            return Sought(config, moving, config.static, positions=True, date=date)
+        static = [v for v in config.static if v not in config.variables]
+        return Sought(config, config.variables, static, date=date)

@@ -1,0 +1,229 @@
+"""The date of each step of a variable in NetCDF or Zarr."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from firnline.core.errors import FirnlineError
+from firnline.data.ingest import leads, written_dates
+from firnline.data.ingest.forecasts import ForecastCoordinates
+from firnline.data.ingest.settings import CALENDARS
+from firnline.data.ingest.step_metadata import NONE, Dates, dated_by, marked, redated
+from firnline.data.ingest.time_numbers import FROM_YEAR_ZERO, seconds_of
+from firnline.data.ingest.variables import Variable
+from firnline.data.store import calendars
+
+_USUAL = ("valid_time", "time", "t", "times", "date", "xtime", "time_counter")
+_TEXTS = (*_USUAL, "dates", "datetime", "time_str", "timestamp", "time_iso")
+_BOUNDS = ("_bnds", "_bounds", "_bound")
+_YEARS = re.compile(r"(calendar[ _])?(years?|yrs?|yyyy)([ _]\(?(a\.?d|c\.?e)\.?\)?)?")
+
+
+def time_method(data: Variable) -> str:
+    """What `cell_methods` says of time, such as `mean` or `point`."""
+    text = re.sub(r"\(.*?\)", "", data.text("cell_methods").lower())
+    pairs = re.findall(r"((?:\w+\s*:\s*)+)((?:\w+\b(?!\s*:)\s*)+)", text)
+    return " ".join(how.strip() for axes, how in pairs if re.search(r"time|\bt\b", axes))
+
+
+class Dater(ForecastCoordinates):
+    def time(self) -> Variable | None:
+        def rank(v: Variable) -> Any:
+            name, meaning = v.name.lower(), v.text("standard_name")
+            usual, attached = name in _USUAL, self.attached(v)
+            if not v.numeric:
+                written = (name in _TEXTS or meaning == "time") and len(v.long_dims) < 2
+                return written and _is_text_date(v) and (len(v.long_dims), texts)
+            dated = calendars.is_time_unit(v.text("units"))
+            said = meaning == "time" or v.text("axis") == "T"
+            named = usual and (v.name in self.data.dims or name == "time")
+            if not (dated or said or named):
+                alone = v.name in self.data.dims and "month" not in self.data.dims
+                counts = alone and (_YEARS.fullmatch(name) or leads.is_start(v))
+                return counts and (-1, False)
+            if len(v.long_dims) > 1 and not (attached and (said or usual)):
+                return None  # A field of dates, such as when each cell was observed.
+            if not dated and has_start and self.is_duration(v):
+                return None
+            start = meaning == "forecast_reference_time"
+            return len(v.long_dims), dated, not start, meaning == "time", said, usual, attached
+
+        # Text yields to numbers that give dates, and to those that the config explains.
+        texts = -1 if self.config.time_units else 0.5
+        has_start = any(self.is_dated_start(v) for v in self.fitting)
+        return self.best("time", rank)
+
+    def dates(self, attrs: Mapping[Any, Any], in_name: str | None, totals: bool) -> Dates:
+        """`in_name` is what {date} matched, and `totals` says that these are running totals."""
+        time = self.time()
+        calendar = self._calendar(time, attrs)
+        try:
+            named = written_dates.read_date(in_name, calendar) if in_name else None
+        except ValueError as error:
+            raise FirnlineError(f"In the file's name, {error}. Correct the pattern.") from None
+        stamps = self._stamps(time, calendar) if time else None
+        if time is None or stamps is None:
+            return self._from_outside(time, attrs, named, calendar)
+        dates = Dates(time.long_dims, self._bounded(time, *stamps, calendar), calendar)
+        middles = dates.marks["time"].copy()
+        method = time_method(self.data)
+        instant = re.fullmatch(r"point|instant\w*|snapshot", method) and not totals
+        if instant or "over years" in method or time.text("climatology"):
+            dates.marks = marked(dates.marks["stamp"])
+        elif by := "upper" if totals else dated_by(dates.marks.ravel()):
+            dates.marks = redated(dates.marks, by)
+        if (dates.marks["time"] != middles).any():
+            dates.corrected.add("bounds")
+        self.as_forecast(dates, time)
+        if totals:
+            self._note_beginning(dates, stamps[1], attrs)
+        lone = dates.marks.size == 1 and not dates.lead_name and dates.marks["lower"] == NONE
+        if named and lone and not named[0] <= dates.marks["time"] < named[1]:
+            self.warnings.append(f"'{time.name}' disagrees with the {{date}} that dates this file.")
+            dates.marks = marked(np.array(named[0]))
+        return dates
+
+    def _stamps(self, time: Variable, calendar: str) -> tuple[np.ndarray, str] | None:
+        """Seconds, and the units that gave them, if any did. None if the numbers are no dates."""
+        if not time.numeric:
+            try:
+                seconds = [written_dates.read_date(text, calendar)[0] for text in time.labels()]
+            except ValueError as error:
+                raise FirnlineError(
+                    f"{time.name} holds text that gives no dates: {error}. Mend the file, or name "
+                    "another variable as in `axes: {time: NAME}`."
+                ) from None
+            return np.reshape(seconds, [self.data.size_of(dim) for dim in time.long_dims]), ""
+        units, values = time.text("units"), time.values
+        if not (calendars.gives_dates(units, calendar) or FROM_YEAR_ZERO.fullmatch(units)):
+            if not self.config.time_units:
+                found = self._plain_numbers(time, calendar)
+                return None if found is None else (found.astype(np.int64), "")
+            units = self.config.time_units
+        return seconds_of(time, values, units, calendar), units
+
+    def _plain_numbers(self, time: Variable, calendar: str) -> np.ndarray | None:
+        units, values = time.text("units").lower(), time.values
+        bare = units in ("", "1", "none", "unitless") or bool(re.search("yyyy|%y", units))
+        if bare and (digits := written_dates.from_digits(values, calendar)) is not None:
+            return digits
+        said = _YEARS.fullmatch(units) or (bare and _YEARS.fullmatch(time.name.lower()))
+        first, last = (500, 9999) if said else (1500, 2500)
+        if not ((said or bare) and ((first <= values) & (values <= last)).all()):
+            return None
+        if not said:
+            self.warnings.append(
+                f"The numbers of '{time.name}' were taken for years. If they are not, say what "
+                "they count, as in `time_units: days since 1950-01-01`."
+            )
+        return written_dates.years(values, calendar)
+
+    def _from_outside(
+        self,
+        time: Variable | None,
+        attrs: Mapping[Any, Any],
+        named: tuple[int, int] | None,
+        calendar: str,
+    ) -> Dates:
+        """For a file whose date is in its name or its attributes, or nowhere."""
+        data, units = self.data, self.config.time_units
+        bare = [d for d in data.long_dims if d.lower() in _USUAL or d == self.config.axes.time]
+        if time is None and bare and units:
+            counted = calendars.decode(np.arange(data.size_of(bare[0])), units, calendar)
+            return Dates((bare[0],), marked(np.rint(counted).astype(np.int64)), calendar)
+        found = None if named else written_dates.date_in_attributes(attrs, calendar)
+        start, attribute = found or (named[0] if named else None, "")
+        steps = time.long_dims if time else bare
+        # The attributes of a file with several steps do not date a field that has none.
+        others = (v for v in self.file.values() if v.name.lower() == "time" and v.long_dims)
+        if start is not None and not steps and (named or not any(others)):
+            if attribute in written_dates.VAGUE_ATTRIBUTES:
+                self.warnings.append(
+                    f"The attribute '{attribute}' was taken for the date of the values. If it says "
+                    "when the file was made, put {date} in the pattern."
+                )
+            dates = Dates((), marked(np.array(start)), calendar)
+            self.as_forecast(dates, None)
+            return dates
+        if time and named and (unit := leads.stated_unit(time)):
+            starts = np.full(time.values.shape, start)
+            times = leads.valid_times(starts, time, time.values, unit, calendar)
+            return Dates(time.long_dims, marked(times), calendar)
+        if time:
+            raise FirnlineError(
+                f"The time axis '{time.name}' has the units '{time.text('units')}', which give no "
+                "dates. Say what its numbers mean, as in `time_units: months since 1989-01-01`"
+                + ("." if steps else ", or put {date} in the pattern if the name has the date.")
+            )
+        if bare:
+            raise FirnlineError(
+                f"The steps of {data.name} along '{bare[0]}' have no dates. Say how they count "
+                "from the first, as in `time_units: days since 1989-01-01`."
+            )
+        raise FirnlineError(
+            f"{data.name} has no time axis among its dimensions ({', '.join(data.dims)}). Put "
+            "{date} in the pattern if the file's name has the date, name the variable that holds "
+            "its times as in `axes: {time: NAME}`, or move it to `static:`."
+        )
+
+    def _bounded(self, time: Variable, stamps: np.ndarray, units: str, calendar: str) -> np.ndarray:
+        """The marks of steps that are dated by the middle of their bounds, if they have any."""
+        stated = time.text("bounds").rpartition("/")[2]
+        names = [stated] if stated else [time.name + ending for ending in _BOUNDS]
+        bounds = next((self.file[name] for name in names if name in self.file), None)
+        edge = [d for d in bounds.long_dims if d not in time.long_dims] if bounds else []
+        if bounds and bounds.numeric and units and len(edge) == 1:
+            edges = np.moveaxis(bounds.values, bounds.long_dims.index(edge[0]), 0)
+            if edges.shape[1:] == stamps.shape and np.isfinite(edges).all() and edges.any():
+                text = bounds.text("units")
+                own = text if calendars.gives_dates(text, calendar) else units
+                far = np.abs(edges.mean(0) - time.values) > 1.5 * np.ptp(edges, axis=0) + 1
+                if own == units and far.any() and time_method(self.data) != "point":
+                    self.warnings.append(
+                        f"The stamps of '{time.name}' lie far outside their bounds, which date the "
+                        f"steps. If the stamps are right, remove {bounds.name} from the file."
+                    )
+                three = np.stack([edges.mean(0), edges.min(0), edges.max(0)])
+                middle, lower, upper = seconds_of(time, three, own, calendar)
+                return marked(np.asarray(middle), stamp=stamps, lower=lower, upper=upper)
+        if stated:
+            self.warnings.append(
+                f"The time bounds '{stated}' are absent or empty, so steps are dated by their "
+                "stamps, which some models put at the end of a step."
+            )
+        return marked(stamps)
+
+    def _note_beginning(self, dates: Dates, units: str, attrs: Mapping[Any, Any]) -> None:
+        if " since " in units and calendars.gives_dates(units, dates.calendar):
+            dates.marks["epoch"] = round(calendars.decode(np.zeros(1), units, dates.calendar)[0])
+        run = str(attrs.get("SIMULATION_START_DATE", ""))  # WRF
+        if re.fullmatch(r"(?!0000)\d{4}-\d\d-\d\d_[\d:]{8}", run):
+            dates.marks["start"] = written_dates.read_date(run, dates.calendar)[0]
+
+    def _calendar(self, time: Variable | None, attrs: Mapping[Any, Any]) -> str:
+        stated = time and (time.text("calendar") or time.text("calendar_type"))
+        if time and not (stated or time.numeric):  # MPAS
+            stated = str(attrs.get("config_calendar_type", "")).strip().removeprefix("gregorian_")
+        given = self.config.calendar
+        if time and not stated and not given and time.numeric:
+            self.warnings.append(
+                "No calendar is named, so the standard one is used. Set `calendar:` if it is not."
+            )
+        calendar = CALENDARS.get((stated or "").lower()) or given or ("" if stated else "standard")
+        if not calendar:
+            raise FirnlineError(
+                f"The time axis has the calendar '{stated}', which is none of CF's. Name the right "
+                "one, as in `calendar: noleap`."
+            )
+        if given and calendar != given and {calendar, given} != calendars.GREGORIAN:
+            raise FirnlineError(
+                f"The config says `calendar: {given}` and the file says {stated}. The setting is "
+                "for files that name no calendar: remove it, or mend the file."
+            )
+        return calendar
+
+
+def _is_text_date(v: Variable) -> bool:
+    return 0 not in v.shape and bool(re.match(r"\d{4}", v.labels()[0]))

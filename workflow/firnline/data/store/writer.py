@@ -1,0 +1,114 @@
+"""Writing a store: each shard, and then what surrounds them."""
+
+import hashlib
+import itertools
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from firnline.data.store.calendars import EPOCH
+from firnline.data.store.layout import FORMAT, Header
+from firnline.data.store.shards import Sharding
+
+
+def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np.ndarray]) -> str:
+    """`blocks` are the shard's steps in order, as (time, channel, y, x). Returns its SHA-256.
+
+    A block must stay unchanged once it has been given.
+    """
+    digest, frame = hashlib.sha256(), sharding.shape[2:]
+    padding = np.full((1, *frame), np.nan, "<f4") if sharding.padding(number) else None
+    with path.open("wb") as file, ThreadPoolExecutor(1) as aside:
+
+        def put(content: memoryview) -> None:
+            digest.update(content)
+            start = file.tell()
+            file.write(content)
+            if sys.platform == "linux":  # Sends the pages to disk now, and not at the `fsync`.
+                os.posix_fadvise(file.fileno(), start, content.nbytes, os.POSIX_FADV_DONTNEED)
+
+        pending: list[Future[None]] = []  # One block is written while the next is made.
+        for block in itertools.chain(blocks, [padding] * sharding.padding(number)):
+            if pending:
+                pending.pop().result()
+            pending.append(aside.submit(put, np.ascontiguousarray(block, "<f4").data))
+        pending.pop().result()
+        digest.update(sharding.index(number))
+        file.write(sharding.index(number))
+    return digest.hexdigest()
+
+
+def place_shard(scratch: Path, path: Path) -> None:
+    """Give a written shard its name, once it is on disk."""
+    with scratch.open("rb+") as file:
+        os.fsync(file.fileno())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    os.replace(scratch, path)
+
+
+def write_metadata(path: Path, header: Header, sharding: Sharding, present: np.ndarray) -> None:
+    """Make a folder of finished shards a Zarr store."""
+    for leftover in (*path.glob("zarr.json"), *path.glob("*/zarr.json")):
+        leftover.unlink()  # Zarr's own `overwrite` would delete the shards too.
+    attributes = {"format": FORMAT, "grid": header.grid, "synthetic": header.synthetic}
+    group = zarr.create_group(path, attributes=attributes)
+
+    def add(name: str, dims: tuple[str, ...], values: Any, **attributes: Any) -> None:
+        text = isinstance(values, list)
+        values = np.array(values, object) if text else values
+        group.create_array(
+            name,
+            shape=values.shape,
+            dtype=str if text else values.dtype,
+            chunks=values.shape,
+            compressors=None,
+            dimension_names=dims,
+            attributes=attributes,
+            config={"write_empty_chunks": True},
+        )[...] = values
+
+    def described(names: list[str]) -> dict[str, Any]:
+        return {
+            "coordinates": "lat lon station" if header.stations else "lat lon",
+            "channel_units": [header.units[name] for name in names],
+        }
+
+    group.create_array(
+        "fields",
+        shape=header.shape,
+        dtype="<f4",
+        chunks=(1, sharding.chunk_steps, *header.shape[2:]),
+        shards=(1, sharding.steps, *header.shape[2:]),
+        compressors=None,
+        fill_value=np.nan,
+        dimension_names=("member", "time", "channel", "y", "x"),
+        attributes=described(header.channels),
+    )
+    add("present", ("member", "time"), present)
+    add("member", ("member",), header.members)
+    add("channel", ("channel",), header.channels)
+    clock = {"units": EPOCH, "calendar": header.calendar, "step_seconds": header.step_seconds}
+    add("time", ("time",), header.times, **clock, breaks=header.breaks)
+    lat, lon = {
+        "regular": ((("y",), header.lat[:, 0]), (("x",), header.lon[0])),
+        "points": ((("y",), header.lat[:, 0]), (("y",), header.lon[:, 0])),
+        "curvilinear": ((("y", "x"), header.lat), (("y", "x"), header.lon)),
+    }[header.grid]
+    add("lat", *lat, units="degrees_north", standard_name="latitude")
+    add("lon", *lon, units="degrees_east", standard_name="longitude")
+    if header.stations:
+        add("station", ("y",), header.stations)
+    if names := header.static_channels:
+        add("static", ("static_channel", "y", "x"), header.static, **described(names))
+        add("static_channel", ("static_channel",), names)
+    with warnings.catch_warnings():
+        # Zarr warns that this is not in its specification yet; xarray warns if it is absent.
+        warnings.filterwarnings("ignore", "Consolidated metadata")
+        zarr.consolidate_metadata(path)

@@ -1,0 +1,54 @@
+"""The files of a windows entry, which the job writes and the reader opens."""
+
+from typing import Any
+
+from firnline.core.files import json_bytes
+from firnline.core.records.models import FORMAT, Record
+
+INDEX = "index.json"
+CLIMATOLOGY = "climatology.npy"
+"""float32 (season, channel, y, x)"""
+SEASONS = "seasons.npy"
+"""For each time step, its row of the climatology."""
+TARGET_CLIMATOLOGY = "target_climatology.npy"
+"""The same for a `target_dataset`."""
+FORCINGS = "forcings.npy"
+"""float32 (member or 1, time, forcing), physical, and up to the last window's last target."""
+
+Stretches = list[tuple[int, int]]
+"""Runs of consecutive pointers, each as its first and the one after its last."""
+
+
+class Moments(Record):
+    mean: float
+    std: float
+    """1 for a constant channel."""
+
+
+Statistics = dict[str, dict[str, Moments]]
+"""Of the training steps, by what was done to them (none, anomaly, log1p) and by channel."""
+
+
+class Variant(Record):
+    settings: dict[str, Any]
+    train: Stretches
+
+
+class Index(Record):
+    format: int = FORMAT
+    identity: str
+    dataset: str
+    """The dataset's folder, relative to this one."""
+    variants: list[Variant]
+    val: Stretches
+    """Pointers to first targets, which all variants share. `train` points to last inputs."""
+    test: Stretches
+    statistics: Statistics
+    target_statistics: Statistics | None = None
+    forcings: dict[str, Moments] | None = None
+    """By column. The clock's have mean 0 and spread 1, whatever was measured."""
+    cycle: str | None = None
+    """That of the climatology, where it comes from another entry."""
+
+    def to_bytes(self) -> bytes:
+        return json_bytes(self.model_dump(mode="json", exclude_none=True))

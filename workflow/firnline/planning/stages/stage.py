@@ -1,0 +1,191 @@
+"""What a stage declares. Each `firnline/<room>/<package>/stage.py` holds one, as `STAGE`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
+
+from firnline.code.freezing.freezer import Frozen, NamedCode
+from firnline.code.freezing.library import Library, workflow_folder
+from firnline.core.config.document import Document, Location, Problem
+from firnline.core.config.values import Settings
+from firnline.core.files import read_json
+from firnline.core.records.layout import KeyFolder, committed
+from firnline.core.records.models import Plan, PlannedCode, Request
+from firnline.core.records.sources import SourceFile
+from firnline.planning.stages.request import data_request
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Link:
+    """An input, as the config names it."""
+
+    setting: str
+    section: str
+    entry: str
+    key: str = ""
+    """The start of a key, which need not be the config's any more."""
+
+    @classmethod
+    def of(cls, setting: str, section: str, text: str) -> "Link":
+        """From NAME or NAME/KEY."""
+        entry, _, key = text.partition("/")
+        return cls(setting, section, entry, key.lower())
+
+
+def names_in(written: Any) -> list[str]:
+    """The text in a setting that lists names or gives one, before it is validated."""
+    items = (
+        getattr(item, "text", item)
+        for item in (written if isinstance(written, list) else [written])
+    )
+    return [item for item in items if isinstance(item, str)]
+
+
+@dataclass(frozen=True)
+class Draft(Generic[S]):
+    """One result that an entry asks for, before it has a key."""
+
+    settings: S
+    label: dict[str, Any] = field(default_factory=dict)
+    """What sets it apart from the entry's other results, beside its point in a grid."""
+    stored: dict[str, Any] = field(default_factory=dict)
+    """More settings for its plan, which follow from its inputs."""
+    hashed: dict[str, Any] = field(default_factory=dict)
+    """What stands for those in its key."""
+    blocks: int = 1
+
+
+class Planning(Protocol):
+    """What the planner offers a stage while it plans one entry."""
+
+    campaign: Path
+    results: Path
+    library: Library
+
+    def list_inputs(self, paths: Iterable[str]) -> list[SourceFile]:
+        """The files behind an `inputs:` setting."""
+
+    def input_settings(self, name: str) -> "tuple[Stage[Any], Any] | None":
+        """The stage and settings of an input, even if a fault keeps it from being planned."""
+
+    def input_plan(self, name: str, of: Plan | None = None) -> Plan | None:
+        """That of an input of this entry, or else of the result that `of` plans."""
+
+    def complain(self, problems: Iterable[Problem]) -> None: ...
+
+    def warn(self, doubts: Iterable[Problem]) -> None: ...
+
+
+class Stage(Generic[S]):
+    """Planning imports every declaration, so each must import neither torch, Ray nor xarray."""
+
+    name: str
+    """Of its rule and its script."""
+    section: str
+    """Where its entries are in the config, and its results under results/."""
+    marker: str | None = None
+    """The setting that chooses this stage over the section's usual one."""
+    model: type[S]
+    version: int
+    """Part of every key. Raise it when the same inputs would give another result."""
+    inputs: Mapping[str, str] = {}
+    """For each setting that names another entry, that entry's section."""
+    for_each: str | None = None
+    """An input that may have several results, as a grid has. The entry then makes one for each."""
+    not_in_key: tuple[str, ...] = ("resources",)
+    beside_pin: tuple[str, ...] = ("resources",)
+    """The settings that still apply to a pinned key."""
+    paths: tuple[str, ...] = ()
+    """The settings that list paths. These, like `references`, are stored so that they can move."""
+    references: tuple[str, ...] = ()
+    """The settings that may name Python code, as in `train.py:train`. Dots lead into a mapping."""
+    sources_setting = "inputs"
+    """Where a fault in `sources` is reported."""
+    checks_stored_keys = False
+    """Whether `is_spoilt` settles it. Otherwise a launch tells of corrections that a key lacks."""
+    has_several_keys = False
+    """Whether one entry can make several results, as a grid does."""
+    whole_folders = 0
+    """The manifest lists every file of the folders that lie this many levels inside a result."""
+
+    @property
+    def script(self) -> Path:
+        """The job. It is frozen as `__main__.py`, and hands a function to `run_job`."""
+        return workflow_folder() / "scripts" / f"{self.name}.py"
+
+    def settings_of(self, plan: Plan) -> S:
+        return self.model.model_validate(plan.settings)
+
+    def settings_to_compare(self, old: Plan, new: Plan) -> list[dict[str, Any]]:
+        """Those of two plans, as the user is to hear of their differences."""
+        return [old.settings, new.settings]
+
+    def points(
+        self, written: dict[str, Any], location: Location, document: Document
+    ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """Each point of an entry's grid, with the entry as it reads there."""
+        yield {}, written
+
+    def links(self, written: Mapping[str, Any]) -> dict[str, Link]:
+        """The inputs, by name. `written` is not validated, so that all faults show at once."""
+        named = {key: getattr(written.get(key), "text", written.get(key)) for key in self.inputs}
+        return {k: Link.of(k, self.inputs[k], v) for k, v in named.items() if isinstance(v, str)}
+
+    def problems(self, settings: S) -> Iterable[Problem]:
+        """Settings that are each valid, and do not fit together."""
+        return ()
+
+    def doubts(self, settings: S) -> Iterable[Problem]:
+        """What is allowed, and more often a mistake than not."""
+        return ()
+
+    def resolved(self, settings: S) -> S:
+        """With what is implied filled in, so that two spellings get one key."""
+        return settings
+
+    def code(self, settings: S) -> NamedCode:
+        """The user's code to freeze."""
+        return NamedCode()
+
+    def sources(self, settings: S, planning: Planning) -> list[SourceFile]:
+        """The files that it reads, which are fingerprinted and not copied."""
+        return []
+
+    def with_defaults(self, settings: S, code: Frozen, planning: Planning) -> S:
+        """With the resources that its code asks for, where the config is silent."""
+        return settings
+
+    def request(self, settings: S) -> Request:
+        return data_request(dict(settings)["resources"])
+
+    def changed_request(self, plan: Plan, request: Request, given: Mapping[str, Any]) -> Request:
+        """`given` holds settings of `beside_pin`. What it leaves out stays as it was."""
+        return data_request(given["resources"]) if "resources" in given else request
+
+    def drafts(
+        self, settings: S, code: Frozen, sources: list[SourceFile], planning: Planning
+    ) -> list[Draft[S]]:
+        return [Draft(settings)]
+
+    def corrections(self, settings: S, code: PlannedCode) -> dict[str, str]:
+        """By name, oldest first: what this job does better than an earlier release's, in words.
+
+        Unlike `version` these move no key. A stored key goes on as it began, unless `is_spoilt`.
+        """
+        return {}
+
+    def is_spoilt(self, folder: KeyFolder, lacking: list[str], campaign: Path) -> bool:
+        """Whether a key that lacks these corrections must be made anew, under another key."""
+        return False
+
+    def recipe(self, plan: Plan) -> str | None:
+        """Equal for results that may share work. A job finds the others in `request.alike`."""
+        return None
+
+    def is_synthetic(self, folder: KeyFolder) -> bool:
+        """Whatever its inputs are."""
+        manifest = committed(folder.manifest())
+        return manifest.exists() and bool(read_json(manifest).get("synthetic"))

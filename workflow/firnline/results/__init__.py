@@ -1,0 +1,1 @@
+"""Reading what a campaign has stored: its state, its integrity, and one ranking with its faces."""

@@ -1,0 +1,231 @@
+"""All runs side by side, in a table for each task."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from firnline.core.records.labels import run_name
+from firnline.core.records.layout import RUNS
+from firnline.core.text import brief
+from firnline.results.ranking.baselines import own_scores, without
+from firnline.results.ranking.controls import pair_with_controls
+from firnline.results.ranking.criterion import Criterion
+from firnline.results.ranking.groups import Group, Margin, margin
+from firnline.results.ranking.runs import ScoredRun, is_seed
+from firnline.results.ranking.tasks import Task, Tasks
+from firnline.results.status.progress import Finish
+from firnline.results.status.survey import Status
+from firnline.train.settings.sweeps import BUILT_IN
+
+
+@dataclass(frozen=True)
+class Table:
+    task: Task
+    groups: list[Group]
+    """Best first, by the sweep's own metric: to choose by the test score would spoil it.
+
+    A setting with unfinished runs comes after the complete ones. Those with failures come last,
+    by the share that failed.
+    """
+
+    @property
+    def leader(self) -> Group | None:
+        """The best setting that the config asks for or, if it asks for none, the best of all."""
+        return next(iter(self._contenders), None)
+
+    @property
+    def lead(self) -> Margin | None:
+        """Of the leader over the next setting."""
+        return margin(*self._contenders[:2]) if len(self._contenders) > 1 else None
+
+    @property
+    def heading(self) -> dict[str, str]:
+        """The data, target, unit and baselines, as far as they are known."""
+        own = (self.task.metric or "").removeprefix("val_")
+        tests = [name.removeprefix("test_").removeprefix("val_") for name in self.test_metrics]
+        found = {
+            "test": ", ".join(self.test_metrics) * (tests != [own]),
+            "baselines": _ranges(group.baselines for group in self.groups),
+            "test baselines": _ranges(group.test_baselines for group in self.groups),
+        }
+        return self.task.facts | {name: text for name, text in found.items() if text}
+
+    @property
+    def notes(self) -> list[str]:
+        """Those that concern the whole table."""
+        task = self.task
+        notes = [
+            f"These runs chose their own `{name}`, so the easiest won. Give each value a run, "
+            "with `variant: each` or a `grid:`."
+            for name in task.mixed
+        ]
+        if task.metric and not task.mode and len(self.groups) > 1:
+            notes.append(
+                f"Without a `mode:` these have no order. `firnline results --min {task.metric}` or "
+                "`--max` ranks them."
+            )
+        if {group.best.std for group in self.groups} - {None} == {0}:
+            notes.append("No score changes with the seed. Does the trainer use it?")
+        resumed = [g.first for g in self.groups if "init_from" in g.first.plan.inputs]
+        if 0 < len(resumed) < len(self.groups):
+            names = ", ".join(dict.fromkeys(run.plan.name for run in resumed))
+            notes.append(
+                f"Runs with `init_from` began with trained weights, unlike the rest: {names}."
+            )
+        if len(self.test_metrics) > 1:
+            notes.append(f"The test scores are of unlike metrics: {', '.join(self.test_metrics)}.")
+        trainers = {g.first.plan.settings.get("trainer") for g in self.groups}
+        if "forecast" in trainers and (task.metric or "").endswith("_rmse"):
+            if task.has_several_units:
+                notes.append("The units differ, so `forecast` scores in standard deviations.")
+            if len(trainers) > 1:
+                notes.append("`forecast` undoes the transform before it scores. Do the others?")
+        return notes
+
+    @cached_property
+    def test_metrics(self) -> list[str]:
+        tests = (group.first.test for group in self.groups)
+        return list(dict.fromkeys(test.metric for test in tests if test))
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The names among `Group.values` that tell one sweep's settings apart."""
+        first: dict[str, Group] = {}
+        names: dict[str, None] = {}
+        for group in self.groups:
+            status = group.first.status
+            other = first.setdefault(status.name, group)
+            for name, value in group.values.items():
+                is_in_label = name in status.label or name.removeprefix("variant.") in status.label
+                if is_in_label or other.values.get(name, value) != value:
+                    names[name] = None
+        return [name for name in names if not is_seed(name)]
+
+    @property
+    def _contenders(self) -> list[Group]:
+        ranked = [group for group in self.groups if group.rank]
+        is_asked = any(not group.is_earlier for group in self.groups)
+        return [group for group in ranked if not (is_asked and group.is_earlier)]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    tables: list[Table]
+
+    @property
+    def groups(self) -> Iterator[Group]:
+        return (group for table in self.tables for group in table.groups)
+
+    @property
+    def runs(self) -> Iterator[ScoredRun]:
+        return (run for group in self.groups for run in group.runs)
+
+    @property
+    def failures(self) -> list[ScoredRun]:
+        """Of the config's runs. Each `status` has the `cause` and the `log`."""
+        return [run for run in self.runs if run.has_failed and run.status.current is not False]
+
+    def only(self, is_wanted: Callable[[Group], bool]) -> "Ranking":
+        """These settings, ranked among themselves. Each keeps its gain and its notes."""
+        return _in_tables(replace(group) for group in self.groups if is_wanted(group))
+
+
+def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
+    """`status` is a survey of the whole campaign, since a control may be any sweep."""
+    status = by.applied(status) if by else status
+    tasks = Tasks(status, results)
+    runs: dict[Task, list[ScoredRun]] = {}
+    keys = [key for key in status.keys if key.stage == RUNS]
+    names = {key.relative: run_name(key.name, key.label) for key in keys if key.current}
+    counts = Counter(names.values())
+    for key in keys:
+        plan, finish = status.plans[key.relative], status.finishes.get(key.relative)
+        has_own_label = key.relative in names and counts[names[key.relative]] == 1
+        run = ScoredRun(results, key, plan, tasks.of(key), tasks.inputs(key), finish, has_own_label)
+        runs.setdefault(run.task, []).append(run)
+    pooled: dict[tuple[Task, str, bool | None], list[ScoredRun]] = {}
+    for run in (run for rivals in runs.values() for run in _with_true_baselines(rivals)):
+        pooled.setdefault((run.task, run.experiment, run.status.current), []).append(run)
+    groups = [_group(seeds) for seeds in pooled.values()]
+    for (task, experiment, current), group in zip(pooled, groups, strict=True):
+        dropped = pooled.get((task, experiment, False), []) if current else []
+        if failed := sum(run.has_failed for run in dropped):
+            group.notes.append(f"It failed on {failed} more seed(s), which the config has dropped.")
+    # An earlier key that never finished is history once its sweep has been put right.
+    asked = {group.first.status.name for group in groups if not group.is_earlier}
+    groups = [
+        g for g in groups if g.finished or not (g.is_earlier and g.first.status.name in asked)
+    ]
+    pair_with_controls(groups)
+    return _in_tables(groups)
+
+
+def _with_true_baselines(runs: list[ScoredRun]) -> list[ScoredRun]:
+    """All that a built-in trainer names like a baseline is one."""
+    scored = [
+        (repr([run.plan.code.fingerprints, run.finish.winner.variant, run.seed]), run.finish)
+        for run in runs
+        if run.finish and run.plan.settings.get("trainer") not in BUILT_IN
+    ]
+    best = own_scores((data, each.best.baselines) for data, each in scored if each.best)
+    test = own_scores((data, each.test.baselines) for data, each in scored if each.test)
+
+    def sifted(finish: Finish) -> Finish:
+        return replace(finish, best=without(best, finish.best), test=without(test, finish.test))
+
+    return [replace(r, finish=sifted(r.finish)) if r.finish and (best or test) else r for r in runs]
+
+
+def _group(runs: list[ScoredRun]) -> Group:
+    """Lineages of another length than is asked for count only while all its seeds have one."""
+    lengths = {run.finish.generations if run.finish else None for run in runs}
+    asked, notes = runs[0].status.generations, []
+    if len(lengths) > 1 or any(run.has_failed for run in runs):
+        runs = [replace(r, finish=None) if r.generations != asked else r for r in runs]
+    elif (length := runs[0].generations) != asked:
+        notes.append(f"Its score is that after {length} generation(s); {asked} are asked for.")
+    if len({tuple(run.plan.corrections) for run in runs}) > 1:
+        notes.append("Its seeds were begun by different releases of Firnline, which train unalike.")
+    metric = runs[0].task.metric
+    if metric and (blank := sum(bool(run.finish) and run.value is None for run in runs)):
+        notes.append(f"It has no score: {blank} of {len(runs)} run(s) gave no finite {metric}.")
+    sign = _sign(runs[0].task)
+    return Group(sorted(runs, key=lambda r: (r.value is None, sign * (r.value or 0))), notes=notes)
+
+
+def _in_tables(groups: Iterable[Group]) -> Ranking:
+    by_task: dict[Task, list[Group]] = {}
+    for group in groups:
+        by_task.setdefault(group.first.task, []).append(group)
+    for task, rivals in by_task.items():
+        rivals.sort(key=_standing)
+        ranks: dict[tuple[float, ...], int] = {}
+        for place, group in enumerate(rivals, 1):
+            is_ranked = task.mode and group.best.mean is not None
+            group.rank = ranks.setdefault(_standing(group), place) if is_ranked else None
+    tables = [Table(task, rivals) for task, rivals in by_task.items()]
+    return Ranking(sorted(tables, key=lambda table: all(g.is_earlier for g in table.groups)))
+
+
+def _standing(group: Group) -> tuple[float, ...]:
+    score = _sign(group.first.task) * (group.best.mean or 0)
+    failed = len(group.failed) / len(group.runs)
+    return group.best.mean is None, failed, not group.is_complete, score
+
+
+def _sign(task: Task) -> int:
+    return {"min": 1, "max": -1}.get(task.mode or "", 0)
+
+
+def _ranges(baselines: Iterable[dict[str, float | None]]) -> str:
+    """A baseline may depend on a setting, as a linear one does on the windows' length."""
+    values: dict[str, list[float]] = {}
+    for name, value in (pair for each in baselines for pair in each.items()):
+        if value is not None:
+            values.setdefault(name, []).append(value)
+    return ", ".join(
+        f"{name} {' to '.join(dict.fromkeys([brief(min(found)), brief(max(found))]))}"
+        for name, found in values.items()
+    )

@@ -1,0 +1,97 @@
+"""A record for each run, best first: leaderboard.csv, `firnline results` and the DataFrame."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from firnline.results.ranking.board import Ranking
+from firnline.results.ranking.groups import Group
+from firnline.results.ranking.runs import ScoredRun
+
+COLUMNS = (
+    *("run", "sweep", "label", "current", "data", "synthetic", "scheduler", "seed", "population"),
+    *("generations", "exploits", "winner", "metric", "mode", "best", "baselines"),
+    *("test_metric", "test", "test_baselines"),
+    *("rank", "seeds", "mean", "std", "test_mean", "test_std"),
+    *("control_seeds", "control_mean", "control_std", "gain_over_control", "calls"),
+    *("failed_seeds", "control", "notes", "table", "target", "unit"),
+    *("name", "state", "cause", "log", "weights"),
+)
+"""Scripts may count on their places, so a new one goes last. The metrics and params follow."""
+
+
+def rows(ranking: Ranking) -> list[dict[str, Any]]:
+    """All have the same columns."""
+    found = list(_rows(ranking))
+    others = sorted({name for row in found for name in row}.difference(COLUMNS))
+    empty = dict.fromkeys([*COLUMNS, *others])
+    return [empty | row for row in found]
+
+
+def as_csv(ranking: Ranking) -> bytes:
+    found, file = rows(ranking), io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow(map(_cell, found[0] if found else COLUMNS))
+    writer.writerows(map(_cell, row.values()) for row in found)
+    return file.getvalue().encode(errors="backslashreplace")
+
+
+def _rows(ranking: Ranking) -> Iterator[dict[str, Any]]:
+    for number, table in enumerate(ranking.tables, 1):
+        facts = table.task.facts
+        task = {"table": number, "target": facts.get("target"), "unit": facts.get("unit")}
+        task |= {
+            name: getattr(table.task, name) for name in ("metric", "mode", "data", "synthetic")
+        }
+        for group in table.groups:
+            shared = task | _group_columns(group)
+            yield from (run.values | _run_columns(run) | shared for run in group.runs)
+
+
+def _run_columns(run: ScoredRun) -> dict[str, Any]:
+    status, finish, best, test = run.status, run.finish, run.best, run.test
+    return {
+        "run": f"{status.name}/{status.key}",
+        "sweep": status.name,
+        "scheduler": run.scheduler.name,
+        **{name: getattr(status, name) for name in ("label", "current", "state", "cause", "log")},
+        **{name: getattr(run, name) for name in ("seed", "population", "generations", "calls")},
+        "exploits": finish and finish.exploits,
+        "winner": finish and finish.winner.id,
+        **{f"metrics.{n}": value for n, value in (finish.winner.metrics if finish else {}).items()},
+        "best": run.value,
+        "baselines": best and best.baselines,
+        "test_metric": test and test.metric,
+        "test": test and test.value,
+        "test_baselines": test and test.baselines,
+        "name": run.name,
+        "weights": run.weights and str(run.weights),
+    }
+
+
+def _group_columns(group: Group) -> dict[str, Any]:
+    test, gain = group.test, group.gain
+    return {
+        "rank": group.rank,
+        "seeds": len(group.finished),
+        "failed_seeds": len(group.failed),
+        **vars(group.best),
+        "test_mean": test.mean,
+        "test_std": test.std,
+        "control": gain and gain.over.title,
+        "control_seeds": gain and len(gain.over.runs),
+        "control_mean": gain and gain.over.best.mean,
+        "control_std": gain and gain.over.best.std,
+        "gain_over_control": gain and gain.value,
+        "notes": " ".join(group.notes) or None,
+    }
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False) if value else ""
+    # A spreadsheet would run such text as a formula.
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value

@@ -1,0 +1,161 @@
+"""One run, as it is ranked."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from firnline.core.checksums import digest
+from firnline.core.config.params import dotted
+from firnline.core.records.labels import run_name
+from firnline.core.records.models import Plan
+from firnline.planning.changes import edge_text
+from firnline.results.ranking.tasks import Task, fixed_params
+from firnline.results.status.progress import Finish
+from firnline.results.status.survey import KeyStatus
+from firnline.train.lineage.defaults import default_params
+from firnline.train.lineage.scores import Score
+from firnline.train.search.scheduler import Scheduler
+from firnline.train.search.schedulers import SCHEDULERS
+from firnline.train.settings.runs import RunSettings
+from firnline.train.settings.sweeps import NOT_IN_KEY
+
+_SEEDS = ("seed", "random_seed", "random_state", "rng_seed", "manual_seed", "seed_everything")
+
+
+def is_seed(name: str) -> bool:
+    """Of a label or a column: the sweep's own seed, or a param that is named like one."""
+    return name == "seed" or (name.startswith("params.") and name.rpartition(".")[2] in _SEEDS)
+
+
+@dataclass(frozen=True)
+class ScoredRun:
+    results: Path
+    status: KeyStatus
+    """With its state and, if it failed, the cause and the log."""
+    plan: Plan
+    task: Task
+    inputs: str
+    """A checksum of its `inputs:`."""
+    finish: Finish | None
+    """None unless it has finished."""
+    has_own_label: bool = True
+    """False for an earlier key, and for pinned keys whose labels are the same."""
+
+    @property
+    def name(self) -> str:
+        """What every command takes for it. A label means the config's run."""
+        status = self.status
+        by_key = f"{status.name}/{status.key}"
+        return run_name(status.name, status.label) if self.has_own_label else by_key
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.status.folder)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status.state == "failed"
+
+    @property
+    def best(self) -> Score | None:
+        return self.finish.best if self.finish else None
+
+    @property
+    def test(self) -> Score | None:
+        return self.finish.test if self.finish else None
+
+    @property
+    def value(self) -> float | None:
+        """The score that it is ranked by."""
+        return self.best.value if self.best else None
+
+    @property
+    def weights(self) -> Path | None:
+        """The folder of the winner's checkpoint."""
+        path = self.finish.winner.path if self.finish else None
+        return self.folder / path if path else None
+
+    @property
+    def scheduler(self) -> Scheduler:
+        return SCHEDULERS[self.plan.settings.get("scheduler")]
+
+    @property
+    def generations(self) -> int:
+        return self.finish.generations if self.finish else self.status.generations or 1
+
+    @property
+    def population(self) -> int:
+        return self._widths[0]
+
+    @property
+    def calls(self) -> int:
+        """All that it has made, or is to make."""
+        return self.finish.calls if self.finish else sum(self._widths)
+
+    @property
+    def seed(self) -> Any:
+        # Not by the label: a run that was launched alone, and joined a grid later, stores none.
+        own = [v for name, v in fixed_params(self.plan).items() if is_seed(f"params.{name}")]
+        seed = self.plan.settings.get("seed")
+        seeds = [seed, *own] if seed or not own else own
+        return seeds[0] if len(seeds) == 1 else "/".join(map(str, seeds))
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """The winner's `params.NAME` and `variant.NAME`, and the other settings in its label."""
+        defaults = default_params(self.results, self.plan)
+        variants = self.plan.settings.get("variants", [])
+        variant, params = variants[0] if len(variants) == 1 else {}, fixed_params(self.plan)
+        if self.finish:
+            variant, params = self.finish.winner.variant, dotted(self.finish.winner.params)
+        else:  # A default does not apply to a param that is searched.
+            defaults = {n: v for n, v in defaults.items() if n not in self.plan.settings["params"]}
+        found = {n: value for n, value in self.status.label.items() if n not in variant}
+        found |= {f"params.{name}": value for name, value in (defaults | params).items()}
+        return found | {f"variant.{name}": value for name, value in variant.items()}
+
+    @cached_property
+    def settings(self) -> RunSettings:
+        return RunSettings.of(self.plan)
+
+    @cached_property
+    def unseeded(self) -> dict[str, Any]:
+        """Its settings, without any seed."""
+        others = {n: v for n, v in self.plan.settings.items() if n not in ("seed", "params")}
+        params = _without_seeds(self.plan.settings.get("params", {}))
+        return _completed(json.dumps(others)) | {"params": params}
+
+    @property
+    def given(self) -> list[Any]:
+        """What determines it, apart from its settings."""
+        plan = self.plan
+        made_from = {name: edge_text(edge) for name, edge in plan.inputs.items()}
+        return [plan.code.fingerprints, made_from, self.inputs, plan.version]
+
+    @property
+    def experiment(self) -> str:
+        """Equal for runs that differ in nothing but their seed."""
+        return digest([self.given, self.unseeded, self.plan.name, self.status.generations])
+
+    @property
+    def _widths(self) -> list[int]:
+        if not self.scheduler.is_population:
+            return [1]
+        return [self.scheduler.width(self.settings, g + 1) for g in range(self.generations)]
+
+
+@lru_cache(maxsize=256)
+def _completed(stored: str) -> dict[str, Any]:
+    """An earlier release stored fewer settings, and those that it lacks are at their defaults."""
+    settings = RunSettings.model_validate(json.loads(stored))
+    return settings.model_dump(mode="json", exclude={"seed", *NOT_IN_KEY})
+
+
+def _without_seeds(params: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _without_seeds(value) if isinstance(value, dict) else value
+        for name, value in params.items()
+        if not is_seed(f"params.{name}") or not isinstance(value, int | float | str)
+    }

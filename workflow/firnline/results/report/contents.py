@@ -1,0 +1,221 @@
+"""Everything that goes into a campaign's report."""
+
+import codecs
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from firnline.core.checksums import digest, file_sha256
+from firnline.core.errors import FirnlineError
+from firnline.core.records.layout import RUNS, KeyFolder, committed
+from firnline.core.records.models import Manifest
+from firnline.planning.campaign import Campaign
+from firnline.planning.stages.registry import stage_for
+from firnline.results.ranking.board import rank
+from firnline.results.ranking.rows import as_csv
+from firnline.results.report import population, standings, summaries
+from firnline.results.report.drawing import plain_style, png, shortened
+from firnline.results.report.evaluations import evaluation_figures
+from firnline.results.report.graph import dependency_graph
+from firnline.results.report.grids import grid_figures, grids
+from firnline.results.report.items import Item, Shelf, Stored
+from firnline.results.report.order import Standing, chosen
+from firnline.results.report.overview import overview, standing
+from firnline.results.report.pages import notices, page, table, tag
+from firnline.results.report.run_page import run_page
+from firnline.results.report.runs import RunView, title_of
+from firnline.results.report.views import VIEWS, Figures, View
+from firnline.results.status.survey import KeyStatus, survey
+
+# What damaged files and huge scores raise. One such result must not cost the whole report.
+_DAMAGE = (FirnlineError, OSError, ValueError, OverflowError, zipfile.BadZipFile, EOFError)
+_MOST_ROWS = 2000
+_MOST_GRIDS = 50
+
+
+@dataclass(frozen=True)
+class Section:
+    category: str
+    title: str
+    files: Stored
+
+
+@dataclass
+class Contents:
+    sections: list[Section] = field(default_factory=list)
+    """In the order of the menu."""
+    notes: list[str] = field(default_factory=list)
+    """What is missing from the report, and why."""
+    introduction: str = ""
+    """HTML."""
+
+
+def assemble(campaign: Campaign, config: Path, shelf: Shelf) -> Contents:
+    with plain_style():
+        return _Assembly(campaign, shelf).run(config)
+
+
+class _Assembly:
+    def __init__(self, campaign: Campaign, shelf: Shelf) -> None:
+        status = survey(campaign)
+        self._board = rank(status, campaign.results)
+        self._campaign, self._shelf, self._status = campaign, shelf, status
+        self._contents = Contents(notes=[*campaign.problems, *status.unreadable])
+        self._with_page: set[str] = set()
+        self._standings = {
+            run.status.relative: Standing(number, place, each, group)
+            for number, each in enumerate(self._board.tables)
+            for place, group in enumerate(each.groups)
+            for run in group.runs
+        }
+
+    def run(self, config: Path) -> Contents:
+        contents, keys = self._contents, self._status.keys
+        launched = [key for key in keys if KeyFolder(Path(key.folder)).plan_file.exists()]
+        runs = [key for key in launched if key.stage == RUNS]
+        shown, drawn = chosen(runs, self._standings)
+        self._add_grids()
+        for key in [*shown, *(key for key in launched if key.stage != RUNS)]:
+            try:
+                if key.stage == RUNS:
+                    self._add_run(key, key.relative in drawn)
+                else:
+                    self._add_data(key)
+            except _DAMAGE as error:
+                contents.notes.append(f"{key.relative} is left out: {error}")
+        if len(shown) < len(runs):
+            contents.notes.append(f"Of {len(runs):,} runs, {len(shown):,} have a page.")
+        has_figures = any(len(s.files) > 1 for s in contents.sections if s.category == "Runs")
+        if has_figures and len(drawn) < len(runs):
+            contents.notes.append(f"Only the leading {len(drawn):,} runs have figures.")
+        self._add_leaderboard()
+        self._add_campaign(config)
+        title = tag("h1", f"Campaign {self._campaign.folder.name}")
+        parts = overview(self._board, keys, contents.notes, self._with_page)
+        contents.introduction = tag("div", title, *parts, attributes='class="firnline not-prose"')
+        return contents
+
+    def _add_data(self, key: KeyStatus) -> None:
+        folder = KeyFolder(Path(key.folder))
+        if not (file := committed(folder.manifest())).exists():
+            return self._add_key(key, summaries.unfinished_page(key), [])
+        manifest = Manifest.read(file)
+        view = VIEWS.get(stage_for(manifest.stage, manifest.settings).name, View())
+        drawn = view.figures(folder.path, title_of(key))
+        figures, notes = self._figures(f"{key.relative}/figures", file_sha256(file), drawn)
+        self._add_key(key, view.page(key, manifest, notes), figures)
+
+    def _add_run(self, key: KeyStatus, has_figures: bool) -> None:
+        if not (run := RunView.of(key)):
+            return self._add_key(key, summaries.unfinished_page(key), [])
+        figures: Stored = []
+        notes: list[str] = []
+        if has_figures:
+            shown = run.lineage.outputs if run.lineage else [c.id for c in run.checkpoints]
+            cause = digest([shown, run.title, key.synthetic])
+            figures, notes = self._figures(f"{key.relative}/figures", cause, _run_figures(run))
+        own = self._standings.get(key.relative)
+        told = standing(own.table, own.group) if own and run.lineage else []
+        self._add_key(key, run_page(run, notes, told), figures)
+
+    def _add_grids(self) -> None:
+        found = list(grids(self._board))
+        if len(found) > _MOST_GRIDS:
+            self._contents.notes.append(f"Of {len(found):,} grids, {_MOST_GRIDS} have a figure.")
+        counts, seen = Counter(grid.sweep for grid in found), Counter[str]()
+        for grid in found[:_MOST_GRIDS]:
+            seen[grid.sweep] += 1
+            place = f"report/grids/{grid.sweep}/{seen[grid.sweep]}"
+            figures, _ = self._figures(place, grid.content, grid_figures(grid))
+            which = (
+                f" {seen[grid.sweep]} of {counts[grid.sweep]}: {standings.task_title(grid.task)}"
+            )
+            title = grid.sweep + shortened(which, 120) * (counts[grid.sweep] > 1)
+            self._contents.sections.append(Section("Grids", title, figures))
+
+    def _figures(self, place: str, cause: Any, figures: Figures) -> tuple[Stored, list[str]]:
+        """`figures` is lazy. If it breaks off, what it gave is shown, and not cached."""
+        items: list[Item] = []
+
+        def draw() -> list[Item]:
+            for title, figure in figures:
+                items.append(Item(title, "png", png(figure)))
+            return items
+
+        try:
+            return self._shelf.cached(place, cause, draw), []
+        except _DAMAGE as error:
+            note = f"A figure of {place.removesuffix('/figures')} cannot be drawn: {error}"
+            self._contents.notes.append(note)
+            return self._shelf.put(place, items), [note]
+
+    def _add_key(self, key: KeyStatus, summary: bytes, figures: Stored) -> None:
+        own = self._standings.get(key.relative)
+        place = f"rank {own.group.rank}" if own and own.group.rank else ""
+        marks = [place if key.state == "finished" else key.state]
+        marks += ["earlier"] * (key.current is False) + ["synthetic"] * key.synthetic
+        title = ", ".join(filter(None, [title_of(key), *marks]))
+        category = "Runs" if key.stage == RUNS else key.stage.capitalize()
+        pages = self._shelf.put(f"{key.relative}/figures", [Item("Summary", "html", summary)])
+        self._contents.sections.append(Section(category, title, pages + figures))
+        self._with_page.add(key.relative)
+
+    def _add_leaderboard(self) -> None:
+        board = self._board
+        items = [
+            Item("Table", "html", standings.leaderboard_page(board, self._contents.notes[-50:]))
+        ]
+        try:
+            if figure := standings.leaderboard_figure(board):
+                items.append(Item("Scores", "png", png(figure)))
+        except _DAMAGE as error:
+            self._contents.notes.append(f"The leaderboard's figure cannot be drawn: {error}")
+        [(_, csv)] = self._shelf.put(".", [Item("Leaderboard", "csv", as_csv(board))])
+        files = [*self._shelf.put("report", items), ("CSV, a row per run", csv)]
+        self._contents.sections.append(Section("Leaderboard", "All runs", files))
+
+    def _add_campaign(self, config: Path) -> None:
+        keys = self._status.keys
+        inputs = {key.relative: self._status.plans[key.relative].inputs for key in keys}
+        rows = [_state_row(key) for key in sorted(keys, key=_is_well)[:_MOST_ROWS]]
+        more = [f"`firnline status` shows all {len(keys):,}."] * (len(keys) > len(rows))
+        header = ("", "state", "generation", "notes")
+        state = page("State", *notices([*self._contents.notes[-50:], *more]), table(header, rows))
+        raw = config.read_bytes()
+        is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = raw.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+        items = [
+            Item("DAG", "png", png(dependency_graph(keys, inputs))),
+            Item("State", "html", state),
+            Item("Config", "html", page(str(config), tag("pre", text))),
+        ]
+        files = self._shelf.put("report", items)
+        self._contents.sections.append(Section("Campaign", "Campaign", files))
+
+
+def _state_row(key: KeyStatus) -> tuple[str, ...]:
+    notes = ["synthetic data"] * key.synthetic + ["earlier"] * (key.current is False)
+    return (
+        f"{key.stage}/{title_of(key)}",
+        key.state,
+        f"{key.generation}/{key.generations}" if key.generations else "",
+        "\n".join(filter(None, [*notes, key.cause, *key.differences])),
+    )
+
+
+def _is_well(key: KeyStatus) -> bool:
+    return key.state != "failed" or key.current is False
+
+
+def _run_figures(run: RunView) -> Iterator[tuple[str, Figure]]:
+    if run.scheduler.is_population:
+        yield "Family tree", population.family_tree(run)
+        yield "Scores", population.scores(run)
+        if population.searched(run):
+            yield "Schedule", population.schedule(run)
+    yield from evaluation_figures(run)

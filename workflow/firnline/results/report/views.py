@@ -1,0 +1,43 @@
+"""What the report shows of each stage's results. A stage without a view gets a plain page."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from firnline.core.records.models import Manifest
+from firnline.data.store.layout import STORE
+from firnline.data.store.reader import Store
+from firnline.data.windows.index import INDEX, Index
+from firnline.results.report import data, predictions, summaries
+from firnline.results.status.survey import KeyStatus
+
+Figures = Iterable[tuple[str, Figure]]
+
+
+@dataclass(frozen=True)
+class View:
+    page: Callable[[KeyStatus, Manifest, list[str]], bytes] = summaries.plain_page
+    figures: Callable[[Path, str], Figures] = lambda folder, title: ()
+
+
+def _dataset_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
+    store = Store(folder / STORE)
+    yield "Coverage", data.coverage(store, title)
+    channels = data.channel_series if store.header.lat.size == 1 else data.channel_maps
+    yield from channels(store, title)
+
+
+def _windows_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
+    index = Index.read(folder / INDEX)
+    yield "Split", data.split(Store(folder / index.dataset / STORE).header, index, title)
+
+
+VIEWS = {
+    "ingest": View(summaries.dataset_page, _dataset_figures),
+    "derive": View(summaries.dataset_page, _dataset_figures),
+    "windows": View(summaries.windows_page, _windows_figures),
+    "prepare": View(summaries.windows_page),
+    "predict": View(predictions.predictions_page, predictions.last_forecast),
+}

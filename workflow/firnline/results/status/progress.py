@@ -1,0 +1,90 @@
+"""How far a run has come, and what it ended with."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from firnline.core.records.models import FORMAT
+from firnline.planning.planned import PlannedResult
+from firnline.train.lineage import family
+from firnline.train.lineage.ledger import Ledger
+from firnline.train.lineage.models import Checkpoint, Lineage
+from firnline.train.lineage.run import Run, finished_lineages, load_run
+from firnline.train.lineage.scores import Score, best_score, held_out_score
+from firnline.train.search.schedulers import scheduler_of
+from firnline.train.settings.runs import RunSettings
+
+
+@dataclass(frozen=True)
+class Finish:
+    """What is kept of a lineage, so that ten thousand fit in memory."""
+
+    generations: int
+    winner: Checkpoint
+    best: Score | None
+    test: Score | None
+    calls: int
+    failed_calls: int
+    exploits: int
+    winner_exploits: int
+    """Those that the winner's weights went through."""
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        lineage, line = run.lineage, run.ancestry()
+        return cls(
+            generations=lineage.generations,
+            winner=line[-1],
+            best=best_score(run),
+            test=held_out_score(run),
+            calls=len(lineage.checkpoints),
+            failed_calls=sum(each.status != "ok" for each in lineage.checkpoints),
+            exploits=len(lineage.exploits),
+            winner_exploits=sum(a.trial_id != b.trial_id for a, b in pairwise(line)),
+            warnings=lineage.warnings,
+        )
+
+
+class _Unread(BaseModel):
+    """Stands for the checksums of the code and the packages, which are most of a lineage."""
+
+
+class _Skimmed(Lineage):
+    format: int = Field(FORMAT, le=FORMAT)
+    code: _Unread  # type: ignore[assignment]
+    environment: _Unread  # type: ignore[assignment]
+
+
+def _skim(planned: PlannedResult) -> Run:
+    try:
+        text = planned.committed.read_bytes()
+        return Run(planned.folder.path, _Skimmed.model_validate_json(text))
+    except ValidationError:  # The usual reader takes odd text, and explains real damage.
+        return load_run(planned.manifest)
+
+
+def finish_of(planned: PlannedResult) -> Finish | None:
+    """Of the lineage that is asked for or, while there is none, of another length."""
+    if planned.finished:
+        return Finish.of(_skim(planned))
+    folder = planned.folder.path
+    return Finish.of(load_run(folder)) if finished_lineages(folder) else None
+
+
+def progress(planned: PlannedResult, finish: Finish | None) -> dict[str, Any]:
+    """The fields that only a run's `KeyStatus` has."""
+    settings, asked = planned.plan.settings, planned.request.generations
+    metric, best = settings.get("metric"), None
+    if finish and finish.generations == asked:
+        score = finish.best
+        metric, best, complete = score and score.metric, score and score.value, finish.generations
+    else:
+        entries = Ledger(planned.folder.path).entries(asked)
+        sweep = RunSettings.of(planned.plan)
+        complete = scheduler_of(sweep).complete_generations(sweep, entries)
+        if metric and any(entry.status == "ok" for entry in entries):
+            best = family.winner(entries, metric, settings.get("mode")).metrics[metric]
+    return {"generation": complete, "generations": asked, "metric": metric, "best": best}

@@ -1,0 +1,118 @@
+"""The watch over a call, from outside: its orders, and what its processes reported."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from firnline.code.freezing.oversight import Event, live_file_warnings, overseen, unfrozen_code
+from firnline.code.watching import watch
+from firnline.core.config.params import dotted
+from firnline.train.calls.call import Call, Context, log_tail
+from firnline.train.calls.source import ADVICE
+from firnline.train.lineage.models import OptimizerRecord
+from firnline.train.settings.sweeps import BUILT_IN
+
+_NOT_FOUND = re.compile(
+    r"(?i)no such file|not ?found|not exist|(cannot|unable to|can't) open|check that .* exists"
+)
+_PATH = re.compile(r"""(?<!\w)b?['"]([^'"]+)['"]|([^\s'"]+[./][^\s'"]+)""")
+
+
+@dataclass
+class Observed:
+    """Complete once the call is over."""
+
+    events: list[Event] = field(default_factory=list)
+
+    def of(self, kind: str) -> list[Event]:
+        return [event for event in self.events if event["kind"] == kind]
+
+    def fault(self, context: Context, has_failed: bool) -> str | None:
+        """What is wrong with the sweep, whatever the trial's settings."""
+        if has_failed and (wrote := self.of("wrote")):
+            return f"the trainer tried to write to its source, {wrote[0]['path']}. {ADVICE}"
+        return unfrozen_code(self.events, context.campaign)
+
+    @property
+    def warnings(self) -> list[str]:
+        wrote = [f"A call tried to write to its source. {ADVICE}."] if self.of("wrote") else []
+        told = [event["text"] for event in self.of("warning")]
+        return list(dict.fromkeys([*live_file_warnings(self.events), *wrote, *told]))
+
+    @property
+    def optimizers(self) -> list[OptimizerRecord]:
+        """The ranks of a distributed program each report the same one."""
+        first = {(e["script"], e["place"]): e for e in reversed(self.of("optimizer"))}
+        fields = OptimizerRecord.model_fields
+        return [OptimizerRecord(**{k: first[at][k] for k in fields}) for at in sorted(first)]
+
+
+def warn(call: Call, text: str | None) -> None:
+    """Add to a running call's warnings."""
+    if text:
+        with call.watch_file.open("a") as file:
+            print(json.dumps({"kind": "warning", "text": text}), file=file)
+
+
+def missing_by_its_words(log: Path, work: Path, campaign: Path) -> list[Event]:
+    """Files that a failed call complains of. The watch misses those that Python never opened."""
+    lines = filter(_NOT_FOUND.search, log_tail(log, 15).splitlines() if log.exists() else ())
+    words = (
+        quoted or bare.rstrip(".:,")
+        for line in lines
+        for quoted, bare in _PATH.findall(line.replace(f"{work}/", ""))
+    )
+    names = dict.fromkeys(os.path.normpath(word) for word in words)
+    return [
+        {"kind": "missing", "path": name}
+        for name in names
+        if not name.startswith(("/", "."))
+        and os.path.exists(campaign / name)
+        and not os.path.lexists(work / name)
+    ]
+
+
+def has_spawned() -> bool:
+    return bool(watch.current and watch.current.has_spawned)
+
+
+@contextmanager
+def watched(context: Context, call: Call, observed: Observed) -> Iterator[None]:
+    """Watch this process, and every Python that inherits its environment."""
+    source, record = call.trial.source, call.source_record
+    sealed = [source.checkpoint_dir / name for name in record.files] if source and record else []
+    orders = {
+        "source": str(source.checkpoint_dir) if source else "",
+        "sealed": [os.stat(file).st_ino for file in sealed],
+        "copies": [f"{call.trial.work_dir}/{name}" for name in record.files] if record else [],
+        "writable": [str(call.trial.checkpoint_dir), str(call.trial.work_dir)],
+        "optimizers": None if context.settings.trainer in BUILT_IN else _reapplying(context, call),
+    }
+    inputs = [*context.settings.inputs, *context.environments]
+    places = context.code, context.campaign, call.trial.work_dir, inputs
+    with overseen(call.watch_file, *places, observed.events, orders):
+        yield
+
+
+def _reapplying(context: Context, call: Call) -> dict[str, Any]:
+    trial, source, record = call.trial, call.trial.source, call.source_record
+    now = dotted(trial.params | trial.variant)
+    then = dotted(source.params | source.variant) if source else {}
+    is_own = bool(source and source.checkpoint_dir.is_relative_to(call.run))
+    return {
+        "reapply": context.settings.reapply
+        and not call.evaluating
+        and not (is_own and now == then),
+        "has_source": bool(source),
+        "is_retry": call.is_retry and not (context.is_population and context.settings.checkpoint),
+        "values": [value for value in now.values() if isinstance(value, int | float)],
+        "changes": [
+            [then[name], now[name]] for name in now if then.get(name, now[name]) != now[name]
+        ],
+        "source": [each.model_dump() for each in record.optimizers] if record else [],
+    }

@@ -1,0 +1,197 @@
+"""Carrying out one call, in whichever process: run it, judge it, and seal what it wrote."""
+
+import contextlib
+import errno
+import math
+import os
+import re
+import socket
+import threading
+import time
+import traceback
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from firnline.code.freezing.workspace import furnish, unfurnish
+from firnline.core.files import scratch_name
+from firnline.core.records.models import now
+from firnline.train.calls.call import Call, CallFailed, CallOutcome, Context, JobFault, log_tail
+from firnline.train.calls.callers import caller_for
+from firnline.train.calls.collecting import collect
+from firnline.train.calls.interruption import interruptible
+from firnline.train.calls.own_folder import lay_out
+from firnline.train.calls.resuming import (
+    NOT_RESUMED,
+    NOT_TRAINED,
+    began_anew,
+    reads_of,
+    source_files,
+    stood_still,
+)
+from firnline.train.calls.source import guarded_source
+from firnline.train.calls.stragglers import (
+    Straggler,
+    left_processes,
+    left_threads,
+    release_open_files,
+    uptime,
+    wait_for_saves,
+)
+from firnline.train.calls.watched import Observed, has_spawned, missing_by_its_words, warn, watched
+from firnline.train.lineage.models import Metrics
+from firnline.train.settings.runs import RunSettings
+from firnline.train.settings.sweeps import BUILT_IN
+
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
+_NO_SCORE = "the metric '"
+
+
+def perform(context: Context, call: Call) -> CallOutcome:
+    start, clock = now(), time.monotonic()
+    try:
+        outcome = _perform(context, replace(call, trial=replace(call.trial, device=context.device)))
+    except JobFault as fault:
+        outcome = CallOutcome(error=str(fault), fatal=True)
+    except OSError as error:  # The trainer's own errors never get here.
+        full = "the disk is full: " * (error.errno in _NO_SPACE)
+        outcome = CallOutcome(error=f"{full}{error}", fatal=True)
+    seconds = round(time.monotonic() - clock, 3)
+    return replace(outcome, host=socket.gethostname(), start=start, seconds=seconds)
+
+
+def _perform(context: Context, call: Call) -> CallOutcome:
+    """Anything that the trainer raises is its own failure; what happens around it is the job's."""
+    observed = Observed()
+    with guarded_source(call):
+        furnish(call.trial.work_dir, context.code, context.links)
+        laid_out = lay_out(context, call)
+        outcome = CallOutcome()
+        with reads_of(source_files(call, laid_out)) as was_read:
+            with watched(context, call, observed):
+                outcome = _run(context, call)
+            has_read = bool(observed.of("read")) or was_read()
+    if fault := observed.fault(context, has_failed=bool(outcome.error)):
+        raise JobFault(fault)
+    if outcome.error:
+        observed.events += missing_by_its_words(call.log, call.trial.work_dir, context.campaign)
+    starts_anew = not (has_read or outcome.error) and began_anew(context, call, laid_out)
+    has_ended = not outcome.error or outcome.error.startswith(_NO_SCORE)
+    is_idle = has_ended and stood_still(call, observed.optimizers)
+    outcome = replace(
+        outcome,
+        optimizers=observed.optimizers,
+        warnings=observed.warnings + [NOT_RESUMED] * starts_anew + [NOT_TRAINED] * is_idle,
+        has_read_source=has_read,
+        read_params=[event["name"] for event in observed.of("param")],
+    )
+    if not outcome.error:
+        try:
+            outcome = collect(context, call, outcome, laid_out)
+        except CallFailed as error:
+            failure = _failure(error, call, outcome.metrics)
+            outcome = replace(outcome, error=failure.error, fatal=failure.fatal)
+    if outcome.error:
+        with call.log.open("a", errors="backslashreplace") as log:
+            log.writelines(f"warning: {warning}\n" for warning in outcome.warnings)
+    unfurnish(call.trial.work_dir, context.code, context.links)
+    return outcome
+
+
+def _run(context: Context, call: Call) -> CallOutcome:
+    settings = context.settings
+    caller = caller_for(settings, call.evaluating)
+    metrics: Metrics = {}
+    try:
+        with interruptible(call, context.call_seconds), _saves_awaited(context, call):
+            returned = caller(context, call)
+        metrics = _metrics(returned)
+        if settings.metric and not call.evaluating:
+            _require_score(settings, metrics, returned, caller.metrics_hint)
+    except Exception as error:
+        return _failure(error, call, metrics)
+    return CallOutcome(metrics)
+
+
+@contextlib.contextmanager
+def _saves_awaited(context: Context, call: Call) -> Iterator[None]:
+    """For a trainer that runs in this process. A program's caller waits for its processes."""
+    named = call.evaluating and context.settings.evaluate
+    if (named or context.settings).command or (context.settings.trainer in BUILT_IN and not named):
+        yield
+        return
+    threads, since = set(threading.enumerate()), uptime()
+    yield
+
+    def left() -> list[Straggler]:
+        return [
+            *left_threads(call, context.code.user_folder, threads),
+            *(left_processes(call, since) if has_spawned() else ()),
+        ]
+
+    warn(call, wait_for_saves(call, left))
+    release_open_files(call)
+
+
+def _number(value: Any) -> float | None:
+    with contextlib.suppress(TypeError, ValueError, RuntimeError, OverflowError):
+        return None if isinstance(value, str | bytes) else float(value)
+    return None
+
+
+def _metrics(returned: Any) -> Metrics:
+    if returned is None:
+        return {}
+    if not isinstance(returned, Mapping):
+        kind = type(returned).__name__
+        raise CallFailed(f'the trainer returned a {kind}. Return metrics, as in {{"loss": 0.3}}')
+    numbers = {str(name): _number(value) for name, value in returned.items()}
+    return {k: v if math.isfinite(v) else None for k, v in numbers.items() if v is not None}
+
+
+def _require_score(settings: RunSettings, metrics: Metrics, returned: Any, how: str) -> None:
+    metric = settings.metric or ""
+    if metric not in (returned or {}):
+        if pattern := settings.metrics_from.get(metric):
+            raise CallFailed(
+                f"the metric '{metric}' is missing: the command printed nothing that matches "
+                f"'{pattern}'. Compare `metrics_from:` with its log"
+            )
+        names = ", ".join(map(str, returned or {})) or "nothing"
+        raise CallFailed(f"the metric '{metric}' is missing. The trainer returned{how}: {names}")
+    if metrics.get(metric) is None:
+        raise CallFailed(f"the metric '{metric}' is {returned[metric]!r:.60}, not a finite number")
+
+
+def _failure(error: Exception, call: Call, metrics: Metrics) -> CallOutcome:
+    if isinstance(error, CallFailed):
+        cause, text = str(error), f"{error}\n"
+    else:
+        cause = f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]
+        text = "".join(traceback.format_exception(error))
+    if _disk_is_full(error, call):
+        return CallOutcome(error=f"the disk is full ({cause})", fatal=True)
+    with call.log.open("a", errors="backslashreplace") as log:
+        log.write(text)
+    return CallOutcome(metrics, error=cause, killed=isinstance(error, CallFailed) and error.killed)
+
+
+def _disk_is_full(error: Exception, call: Call) -> bool:
+    """Libraries and programs word this as they please, so also try a write."""
+    said = "".join(traceback.format_exception(error)) + log_tail(call.log, 30)
+    # A DataLoader says the same when a batch outgrows shared memory, and that is the trial's fault.
+    shared_memory = re.search(r"/dev/shm|</torch_|shared memory", said)
+    worded = any(os.strerror(number) in said for number in _NO_SPACE)
+    if (worded or getattr(error, "errno", None) in _NO_SPACE) and not shared_memory:
+        return True
+    probe = scratch_name(call.log)
+    try:
+        with probe.open("wb") as file:
+            file.write(os.urandom(1 << 20))
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as refused:
+        return refused.errno in _NO_SPACE
+    finally:
+        probe.unlink(missing_ok=True)
+    return False

@@ -1,0 +1,134 @@
+"""The stored records of a run. docs/lineage.md describes them."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from firnline.core.records.models import FORMAT, Manifest, Record
+
+Metrics = dict[str, float | None]
+"""None stands for NaN or infinity, which JSON cannot hold."""
+
+
+class Assignment(Record):
+    """What one trial is to do in one generation."""
+
+    trial_id: str
+    generation: int
+    parent_id: str | None
+    params: dict[str, Any]
+    variant: dict[str, Any]
+    seed: int
+    undecayed: dict[str, Any] = Field({}, exclude_if=lambda values: not values)
+    """For each param with a `decay`, its value before that. `params` has what the call got."""
+
+    @property
+    def checkpoint_id(self) -> str:
+        return f"{self.trial_id}-g{self.generation:04}"
+
+
+class Decision(Record):
+    """The assignments of one generation, stored before any of them starts."""
+
+    format: int = FORMAT
+    assignments: list[Assignment]
+
+
+class OptimizerRecord(Record):
+    """A torch optimizer that took a step in a call. Each list has an item for each group."""
+
+    name: str
+    script: str
+    place: int
+    """How many optimizers its process had built before it."""
+    built: list[dict[str, Any]]
+    loaded: list[dict[str, Any]] | None
+    """The settings in the state that it loaded, if any."""
+    groups: list[dict[str, Any]]
+    """The settings at its first step."""
+
+
+class Checkpoint(Assignment):
+    id: str
+    status: Literal["ok", "failed"]
+    metrics: Metrics
+    path: str | None
+    sha256: str | None
+    error: str | None = None
+    optimizers: list[OptimizerRecord] = Field(default=[], exclude_if=lambda found: not found)
+
+    def assignment(self) -> Assignment:
+        return Assignment(**{name: getattr(self, name) for name in Assignment.model_fields})
+
+
+class CallRecord(Checkpoint):
+    """The ledger's record of one call: its checkpoint, and where and when it was made."""
+
+    format: int = FORMAT
+    files: dict[str, str]
+    log: str
+    work_dir: str | None = None
+    """Kept for a sweep without a scheduler, and for a call that wrote nowhere else."""
+    work_files: dict[str, str] = {}
+    stamps: dict[str, list[int]] = {}
+    """Each file's size and time when it was hashed."""
+    carried: list[str] = []
+    """The files that are hard links to the source's."""
+    warnings: list[str] = []
+    host: str
+    node: str | None = None
+    start: str
+    seconds: float
+    slot_seconds: float | None = None
+    """The job's slots times the time since its last record. What no call used of it was idle."""
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(**{name: getattr(self, name) for name in Checkpoint.model_fields})
+
+
+class Exploit(Record):
+    generation: int
+    """The first generation that trains on the weights taken."""
+    trial_id: str
+    source_trial_id: str
+    source_checkpoint_id: str
+    params_before: dict[str, Any]
+    """The source's: what the weights were last trained with."""
+    params_after: dict[str, Any]
+    variant_before: dict[str, Any]
+    variant_after: dict[str, Any]
+
+
+class Best(Record):
+    checkpoint_id: str
+    schedule: list[dict[str, Any]]
+    variants: list[dict[str, Any]]
+    test: Metrics | None
+
+
+class TakenOver(Record):
+    """The records that a run did not make itself."""
+
+    run: str
+    """The folder of the run that they come from, relative to results/. It may be gone."""
+    calls: int
+    evaluations: int
+
+    @property
+    def in_words(self) -> str:
+        what = f"{self.calls:,} call(s)" + " and the evaluation" * bool(self.evaluations)
+        return f"took over {what} from {self.run}, whose training is the same"
+
+
+class Lineage(Manifest):
+    generations: int
+    checkpoints: list[Checkpoint]
+    exploits: list[Exploit]
+    best: Best
+    evaluation: str | None = None
+    """The folder that `evaluate` wrote into."""
+    taken_over: TakenOver | None = None
+    synthetic: bool = False
+    warnings: list[str] = []
+    idle_share: float | None = None
+    """Of the time that a population's slots could have trained."""

@@ -1,0 +1,28 @@
+"""An entry of `predictions:`."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from firnline.core.config.resources import Resources
+from firnline.core.config.values import Many, Reference, Settings, Text, UserPath, lowered
+
+
+class PredictionsConfig(Settings):
+    """A winner's forecasts, as a Zarr store."""
+
+    model: Text
+    """A sweep, or NAME/KEY. For a grid, each run's winner gets a store."""
+    windows: Text | None = None
+    """By default the model's own."""
+    split: Annotated[Literal["test", "val", "all", "latest"], BeforeValidator(lowered)] = "test"
+    """`latest` is each member's last window, whose targets lie past the end of the data."""
+    predictor: Reference | None = None
+    """load(trial), which returns a function from pointers to forecasts. `forecast` has its own."""
+    code: Many[UserPath] = []
+    """More files to freeze, beyond what the predictor imports."""
+    inputs: Many[UserPath] = []
+    """The predictor's own data: fingerprinted, not copied."""
+    pythonpath: Many[UserPath] = []
+    """Folders to freeze, and to import from the frozen copy."""
+    resources: Resources = Resources()

@@ -1,0 +1,60 @@
+"""The stage that writes a winner's forecasts."""
+
+from collections.abc import Iterator
+
+from firnline.code.freezing.freezer import Frozen, NamedCode
+from firnline.core.config.document import Problem
+from firnline.core.records.layout import RUNS
+from firnline.core.records.sources import SourceFile
+from firnline.planning.stages.stage import Draft, Planning, Stage
+from firnline.planning.stages.variants import other_statistics
+from firnline.train.predict.settings import PredictionsConfig
+
+
+class Predict(Stage[PredictionsConfig]):
+    name = "predict"
+    section = "predictions"
+    model = PredictionsConfig
+    version = 1
+    inputs = {"model": RUNS, "windows": "windows"}
+    for_each = "model"
+    has_several_keys = True
+    paths = ("inputs", "code", "pythonpath")
+    references = ("predictor",)
+    whole_folders = 1
+
+    def code(self, settings: PredictionsConfig) -> NamedCode:
+        return NamedCode(
+            references=((("predictor",), settings.predictor),) if settings.predictor else (),
+            code=tuple(settings.code),
+            pythonpath=tuple(settings.pythonpath),
+            inputs=tuple(settings.inputs),
+        )
+
+    def sources(self, settings: PredictionsConfig, planning: Planning) -> list[SourceFile]:
+        return planning.list_inputs(settings.inputs)
+
+    def drafts(
+        self,
+        settings: PredictionsConfig,
+        code: Frozen,
+        sources: list[SourceFile],
+        planning: Planning,
+    ) -> list[Draft[PredictionsConfig]]:
+        planning.complain(_misfits(settings, planning))
+        planning.warn(other_statistics(planning, "model"))
+        return [Draft(settings)]
+
+
+def _misfits(settings: PredictionsConfig, planning: Planning) -> Iterator[Problem]:
+    if not (model := planning.input_plan("model")):
+        return
+    if not settings.predictor and model.settings.get("trainer") != "forecast":
+        advice = "Name a function that loads the winner, as in `predictor: predict.py:load`."
+        yield ("predictor",), f"missing. Only `forecast` brings its own. {advice}"
+    windows = planning.input_plan("windows", None if settings.windows else model)
+    if (windows and "dataset" not in windows.inputs) or not (windows or settings.windows):
+        yield ("windows",), "predictions need windows over a dataset. Name such an entry here."
+
+
+STAGE = Predict()

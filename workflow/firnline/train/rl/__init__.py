@@ -1,0 +1,1 @@
+"""Reinforcement learning on climate windows, with pointers for observations."""

@@ -1,0 +1,129 @@
+"""The job of one run: train, evaluate the winner, and describe the lineage."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from firnline.code.freezing.workspace import live_links
+from firnline.compute.jobs.job import Job, Outcome
+from firnline.core.checksums import file_sha256
+from firnline.core.files import read_json
+from firnline.core.records.layout import committed
+from firnline.core.records.sources import read_listing
+from firnline.data.store import local_copy
+from firnline.planning.stages.registry import variant_stage_of
+from firnline.train.calls.call import Context, WindowsInput
+from firnline.train.calls.pool import InProcess, Pool, require_room
+from firnline.train.calls.ray_pool import RayPool
+from firnline.train.lineage import family
+from firnline.train.lineage.models import Best
+from firnline.train.lineage.origin import origin_of
+from firnline.train.runs.diagnosis import diagnose
+from firnline.train.runs.dispatch import idle_share
+from firnline.train.runs.folders import RunFolders
+from firnline.train.runs.inherited import moved_channels
+from firnline.train.runs.population import Population
+from firnline.train.runs.recovery import recover
+from firnline.train.search.schedulers import scheduler_of
+from firnline.train.settings.runs import RunSettings
+from firnline.train.settings.sweeps import BUILT_IN
+from firnline.train.sharing.takeover import taken_over
+
+
+def run(job: Job) -> Outcome:
+    context = context_of(job)
+    most = scheduler_of(context.settings).width(context.settings, 1)
+    with open_pool(job, context, most) as pool:
+        return train(job, context, pool)
+
+
+def context_of(job: Job) -> Context:
+    settings = RunSettings.of(job.plan)
+    own = job.request.bundles[0]
+    listing = read_listing(job.folder)
+    return Context(
+        settings=settings,
+        code=job.code,
+        links=live_links(settings.inputs, listing, job.plan.code.environments, job.campaign),
+        windows=_windows(job),
+        is_population=scheduler_of(settings).is_population,
+        libraries=job.plan.code.libraries,
+        local_copy=job.request.local_copy,
+        threads=min(int(own["CPU"]), job.allocation.cpus),
+        device="cuda" if own.get("GPU") and not job.request.workers else "cpu",
+        campaign=job.campaign,
+        environments=job.plan.code.environments,
+        call_seconds=job.request.call_seconds,
+        bundles=job.request.bundles,
+        workers=job.request.workers,
+        origin=origin_of(job.folder.path),
+    )
+
+
+def _windows(job: Job) -> WindowsInput | None:
+    if "windows" not in job.plan.inputs:
+        return None
+    folder = job.input("windows")
+    return WindowsInput(variant_stage_of(folder.plan()), folder.path)
+
+
+@contextmanager
+def open_pool(job: Job, context: Context, most: int) -> Iterator[Pool]:
+    for library in ("OMP", "MKL", "OPENBLAS"):
+        os.environ[f"{library}_NUM_THREADS"] = str(context.threads)
+    with ExitStack() as stack:
+        if context.local_copy:
+            stack.callback(local_copy.release)  # Ray's workers are killed, so they cannot.
+        settings = context.settings
+        if context.is_population or settings.rllib or settings.tune or context.workers:
+            yield RayPool(context, job.allocation, job.request.bundles, most, stack, job.say)
+        else:
+            require_room([{"CPU": context.threads}], job.allocation, most)
+            yield InProcess(context)
+
+
+def train(job: Job, context: Context, pool: Pool) -> Outcome:
+    settings, run = context.settings, job.folder.path
+    generations = job.request.generations or 1
+    recover(job, context, generations)
+    doubts = moved_channels(context)
+    for doubt in doubts:
+        job.say(f"warning: {doubt}")
+    population = Population(job, RunFolders(run, context), pool)
+    population.train(generations)
+    by_id = {entry.id: entry for entry in population.ledger.entries(generations)}
+    winner = family.winner(by_id.values(), settings.metric, settings.mode)
+    records = [population.ledger.file(entry) for entry in by_id.values()]
+    warnings = doubts + diagnose(by_id, settings)
+    for warning in scheduler_of(settings).warnings(settings, list(by_id.values())):
+        warnings.append(warning)
+        job.say(f"warning: {warning}")
+    evaluation = None
+    if settings.evaluate or settings.trainer in BUILT_IN:
+        if evaluation := population.evaluate(winner):
+            records.append(run / "evaluations" / f"{winner.id}.json")
+        else:
+            warnings.append(f"{winner.id} was not evaluated: `keep: best` had removed its files.")
+            job.say(f"warning: {warnings[-1]}")
+    line = family.ancestry(winner, by_id)
+    best = Best(
+        checkpoint_id=winner.id,
+        schedule=[entry.params for entry in line],
+        variants=[entry.variant for entry in line],
+        test=evaluation.metrics if evaluation else None,
+    )
+    inputs = [committed(job.folder.input_manifest(edge)) for edge in job.plan.inputs.values()]
+    return Outcome(
+        outputs={str(path.relative_to(run)): file_sha256(path) for path in records},
+        details={
+            "generations": generations,
+            "checkpoints": [entry.checkpoint().model_dump() for entry in by_id.values()],
+            "exploits": [exploit.model_dump() for exploit in family.exploits(by_id)],
+            "best": best.model_dump(),
+            "evaluation": evaluation.path if evaluation else None,
+            "synthetic": any(read_json(file).get("synthetic") for file in inputs),
+            "warnings": warnings,
+            "idle_share": idle_share(by_id.values()),
+            **({"taken_over": taken.model_dump()} if (taken := taken_over(run)) else {}),
+        },
+    )

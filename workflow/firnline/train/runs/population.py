@@ -1,0 +1,205 @@
+"""A run, generation by generation. What the ledger holds is never trained again."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+
+from firnline.compute.cluster.slots import count_slots
+from firnline.compute.jobs.job import Job
+from firnline.core.errors import FirnlineError
+from firnline.core.files import create_once
+from firnline.core.processes.signals import raise_if_terminated
+from firnline.core.records.inputs import check_inputs
+from firnline.core.text import brief
+from firnline.train.calls.call import Call, CallOutcome, log_tail
+from firnline.train.calls.pool import Pool
+from firnline.train.lineage import family
+from firnline.train.lineage.ledger import Ledger, pruned_mark
+from firnline.train.lineage.models import Assignment, CallRecord
+from firnline.train.runs.diagnosis import diagnose
+from firnline.train.runs.dispatch import Dispatch
+from firnline.train.runs.folders import RunFolders
+from firnline.train.runs.pruning import Pruner
+from firnline.train.runs.tensorboard import Board
+from firnline.train.search.schedulers import scheduler_of
+
+# When a job is ended, its workers may hear of it a moment before it does.
+_SIGNAL_LAG = 1.0
+
+
+class Population:
+    def __init__(self, job: Job, folders: RunFolders, pool: Pool) -> None:
+        self.ledger = Ledger(folders.run)
+        self._job = job
+        self._folders = folders
+        self._pool = pool
+        self._settings = folders.context.settings
+        self._scheduler = scheduler_of(self._settings)
+        self._check_inputs = _now_and_then(
+            partial(check_inputs, job.folder, job.campaign, self._settings.inputs)
+        )
+        self._warned: set[str] = set()
+
+    def train(self, generations: int) -> None:
+        complete = self._scheduler.complete_generations(self._settings, self.ledger.entries())
+        if complete and complete < generations:
+            self._job.note(f"continuing after generation {complete}")
+        keeps_best = self._job.request.keep == "best"
+        pruner = Pruner(self._folders.run, self._settings) if keeps_best else None
+        with closing(Board(self._folders.run)) as board:
+            board.add(self.ledger.entries(complete))
+            for entries in self._generations(complete + 1, generations):
+                board.add(entries)
+                self._report(entries, generations)
+                if pruner:
+                    pruner.prune(self.ledger, entries[0].generation)
+        if pruner and complete == generations:  # The last job may have died before it pruned.
+            pruner.prune(self.ledger, generations)
+
+    def evaluate(self, winner: CallRecord) -> CallRecord | None:
+        """The winner's one evaluation. None if `keep: best` has removed its files."""
+        record = self._folders.run / "evaluations" / f"{winner.id}.json"
+        if not record.exists():
+            if winner.path and pruned_mark(self._folders.run / winner.path).exists():
+                return None
+            self._check_inputs()
+            assignment = winner.assignment().model_copy(update={"parent_id": winner.id})
+            make = partial(self._folders.new_call, assignment, winner, evaluating=True)
+            [(_, call, outcome)] = self._pool.run([make])
+            if outcome.error:
+                raise _stop("The evaluation failed; the training is kept", call, outcome)
+            create_once(record, self._folders.entry(assignment, call, outcome).to_bytes())
+        return CallRecord.read(record)
+
+    def _generations(self, first: int, last: int) -> Iterator[list[CallRecord]]:
+        """The records of each, once it is complete. Meanwhile some trials may be further on."""
+        by_id = self.ledger.by_id
+        dispatch = Dispatch(self._folders, self.ledger, self._slots())
+        results: Iterator[tuple[int, Call, CallOutcome]] = iter(())
+        failures: dict[str, tuple[Call, CallOutcome]] = {}
+        for generation in range(first, last + 1):
+            assignments = self.ledger.assignments(generation, partial(self._decide, generation))
+            self._check_inputs()
+            dispatch.add(assignments)
+            if generation == first:
+                dispatch.add(self._next_steps(self.ledger.entries(), last))
+                results = self._pool.run(dispatch.calls)
+            due = {each.checkpoint_id for each in assignments} - by_id.keys() - failures.keys()
+            while due:
+                index, call, outcome = next(results)
+                done = dispatch.assignments[index]
+                due.discard(done.checkpoint_id)
+                if outcome.fatal:
+                    raise FirnlineError(
+                        f"The job cannot go on: {outcome.error}. No trial is marked failed for it. "
+                        "Put that right and launch again."
+                    )
+                if outcome.error:
+                    failures[done.checkpoint_id] = call, outcome
+                else:
+                    self._commit(done, call, outcome, dispatch)
+                    dispatch.add(self._next_steps([by_id[done.checkpoint_id]], last))
+            # Failures wait for the others. Otherwise a kill at the wall time would count for ever.
+            failed = [
+                (each, *failures.pop(each.checkpoint_id))
+                for each in assignments
+                if each.checkpoint_id in failures
+            ]
+            if any(outcome.killed for _, _, outcome in failed):
+                time.sleep(_SIGNAL_LAG)
+            if len(failed) == len(assignments):
+                what = (
+                    f"Every trial of generation {generation} failed, and a new launch tries again"
+                )
+                what = what if self._scheduler.is_population else "The call failed"
+                raise _stop(what, *failed[0][1:])
+            for failure in failed:
+                self._commit(*failure, dispatch)
+            yield [by_id[each.checkpoint_id] for each in assignments]
+
+    def _decide(self, generation: int) -> list[Assignment]:
+        past, by_id = self.ledger.entries(generation - 1), self.ledger.by_id
+        # A call that ran ahead stands as recorded: another CPU might round its decay differently.
+        return [
+            by_id[each.checkpoint_id].assignment() if each.checkpoint_id in by_id else each
+            for each in self._scheduler.decide(self._settings, generation, past)
+        ]
+
+    def _next_steps(self, entries: list[CallRecord], last: int) -> Iterator[Assignment]:
+        """Of those trials that need not wait for the others."""
+        for entry in {entry.trial_id: entry for entry in entries}.values():
+            waits = self._scheduler.decides_after(self._settings, entry.generation)
+            if entry.status == "ok" and entry.generation < last and not waits:
+                yield self._scheduler.carry_on(self._settings, entry)
+
+    def _slots(self) -> int:
+        allocation, most = self._job.allocation, self._scheduler.width(self._settings, 1)
+        hosts = list(allocation.hosts.values())
+        return count_slots(self._job.request.bundles, hosts, allocation.gpus, most) or 1
+
+    def _commit(
+        self, assignment: Assignment, call: Call, outcome: CallOutcome, dispatch: Dispatch
+    ) -> None:
+        raise_if_terminated()
+        self._check_inputs()
+        entry = self._folders.entry(assignment, call, outcome)
+        if self._scheduler.is_population:
+            entry = entry.model_copy(update={"slot_seconds": dispatch.slot_seconds()})
+        self.ledger.commit(entry)
+        self._job.advance()
+        if entry.status == "ok":
+            self._folders.tidy(entry)
+
+    def _report(self, entries: list[CallRecord], generations: int) -> None:
+        settings, by_id = self._settings, self.ledger.by_id
+        parts = [
+            f"generation {entries[0].generation}/{generations}"
+            if self._scheduler.is_population
+            else "done"
+        ]
+        if settings.metric:
+            best = family.winner(entries, settings.metric, settings.mode)
+            parts.append(
+                f"{settings.metric} {brief(best.metrics[settings.metric])} ({best.trial_id})"
+            )
+        pairs = [(e.trial_id, by_id[e.parent_id].trial_id) for e in entries if e.parent_id]
+        if taken := [f"{trial}<-{source}" for trial, source in pairs if trial != source]:
+            parts.append(f"exploits {' '.join(taken)}")
+        generation = entries[0].generation
+        left = self._scheduler.width(settings, generation + 1)
+        if left < len(entries) and generation < generations:
+            parts.append(f"{left} of {len(entries)} go on")
+        self._job.note("  ".join(parts))
+        failed = [entry for entry in entries if entry.status == "failed"]
+        for entry in failed:
+            self._job.say(f"{entry.id} failed: {entry.error} ({self._folders.run / entry.log})")
+        for warning in diagnose(by_id, settings):
+            if warning not in self._warned:
+                self._warned.add(warning)
+                self._job.say(f"warning: {warning}")
+
+
+def _stop(what: str, call: Call, outcome: CallOutcome) -> FirnlineError:
+    tail = log_tail(call.log, 40)
+    lines = [f"{what}. {call.trial.id}: {outcome.error}", f"From {call.log}:", tail]
+    if "ModuleNotFoundError" in tail or "No such file or directory" in tail:
+        lines.append(
+            "A call sees only frozen files. List your other code under `code:` or `pythonpath:`, "
+            "and your data under `inputs:`."
+        )
+    return FirnlineError("\n".join(lines))
+
+
+def _now_and_then(check: Callable[[], None]) -> Callable[[], None]:
+    """Always, unless the check is slow (a million inputs); then at most 5% of the time."""
+    due = 0.0
+
+    def checked() -> None:
+        nonlocal due
+        if (start := time.monotonic()) >= due:
+            check()
+            took = time.monotonic() - start
+            due = start + 20 * took if took > 1 else 0.0
+
+    return checked

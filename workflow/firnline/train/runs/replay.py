@@ -1,0 +1,68 @@
+"""Retraining the winner's schedule. `firnline replay` runs this from the frozen copy."""
+
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from firnline.compute.jobs.job import Job
+from firnline.compute.jobs.runner import enter
+from firnline.core.errors import FirnlineError
+from firnline.core.records.inputs import check_inputs
+from firnline.core.text import brief
+from firnline.train.lineage.models import CallRecord, Checkpoint
+from firnline.train.lineage.run import load_run
+from firnline.train.runs.folders import RunFolders
+from firnline.train.runs.job import context_of, open_pool
+
+
+def replay(job: Job) -> bool:
+    """Print each step beside its record. True if every score is the same."""
+    job.code.check()
+    line = load_run(job.folder.manifest(generations=job.request.generations)).ancestry()
+    context = context_of(job)
+    check_inputs(job.folder, job.campaign, context.settings.inputs)
+    scratch = Path(tempfile.mkdtemp(prefix="replay-", dir=job.folder.path))
+    folders = RunFolders(scratch, context)
+    steps: list[tuple[Checkpoint, CallRecord]] = []
+    with open_pool(job, context, most=1) as pool:
+        for recorded in line:
+            assignment = recorded.assignment()
+            parent = steps[-1][1] if steps else None
+            [(_, call, outcome)] = pool.run([partial(folders.new_call, assignment, parent)])
+            if outcome.error:
+                raise FirnlineError(f"{recorded.id} failed this time: {outcome.error} ({call.log})")
+            steps.append((recorded, folders.entry(assignment, call, outcome)))
+            print(f"{recorded.id}  {_compare(*steps[-1], context.settings.metric)}", flush=True)
+    metric = context.settings.metric
+    same_files = all(old.sha256 == new.sha256 for old, new in steps)
+    scores = [(_scores(old, metric), _scores(new, metric)) for old, new in steps]
+    same_scores = all(old == new for old, new in scores)
+    if same_files and same_scores:
+        print("The replay matches: the same scores, and the same checkpoint bytes.")
+        shutil.rmtree(scratch)
+        return True
+    if same_scores and scores[-1][0]:
+        print(f"The replay matches in its scores only. Its checkpoint files differ; see {scratch}")
+        return True
+    print(f"The replay does not match: the trainer is not deterministic here. See {scratch}")
+    return False
+
+
+def _scores(checkpoint: Checkpoint, metric: str | None) -> dict[str, float | None]:
+    """Only the sweep's metric counts, since others may be timings."""
+    return {metric: checkpoint.metrics[metric]} if metric else checkpoint.metrics
+
+
+def _compare(old: Checkpoint, new: Checkpoint, metric: str | None) -> str:
+    parts = [
+        f"{name} {brief(value)} again"
+        if new.metrics.get(name) == value
+        else f"{name} {new.metrics.get(name)!r}, was {value!r}"
+        for name, value in _scores(old, metric).items()
+    ]
+    return "  ".join([*parts, "same files" if old.sha256 == new.sha256 else "other files"])
+
+
+if __name__ == "__main__":
+    enter(lambda job: 0 if replay(job) else 1)

@@ -1,0 +1,149 @@
+"""The stage that makes the runs of a sweep."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from firnline.code.freezing.freezer import Frozen, NamedCode
+from firnline.core.config.document import Document, Location, Problem
+from firnline.core.errors import FirnlineError
+from firnline.core.records.layout import RUNS
+from firnline.core.records.models import Plan, PlannedCode, Request
+from firnline.core.records.sources import SourceFile
+from firnline.planning.stages.stage import Draft, Planning, Stage
+from firnline.planning.stages.variants import VariantStage, other_statistics
+from firnline.train.builtin.versions import in_key
+from firnline.train.runs.batch_script import with_script_defaults
+from firnline.train.runs.checks import check_sweep, unlike_tasks, unused_by_command
+from firnline.train.runs.corrections import call_corrections
+from firnline.train.runs.request import run_request
+from firnline.train.search import points
+from firnline.train.search.schedulers import scheduler_of
+from firnline.train.settings.runs import RunSettings
+from firnline.train.settings.sweeps import BUILT_IN, NOT_IN_KEY, SweepConfig
+from firnline.train.settings.variants import variant_axes
+from firnline.train.sharing.comparison import recipe_of
+
+
+class Training(Stage[SweepConfig]):
+    name = "train"
+    section = RUNS
+    model = SweepConfig
+    version = 1
+    inputs = {"windows": "windows", "init_from": RUNS}
+    not_in_key = beside_pin = NOT_IN_KEY
+    has_several_keys = True
+    paths = ("inputs", "code", "pythonpath")
+    references = ("trainer", "tune", "env", "evaluate.function", "rllib.env", "rllib.encoder")
+
+    def settings_of(self, plan: Plan) -> RunSettings:
+        return RunSettings.of(plan)
+
+    def settings_to_compare(self, old: Plan, new: Plan) -> list[dict[str, Any]]:
+        """The variants follow from the windows, unless each run has just one."""
+        own = [plan.settings.get("variants", []) for plan in (old, new)]
+        is_single = all(len(variants) == 1 for variants in own)
+        return [
+            plan.settings
+            | {"variants": None}
+            | ({f"variant.{k}": v for k, v in variants[0].items()} if is_single else {})
+            for plan, variants in zip((old, new), own, strict=True)
+        ]
+
+    def points(
+        self, written: dict[str, Any], location: Location, document: Document
+    ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        return points.expand(written, location, document)
+
+    def problems(self, settings: SweepConfig) -> Iterator[Problem]:
+        yield from settings.problems()
+        yield from scheduler_of(settings).problems(settings)
+
+    def resolved(self, settings: SweepConfig) -> SweepConfig:
+        return scheduler_of(settings).resolved(settings.resolved())
+
+    def code(self, settings: SweepConfig) -> NamedCode:
+        trainer = settings.trainer or ""
+        return NamedCode(
+            built_in=tuple(in_key(trainer).items()) if trainer in BUILT_IN else (),
+            references=tuple(settings.references().items()),
+            commands=tuple((key, tuple(words)) for key, words in settings.commands().items()),
+            code=tuple(settings.code),
+            pythonpath=tuple(settings.pythonpath),
+            setup=tuple(settings.setup),
+            inputs=tuple(settings.inputs),
+        )
+
+    def sources(self, settings: SweepConfig, planning: Planning) -> list[SourceFile]:
+        return planning.list_inputs(settings.inputs)
+
+    def with_defaults(self, settings: SweepConfig, code: Frozen, planning: Planning) -> SweepConfig:
+        return with_script_defaults(settings, code, planning)
+
+    def request(self, settings: SweepConfig) -> Request:
+        return run_request(settings)
+
+    def changed_request(self, plan: Plan, request: Request, given: Mapping[str, Any]) -> Request:
+        sweep = RunSettings.of(plan)
+        if given.get("generations", 1) > 1 and not scheduler_of(sweep).is_population:
+            raise FirnlineError(f"{plan.key} has no scheduler, so it has only one generation.")
+        run = {
+            "generations": given.get("generations", request.generations),
+            "keep": given.get("keep", request.keep),
+            "local_copy": given.get("stage", request.local_copy),
+        }
+        if "resources" in given:
+            request = run_request(sweep.model_copy(update={"resources": given["resources"]}))
+        return request.model_copy(update=run)
+
+    def drafts(
+        self, settings: SweepConfig, code: Frozen, sources: list[SourceFile], planning: Planning
+    ) -> list[Draft[SweepConfig]]:
+        variants, is_prepared = [], False
+        if windows := planning.input_settings("windows"):
+            stage, its_settings = windows
+            assert isinstance(stage, VariantStage)
+            variants, is_prepared = stage.variants(its_settings), not stage.has_windows
+        if variants or not settings.windows:
+            trainer = settings.trainer or ""
+            defaults = planning.library.trainer_defaults(trainer) if trainer in BUILT_IN else None
+            planning.complain(check_sweep(settings, variants, is_prepared, defaults))
+        planning.warn(unlike_tasks(settings, variants))
+        planning.warn(other_statistics(planning, "init_from"))
+        if settings.command and not code.reads_trial_file:
+            planning.warn(unused_by_command(settings))
+
+        def draft(own: list[dict[str, Any]], label: dict[str, Any]) -> Draft[SweepConfig]:
+            # The windows' key stands for all that the label leaves out.
+            more = ({"variants": own}, {"variants": label}) if own else ({}, {})
+            return Draft(_with_commands(settings, code.commands), label, *more)
+
+        if settings.variant != "each":
+            return [draft(variants, {})]
+        axes = variant_axes(variants)
+        return [draft([each], {axis: each[axis] for axis in axes}) for each in variants]
+
+    def recipe(self, plan: Plan) -> str:
+        return recipe_of(plan)
+
+    def corrections(self, settings: SweepConfig, code: PlannedCode) -> dict[str, str]:
+        scheduler = scheduler_of(settings)
+        newer = f"{scheduler.title} decides by its version {scheduler.version}"
+        made = {f"{scheduler.name} {scheduler.version}": newer} if scheduler.version > 1 else {}
+        if "ray" in code.libraries and not settings.command:
+            made["ray train"] = "Ray Train starts from the call's source, in a storage of its own"
+        if settings.trainer == "forecast":
+            made["forecast tasks"] = (
+                "`forecast` has a linear baseline, follows a transform of its targets, and sees a "
+                "station's whole window"
+            )
+        return made | call_corrections(settings, code)
+
+
+def _with_commands(sweep: SweepConfig, commands: dict[str, list[str]]) -> SweepConfig:
+    update: dict[str, Any] = dict(commands)
+    if sweep.evaluate and "evaluate" in commands:
+        update["evaluate"] = sweep.evaluate.model_copy(update={"command": commands["evaluate"]})
+    return sweep.model_copy(update=update)
+
+
+STAGE = Training()

@@ -1,0 +1,80 @@
+"""The runs of a sweep: each point of its grid, and there each of its `samples`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from firnline.core.checksums import digest
+from firnline.core.config.document import Document, Location
+from firnline.core.config.params import decay_of, leaves, with_values
+from firnline.core.config.validation import validate
+from firnline.core.config.values import lowered
+from firnline.train.search.schedulers import SCHEDULERS
+from firnline.train.search.space import Point, Space
+from firnline.train.settings import grid
+from firnline.train.settings.runs import RunSettings
+
+Run = tuple[dict[str, Any], dict[str, Any]]
+"""A run's label, and the entry as it reads there."""
+
+
+def expand(entry: dict[str, Any], location: Location, document: Document) -> Iterator[Run]:
+    runs = list(grid.expand(entry, location, document))
+    for point, run in _with_equal_budgets(runs, location, document):
+        # One seed for the whole grid, so that each draw is tried at every point of it.
+        written = {"params": run.get("params"), "samples": run.get("samples")}
+        written["seed"] = entry.get("seed")
+        is_sampled = written["samples"] is not None and not run.get("scheduler")
+        settings = validate(RunSettings, written, lambda *_: None) if is_sampled else None
+        if settings is None or any(map(decay_of, leaves(settings.params).values())):
+            yield point, run  # Its faults are named when the whole of it is validated.
+            continue
+        for label, params in _draws(settings, len(runs), (*location, "samples"), document):
+            yield point | label, run | {"params": params, "samples": None}
+
+
+def _draws(
+    settings: RunSettings, points: int, location: Location, document: Document
+) -> Iterator[Run]:
+    """A draw becomes fixed params. So its key does not depend on how many there are."""
+    space, count = Space(settings), settings.samples or 1
+    if not space.dimensions:
+        repeat = f"To repeat a run, write `grid: {{seed: {{range: {count}}}}}`."
+        document.complain(location, f"no param is a search space, so none can be drawn. {repeat}")
+        count = 1
+    elif count * points > grid.MAX_RUNS:
+        limit = f"the limit is {grid.MAX_RUNS:,}. Draw fewer."
+        document.complain(location, f"this makes {count * points:,} runs, and {limit}")
+        count = 1
+    seen = set()
+    for index in range(count):
+        drawn = space.first_point(index)
+        if (identity := digest(drawn)) in seen:
+            document.warn(location, "some draws are the same, and each is run only once.")
+            continue
+        seen.add(identity)
+        label = {"sample": index} | {f"params.{name}": value for name, value in drawn.items()}
+        yield label, _fixed(settings, drawn)
+
+
+def _fixed(settings: RunSettings, drawn: Point) -> dict[str, Any]:
+    return with_values(
+        settings.params, lambda name, param: {"fixed": drawn[name]} if name in drawn else param
+    )
+
+
+def _with_equal_budgets(runs: list[Run], location: Location, document: Document) -> list[Run]:
+    """A control in the grid gets the survivors that its rival has without being told."""
+    names = {str(lowered(run.get("scheduler"))) for _, run in runs}
+    rivals = [SCHEDULERS[name] for name in names & SCHEDULERS.keys() if name]
+    rivals = [rival for rival in rivals if not rival.is_control]
+    for _, run in runs if len(names) > 1 else ():
+        population = run.get("population")
+        if run.get("survivors") is not None or not isinstance(population, int):
+            continue
+        usual = [rival.usual_survivors(population) for rival in rivals]
+        if any(each != usual[0] for each in usual):
+            advice = "Write `survivors:` to give all of them the same budget."
+            document.warn(location, f"only some of these schedulers stop trials early. {advice}")
+        elif usual and usual[0]:
+            run["survivors"] = usual[0]
+    return runs

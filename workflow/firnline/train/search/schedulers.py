@@ -1,0 +1,120 @@
+"""The schedulers that a sweep can name."""
+
+from collections.abc import Iterator, Sequence
+
+from firnline.core.config.document import Problem
+from firnline.core.config.params import decay_of, is_searched, leaves
+from firnline.train.lineage.models import Checkpoint
+from firnline.train.search import short_horizon, widths
+from firnline.train.search.scheduler import TUNING, Exploits, Scheduler
+from firnline.train.search.space import Space
+from firnline.train.settings.runs import RunSettings
+from firnline.train.settings.sweeps import SweepConfig
+
+
+class SingleCall(Scheduler):
+    name, title = None, "one call"
+    is_population = False
+
+    def problems(self, sweep: SweepConfig) -> Iterator[Problem]:
+        needs = (
+            "needs a `scheduler:` (halving, pbt, pb2 or random). To try listed values, use `grid:`."
+        )
+        for key in ("population", "generations"):
+            if (getattr(sweep, key) or 1) > 1:
+                yield (key,), needs
+        for key in ("start", "survivors"):
+            if getattr(sweep, key):
+                yield (key,), needs
+        if sweep.variant in ("mutate", "inherit"):
+            yield ("variant",), needs
+        for name, param in leaves(sweep.params).items():
+            if decay_of(param):
+                yield ("params", name), "a `decay` spans generations, so it needs a `scheduler:`."
+            elif is_searched(param):
+                draws = "For a run per random draw, add `samples:`."
+                yield ("params", name), f"a search space {needs} {draws}"
+        if sweep.resources.nodes > 1 and not sweep.resolved().rllib:
+            yield ("resources", "nodes"), "a single call runs on one node. Remove `nodes`."
+
+    def resolved(self, sweep: SweepConfig) -> SweepConfig:
+        return super().resolved(sweep).model_copy(update={"population": None, "generations": None})
+
+    def usual_variant(self, sweep: SweepConfig) -> str:
+        return "each"
+
+    def seed(self, settings: RunSettings, generation: int, trial: str) -> int:
+        """The sweep's own, as a grid over `seed` leads one to expect."""
+        return settings.seed
+
+
+class Random(Scheduler):
+    name, title = "random", "control"
+    is_control = True
+
+    def uses_planned_length(self, sweep: SweepConfig) -> bool:
+        return bool(sweep.survivors) or super().uses_planned_length(sweep)
+
+    def width(self, settings: SweepConfig, generation: int) -> int:
+        return widths.spread_evenly(settings, generation)
+
+
+class Halving(Scheduler):
+    name, title = "halving", "halving"
+
+    def problems(self, sweep: SweepConfig) -> Iterator[Problem]:
+        yield from super().problems(sweep)
+        if sweep.population == 1:
+            yield ("population",), "one trial leaves nothing to choose from. Use 2 or more."
+
+    def usual_survivors(self, population: int) -> dict[int, int]:
+        return widths.by_thirds(population)
+
+
+class _Exploiting(Scheduler):
+    def problems(self, sweep: SweepConfig) -> Iterator[Problem]:
+        yield from super().problems(sweep)
+        if sweep.population == 1:
+            yield ("population",), "one trial has no other to exploit. Use 2 or more."
+
+    def exploits_after(self, settings: SweepConfig, generation: int) -> bool:
+        every = settings.exploit_every or 1
+        first = max(settings.burn_in or 0, every)
+        return generation >= first and (generation - first) % every == 0
+
+    def warnings(self, settings: RunSettings, past: Sequence[Checkpoint]) -> list[str]:
+        return short_horizon.signs(settings, past)
+
+
+class Pbt(_Exploiting):
+    name, title = "pbt", "PBT"
+    tuning = TUNING
+
+    def exploits(
+        self, settings: RunSettings, space: Space, past: Sequence[Checkpoint], among: Sequence[str]
+    ) -> Exploits:
+        from firnline.train.search import tune_schedulers
+
+        return tune_schedulers.by_pbt(settings, space, past, among)
+
+
+class Pb2(_Exploiting):
+    name, title = "pb2", "PB2"
+    version = 2
+    tuning = ("quantile", "exploit_every", "burn_in")
+
+    def exploits(
+        self, settings: RunSettings, space: Space, past: Sequence[Checkpoint], among: Sequence[str]
+    ) -> Exploits:
+        from firnline.train.search import tune_schedulers
+
+        return tune_schedulers.by_pb2(settings, space, past, among)
+
+
+SCHEDULERS: dict[str | None, Scheduler] = {
+    each.name: each for each in (Pbt(), Pb2(), Halving(), Random(), SingleCall())
+}
+
+
+def scheduler_of(sweep: SweepConfig) -> Scheduler:
+    return SCHEDULERS[sweep.scheduler]

@@ -1,0 +1,23 @@
+"""The variants of a windows entry."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from firnline.core.config.params import is_number
+
+SHAPE_FORECAST = ("inputs", "targets", "horizon")
+"""The settings that shape the weights of `forecast`. They travel with them, and never mutate."""
+
+
+def variant_axes(variants: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """The settings in which variants differ, each with its values."""
+    axes: dict[str, list[Any]] = {}
+    for variant in variants:
+        for name, value in variant.items():
+            if value not in axes.setdefault(name, []):
+                axes[name].append(value)
+    return {
+        name: sorted(values) if all(map(is_number, values)) else values
+        for name, values in sorted(axes.items())
+        if len(values) > 1
+    }

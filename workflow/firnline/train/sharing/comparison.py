@@ -1,0 +1,178 @@
+"""Whether two runs' training is the same. In any doubt, it is not."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from firnline.code.freezing.frozen import environment_of
+from firnline.core.checksums import digest
+from firnline.core.files import read_json
+from firnline.core.records.environment import changed_packages, describe_environment
+from firnline.core.records.layout import KeyFolder
+from firnline.core.records.models import Plan, Request
+from firnline.core.records.sources import locate, read_checksums, read_listing
+from firnline.data.windows.settings import is_reference
+from firnline.planning.stages.registry import stage_of, variant_stage_of
+from firnline.planning.stages.variants import Likeness
+from firnline.train.lineage.ledger import Ledger
+from firnline.train.lineage.origin import origin_of
+from firnline.train.lineage.run import finished_lineages
+from firnline.train.settings.runs import RunSettings
+from firnline.train.sharing.code import ReachedCode, all_statements, code_of, training_code
+from firnline.train.sharing.data_use import HANDLES, habits_of
+
+_OPENS_ALL_STEPS = {"open_windows", "open_variant"}
+_MAY_NAME_CODE = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".gin")
+_LARGEST_SETTINGS = 1 << 20
+
+
+def recipe_of(plan: Plan) -> str:
+    """Equal for runs that may share. Their inputs count by content, which only a job can read."""
+    apart = {"evaluate", "windows", "init_from"}
+    settings = RunSettings.of(plan).model_dump(mode="json", exclude=apart, exclude_defaults=True)
+    return digest([plan.version, plan.corrections, sorted(plan.inputs), settings])
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that decides what a run's calls give."""
+
+    folder: KeyFolder
+    plan: Plan
+    request: Request
+    campaign: Path
+
+    @cached_property
+    def code(self) -> ReachedCode:
+        texts = (
+            locate(source.name, self.campaign).read_text(errors="replace")
+            for source in read_listing(self.folder)
+            if source.name.endswith(_MAY_NAME_CODE) and source.size < _LARGEST_SETTINGS
+        )
+        return training_code(self.folder.results, self.plan, texts)
+
+    @property
+    def transforms(self) -> ReachedCode | None:
+        """The user's functions that its batches pass through."""
+        named = {
+            v.get("transform")
+            for v in self.plan.settings.get("variants", [])
+            if is_reference(v.get("transform"))
+        }
+        windows = self.folder.input(self.plan.inputs["windows"]).plan() if named else None
+        return code_of(self.folder.results, windows, named) if windows else None
+
+    @property
+    def room(self) -> dict[str, Any]:
+        """What it asks for that can make a call fail, such as memory."""
+        apart = {"generations", "keep", "local_copy", "lsf", "environment", "alike", "minutes"}
+        return self.request.model_dump(exclude=apart)
+
+    @property
+    def surroundings(self) -> list[Any]:
+        """The entry's LSF settings that can set a variable, load a module or choose a container."""
+        return [self.request.lsf.get(name) or None for name in ("setup", "extra_args")]
+
+    @property
+    def start(self) -> Any:
+        """What the first calls see of their source."""
+        if not (origin := origin_of(self.folder.path)):
+            return None
+        winner = origin.winner
+        return winner.id, winner.sha256, winner.params, winner.variant, origin.steps
+
+    @property
+    def devices(self) -> list[float]:
+        return [bundle["GPU"] for bundle in self.request.bundles if bundle.get("GPU")]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    training: bool = False
+    evaluation: bool = False
+    remark: str = ""
+    """Why not, for a run with the same settings."""
+
+
+def compare(own: Training, other: Training) -> Verdict:
+    if (
+        recipe_of(own.plan) != recipe_of(other.plan)
+        or read_checksums(own.folder) != read_checksums(other.folder)
+        or own.plan.code.environments != other.plan.code.environments
+        or own.start != other.start
+        or own.surroundings != other.surroundings
+    ):
+        return Verdict()
+    if own.code != other.code or own.transforms != other.transforms:
+        ours, theirs = own.code.fingerprints, other.code.fingerprints
+        changed = ", ".join(sorted({name for name, _ in ours.items() ^ theirs.items()})[:5])
+        return Verdict(remark=f"code that training can run differs, in {changed or 'a transform'}")
+    data = _data(own, other)
+    if not data.open_steps:
+        return Verdict(remark="the data that training may read differs")
+    if remark := _could_tell(own, other, data) or _other_machinery(own, other):
+        return Verdict(remark=remark)
+    alike = [
+        (run.plan.code.fingerprints, run.plan.code.roots, RunSettings.of(run.plan).evaluate)
+        for run in (own, other)
+    ]
+    habits = habits_of(all_statements(own.folder.results, own.plan))
+    return Verdict(True, data.all_steps and alike[0] == alike[1] and not habits & data.differing)
+
+
+def _data(own: Training, other: Training) -> Likeness:
+    if "windows" not in own.plan.inputs:
+        return Likeness(True, True)
+    new, old = (run.folder.input(run.plan.inputs["windows"]) for run in (own, other))
+    stage = variant_stage_of(new.plan())
+    if new == old:
+        return Likeness(True, True)
+    is_comparable = stage is stage_of(old.plan())
+    return (
+        stage.likeness(new, old, RunSettings.of(own.plan).variants) if is_comparable else Likeness()
+    )
+
+
+def _could_tell(own: Training, other: Training, data: Likeness) -> str:
+    """How a trainer might see the difference between datasets whose open steps are the same."""
+    habits = habits_of(own.code.statements)
+    if used := sorted(habits & data.differing):
+        return f"the trainer uses the windows' {' and '.join(used)}, which differ"
+    # A program gets the windows' folder. The first release closed no step to a pointer.
+    sees_all = own.plan.settings.get("command") or habits & _OPENS_ALL_STEPS
+    if not data.all_steps and (sees_all or (other.plan.is_of_first_release and HANDLES in habits)):
+        return "the test steps differ, and this trainer can read them"
+    return ""
+
+
+def _other_machinery(own: Training, other: Training) -> str:
+    if own.devices != other.devices:
+        return "its trials had other GPUs"
+    records = Ledger(other.folder.path).entries()
+    if own.room != other.room and any(record.status == "failed" for record in records):
+        return "some of its calls failed, with other resources"
+    began = min((datetime.fromisoformat(r.start).timestamp() for r in records), default=None)
+    for environment in _own_environments(own) if began else ():
+        # Installing or upgrading a package makes a folder there.
+        if any(
+            f.stat().st_mtime > (began or 0) for f in environment.glob("lib/python*/site-packages")
+        ):
+            return f"packages were installed in {environment} since it began"
+    if finished := finished_lineages(other.folder.path):
+        then = read_json(finished[-1])["environment"]
+    else:
+        then = read_json(other.folder.results / "frozen" / other.request.environment)
+    changed = changed_packages(then, describe_environment())
+    # A package that was added or removed changes nothing for code that ran without it.
+    moved = [name for name, versions in changed.items() if all(versions) and name != "firnline"]
+    return f"it ran with other versions of {', '.join(moved[:5])}" if moved else ""
+
+
+def _own_environments(run: Training) -> set[Path]:
+    """Those that a program names, in its command, its set-up lines or its scripts."""
+    settings = run.plan.settings
+    words = " ".join([*settings.get("command", []), *settings.get("setup", [])]).split()
+    named = (environment_of(Path(word)) for word in words if word.startswith("/"))
+    return {*filter(None, named), *(run.campaign / name for name in run.plan.code.environments)}

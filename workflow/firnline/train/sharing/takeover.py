@@ -1,0 +1,165 @@
+"""Giving a new run the ledger and checkpoints of another. Hard links keep both whole.
+
+All is gathered in a hidden folder first, so that a kill leaves the run with all of it or none.
+"""
+
+import os
+import shutil
+from contextlib import suppress
+from mmap import ACCESS_READ, mmap
+from pathlib import Path
+
+from firnline.compute.jobs.job import Job
+from firnline.core.checksums import file_sha256
+from firnline.core.errors import FirnlineError
+from firnline.core.files import replace_file
+from firnline.core.locking import guard
+from firnline.core.records.inputs import check_inputs
+from firnline.core.records.layout import KeyFolder
+from firnline.train.lineage import family
+from firnline.train.lineage.ledger import Ledger, pruned_mark
+from firnline.train.lineage.models import CallRecord, TakenOver
+from firnline.train.settings.runs import RunSettings
+from firnline.train.sharing.comparison import Training, compare
+
+_GATHERED = ".taking-over"
+_RECORD = "taken-over.json"
+
+
+class _Busy(Exception):
+    pass
+
+
+def taken_over(run: Path) -> TakenOver | None:
+    return TakenOver.read(run / _RECORD) if (run / _RECORD).exists() else None
+
+
+def take_over(job: Job) -> None:
+    """From the first of the launch's candidates whose training is the same, if there is one."""
+    run, gathered = job.folder.path, job.folder.path / _GATHERED
+    if not (gathered / _RECORD).exists():
+        shutil.rmtree(gathered, ignore_errors=True)
+        if _has_begun(job.folder) or not _gather_from_any(job, gathered):
+            return
+    for item in sorted(gathered.iterdir(), key=lambda item: item.name == _RECORD):
+        item.rename(run / item.name)
+    gathered.rmdir()
+    job.advance()
+    job.note(TakenOver.read(run / _RECORD).in_words)
+
+
+def _has_begun(folder: KeyFolder) -> bool:
+    return any((folder.path / name).exists() for name in ("decisions", "ledger", "trials"))
+
+
+def _gather_from_any(job: Job, gathered: Path) -> bool:
+    others = [KeyFolder(job.folder.results / name) for name in job.request.alike]
+    others.sort(key=lambda other: -len(list(other.path.glob("ledger/*.json"))))
+    if others:
+        check_inputs(job.folder, job.campaign, RunSettings.of(job.plan).inputs)
+    own = Training(job.folder, job.plan, job.request, job.campaign)
+    reasons: dict[KeyFolder, str] = {}
+    for other in others:
+        try:
+            if _gather(job, own, other, gathered):
+                return True
+        except (FirnlineError, OSError) as error:
+            shutil.rmtree(gathered, ignore_errors=True)
+            if other.plan_file.exists():
+                reasons[other] = str(error)
+    for name in job.request.alike:  # The likeliest comes first.
+        if reason := reasons.get(KeyFolder(job.folder.results / name)):
+            job.say(f"takes nothing over from {name}: {reason}")
+            break
+    return False
+
+
+def _gather(job: Job, own: Training, folder: KeyFolder, gathered: Path) -> bool:
+    if not (_has_begun(folder) or guard.holder(folder.job().guard)):
+        return False
+    other = Training(folder, folder.plan(), folder.request(), job.campaign)
+    verdict = compare(own, other)
+    if verdict.remark:
+        raise FirnlineError(verdict.remark)
+
+    def wait(holder: str) -> None:
+        # A run that has begun waits for nobody, so no two can wait for each other.
+        if not _has_begun(folder) and other.plan.created >= own.plan.created:
+            raise _Busy
+        job.say(f"waiting for {holder}, which does the same training for {folder.relative}")
+
+    if verdict.training:
+        with suppress(_Busy), guard.hold(folder.job().guard, wait, signed=False):
+            if records := Ledger(folder.path).entries():
+                _require_files(job, folder.path, records)
+                if own.plan.inputs.get("windows") != other.plan.inputs.get("windows"):
+                    _require_no_windows(folder.path, records)
+                _link_records(folder, records, verdict.evaluation, gathered)
+                return True
+    return False
+
+
+def _require_files(job: Job, run: Path, records: list[CallRecord]) -> None:
+    pruned = {r.id for r in records if r.path and pruned_mark(run / r.path).exists()}
+    if pruned:
+        settings, asked = RunSettings.of(job.plan), job.request.generations or 1
+        within = (record for record in records if record.generation <= asked)
+        winner = family.winner(within, settings.metric, settings.mode)
+        if job.request.keep == "all" or winner.id in pruned:
+            raise FirnlineError("`keep: best` has removed checkpoints that this run is to have")
+    known = {record.id for record in records}
+    for record in records:
+        if record.parent_id and record.parent_id not in known:
+            raise FirnlineError(f"its record of {record.parent_id} is gone")
+        if record.id not in pruned:
+            _require_intact(run, record)
+
+
+def _require_intact(run: Path, record: CallRecord) -> None:
+    for name, sha256 in record.files.items() if record.path else ():
+        if file_sha256(file := run / (record.path or "") / name) != sha256:
+            raise FirnlineError(f"{file} is not what its ledger recorded")
+
+
+def _require_no_windows(run: Path, records: list[CallRecord]) -> None:
+    """A model that keeps `trial.data` pickles a reference, and would go on reading the old data."""
+    for file in (run / (r.path or "") / name for r in records if r.path for name in r.files):
+        if file.exists() and file.stat().st_size:
+            with file.open("rb") as opened, mmap(opened.fileno(), 0, access=ACCESS_READ) as content:
+                if content.find(b"firnline.data.windows.reader") >= 0:
+                    raise FirnlineError(f"{file} holds a pickle of its own windows")
+
+
+def _link_records(
+    folder: KeyFolder, records: list[CallRecord], evaluation: bool, gathered: Path
+) -> None:
+    """What unfinished calls wrote stays behind, since a later attempt may write to it again."""
+    run = folder.path
+    calls = {(record.trial_id, f"g{record.generation:04}") for record in records}
+    items = [*run.glob("ledger/*.json"), *run.glob("decisions/*.json")]
+    items += [i for i in run.glob("trials/*/*") if (i.parent.name, i.name.split("-")[0]) in calls]
+    tested = (run / "evaluations" / f"{record.id}.json" for record in records if evaluation)
+    evaluated = [CallRecord.read(file) for file in tested if file.exists()]
+    for record in evaluated:
+        _require_intact(run, record)
+        items += run.glob(f"evaluations/{record.id}[.-]*")
+    for item in items:
+        _link(item, gathered / item.relative_to(run), run)
+    taken = TakenOver(run=folder.relative, calls=len(records), evaluations=len(evaluated))
+    replace_file(gathered / _RECORD, taken.to_bytes())
+
+
+def _link(item: Path, twin: Path, run: Path) -> None:
+    twin.parent.mkdir(parents=True, exist_ok=True)
+    if item.is_symlink():
+        target = item.readlink()
+        # One that leads into the other run by its full path would break when that is deleted.
+        twin.symlink_to(
+            os.path.relpath(target, item.parent) if target.is_relative_to(run) else target
+        )
+    elif item.is_dir():
+        twin.mkdir()
+        for child in item.iterdir():
+            _link(child, twin / child.name, run)
+    else:
+        os.link(item, twin)
