@@ -120,9 +120,9 @@ class Campaign:
         specs = [spec for task in tasks for spec in task.batch_jobs()]
         return "".join(self.run(*spec.command, check=check).stdout for spec in specs)
 
-    def folders(self, name, stage="sweeps"):
+    def folders(self, name, section="sweeps"):
         """The key folders under a name, oldest first."""
-        plans = (self.results / stage / name).glob("*/plan.json")
+        plans = (self.results / section / name).glob("*/plan.json")
         return [p.parent for p in sorted(plans, key=lambda p: json.loads(p.read_text())["created"])]
 
     def lineages(self, name):

@@ -1,6 +1,6 @@
 """How good a model each search finds for the same number of calls.
 
-    python -m tests.benchmarks.search tuning|reporting|greed [--seeds N] [--log FILE]
+    python -m tests.benchmarks.search tuning|reporting|horizon [--seeds N] [--log FILE]
 
 Every method gets the same seeds, and so the same first draws. Its winner is chosen on validation
 data and scored on test data. The tuning suite compares candidates for the recommendation, on tasks
@@ -90,7 +90,7 @@ SUITES = {
         1000,
         [*((name, "halving") for name in list(CANDIDATES)[1:-2]), ("pb2", "pb2, random draws")],
     ),
-    "greed": Suite(
+    "horizon": Suite(
         ["MNIST-1D"],
         GREED,
         0,
@@ -147,7 +147,7 @@ def print_tables(suite, seeds, results):
     def line(*cells):
         print("|", " | ".join(map(str, cells)), "|")
 
-    line("method", "calls", "seeds", *suite.tasks, "warned of greed")
+    line("method", "calls", "seeds", *suite.tasks, "warned as greedy")
     for method in suite.methods:
         rows = [row for row in results.values() if row["method"] == method]
         cells = [mean_and_error(scores(task, method)) for task in suite.tasks]

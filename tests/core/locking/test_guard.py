@@ -86,7 +86,7 @@ def test_a_suspended_holder_keeps_its_lock_and_without_one_ends_when_it_wakes(
     first.stdout.readline()
     first.send_signal(signal.SIGSTOP)
     os.waitpid(first.pid, os.WUNTRACED)
-    [its] = heartbeat.pulses(tmp_path / "guard")
+    [its] = heartbeat.heartbeats(tmp_path / "guard")
     os.utime(its, (time.time() - 3600,) * 2)
     is_kept = "fcntl" not in local
     assert node("b", *local).stdout.readline().startswith("waits" if is_kept else "holds")

@@ -22,7 +22,8 @@ def differences(
     found += _files({s.name: s for s in old_sources}, {s.name: s for s in new_sources})
     for name in sorted({*old.inputs, *new.inputs}):
         before, after = (edge_text(plan.inputs.get(name)) for plan in (old, new))
-        found += [f"made from {after}, not {before}"] * (before != after)
+        if before != after:
+            found.append(f"made from {after}, not {before}")
     if old.version != new.version:
         found.append(f"Firnline's stage version: {old.version} -> {new.version}")
     if not found and old.code.roots != new.code.roots:

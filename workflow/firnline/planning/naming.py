@@ -197,4 +197,7 @@ def _is_written(value: Any, text: str) -> bool:
 
 def _listed(found: Sequence[Named]) -> list[str]:
     more = len(found) - _MOST_LISTED
-    return [each.line for each in found[:_MOST_LISTED]] + [f"  and {more:,} more"] * (more > 0)
+    lines = [each.line for each in found[:_MOST_LISTED]]
+    if more > 0:
+        lines.append(f"  and {more:,} more")
+    return lines

@@ -49,7 +49,7 @@ class Planner:
         """After its inputs."""
         self._entry = entry
         if isinstance(entry.settings, Pin):
-            made = self._noting("pin", stored.pinned, entry, entry.settings, self.results)
+            made = self._or_complain("pin", stored.pinned, entry, entry.settings, self.results)
         else:
             made = self._plan(entry)
         made = made if made and not entry.faulty else []
@@ -94,12 +94,13 @@ class Planner:
         settings = stage.resolved(entry.settings)
         code = self._freezer.freeze(stage.script, stage.code(settings))
         self.complain(code.problems)
-        listing = self._noting(stage.sources_setting, stage.sources, settings, self)
+        listing = self._or_complain(stage.sources_setting, stage.sources, settings, self)
         settings = stage.with_defaults(settings, code, self)
-        request = self._noting("resources", stage.request, settings)
+        request = self._or_complain("resources", stage.request, settings)
         resources = dict(settings).get("resources")
         found: dict[str, Sequence[PlannedResult | None]] = {
-            name: self._noting(link.setting, self._input, link, name == stage.for_each) or [None]
+            name: self._or_complain(link.setting, self._input, link, name == stage.for_each)
+            or [None]
             for name, link in entry.links.items()
         }
         planned = []
@@ -190,7 +191,7 @@ class Planner:
                 return options[0] if is_spoilt else option
         return options[-1]
 
-    def _noting(self, setting: str, step: Callable[..., T], *arguments: Any) -> T | None:
+    def _or_complain(self, setting: str, step: Callable[..., T], *arguments: Any) -> T | None:
         """What `step` returns, or None after noting its error against `setting`."""
         try:
             return step(*arguments)

@@ -111,7 +111,8 @@ def _show(unreached: list[Unreached], places: list[Path], verb: str) -> str | No
     for each, place in zip(unreached, places, strict=True):
         size = removal.size_of(place)
         fate = f"kept: {each.kept_because}" if each.kept_because else verb
-        fate += f" ({each.remark})" * bool(each.remark)
+        if each.remark:
+            fate += f" ({each.remark})"
         rows.append((short_path(each.path), size_text(size), fate))
         going += [] if each.kept_because else [size]
     print("\n".join(aligned(rows)) or "The config reaches everything that is stored.", flush=True)

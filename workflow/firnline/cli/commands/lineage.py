@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _print(found: Run, line: list[Checkpoint], origin: str | None) -> None:
     metric = found.lineage.settings.get("metric")
-    synthetic = " (synthetic data)" * found.lineage.synthetic
+    synthetic = " (synthetic data)" if found.lineage.synthetic else ""
     print(f"{found.lineage.name}/{found.lineage.key}{synthetic}: ancestry of {line[-1].id}")
     for parent, child in zip([None, *line], line, strict=False):
         score = f"{metric} {brief(child.metrics.get(metric)):<9}" if metric else ""
@@ -48,7 +48,7 @@ def _step(parent: Checkpoint | None, child: Checkpoint, origin: str | None) -> s
             + ", ".join(f"{name} {brief(value)}" for name, value in settings)
         ]
     else:
-        took = [f"exploit of {parent.trial_id}"] * (parent.trial_id != child.trial_id)
+        took = [f"exploit of {parent.trial_id}"] if parent.trial_id != child.trial_id else []
         moved = changes(parent, child).items()
         parts = [*took, *(f"{name} {brief(a)} -> {brief(b)}" for name, (a, b) in moved)]
     return ", ".join([*parts, *([f"failed: {child.error}"] if child.error else [])])

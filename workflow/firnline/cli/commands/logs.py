@@ -74,9 +74,9 @@ class _Printer:
             return
         out = sys.stdout.buffer
         if log != self._last:
-            out.write(
-                ("\n" * self.has_printed + f"==> {printable(short_path(log))} <==\n").encode()
-            )
+            if self.has_printed:
+                out.write(b"\n")
+            out.write(f"==> {printable(short_path(log))} <==\n".encode())
         with log.open("rb") as file:
             file.seek(self._read.get(log, 0))
             while piece := file.read(1 << 20):

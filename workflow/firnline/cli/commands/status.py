@@ -4,6 +4,7 @@ import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from typing import Any
 
 from firnline.cli.selection import add_campaign_options, config_and_folder
 from firnline.compute.controllers import controllers
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
         document = {
             "format": FORMAT,
             "results": str(campaign.results),
-            "keys": [asdict(key) for key in status.keys],
+            "keys": [_as_json(key) for key in status.keys],
             "controllers": [asdict(each) for each in controllers(campaign.results)],
             "problems": campaign.problems + status.unreadable,
         }
@@ -79,9 +80,13 @@ def _narrowed(campaign: Campaign, words: list[str]) -> Status:
 
 
 def _row(key: KeyStatus) -> tuple[str, ...]:
-    marks = ["(earlier)"] * (key.current is False) + ["(synthetic data)"] * key.synthetic
+    tags = []
+    if key.current is False:
+        tags.append("(earlier)")
+    if key.synthetic:
+        tags.append("(synthetic data)")
     return (
-        " ".join(filter(None, [f"{key.stage}/{key.name}", label_text(key.label), *marks])),
+        " ".join(filter(None, [f"{key.section}/{key.name}", label_text(key.label), *tags])),
         key.key,
         key.state,
         " ".join(filter(None, [key.lsf_id, key.lsf_state])) or "-",
@@ -98,3 +103,8 @@ def _notes(key: KeyStatus) -> Iterator[str]:
     if key.differences:
         yield f"from this key to {key.compared_with}:"
         yield from (f"  {cause}" for cause in key.differences)
+
+
+def _as_json(key: KeyStatus) -> dict[str, Any]:
+    fields = asdict(key)
+    return {"stage": fields.pop("section"), **fields}

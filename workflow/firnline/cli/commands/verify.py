@@ -43,14 +43,15 @@ def run(args: argparse.Namespace) -> int:
         faults.add(("lost", given.resolve()))
     for verdict in verifier.walk(folders):
         notes = [] if verdict.finished else ["unfinished"]
-        notes += [f"{verdict.pruned} removed by `keep: best`"] * bool(verdict.pruned)
+        if verdict.pruned:
+            notes.append(f"{verdict.pruned} removed by `keep: best`")
         remark = f" ({', '.join(notes)})" if notes else ""
         word = "FAILED" if verdict.findings else "ok"
         print(f"{word:<6}  {verdict.folder.relative}{remark}", flush=True)
         _print_findings(verdict.findings)
         faults |= {(finding.kind, finding.path) for finding in verdict.findings}
     return _conclude(
-        verifier.checksums, faults, " Source files were not checked." * args.no_sources
+        verifier.checksums, faults, " Source files were not checked." if args.no_sources else ""
     )
 
 

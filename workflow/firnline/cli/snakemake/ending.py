@@ -94,4 +94,4 @@ def _failures(status: Status, failed: list[PlannedResult]) -> Iterator[str]:
 
 def _some(titles: list[str]) -> str:
     more = len(titles) - _MOST_NAMED
-    return "; ".join(titles[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
+    return "; ".join(titles[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -31,5 +31,7 @@ def quiet_report(is_verbose: bool) -> Iterator[None]:
     finally:
         logger.removeFilter(is_news)
     if names := list(dict.fromkeys(added)):
-        listed = ", ".join(names[:_MOST_NAMED]) + " and others" * (len(names) > _MOST_NAMED)
+        listed = ", ".join(names[:_MOST_NAMED])
+        if len(names) > _MOST_NAMED:
+            listed += " and others"
         logger.info(printable(f"It holds {len(added):,} files, named {listed}."))

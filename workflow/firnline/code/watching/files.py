@@ -43,7 +43,7 @@ class FileWatch:
                 self.created.add(path)
             self._note_live(path)
         elif event.endswith("glob"):
-            inner = "" if event == "glob.glob" else "**/" * event.endswith("rglob")
+            inner = "**/" if event.endswith("rglob") else ""
             self._note_missing(f"{path}/{inner}{arguments[1]}" if event != "glob.glob" else path)
         else:
             source, work = self._orders["source"], self._orders["work"]

@@ -14,7 +14,7 @@ def build_manifest(job: Job, outcome: Outcome) -> Manifest:
     plan = job.plan
     parts = job.folder.jobs() if job.part == MAIN else [job.folder.job(job.part)]
     return Manifest(
-        stage=plan.section,
+        section=plan.section,
         name=plan.name,
         key=plan.key,
         label=plan.label,

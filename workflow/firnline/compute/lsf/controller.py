@@ -127,7 +127,7 @@ class Controller:
             assert group[0].order
             # Under the job limit, jobs come one by one as others end. They lose nothing by
             # waiting for company while more of their kind are pending.
-            wanted = min(pending[kind], self._sender.room(group[0].order))
+            wanted = min(pending[kind], self._sender.array_capacity(group[0].order))
             may_wait = kind in self._refilled and not any(each.is_involved for each in group)
             if not may_wait or len(group) >= wanted:
                 return group
@@ -138,7 +138,7 @@ class Controller:
             self._is_out = True
             return
         orders = [each.order for each in group if each.order]
-        orders = orders[: self._sender.room(orders[0])]
+        orders = orders[: self._sender.array_capacity(orders[0])]
         parcel = None
         with self._handling(group[0]):
             self._is_out = True  # Until the next poll, unless the array's folder can be made.

@@ -59,7 +59,9 @@ def _show_settings(settings: dict[str, Any]) -> None:
         if key == "mem_unit" and value == "auto":
             unit = configured_unit()
             text += f": {unit}" if unit else ": no LSF_UNIT_FOR_LIMITS, so -M is KB and rusage MB"
-        print(f"  {key:16} {text}{' MB' * (key == 'max_mem' and value is not None)}")
+        if key == "max_mem" and value is not None:
+            text += " MB"
+        print(f"  {key:16} {text}")
 
 
 def _show_requests(work: Workload, site: Site) -> None:
@@ -68,7 +70,7 @@ def _show_requests(work: Workload, site: Site) -> None:
         own = site.overridden(job.request.lsf)
         line = shlex.join(["bsub", *resource_arguments(job.request, own)])
         finished = bool(job.manifest and committed(job.manifest).exists())
-        print(f"  {job.title}{' (finished)' * finished}\n    {line}")
+        print(f"  {job.title}{' (finished)' if finished else ''}\n    {line}")
         if own.setup != site.setup:
             print(f"    setup: {json.dumps(own.setup)}")
 

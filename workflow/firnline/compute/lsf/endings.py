@@ -79,12 +79,12 @@ def more_memory(last: Submission, request: Request, site: Site) -> int | None:
 def after(last: Submission, progress: int, request: Request, site: Site) -> Retry | str:
     """The next attempt, or the cause of failure."""
     if last.ending in ("unsent", "cancelled"):
-        why = "was cancelled by the launch that submitted it" * (last.ending == "cancelled")
+        why = "was cancelled by the launch that submitted it" if last.ending == "cancelled" else ""
         return Retry(last.mem_mb, last.stalls, why)
     if last.ending == "memory":
         is_mapped = request.generations is not None and counts_mapped_files()
         if more := more_memory(last, request, site):
-            aside = " (at this site a mapped store counts too)" * is_mapped
+            aside = " (at this site a mapped store counts too)" if is_mapped else ""
             return Retry(more, last.stalls, f"ran out of memory and gets {more} MB{aside}")
         return (
             f"ran out of memory with {last.mem_mb or request.mem_mb} MB ({last.detail}), and the "

@@ -184,6 +184,6 @@ def read_history(reply: Reply, lsf_id: str, name: str) -> Account | None:
         if "Donesuccessfully" in events:
             return Account(True, 0)
         if code := re.search(r"Exited(withexitcode|bysignal)(\d+)", events):
-            return Account(True, int(code[2]) + 128 * (code[1] == "bysignal"), reason)
+            return Account(True, int(code[2]) + (128 if code[1] == "bysignal" else 0), reason)
         return Account("Exited" in events or "Completed<exit>" in events, None, reason)
     return None

@@ -36,8 +36,8 @@ def ask_of(job: BatchJob, site: Site) -> str:
 
 def unique_name(title: str, indices: str = "") -> str:
     """With `indices` after it, it is still short enough."""
-    room = _LONGEST_NAME - len("fl--0123456789") - len(indices)
-    words = re.sub(r"[^A-Za-z0-9_.]+", "-", title.split("/", 1)[-1])[:room].strip("-")
+    longest = _LONGEST_NAME - len("fl--0123456789") - len(indices)
+    words = re.sub(r"[^A-Za-z0-9_.]+", "-", title.split("/", 1)[-1])[:longest].strip("-")
     return f"fl-{words}-{uuid.uuid4().hex[:10]}"
 
 
@@ -151,7 +151,7 @@ class Sender:
                 self._say("bparams does not answer. Until it does, LSF's defaults are assumed.")
         return self._parameters is not None or self._tries >= _PARAMETER_TRIES
 
-    def room(self, order: Order) -> int:
+    def array_capacity(self, order: Order) -> int:
         """How many jobs like this one go in one call."""
         most = self._completed(order).max_array or 1
         return min(most, self._largest.get(order.kind, most))

@@ -72,7 +72,9 @@ class Document:
         if self.problems:
             count = len(self.problems)
             lines = [f"  {self.path}:{line}: {text}" for line, text in sorted(self.problems)]
-            title = f"The config has {count} problem{'s' * (count > 1)}; nothing was started."
+            title = (
+                f"The config has {count} problem{'s' if count > 1 else ''}; nothing was started."
+            )
             raise FirnlineError("\n".join([title, *lines]))
 
 

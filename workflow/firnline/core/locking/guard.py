@@ -1,6 +1,6 @@
 """One writer per key.
 
-A guard is a lock, which does not mistake a suspended job for a dead one, and behind it a pulse,
+A guard is a lock, which does not mistake a suspended job for a dead one, and behind it a heartbeat,
 for file systems whose locks do not reach other nodes.
 """
 
@@ -44,7 +44,7 @@ def hold(
 
 def holder(path: Path) -> str | None:
     """Who holds the guard at `path`, if anyone. Writes nothing."""
-    is_held = locks.is_locked(path) or any(map(heartbeat.is_beating, heartbeat.pulses(path)))
+    is_held = locks.is_locked(path) or any(map(heartbeat.is_beating, heartbeat.heartbeats(path)))
     return _signature(path) if is_held else None
 
 
@@ -57,7 +57,7 @@ def process_here(holder: str) -> int | None:
 def remove(path: Path) -> None:
     """Delete a guard that nobody will take again."""
     with suppress(OSError):
-        for file in (*heartbeat.pulses(path), path):
+        for file in (*heartbeat.heartbeats(path), path):
             file.unlink()
 
 

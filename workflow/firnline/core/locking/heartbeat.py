@@ -1,7 +1,7 @@
 """Taking turns where a file system keeps its locks to each node.
 
-The holder of a guard keeps touching a file of its own beside it, its pulse. Whoever gets the lock
-and still finds another's pulse waits for that. A pulse that has stopped is put aside. If its
+The holder of a guard keeps touching a file of its own beside it, its heartbeat. Whoever gets the
+lock and still finds another's heartbeat waits for that. One that has stopped is put aside. If its
 process was only suspended, it finds that out when it wakes, and ends.
 """
 
@@ -21,7 +21,7 @@ BEAT_SECONDS = 1.0
 STOPPED_SECONDS = 60.0
 
 
-def pulses(guard: Path) -> list[Path]:
+def heartbeats(guard: Path) -> list[Path]:
     """Each is called .GUARD@HOST@PID@RANDOM.pulse"""
     try:
         names = os.listdir(guard.parent)
@@ -31,20 +31,20 @@ def pulses(guard: Path) -> list[Path]:
     return [guard.with_name(n) for n in names if n.startswith(start) and n.endswith(".pulse")]
 
 
-def is_beating(pulse: Path) -> bool:
+def is_beating(heartbeat: Path) -> bool:
     try:
-        with pulse.open("rb") as file:  # Opening makes NFS look again.
+        with heartbeat.open("rb") as file:  # Opening makes NFS look again.
             age = time.time() - os.fstat(file.fileno()).st_mtime
     except FileNotFoundError:
         return False
-    return age < STOPPED_SECONDS and not _is_dead(pulse)
+    return age < STOPPED_SECONDS and not _is_dead(heartbeat)
 
 
-def _is_dead(pulse: Path) -> bool:
+def _is_dead(heartbeat: Path) -> bool:
     """Only a process of this host can be known to be."""
     import psutil  # Seldom needed, and every job would pay for it.
 
-    host, pid, _ = pulse.name.split("@")[-3:]
+    host, pid, _ = heartbeat.name.split("@")[-3:]
     try:
         return host == socket.gethostname() and psutil.Process(int(pid)).status() == "zombie"
     except psutil.Error as error:
@@ -53,22 +53,25 @@ def _is_dead(pulse: Path) -> bool:
 
 @contextmanager
 def beating(guard: Path, on_wait: Callable[[], None]) -> Iterator[None]:
-    """Enter once no other pulse beats. The caller holds the guard's lock."""
+    """Enter once no other heartbeat beats. The caller holds the guard's lock."""
     me = f"{socket.gethostname()}@{os.getpid()}@{uuid.uuid4().hex[:8]}"
     mine, done = guard.with_name(f".{guard.name}@{me}.pulse"), threading.Event()
     try:
         # Each shows itself before it looks, so of two that come together at least one sees both.
         while True:
             os.close(os.open(mine, os.O_WRONLY | os.O_CREAT, 0o666))
-            others = [pulse for pulse in pulses(guard) if pulse != mine]
+            others = [heartbeat for heartbeat in heartbeats(guard) if heartbeat != mine]
             if not any(map(is_beating, others)):
                 break
             mine.unlink()
             on_wait()
             time.sleep(BEAT_SECONDS * (0.5 + random.SystemRandom().random()))
-        for pulse in others:
+        for heartbeat in others:
             with suppress(FileNotFoundError):
-                pulse.unlink() if _is_dead(pulse) else pulse.rename(pulse.with_suffix(".stopped"))
+                if _is_dead(heartbeat):
+                    heartbeat.unlink()
+                else:
+                    heartbeat.rename(heartbeat.with_suffix(".stopped"))
         threading.Thread(target=_beat, args=(mine, done), daemon=True).start()
         yield
         _end_if_replaced(mine)

@@ -45,7 +45,7 @@ def record_lock(descriptor: int, shared: bool, wait: bool) -> None:
 
 def flock(descriptor: int, shared: bool, wait: bool) -> None:
     fcntl.flock(
-        descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB * (not wait)
+        descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
     )
 
 

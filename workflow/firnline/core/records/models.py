@@ -170,8 +170,7 @@ class Manifest(Record):
     """A finished result. Each stage adds fields of its own."""
 
     format: int = FORMAT
-    stage: str
-    """Its section of the config."""
+    section: str = Field(alias="stage")
     name: str
     key: str
     label: dict[str, Any] = {}

@@ -23,7 +23,7 @@ from firnline.data.ingest.packing import Packing
 from firnline.data.ingest.positions import grids_in, placed_by_attributes
 from firnline.data.ingest.series import SUM_NAMES, Contents, Series, Sought, choose_levels
 from firnline.data.ingest.settings import STATION
-from firnline.data.ingest.step_metadata import NONE, Dates
+from firnline.data.ingest.timing import NONE, Dates
 from firnline.data.ingest.variables import Group, Hdf5Image, Index, Variable
 
 _SUM_WORDS = re.compile(r"accum|cumulative|total.precip|(precipitation|fall)_amount|^integral_")
@@ -226,7 +226,9 @@ def _series(
     if total and f"I_{data.name}" in scope.variables:
         size = float(scope.attrs.get("BUCKET_MM" if "RAIN" in data.name else "BUCKET_J", 0))
         overflow = (f"{prefix}I_{data.name}", size) if size > 0 else None
-    telling = dates and (total or summed or dates.lead_name or (dates.marks["lower"] != NONE).any())
+    telling = dates and (
+        total or summed or dates.lead_name or (dates.timing["lower"] != NONE).any()
+    )
     outer, running = time_dims[:-1], time_dims[-1] if time_dims else None
     places = [range(sizes[dim]) for dim in outer]
     chunk_steps = data.chunk_size(running) if running else 1
@@ -240,13 +242,13 @@ def _series(
         meaning = roles | fixed | dict(zip(outer, start, strict=True))
         index = tuple(meaning.get(dim, 0) for dim in data.dims)
         along: Any = (*start, ...)
-        marks = np.atleast_1d(dates.marks[along]) if dates else None
+        timing = np.atleast_1d(dates.timing[along]) if dates else None
         yield Series(
             variable=data.name,
             level=level,
             vertical=vertical,
             member=member,
-            times=None if marks is None else marks["time"].copy(),
+            times=None if timing is None else timing["time"].copy(),
             calendar=dates.calendar if dates else "",
             units=data.text("units"),
             grid=axes.grid,
@@ -255,6 +257,6 @@ def _series(
             ),
             among_members=axes.member_dim is not None,
             copies=sizes[running] if static and running else 1,
-            marks=marks if telling else None,
+            timing=timing if telling else None,
             summed=summed,
         )

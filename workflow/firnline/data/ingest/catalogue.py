@@ -13,12 +13,12 @@ from firnline.data.ingest.findings import Findings, Numbered, Tally
 from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.series import Address, Contents, Series, levels_text
 from firnline.data.ingest.settings import DATE
-from firnline.data.ingest.step_metadata import NONE
+from firnline.data.ingest.timing import NONE
 from firnline.data.ingest.units import canonical
 from firnline.data.ingest.written_dates import may_be_dekads
 from firnline.data.store.calendars import GREGORIAN, seconds_of
 
-_COLUMNS = ("file", "address", "selection", "member", "channel", "clock", "marks", "station")
+_COLUMNS = ("file", "address", "selection", "member", "channel", "clock", "timing", "station")
 ROW = np.dtype([(name, "i4") for name in _COLUMNS])
 """One series, as places in the catalogue's lists. `selection` is -1 if it fits no store with the
 first series, and the `clock` of a static field is its number of copies."""
@@ -193,7 +193,9 @@ class Catalogue:
             if name not in self._variables and (self._variables or not self.unreadable):
                 near = {known.lower(): known for known in self._variables}.get(name.lower())
                 hint = f"Did you mean '{near}'?" if near else suggest(name, self._variables)
-                listed = f" They have: {', '.join(list(self._variables)[:40])}." * ("?" in hint)
+                listed = (
+                    f" They have: {', '.join(list(self._variables)[:40])}." if "?" in hint else ""
+                )
                 self.problems.note(
                     f"No file has the variable '{name}' ({self.archive.name(0)} is the first of "
                     f"{len(self.archive.sources)}). {hint}{listed}"

@@ -88,11 +88,11 @@ class Cells:
                     f"make {{station}} cover more of their names.{tally}"
                 )
             elif len(tally) > 1:
-                hint = " If each is a station, put {station} in the pattern."
+                are_points = all(" points," in str(text) for text in tally)
+                hint = " If each is a station, put {station} in the pattern." if are_points else ""
                 problems.note(
                     "The files lie on different grids. Regrid them, choose a `region` that they "
-                    "share, or make a dataset for each grid."
-                    f"{hint * all(' points,' in str(text) for text in tally)}{tally}"
+                    f"share, or make a dataset for each grid.{hint}{tally}"
                 )
 
     def joined(self, stations: list[str]) -> tuple[Grid, np.ndarray | None]:

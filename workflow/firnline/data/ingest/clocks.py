@@ -8,8 +8,8 @@ import numpy as np
 from firnline.data.ingest.findings import Numbered
 from firnline.data.ingest.series import Series
 from firnline.data.ingest.settings import DatasetConfig, lead_seconds
-from firnline.data.ingest.step_metadata import MARK, NONE, dated_by, redated, share_starts
 from firnline.data.ingest.timeline import JITTER
+from firnline.data.ingest.timing import NONE, TIMING, dated_by, redated, share_starts
 from firnline.data.store.calendars import DAY, period_bounds
 
 
@@ -17,29 +17,29 @@ class Clocks:
     def __init__(self, config: DatasetConfig) -> None:
         self.times: Numbered[bytes] = Numbered()
         """A clock has a time for each step of a series, or NONE for a step that is left out."""
-        self.marks: Numbered[bytes] = Numbered()
+        self.timing: Numbered[bytes] = Numbered()
         self.has_leads = False
         self._config = config
         self._leads = [lead_seconds(text) for text in config.leads or ()]
         self._of_variable: dict[str, set[int]] = defaultdict(set)
 
     def add(self, series: Series, times: np.ndarray) -> tuple[int, int] | None:
-        """The numbers of its clock and its marks, or -1 for none.
+        """The numbers of its clock and its timing, or -1 for none.
 
         None if all its steps lie outside the period: such files cannot conflict with any.
         """
-        number, marks, total = -1, series.marks, self._is_total(series.variable)
+        number, timing, total = -1, series.timing, self._is_total(series.variable)
         dates = times = times.astype(np.int64)
-        if marks is not None:
-            number = self.marks[marks.tobytes()]
+        if timing is not None:
+            number = self.timing[timing.tobytes()]
             self._of_variable[series.variable].add(number)
-            self.has_leads = self.has_leads or bool(self._leads and marks["lead"][0] != NONE)
-            dates = times = self._chosen(marks, total)
-            width = marks["upper"][0] - marks["lower"][0]
+            self.has_leads = self.has_leads or bool(self._leads and timing["lead"][0] != NONE)
+            dates = times = self._chosen(timing, total)
+            width = timing["upper"][0] - timing["lower"][0]
             if total:  # A step that is left out may be the one before a step that is kept.
-                dates = marks["time"]
-            elif len(marks) == 1 and width and not 28 * DAY <= width <= 366 * DAY:
-                dates = np.r_[times, marks["upper"], marks["stamp"]]  # See `redate`.
+                dates = timing["time"]
+            elif len(timing) == 1 and width and not 28 * DAY <= width <= 366 * DAY:
+                dates = np.r_[times, timing["upper"], timing["stamp"]]  # See `redate`.
         if self._config.period:
             start, stop = period_bounds(self._config.period, series.calendar)
             if not ((dates > start - (32 * DAY if total else JITTER)) & (dates < stop)).any():
@@ -51,18 +51,18 @@ class Clocks:
     def _is_total(self, variable: str) -> bool:
         return variable in (self._config.deaccumulate or ())
 
-    def _chosen(self, marks: np.ndarray, total: bool) -> np.ndarray:
-        times, leads = marks["time"], marks["lead"]
+    def _chosen(self, timing: np.ndarray, total: bool) -> np.ndarray:
+        times, leads = timing["time"], timing["lead"]
         if total:  # Nothing has been summed yet at the start.
-            times = np.where((times == marks["start"]) | (times == marks["lower"]), NONE, times)
+            times = np.where((times == timing["start"]) | (times == timing["lower"]), NONE, times)
         if self._leads:
             wanted = (leads == NONE) | ((leads >= self._leads[0]) & (leads <= self._leads[1]))
             times = np.where(wanted, times, NONE)
         return times
 
     def _joined(self, numbers: Iterable[int]) -> np.ndarray:
-        known = list(self.marks)
-        return np.frombuffer(b"".join(known[number] for number in numbers), MARK)
+        known = list(self.timing)
+        return np.frombuffer(b"".join(known[number] for number in numbers), TIMING)
 
     def share_starts(self, variable: str) -> bool:
         return share_starts(self._joined(self._of_variable[variable]))
@@ -73,11 +73,11 @@ class Clocks:
         Changes the variable's `rows`, and says whether any date moved.
         """
         by = dated_by(self._joined(self._of_variable[variable]))
-        moved, known = False, list(self.marks)
+        moved, known = False, list(self.timing)
         for row in rows if by else ():
-            if row["marks"] >= 0:
-                marks = redated(np.frombuffer(known[row["marks"]], MARK), by or "")
-                moved |= marks.tobytes() != known[row["marks"]]
-                row["marks"] = self.marks[marks.tobytes()]
-                row["clock"] = self.times[self._chosen(marks, self._is_total(variable)).tobytes()]
+            if row["timing"] >= 0:
+                timing = redated(np.frombuffer(known[row["timing"]], TIMING), by or "")
+                moved |= timing.tobytes() != known[row["timing"]]
+                row["timing"] = self.timing[timing.tobytes()]
+                row["clock"] = self.times[self._chosen(timing, self._is_total(variable)).tobytes()]
         return moved

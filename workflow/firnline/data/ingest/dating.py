@@ -10,8 +10,8 @@ from firnline.core.errors import FirnlineError
 from firnline.data.ingest import leads, written_dates
 from firnline.data.ingest.forecasts import ForecastCoordinates
 from firnline.data.ingest.settings import CALENDARS
-from firnline.data.ingest.step_metadata import NONE, Dates, dated_by, marked, redated
 from firnline.data.ingest.time_numbers import FROM_YEAR_ZERO, seconds_of
+from firnline.data.ingest.timing import NONE, Dates, dated_by, redated, timing_of
 from firnline.data.ingest.variables import Variable
 from firnline.data.store import calendars
 
@@ -67,22 +67,22 @@ class Dater(ForecastCoordinates):
         if time is None or stamps is None:
             return self._from_outside(time, attrs, named, calendar)
         dates = Dates(time.long_dims, self._bounded(time, *stamps, calendar), calendar)
-        middles = dates.marks["time"].copy()
+        middles = dates.timing["time"].copy()
         method = time_method(self.data)
         instant = re.fullmatch(r"point|instant\w*|snapshot", method) and not totals
         if instant or "over years" in method or time.text("climatology"):
-            dates.marks = marked(dates.marks["stamp"])
-        elif by := "upper" if totals else dated_by(dates.marks.ravel()):
-            dates.marks = redated(dates.marks, by)
-        if (dates.marks["time"] != middles).any():
+            dates.timing = timing_of(dates.timing["stamp"])
+        elif by := "upper" if totals else dated_by(dates.timing.ravel()):
+            dates.timing = redated(dates.timing, by)
+        if (dates.timing["time"] != middles).any():
             dates.corrected.add("bounds")
         self.as_forecast(dates, time)
         if totals:
             self._note_beginning(dates, stamps[1], attrs)
-        lone = dates.marks.size == 1 and not dates.lead_name and dates.marks["lower"] == NONE
-        if named and lone and not named[0] <= dates.marks["time"] < named[1]:
+        lone = dates.timing.size == 1 and not dates.lead_name and dates.timing["lower"] == NONE
+        if named and lone and not named[0] <= dates.timing["time"] < named[1]:
             self.warnings.append(f"'{time.name}' disagrees with the {{date}} that dates this file.")
-            dates.marks = marked(np.array(named[0]))
+            dates.timing = timing_of(np.array(named[0]))
         return dates
 
     def _stamps(self, time: Variable, calendar: str) -> tuple[np.ndarray, str] | None:
@@ -132,7 +132,7 @@ class Dater(ForecastCoordinates):
         bare = [d for d in data.long_dims if d.lower() in _USUAL or d == self.config.axes.time]
         if time is None and bare and units:
             counted = calendars.decode(np.arange(data.size_of(bare[0])), units, calendar)
-            return Dates((bare[0],), marked(np.rint(counted).astype(np.int64)), calendar)
+            return Dates((bare[0],), timing_of(np.rint(counted).astype(np.int64)), calendar)
         found = None if named else written_dates.date_in_attributes(attrs, calendar)
         start, attribute = found or (named[0] if named else None, "")
         steps = time.long_dims if time else bare
@@ -144,13 +144,13 @@ class Dater(ForecastCoordinates):
                     f"The attribute '{attribute}' was taken for the date of the values. If it says "
                     "when the file was made, put {date} in the pattern."
                 )
-            dates = Dates((), marked(np.array(start)), calendar)
+            dates = Dates((), timing_of(np.array(start)), calendar)
             self.as_forecast(dates, None)
             return dates
         if time and named and (unit := leads.stated_unit(time)):
             starts = np.full(time.values.shape, start)
             times = leads.valid_times(starts, time, time.values, unit, calendar)
-            return Dates(time.long_dims, marked(times), calendar)
+            return Dates(time.long_dims, timing_of(times), calendar)
         if time:
             raise FirnlineError(
                 f"The time axis '{time.name}' has the units '{time.text('units')}', which give no "
@@ -169,7 +169,7 @@ class Dater(ForecastCoordinates):
         )
 
     def _bounded(self, time: Variable, stamps: np.ndarray, units: str, calendar: str) -> np.ndarray:
-        """The marks of steps that are dated by the middle of their bounds, if they have any."""
+        """The timing of steps that are dated by the middle of their bounds, if they have any."""
         stated = time.text("bounds").rpartition("/")[2]
         names = [stated] if stated else [time.name + ending for ending in _BOUNDS]
         bounds = next((self.file[name] for name in names if name in self.file), None)
@@ -187,20 +187,20 @@ class Dater(ForecastCoordinates):
                     )
                 three = np.stack([edges.mean(0), edges.min(0), edges.max(0)])
                 middle, lower, upper = seconds_of(time, three, own, calendar)
-                return marked(np.asarray(middle), stamp=stamps, lower=lower, upper=upper)
+                return timing_of(np.asarray(middle), stamp=stamps, lower=lower, upper=upper)
         if stated:
             self.warnings.append(
                 f"The time bounds '{stated}' are absent or empty, so steps are dated by their "
                 "stamps, which some models put at the end of a step."
             )
-        return marked(stamps)
+        return timing_of(stamps)
 
     def _note_beginning(self, dates: Dates, units: str, attrs: Mapping[Any, Any]) -> None:
         if " since " in units and calendars.gives_dates(units, dates.calendar):
-            dates.marks["epoch"] = round(calendars.decode(np.zeros(1), units, dates.calendar)[0])
+            dates.timing["epoch"] = round(calendars.decode(np.zeros(1), units, dates.calendar)[0])
         run = str(attrs.get("SIMULATION_START_DATE", ""))  # WRF
         if re.fullmatch(r"(?!0000)\d{4}-\d\d-\d\d_[\d:]{8}", run):
-            dates.marks["start"] = written_dates.read_date(run, dates.calendar)[0]
+            dates.timing["start"] = written_dates.read_date(run, dates.calendar)[0]
 
     def _calendar(self, time: Variable | None, attrs: Mapping[Any, Any]) -> str:
         stated = time and (time.text("calendar") or time.text("calendar_type"))

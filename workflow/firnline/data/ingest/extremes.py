@@ -59,8 +59,8 @@ def _codes(low: Edge, high: Edge, units: str) -> list[float]:
         lone_sign = sign == 1 and count > 2 and value <= -0.01 and near >= -1e-4 * far
         lone_sign = lone_sign and (not more or gap > 1.5 * (more[0][0] - near))
         likely = sign * value in _LIKELY_CODES and count > 2 and gap > spread / 10
-        if 0 < spread < gap / 2 or lone_sign or likely:
-            found += [sign * value] * (spread > 0 or near == 0)
+        if (0 < spread < gap / 2 or lone_sign or likely) and (spread > 0 or near == 0):
+            found.append(sign * value)
     return found
 
 

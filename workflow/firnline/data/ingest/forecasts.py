@@ -6,8 +6,8 @@ import numpy as np
 
 from firnline.data.ingest import leads
 from firnline.data.ingest.coordinates import Coordinates
-from firnline.data.ingest.step_metadata import NONE, Dates, marked, whole_months
 from firnline.data.ingest.time_numbers import seconds_of
+from firnline.data.ingest.timing import NONE, Dates, timing_of, whole_months
 from firnline.data.ingest.variables import Variable
 from firnline.data.store import calendars
 
@@ -53,8 +53,8 @@ class ForecastCoordinates(Coordinates):
         return lead
 
     def as_forecast(self, dates: Dates, time: Variable | None) -> None:
-        """Add the lead to a time that is a start, and note both in the marks."""
-        lead, calendar, before = self._lead(time), dates.calendar, dates.marks
+        """Add the lead to a time that is a start, and note both in the timing."""
+        lead, calendar, before = self._lead(time), dates.calendar, dates.timing
         others = [v for v in self.fitting if v is not time and self.is_dated_start(v)]
         start = next((v for v in others if set(v.long_dims) <= set(dates.dims)), None)
         unit = leads.lead_unit(lead, self.config) if lead else None
@@ -64,7 +64,7 @@ class ForecastCoordinates(Coordinates):
             values = self._spread(lead.values, lead.long_dims, dims)
             times = leads.valid_times(starts, lead, values, unit, calendar)
             dates.dims = dims
-            dates.marks = marked(times, start=starts, lead=np.rint(values * (unit or 0)))
+            dates.timing = timing_of(times, start=starts, lead=np.rint(values * (unit or 0)))
             edges = self.file.get(lead.text("bounds"))
             if edges and edges.long_dims[:-1] == lead.long_dims and edges.long_dims:
                 lower, upper = (
@@ -73,35 +73,35 @@ class ForecastCoordinates(Coordinates):
                     )
                     for edge in (edges.values.min(-1), edges.values.max(-1))
                 )
-                dates.marks["lower"], dates.marks["upper"] = lower, upper
+                dates.timing["lower"], dates.timing["upper"] = lower, upper
                 if (upper - lower).min() >= 28 * calendars.DAY:  # A month keeps its month.
-                    dates.marks["time"] = (lower + upper) // 2
+                    dates.timing["time"] = (lower + upper) // 2
         elif lead and unit and set(lead.long_dims) <= set(dates.dims):
             seconds = self._spread(lead.values, lead.long_dims, dates.dims) * unit
             if not np.isfinite(seconds).all():
                 return
-            dates.marks["lead"] = np.rint(seconds)
+            dates.timing["lead"] = np.rint(seconds)
             if unit < calendars.MONTH:
-                dates.marks["start"] = dates.marks["stamp"] - dates.marks["lead"]
+                dates.timing["start"] = dates.timing["stamp"] - dates.timing["lead"]
         elif start and calendars.gives_dates(start.text("units"), calendar):
             if not np.isfinite(start.values).all():
                 return
             begun = seconds_of(start, start.values, start.text("units"), calendar)
-            dates.marks["start"] = self._spread(begun, start.long_dims, dates.dims)
-            dates.marks["lead"] = dates.marks["stamp"] - dates.marks["start"]
+            dates.timing["start"] = self._spread(begun, start.long_dims, dates.dims)
+            dates.timing["lead"] = dates.timing["stamp"] - dates.timing["start"]
         else:
             if time and time.text("standard_name") == "forecast_reference_time":
                 self.warnings.append("Forecasts are dated by their start: no valid time was found.")
             return
         dates.lead_name = lead.name if lead else "time"
-        old, marks = before["time"].copy(), dates.marks
-        plain = (unit or 0) < calendars.MONTH and (marks["lower"] == NONE).all()
+        old, timing = before["time"].copy(), dates.timing
+        plain = (unit or 0) < calendars.MONTH and (timing["lower"] == NONE).all()
         if plain and (
-            months := leads.months_meant(self.data, marks["time"], marks["lead"], calendar)
+            months := leads.months_meant(self.data, timing["time"], timing["lead"], calendar)
         ):
-            marks["time"] = np.where(months[1], months[0], NONE)
-            marks["lead"] = whole_months(marks["lead"])
-        if old.shape != marks.shape or (old != marks["time"]).any():
+            timing["time"] = np.where(months[1], months[0], NONE)
+            timing["lead"] = whole_months(timing["lead"])
+        if old.shape != timing.shape or (old != timing["time"]).any():
             dates.corrected.add("forecasts")
 
     def _spread(self, values: Any, own: tuple[str, ...], dims: tuple[str, ...]) -> np.ndarray:

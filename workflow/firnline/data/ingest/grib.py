@@ -14,7 +14,7 @@ from firnline.data.ingest.grib_grids import grid_of, optional, plane
 from firnline.data.ingest.grids import Grid, Selection
 from firnline.data.ingest.packing import is_code
 from firnline.data.ingest.series import PRESSURE, SUM_NAMES, Contents, Series, Sought, choose_levels
-from firnline.data.ingest.step_metadata import NONE, marked, whole_months
+from firnline.data.ingest.timing import NONE, timing_of, whole_months
 from firnline.data.store.calendars import DAY, seconds_of
 
 CALENDAR = "proleptic_gregorian"
@@ -231,10 +231,10 @@ def _totals(name: str, fields: list[Field]) -> list[Field]:
     return [f for f in fields if f.since == earliest[f.start, f.time]]
 
 
-def _marks(fields: list[Field]) -> np.ndarray:
+def _timing(fields: list[Field]) -> np.ndarray:
     times, since, start, lead = np.array([(f.time, f.since, f.start, f.lead) for f in fields]).T
     upper = np.where(since == NONE, NONE, times)
-    return marked(times, lower=since, upper=upper, start=start, lead=lead)
+    return timing_of(times, lower=since, upper=upper, start=start, lead=lead)
 
 
 def _series(name: str, fields: list[Field], wanted: Sought, contents: Contents) -> list[Series]:
@@ -272,7 +272,7 @@ def _series(name: str, fields: list[Field], wanted: Sought, contents: Contents) 
             grid,
             Places(tuple(field.place for field in group), codes=wanted.codes(name)),
             among_members=several,
-            marks=_marks(group),
+            timing=_timing(group),
             summed=group[0].step_type == "accum" or bool(SUM_NAMES.fullmatch(name)),
         )
         for (level, member, units, grid), group in groups.items()

@@ -108,7 +108,9 @@ def _catalogue(job: Job, archive: Archive, positions: dict[str, list[Grid]]) -> 
     files, cpus = scans.unknown(), job.allocation.cpus
     size = size_text(sum(archive.sources[file].size for file in files))
     known = len(archive.sources) - len(files)
-    job.note(f"scanning {len(files):,} file(s), {size}" + f"; {known:,} are known" * bool(known))
+    job.note(
+        f"scanning {len(files):,} file(s), {size}" + (f"; {known:,} are known" if known else "")
+    )
     count = max(1, min(_BATCH_FILES, -(-len(files) // (4 * cpus))))
     batches = [files[at : at + count] for at in range(0, len(files), count)]
     report, new = _progress(job, "files scanned", len(archive.sources)), set(files)

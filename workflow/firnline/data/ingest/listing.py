@@ -15,7 +15,7 @@ from firnline.data.ingest.settings import DATE, MEMBER, STATION, DatasetConfig
 _BYTES_PER_JOB = 32 * 2**30
 _FILES_PER_JOB = 25_000
 _MOST_JOBS = 64
-_ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata")
+_ZARR_FILES = ("zarr.json", ".zgroup", ".zmetadata")
 _DIGITS = re.compile(r"[0-9]+")
 _TOKEN = re.compile(r"\{(?:member|station|date)\}|\*+|\?|\[!?\]?[^\]]*\]|.", re.DOTALL)
 _DATE = (
@@ -30,7 +30,7 @@ def natural(name: str) -> str:
 
 
 def is_zarr(path: str | Path) -> bool:
-    return any(os.path.exists(f"{path}/{mark}") for mark in _ZARR_MARKS)
+    return any(os.path.exists(f"{path}/{mark}") for mark in _ZARR_FILES)
 
 
 def list_sources(

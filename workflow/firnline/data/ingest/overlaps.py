@@ -10,7 +10,7 @@ from firnline.data.ingest.archive import Archive
 from firnline.data.ingest.catalogue import Catalogue
 from firnline.data.ingest.layout import Layout
 from firnline.data.ingest.series import Address, Reader
-from firnline.data.ingest.step_metadata import MARK, NONE
+from firnline.data.ingest.timing import NONE, TIMING
 from firnline.data.ingest.workers import mapped
 
 _COMPARED_CELLS = 2**21
@@ -44,14 +44,14 @@ def find_overlaps(layout: Layout, member: int, times: range, cells: int) -> Iter
 
 def find_padding(catalogue: Catalogue, layout: Layout, cells: int) -> dict[int, np.ndarray]:
     """cfgrib fills up a forecast that two files share with NaN. Gives `Layout.padding`."""
-    marks = [np.frombuffer(each, MARK) for each in catalogue.clocks.marks]
+    timing = [np.frombuffer(each, TIMING) for each in catalogue.clocks.timing]
     padding: dict[int, np.ndarray] = {}
     times = range(int(layout.places.max()) + 1)
     for member in range(len(catalogue.members)):
         for rows, steps, _ in find_overlaps(layout, member, times, cells):
-            if (numbers := layout.rows["marks"][list(rows)]).min() < 0:
+            if (numbers := layout.rows["timing"][list(rows)]).min() < 0:
                 continue
-            a, b = (marks[n]["lead"][own] for n, own in zip(numbers, steps, strict=True))
+            a, b = (timing[n]["lead"][own] for n, own in zip(numbers, steps, strict=True))
             if (a != b).any() or a[0] == NONE:
                 break
             first, second = (

@@ -80,7 +80,8 @@ class Sample:
         for number, clock in enumerate(clocks.tolist()):
             days = self._times[self._fell & (slot == number)] // DAY
             rarer = len(days) > 2 and np.gcd.reduce(np.diff(days)) > 1
-            found += [clock] * bool(len(days) >= np.sum(slot == number) / 2 and not rarer)
+            if len(days) >= np.sum(slot == number) / 2 and not rarer:
+                found.append(clock)
         return found
 
     def could_miss_restarts(self) -> bool:

@@ -45,8 +45,8 @@ class Series(NamedTuple):
     """Whether the file holds other members too."""
     copies: int = 1
     """Of a static field: how many steps repeat it."""
-    marks: np.ndarray | None = None
-    """A `MARK` for each step, if the file says more of them than their dates."""
+    timing: np.ndarray | None = None
+    """A `TIMING` for each step, if the file says more of them than their dates."""
     summed: bool = False
     """Whether it is described as a sum over time, which may be a running total."""
 

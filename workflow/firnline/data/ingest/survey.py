@@ -12,8 +12,8 @@ from firnline.data.ingest.layout import Layout
 from firnline.data.ingest.listing import natural
 from firnline.data.ingest.overlaps import Overlap, compare, find_overlaps, find_padding, read_static
 from firnline.data.ingest.settings import lead_text
-from firnline.data.ingest.step_metadata import MARK, NONE
 from firnline.data.ingest.timeline import Timeline, build_timeline
+from firnline.data.ingest.timing import NONE, TIMING
 from firnline.data.ingest.totals import Totals, find_totals
 from firnline.data.store.calendars import date_text, period_bounds, step_text
 from firnline.data.store.layout import Header
@@ -215,13 +215,13 @@ def _check_overlaps(
             catalogue.warnings.add(f"{frames} frame(s) occur more than once. {outcome}.", name)
     if rule != "refuse":
         return
-    told, marks = set(), list(catalogue.clocks.marks)
+    told, timing = set(), list(catalogue.clocks.timing)
 
     def leads_differ(overlap: Overlap) -> bool:
-        numbers = layout.rows["marks"][list(overlap.rows)]
+        numbers = layout.rows["timing"][list(overlap.rows)]
         if numbers.min() < 0:
             return False
-        a, b = (np.frombuffer(marks[n], MARK)["lead"] for n in numbers)
+        a, b = (np.frombuffer(timing[n], TIMING)["lead"] for n in numbers)
         return bool(a[0] != NONE != b[0] and (a[overlap.steps[0]] != b[overlap.steps[1]]).any())
 
     for found in compare(archive, layout, overlaps, cpus):
@@ -245,8 +245,8 @@ def _check_overlaps(
 
 
 def _overlapping_leads(catalogue: Catalogue, layout: Layout) -> str:
-    marks, found, limit = list(catalogue.clocks.marks), set(), np.inf
-    rows = layout.rows[layout.rows["marks"] >= 0]
+    timing, found, limit = list(catalogue.clocks.timing), set(), np.inf
+    rows = layout.rows[layout.rows["timing"] >= 0]
     lanes = np.stack([rows["member"], rows["channel"]], 1)
     for lane in np.unique(lanes, axis=0):
         own = rows[(lanes == lane).all(axis=1)]
@@ -254,7 +254,7 @@ def _overlapping_leads(catalogue: Catalogue, layout: Layout) -> str:
             np.concatenate(parts)
             for parts in (
                 [layout.places[slice(*layout.clock_starts[n : n + 2])] for n in own["clock"]],
-                [np.frombuffer(marks[n], MARK)["lead"] for n in own["marks"]],
+                [np.frombuffer(timing[n], TIMING)["lead"] for n in own["timing"]],
             )
         )
         pairs = np.unique(np.c_[times, leads][(times >= 0) & (leads != NONE)], axis=0)

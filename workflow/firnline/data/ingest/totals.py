@@ -9,7 +9,7 @@ from firnline.data.ingest.archive import Archive
 from firnline.data.ingest.catalogue import Catalogue
 from firnline.data.ingest.layout import Layout
 from firnline.data.ingest.restarts import Sample, changes, has_fallen, noise
-from firnline.data.ingest.step_metadata import MARK, NONE
+from firnline.data.ingest.timing import NONE, TIMING
 from firnline.data.store.calendars import DAY
 
 _SAMPLED_ROWS = 64
@@ -65,12 +65,12 @@ class _Lane:
 
     row: np.ndarray
     step: np.ndarray
-    marks: np.ndarray
+    timing: np.ndarray
     kept: np.ndarray
 
     def previous(self, since: np.ndarray, seconds: float, last_wins: bool) -> np.ndarray:
         """The place of the step before each with the same `since`, or -1."""
-        time, places = self.marks["time"], np.arange(len(since))
+        time, places = self.timing["time"], np.arange(len(since))
         order = np.lexsort((-places if last_wins else places, time, since))
         new = np.r_[True, (np.diff(time[order]) != 0) | (np.diff(since[order]) != 0)]
         before = np.empty_like(order)
@@ -89,18 +89,20 @@ def _is_step(distances: np.ndarray, seconds: float) -> np.ndarray:
 
 
 def _lanes(layout: Layout, channel: int) -> list[np.ndarray]:
-    rows = np.flatnonzero((layout.rows["channel"] == channel) & (layout.rows["marks"] >= 0))
+    rows = np.flatnonzero((layout.rows["channel"] == channel) & (layout.rows["timing"] >= 0))
     keys = layout.rows["member"][rows].astype(np.int64) << 32 | layout.rows["station"][rows]
     order = np.argsort(keys, kind="stable")
     return np.split(rows[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(rows) else []
 
 
-def _lane(layout: Layout, marks: list[bytes], rows: np.ndarray) -> _Lane:
-    own = [np.frombuffer(marks[number], MARK) for number in layout.rows["marks"][rows]]
+def _lane(layout: Layout, timing: list[bytes], rows: np.ndarray) -> _Lane:
+    own = [np.frombuffer(timing[number], TIMING) for number in layout.rows["timing"][rows]]
     row = np.repeat(rows, [len(each) for each in own])
     step = np.concatenate([np.arange(len(each)) for each in own])
     kept = layout.places[layout.clock_starts[layout.rows["clock"][row]] + step] >= 0
-    joined = np.frombuffer(b"".join(marks[number] for number in layout.rows["marks"][rows]), MARK)
+    joined = np.frombuffer(
+        b"".join(timing[number] for number in layout.rows["timing"][rows]), TIMING
+    )
     for number in layout.padding.keys() & rows.tolist():
         blank, joined = (row == number) & np.isin(step, layout.padding[number]), joined.copy()
         joined["time"][blank], kept[blank] = NONE, False
@@ -110,9 +112,9 @@ def _lane(layout: Layout, marks: list[bytes], rows: np.ndarray) -> _Lane:
 def _sample(archive: Archive, layout: Layout, lane: _Lane, seconds: float, sure: bool) -> Sample:
     """Look at a lane's first steps. Unless it is `sure` to hold totals, the look is shorter."""
     sample = Sample(seconds or DAY)
-    before = lane.previous(lane.marks["start"], seconds, archive.config.overlap == "last")
+    before = lane.previous(lane.timing["start"], seconds, archive.config.overlap == "last")
     pairs = np.flatnonzero((before >= 0) & (lane.kept | sure))
-    pairs = pairs[np.argsort(lane.marks["time"][pairs], kind="stable")][: 2400 if sure else 400]
+    pairs = pairs[np.argsort(lane.timing["time"][pairs], kind="stable")][: 2400 if sure else 400]
     # A band across the middle of a large grid says as much as all of it.
     bands = []
     for whole in layout.selections:
@@ -126,14 +128,14 @@ def _sample(archive: Archive, layout: Layout, lane: _Lane, seconds: float, sure:
         now, pairs, size = pairs[: min(size, most)], pairs[min(size, most) :], 2 * size
         needed, at = np.unique(np.r_[before[now], now], return_inverse=True)
         values, rough = archive.gather(banded, lane.row[needed], lane.step[needed])
-        sample.add(lane.marks["time"][now], values[at[: len(now)]], values[at[len(now) :]], rough)
+        sample.add(lane.timing["time"][now], values[at[: len(now)]], values[at[len(now) :]], rough)
     return sample
 
 
 def _links(lane: _Lane, declared: bool, sample: Sample, seconds: float, last: bool) -> np.ndarray:
-    marks, restarts = lane.marks, [] if declared else sample.restarts()
-    told = declared & (marks["lower"] != NONE)
-    time, since = marks["time"], np.where(told, marks["lower"], marks["start"])
+    timing, restarts = lane.timing, [] if declared else sample.restarts()
+    told = declared & (timing["lower"] != NONE)
+    time, since = timing["time"], np.where(told, timing["lower"], timing["start"])
     before = lane.previous(since, seconds, last)
     watched = ~told & (not (sample.signed and restarts))
     rule = np.select(
@@ -141,7 +143,7 @@ def _links(lane: _Lane, declared: bool, sample: Sample, seconds: float, last: bo
             ((since != NONE) & _is_step(time - since, seconds)) | np.isin(time % DAY, restarts),
             before >= 0,
             since != NONE,
-            _is_step(time - marks["epoch"], seconds) & (time == time.min()) & (not restarts),
+            _is_step(time - timing["epoch"], seconds) & (time == time.min()) & (not restarts),
         ],
         [Rule.OWN, np.where(watched, Rule.LESS_UNLESS_FALLEN, Rule.LESS), Rule.UNKNOWN, Rule.OWN],
         Rule.ONLY_ZERO,
@@ -154,13 +156,13 @@ def _links(lane: _Lane, declared: bool, sample: Sample, seconds: float, last: bo
 
 def find_totals(catalogue: Catalogue, layout: Layout, names: list[str], seconds: float) -> Totals:
     """`names` has the variable of each channel. Totals that stay totals are warned of."""
-    archive, config, marks = catalogue.archive, catalogue.config, list(catalogue.clocks.marks)
+    archive, config, timing = catalogue.archive, catalogue.config, list(catalogue.clocks.timing)
     totals = Totals({}, {})
     for channel, name in enumerate(names):
         wanted = name in (config.deaccumulate or ())
         if not (wanted or name in catalogue.summed) or not (lanes := _lanes(layout, channel)):
             continue
-        shared, first = catalogue.clocks.share_starts(name), _lane(layout, marks, lanes[0])
+        shared, first = catalogue.clocks.share_starts(name), _lane(layout, timing, lanes[0])
         if not wanted:
             if shared or _sample(archive, layout, first, seconds, sure=False).shows_totals():
                 catalogue.warnings.note(
@@ -171,7 +173,7 @@ def find_totals(catalogue: Catalogue, layout: Layout, names: list[str], seconds:
         sample = _sample(archive, layout, first, seconds, sure=True)
         totals.signed[channel] = sample.signed
         # Bounds that begin with each step are believed, unless the values contradict them.
-        bounded = bool((first.marks["lower"] != NONE).any())
+        bounded = bool((first.timing["lower"] != NONE).any())
         declared = shared or (bounded and not sample.shows_totals())
         are_amounts = not declared and sample.rules_out_totals
         if are_amounts and seconds < DAY:
@@ -187,7 +189,7 @@ def find_totals(catalogue: Catalogue, layout: Layout, names: list[str], seconds:
                 "time bounds, or leave out `deaccumulate` and take the differences in a `derive`."
             )
         for rows in lanes:
-            lane = _lane(layout, marks, rows)
+            lane = _lane(layout, timing, rows)
             links = _links(lane, declared, sample, seconds, config.overlap == "last")
             if are_amounts:
                 links[:] = -1, -1, Rule.OWN

@@ -164,10 +164,10 @@ class ShardWriter:
             checksums = dict(zip((archive.sources[f].name for f in files), taken, strict=True))
         # A Zarr source can take minutes to stat, so the job does that once and not for each shard.
         self.require_unchanged([f for f in self.files(shard) if not archive.path(f).is_dir()])
-        marks = "".join("01"[step] for step in present)
+        flags = "".join("01"[step] for step in present)
         return Receipt(
             sha256=sha256,
-            present=marks,
+            present=flags,
             recipe=self.recipe(shard),
             edges=ends,
             clipped=sorted(self.frames.clipped),

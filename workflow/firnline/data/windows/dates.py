@@ -49,7 +49,7 @@ def _months_later(time: int, months: int, calendar: str) -> int:
 
 def places_in_cycle(cycle: str, times: np.ndarray, calendar: str) -> np.ndarray:
     """A number for each time, equal for those that share a row of the climatology."""
-    clock = times % DAY * ("time of day" in cycle)
+    clock = times % DAY if "time of day" in cycle else np.zeros_like(times)
     _, month, day = civil(times, calendar)
     if cycle.startswith("day of year"):
         if calendar not in ("360_day", "all_leap"):

@@ -64,10 +64,12 @@ def guessed_spans(series: Mapping[str, Store], ours: Header) -> list[str]:
             stamp, first, last = (
                 date_text(t, theirs.calendar) for t in (theirs.times[0], starts[0], ends[0] - DAY)
             )
-            warnings += [
-                f"The forcing {name} does not say which days its steps cover. That of {stamp} is "
-                f"used from {first} to {last}. If that is wrong, move its `time` with `derive`."
-            ] * is_guess
+            if is_guess:
+                warnings.append(
+                    f"The forcing {name} does not say which days its steps cover. That of {stamp} "
+                    f"is used from {first} to {last}. If that is wrong, move its `time` with "
+                    "`derive`."
+                )
     return warnings
 
 

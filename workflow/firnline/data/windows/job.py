@@ -84,7 +84,7 @@ def run(job: Job) -> Outcome:
             store.header.synthetic for store in (*making.stores.values(), *making.series.values())
         ),
     }
-    files = [INDEX, *statistics, SEASONS, *[FORCINGS] * bool(forcings)]
+    files = [INDEX, *statistics, SEASONS, *([FORCINGS] if forcings else [])]
     return Outcome({name: file_sha256(folder / name) for name in files}, details)
 
 
@@ -170,10 +170,11 @@ class _Making:
                     folder / file, store, self.steps["train"], self._seasons, logs, cpus
                 )
                 found.setdefault(file, own)
-            self._notes += [
-                "`statistics_from` has another grid or step, so only its means and spreads are "
-                "used. The climatology is this entry's own."
-            ] * bool(lender)
+            if lender:
+                self._notes.append(
+                    "`statistics_from` has another grid or step, so only its means and spreads are "
+                    "used. The climatology is this entry's own."
+                )
         np.save(folder / SEASONS, self._seasons)
         return found
 
@@ -210,10 +211,12 @@ class _Making:
         if not lender or lender.folder.plan().inputs["dataset"] != dataset:
             return []
         shared = int((lender.steps["train"] & self.steps["test"]).sum())
-        return [
-            f"`statistics_from` measured its statistics and climatology on {shared} of this "
-            "entry's test steps, so test scores flatter. Give both the same `split`."
-        ] * bool(shared)
+        if shared:
+            return [
+                f"`statistics_from` measured its statistics and climatology on {shared} of this "
+                "entry's test steps, so test scores flatter. Give both the same `split`."
+            ]
+        return []
 
     def _train(self, store: Store) -> np.ndarray:
         return np.flatnonzero(self.steps["train"] & store.present)

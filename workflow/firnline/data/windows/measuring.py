@@ -56,10 +56,12 @@ def months_unseen(lender: OpenEntry, header: Header, steps: dict[str, np.ndarray
         return set(civil(of.times[used], of.calendar)[1].tolist())
 
     unseen = sorted(months(header, steps) - months(lender.header, lender.steps))
-    return [
-        f"`statistics_from` has no steps in the months {unseen}, so their climatology is that of "
-        "another month. Give both datasets the same months."
-    ] * bool(unseen and lender.cycle.startswith(("month", "day")))
+    if unseen and lender.cycle.startswith(("month", "day")):
+        return [
+            f"`statistics_from` has no steps in the months {unseen}, so their climatology is that "
+            "of another month. Give both datasets the same months."
+        ]
+    return []
 
 
 def borrowed_statistics(header: Header, side: Side, logs: bool) -> Statistics:

@@ -101,9 +101,11 @@ def find_targets(
     targets = reach.first_targets(usable, steps[name], header)
     if not targets.size:
         unbroken = np.where(steps[name], unbroken_steps(usable, header.breaks), 0)
-        more = [f"all {reach.horizon} targets must lie in the split"] * (reach.horizon > 1)
-        more += ["the first target must be in `months`"] * bool(reach.months)
-        more += ["`target_dataset` must have their dates"] * (reach.has_target is not present)
+        more = [f"all {reach.horizon} targets must lie in the split"] if reach.horizon > 1 else []
+        if reach.months:
+            more.append("the first target must be in `months`")
+        if reach.has_target is not present:
+            more.append("`target_dataset` must have their dates")
         facts = describe_steps(steps[name], header)
         where = f" from {' to '.join(facts['period'])}" if facts["period"] else ""
         raise FirnlineError(

@@ -75,9 +75,13 @@ def choose_seasons(header: Header, steps: dict[str, np.ndarray]) -> tuple[str, n
     train = steps["train"].sum(axis=0)
     used = np.any([mask.any(axis=0) for mask in steps.values()], axis=0)
     step = header.step_seconds
-    hourly = " and time of day" * (0 < step < DAY)
-    cycles = [(f"day of year{hourly}", 3)] * (step <= DAY)
-    cycles += [(f"month{hourly}", 2)] * (step < 12 * MONTH) + [("time of day", 2)] * bool(hourly)
+    hourly = " and time of day" if 0 < step < DAY else ""
+    cycles = [(f"day of year{hourly}", 3)] if step <= DAY else []
+
+    if step < 12 * MONTH:
+        cycles.append((f"month{hourly}", 2))
+    if hourly:
+        cycles.append(("time of day", 2))
     for name, fewest in cycles:
         places = places_in_cycle(name, header.times, header.calendar)
         known, seasons = np.unique(places[used], return_inverse=True)

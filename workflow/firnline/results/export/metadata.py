@@ -93,7 +93,7 @@ def _code(crate: ROCrate, folder: Path, result: Result) -> Any:
         "The rule's script, Firnline's library and the user's code, as they were launched."
     )
     if code.git_commit:
-        changes = " with uncommitted changes" * bool(code.git_dirty)
+        changes = " with uncommitted changes" if code.git_dirty else ""
         description += f" The campaign was at git commit {code.git_commit}{changes}."
     properties = {
         "@type": ["Dataset", "SoftwareSourceCode"],
@@ -114,7 +114,7 @@ def _action(crate: ROCrate, result: Result) -> Any:
     if taken := getattr(made, "taken_over", None):
         description += f" It {taken.in_words}."
     properties = {
-        "name": f"Make {made.stage}/{made.name}",
+        "name": f"Make {made.section}/{made.name}",
         "description": description,
         "actionStatus": "http://schema.org/CompletedActionStatus",
     }

@@ -47,8 +47,7 @@ def summary(contents: Contents, title: str) -> str:
     return (
         f"The winner of the Firnline run {title} (key {run.key}): checkpoint {winner.id}, after "
         f"{len(contents.ancestry)} generation(s)."
-        + " It was trained on synthetic data."
-        * run.synthetic
+        + (" It was trained on synthetic data." if run.synthetic else "")
     )
 
 
@@ -70,7 +69,7 @@ def _readme(contents: Contents, title: str, defaults: dict[str, Any]) -> str:
     for result in contents.results.values():
         made = result.manifest
         told = made.warnings if isinstance(made, Lineage) else getattr(made, "warnings", [])
-        lines += [f"warning of {made.stage}/{made.name}: {warning}" for warning in told]
+        lines += [f"warning of {made.section}/{made.name}: {warning}" for warning in told]
     return "\n".join([*map(printable, lines), "", _LAYOUT])
 
 

@@ -46,7 +46,7 @@ class Table:
         own = (self.task.metric or "").removeprefix("val_")
         tests = [name.removeprefix("test_").removeprefix("val_") for name in self.test_metrics]
         found = {
-            "test": ", ".join(self.test_metrics) * (tests != [own]),
+            "test": ", ".join(self.test_metrics) if tests != [own] else "",
             "baselines": _ranges(group.baselines for group in self.groups),
             "test baselines": _ranges(group.test_baselines for group in self.groups),
         }
@@ -137,7 +137,7 @@ def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
     status = by.applied(status) if by else status
     tasks = Tasks(status, results)
     runs: dict[Task, list[ScoredRun]] = {}
-    keys = [key for key in status.keys if key.stage == RUNS]
+    keys = [key for key in status.keys if key.section == RUNS]
     names = {key.relative: run_name(key.name, key.label) for key in keys if key.current}
     counts = Counter(names.values())
     for key in keys:

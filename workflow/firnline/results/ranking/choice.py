@@ -162,7 +162,8 @@ def _unfinished(word: str, found: list[Named]) -> FirnlineError:
             f"`firnline results {earlier[0].plan.name}` ranks them."
         )
         lines += [each.line for each in earlier[:_MOST_LISTED]]
-        lines += [f"  and {len(earlier) - _MOST_LISTED:,} more"] * (len(earlier) > _MOST_LISTED)
+        if len(earlier) > _MOST_LISTED:
+            lines.append(f"  and {len(earlier) - _MOST_LISTED:,} more")
     return FirnlineError("\n".join(lines))
 
 

@@ -39,7 +39,8 @@ def _pair(group: Group, control: Group) -> None:
     paired = [run for run in control.runs if run.seed in seeds]
     rival = Group(paired, is_control=True) if len(paired) == len(seeds) else control
     if not group.is_complete:
-        group.notes += [f"No gain is given: it has {group.shortfall}."] * bool(group.finished)
+        if group.finished:
+            group.notes.append(f"No gain is given: it has {group.shortfall}.")
         return
     if not rival.is_complete:
         group.notes.append(f"No gain is given: its control {rival.title} has {rival.shortfall}.")
@@ -85,7 +86,7 @@ def _why_none(group: Group, randoms: list[Group]) -> str | None:
     if not found:
         return None
     other, causes = min(found, key=lambda pair: (distance(pair[0])[:2], len(pair[1])))
-    more = f"; and {len(causes) - _MOST_NAMED} more" * (len(causes) > _MOST_NAMED)
+    more = f"; and {len(causes) - _MOST_NAMED} more" if len(causes) > _MOST_NAMED else ""
     return (
         f"No gain is given: {other.title} is not its control, since it differs in more than the "
         f"scheduler ({'; '.join(causes[:_MOST_NAMED])}{more})."
@@ -100,7 +101,7 @@ def _differences(run: ScoredRun, other: ScoredRun) -> list[str]:
         return each.plan.model_copy(update={"settings": settings, "corrections": []})
 
     found = differences(plan(run), plan(other), [], [])
-    return found + ["the content of `inputs:`"] * (run.inputs != other.inputs)
+    return found + (["the content of `inputs:`"] if run.inputs != other.inputs else [])
 
 
 def _without_exploits(group: Group) -> str | None:
@@ -108,5 +109,5 @@ def _without_exploits(group: Group) -> str | None:
     idle = sum(not finish.winner_exploits for finish in finishes)
     if not idle or "exploit_every" not in group.first.scheduler.tuning:
         return None
-    where = f" on {idle} of {len(finishes)} seeds" * (len(finishes) > 1)
+    where = f" on {idle} of {len(finishes)} seeds" if len(finishes) > 1 else ""
     return f"The winner took no exploit{where}: one trial kept its first settings, and won."

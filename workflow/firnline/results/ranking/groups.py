@@ -75,7 +75,7 @@ class Group:
 
     @property
     def title(self) -> str:
-        return self.name + f" (earlier: {self.first.status.key[:6]})" * self.is_earlier
+        return self.name + (f" (earlier: {self.first.status.key[:6]})" if self.is_earlier else "")
 
     @property
     def search(self) -> str:

@@ -53,7 +53,7 @@ class Task:
     def facts(self) -> dict[str, str]:
         """Those that are known, each under its name."""
         found = {
-            "data": self.source + ", synthetic data" * self.synthetic,
+            "data": self.source + (", synthetic data" if self.synthetic else ""),
             "target": ", ".join(filter(None, [self.target, *self.terms])),
             "unit": self.unit,
         }
@@ -73,7 +73,7 @@ class Tasks:
         self._contents: dict[str, str] = {}
         self._by_listing: dict[str, str] = {}
         self._metrics: dict[tuple[str, bool | None], str] = {}
-        runs = [key for key in status.keys if key.stage == RUNS]
+        runs = [key for key in status.keys if key.section == RUNS]
         for key in runs:
             if (finish := status.finishes.get(key.relative)) and finish.best:
                 self._metrics.setdefault((key.name, key.current), finish.best.metric)
@@ -105,13 +105,13 @@ class Tasks:
         names = [n for c in targets[-1] for n in (c if isinstance(c, list) else [c])]
         data = {name: v for name, v in asked.data.items() if len(self._named[reads, name]) > 1}
         files = f"{_few(plan.settings['inputs'])} ({inputs[:6]})" if inputs else ""
-        source = [windows + f" over {dataset}" * bool(dataset), files]
-        source += [f"not declared; what {program} reads" * bool(program), *_in_words(data)]
+        source = [windows + (f" over {dataset}" if dataset else ""), files]
+        source += [f"not declared; what {program} reads" if program else "", *_in_words(data)]
         choices = asked.terms | asked.targets | data
         return Task(
             metric=key.metric or self._metrics.get((key.name, key.current)),
             mode=plan.settings.get("mode"),
-            data=", ".join(filter(None, [windows, f"inputs {inputs[:6]}" * bool(inputs)])),
+            data=", ".join(filter(None, [windows, f"inputs {inputs[:6]}" if inputs else ""])),
             synthetic=key.synthetic,
             source=", ".join(filter(None, source)),
             target=", ".join(dict.fromkeys(filter(None, map(_either, targets)))),
@@ -159,7 +159,7 @@ def _program(plan: Plan) -> str:
 
 
 def _few(names: list[str]) -> str:
-    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def _unit(units: Mapping[str, str]) -> str:

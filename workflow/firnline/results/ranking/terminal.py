@@ -66,7 +66,8 @@ def run_lines(ranking: Ranking) -> list[str]:
 
 
 def failure_lines(runs: list[ScoredRun]) -> Iterator[str]:
-    yield from [""] * bool(runs)
+    if runs:
+        yield ""
     for run in runs:
         yield printable(f"{run.name} failed: {run.status.cause or 'no cause was recorded'}")
         if run.status.log:
@@ -102,7 +103,8 @@ def _setting_row(layout: _Layout, group: Group) -> Row:
     seeds = str(count) if group.is_complete else f"{len(group.finished)} of {count}"
     return {
         ("", "#"): str(group.rank or "-"),
-        ("", "sweep"): first.status.name + f" (earlier: {first.status.key[:6]})" * group.is_earlier,
+        ("", "sweep"): first.status.name
+        + (f" (earlier: {first.status.key[:6]})" if group.is_earlier else ""),
         **_cells(layout.names, group.values),
         ("", "search"): _search(group),
         ("", "seeds"): seeds * layout.has_seeds,
@@ -116,13 +118,13 @@ def _setting_row(layout: _Layout, group: Group) -> Row:
 def _run_rows(layout: _Layout, group: Group) -> Iterator[Row]:
     """What concerns the setting stands in the row of its first run."""
     part = "" if group.is_complete else f" ({len(group.finished)} of {len(group.runs)})"
-    pooled = (layout.spread(group.best) + part) * bool(group.runs[1:] and group.finished)
+    pooled = (layout.spread(group.best) + part) if group.runs[1:] and group.finished else ""
     for run in group.runs:
         is_first = run is group.first
         state = "" if run.status.state == "finished" else run.status.state
         yield {
             ("", "#"): str(group.rank or "-") * is_first,
-            ("", "run"): run.name + " (earlier)" * group.is_earlier,
+            ("", "run"): run.name + (" (earlier)" if group.is_earlier else ""),
             **_cells(layout.names, run.values),
             ("", "search"): _search(group),
             ("score", layout.table.task.metric or "score"): layout.score(run.value),
@@ -186,4 +188,4 @@ def _gain(group: Group) -> str:
 
 
 def _more(count: int, what: str) -> list[str]:
-    return [f"`firnline results` shows {count:,} more {what}."] * (count > 0)
+    return [f"`firnline results` shows {count:,} more {what}."] if count > 0 else []

@@ -38,7 +38,8 @@ def ancestry(run: RunView) -> Iterator[Markup]:
     except (FirnlineError, OSError) as error:
         yield from notices([f"The run that it started from cannot be read: {error}"])
         start = f"start from the winner of {origin and origin.folder}"
-    yield from [tag("h3", "In this run")] * bool(origin)
+    if origin:
+        yield tag("h3", "In this run")
     yield from _generations(run.ancestry, run.metric, start)
 
 
@@ -67,6 +68,8 @@ def _generations(line: list[Checkpoint], metric: str | None, start: str) -> Iter
 
 
 def _step(parent: Checkpoint, child: Checkpoint) -> str:
-    took = [f"{child.trial_id} copied {parent.id}"] * (parent.trial_id != child.trial_id)
+    took = [f"{child.trial_id} copied {parent.id}"] if parent.trial_id != child.trial_id else []
     moved = list(family.changes(parent, child))
-    return "; ".join([*took, *[f"new {', '.join(moved)}"] * bool(moved)])
+    if moved:
+        took.append(f"new {', '.join(moved)}")
+    return "; ".join(took)

@@ -77,12 +77,12 @@ class _Assembly:
     def run(self, config: Path) -> Contents:
         contents, keys = self._contents, self._status.keys
         launched = [key for key in keys if KeyFolder(Path(key.folder)).plan_file.exists()]
-        runs = [key for key in launched if key.stage == RUNS]
+        runs = [key for key in launched if key.section == RUNS]
         shown, drawn = chosen(runs, self._standings)
         self._add_grids()
-        for key in [*shown, *(key for key in launched if key.stage != RUNS)]:
+        for key in [*shown, *(key for key in launched if key.section != RUNS)]:
             try:
-                if key.stage == RUNS:
+                if key.section == RUNS:
                     self._add_run(key, key.relative in drawn)
                 else:
                     self._add_data(key)
@@ -105,7 +105,7 @@ class _Assembly:
         if not (file := committed(folder.manifest())).exists():
             return self._add_key(key, summaries.unfinished_page(key), [])
         manifest = Manifest.read(file)
-        view = VIEWS.get(stage_for(manifest.stage, manifest.settings).name, View())
+        view = VIEWS.get(stage_for(manifest.section, manifest.settings).name, View())
         drawn = view.figures(folder.path, title_of(key))
         figures, notes = self._figures(f"{key.relative}/figures", file_sha256(file), drawn)
         self._add_key(key, view.page(key, manifest, notes), figures)
@@ -135,7 +135,7 @@ class _Assembly:
             which = (
                 f" {seen[grid.sweep]} of {counts[grid.sweep]}: {standings.task_title(grid.task)}"
             )
-            title = grid.sweep + shortened(which, 120) * (counts[grid.sweep] > 1)
+            title = grid.sweep + (shortened(which, 120) if counts[grid.sweep] > 1 else "")
             self._contents.sections.append(Section("Grids", title, figures))
 
     def _figures(self, place: str, cause: Any, figures: Figures) -> tuple[Stored, list[str]]:
@@ -157,10 +157,14 @@ class _Assembly:
     def _add_key(self, key: KeyStatus, summary: bytes, figures: Stored) -> None:
         own = self._standings.get(key.relative)
         place = f"rank {own.group.rank}" if own and own.group.rank else ""
-        marks = [place if key.state == "finished" else key.state]
-        marks += ["earlier"] * (key.current is False) + ["synthetic"] * key.synthetic
-        title = ", ".join(filter(None, [title_of(key), *marks]))
-        category = "Runs" if key.stage == RUNS else key.stage.capitalize()
+        tags = [place if key.state == "finished" else key.state]
+
+        if key.current is False:
+            tags.append("earlier")
+        if key.synthetic:
+            tags.append("synthetic")
+        title = ", ".join(filter(None, [title_of(key), *tags]))
+        category = "Runs" if key.section == RUNS else key.section.capitalize()
         pages = self._shelf.put(f"{key.relative}/figures", [Item("Summary", "html", summary)])
         self._contents.sections.append(Section(category, title, pages + figures))
         self._with_page.add(key.relative)
@@ -183,7 +187,7 @@ class _Assembly:
         keys = self._status.keys
         inputs = {key.relative: self._status.plans[key.relative].inputs for key in keys}
         rows = [_state_row(key) for key in sorted(keys, key=_is_well)[:_MOST_ROWS]]
-        more = [f"`firnline status` shows all {len(keys):,}."] * (len(keys) > len(rows))
+        more = [f"`firnline status` shows all {len(keys):,}."] if len(keys) > len(rows) else []
         header = ("", "state", "generation", "notes")
         state = page("State", *notices([*self._contents.notes[-50:], *more]), table(header, rows))
         raw = config.read_bytes()
@@ -199,9 +203,13 @@ class _Assembly:
 
 
 def _state_row(key: KeyStatus) -> tuple[str, ...]:
-    notes = ["synthetic data"] * key.synthetic + ["earlier"] * (key.current is False)
+    notes = []
+    if key.synthetic:
+        notes.append("synthetic data")
+    if key.current is False:
+        notes.append("earlier")
     return (
-        f"{key.stage}/{title_of(key)}",
+        f"{key.section}/{title_of(key)}",
         key.state,
         f"{key.generation}/{key.generations}" if key.generations else "",
         "\n".join(filter(None, [*notes, key.cause, *key.differences])),

@@ -39,9 +39,9 @@ def channel_maps(store: Store, title: str) -> Iterator[tuple[str, Figure]]:
             axes = figure.add_subplot(rows, columns, place)
             draw_field(axes, field, header.lat, header.lon, header.units[name])
             axes.set_title(
-                shortened(name) + " (static)" * (name not in header.channels), loc="left"
+                shortened(name) + (" (static)" if name not in header.channels else ""), loc="left"
             )
-        yield "Channel maps" + f" {number} of {len(pages)}" * (len(pages) > 1), figure
+        yield "Channel maps" + (f" {number} of {len(pages)}" if len(pages) > 1 else ""), figure
 
 
 def channel_series(store: Store, title: str) -> Iterator[tuple[str, Figure]]:
@@ -52,7 +52,9 @@ def channel_series(store: Store, title: str) -> Iterator[tuple[str, Figure]]:
     stride = -(-len(steps) // _MOST_POINTS)
     steps = steps[::stride]
     values = store.read(member * len(header.times) + steps)[:, 0, :, 0, 0]
-    title = f"{title}: member {header.members[member]}" + f", one step in {stride}" * (stride > 1)
+    title = f"{title}: member {header.members[member]}"
+    if stride > 1:
+        title += f", one step in {stride}"
     pages = range(0, len(header.channels), _MAPS_PER_FIGURE)
     for number, start in enumerate(pages, 1):
         names = header.channels[start : start + _MAPS_PER_FIGURE]
@@ -63,7 +65,7 @@ def channel_series(store: Store, title: str) -> Iterator[tuple[str, Figure]]:
             axes.set_title(shortened(name), loc="left")
             axes.set_ylabel(shortened(header.units[name], 20))
         _time_axis(panels[-1], header)
-        yield "Channel series" + f" {number} of {len(pages)}" * (len(pages) > 1), figure
+        yield "Channel series" + (f" {number} of {len(pages)}" if len(pages) > 1 else ""), figure
 
 
 def mean_fields(store: Store) -> tuple[np.ndarray, int]:
@@ -145,8 +147,8 @@ def _time_axis(axes: Any, header: Header) -> None:
     (first, last), step = header.times[[0, -1]], header.step_seconds or 1
     if last - first > 48 * MONTH:
         span = civil(header.times[[0, -1]], header.calendar)[0]
-        marks = MaxNLocator(10, integer=True, steps=[1, 2, 5, 10]).tick_values(*span)
-        years = [int(year) for year in marks if year and span[0] <= year <= span[1]]
+        ticks = MaxNLocator(10, integer=True, steps=[1, 2, 5, 10]).tick_values(*span)
+        years = [int(year) for year in ticks if year and span[0] <= year <= span[1]]
         axes.set_xticks([seconds_of(header.calendar, year) for year in years], map(str, years))
     else:
         wanted = np.searchsorted(header.times, np.linspace(first, last, 5))

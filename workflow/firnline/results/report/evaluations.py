@@ -22,7 +22,7 @@ def evaluation_figures(run: RunView) -> Iterator[tuple[str, Figure]]:
     if maps := _saved(run, "maps.npz", _MAPS):
         count = len(maps["channels"])
         for target in range(min(count, _MOST_TARGETS)):
-            number = f" {target + 1} of {count}" * (count > 1)
+            number = f" {target + 1} of {count}" if count > 1 else ""
             yield f"Forecast and error maps{number}", forecast_maps(run, maps, target)
     if trace := _saved(run, "trace.npz", _TRACE):
         yield "Reservoir trace", reservoir_trace(run, trace)
@@ -64,7 +64,7 @@ def forecast_maps(run: RunView, maps: Mapping[str, Any], target: int) -> Figure:
 def reservoir_trace(run: RunView, trace: Mapping[str, Any]) -> Figure:
     total = len(trace["inflow"])
     count = min(total, _MOST_STEPS)
-    part = f"the first {count} of {total} steps of " * (count < total)
+    part = f"the first {count} of {total} steps of " if count < total else ""
     title = f"The winner of {run.title} in {part}a test episode, member {trace['member']}"
     figure = new_figure(11, 7, title, run.status.synthetic)
     inflow, storage, outflow = figure.subplots(3, sharex=True, height_ratios=[2, 3, 3])
@@ -85,7 +85,7 @@ def reservoir_trace(run: RunView, trace: Mapping[str, Any]) -> Figure:
     inflow.set_title("Volumes are in mean inflows of one step", loc="left")
     names = [shortened(name) for name in trace["policies"]]
     storage.legend(lines, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=len(names))
-    marks = np.unique(np.linspace(0, count - 1, 6).astype(int))
-    outflow.set_xticks(marks, [str(trace["dates"][mark])[:-9] for mark in marks])
+    ticks = np.unique(np.linspace(0, count - 1, 6).astype(int))
+    outflow.set_xticks(ticks, [str(trace["dates"][tick])[:-9] for tick in ticks])
     outflow.margins(x=0)
     return figure

@@ -82,7 +82,7 @@ def _last_traceback(text: str) -> str:
 def _log(log: Path) -> list[Markup]:
     if not log.is_file():
         return [tag("p", f"{log} is gone.")]
-    part = "The end of " * (log.stat().st_size > _MOST_BYTES)
+    part = "The end of " if log.stat().st_size > _MOST_BYTES else ""
     place = tag("p", part + shortened(log, 1000), attributes='class="aside"')
     return [place, tag("pre", _tail(log) or "(empty)")]
 

@@ -29,16 +29,16 @@ class _Box:
     @cached_property
     def column(self) -> int:
         """Its section's or, after an input from that same section, further right."""
-        return max([sections().index(self.keys[0].stage), *(b.column + 1 for b in self.inputs)])
+        return max([sections().index(self.keys[0].section), *(b.column + 1 for b in self.inputs)])
 
 
 def _boxes(keys: Sequence[KeyStatus], inputs: Mapping[str, Mapping[str, Edge]]) -> list[_Box]:
     boxes: dict[tuple[str, ...], _Box] = {}
     box_of = {}
     for key in keys:
-        own = str(key.current) if key.stage == RUNS else key.key
+        own = str(key.current) if key.section == RUNS else key.key
         above = (edge.folder for edge in inputs[key.relative].values())
-        box_of[key.relative] = boxes.setdefault((key.stage, key.name, own, *above), _Box())
+        box_of[key.relative] = boxes.setdefault((key.section, key.name, own, *above), _Box())
         box_of[key.relative].keys.append(key)
     for box in boxes.values():
         for edge in inputs[box.keys[0].relative].values():
@@ -72,9 +72,9 @@ def dependency_graph(keys: Sequence[KeyStatus], inputs: Mapping[str, Mapping[str
     placed = {box: (box.column, box.row) for box in boxes if box.row is not None}
     titles: dict[int, list[str]] = {}
     for box in placed:
-        titles.setdefault(box.column, []).append(box.keys[0].stage)
+        titles.setdefault(box.column, []).append(box.keys[0].section)
     first, last = min(titles, default=0), max(titles, default=0)
-    part = f" ({len(placed)} of {len(boxes)} boxes)" * (len(placed) < len(boxes))
+    part = f" ({len(placed)} of {len(boxes)} boxes)" if len(placed) < len(boxes) else ""
     width = max(11, 3.5 * (last + 1 - first))
     figure = new_figure(width, 0.7 + 0.62 * rows, f"What was made from what{part}", False)
     axes: Any = figure.subplots()
@@ -93,7 +93,9 @@ def _draw(axes: Any, box: list[KeyStatus], column: int, row: float) -> None:
     first, states = box[0], Counter(key.state for key in box)
     detail = ", ".join(f"{count} {state}" for state, count in states.items())
     detail = f"{first.key}, {first.state}" if len(box) == 1 else detail
-    marks = " (earlier)" * (first.current is False) + " (synthetic)" * first.synthetic
+    tags = " (earlier)" if first.current is False else ""
+    if first.synthetic:
+        tags += " (synthetic)"
     fill = (
         "#fee2e2"
         if "failed" in states
@@ -103,6 +105,6 @@ def _draw(axes: Any, box: list[KeyStatus], column: int, row: float) -> None:
     )
     frame = {"boxstyle": "round,pad=0.4", "fc": fill, "ec": FAINT}
     frame |= {"fc": "#f3f4f6", "ls": "--"} if first.current is False else {}
-    text = f"{shortened(first.name, 22)}{marks}\n{shortened(detail, 44)}"
+    text = f"{shortened(first.name, 22)}{tags}\n{shortened(detail, 44)}"
     at = {"ha": "center", "va": "center", "fontsize": 9, "color": INK}
     axes.text(column, row, text, bbox=frame, **at)

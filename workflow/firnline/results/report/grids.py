@@ -87,45 +87,47 @@ def grid_figures(grid: Grid) -> Iterator[tuple[str, Figure]]:
         # In the layout, its width would squeeze the first panel.
         figure.axes[0].legend(keys.values(), keys, ncols=columns + 1, **above).set_in_layout(False)
         figure.axes[0].set_title("\n" * (-(-len(keys) // (columns + 1)) - 1) + " ", pad=14)
-        yield "Score by param" + f" {number} of {len(pages)}" * (len(pages) > 1), figure
+        yield "Score by param" + (f" {number} of {len(pages)}" if len(pages) > 1 else ""), figure
 
 
 def _panel(axes: Any, grid: Grid, name: str) -> set[str]:
-    """Returns the kinds of marks that it drew."""
+    """Returns the kinds of markers that it drew."""
     labels = [group.first.status.label for group in grid.groups]
     values = [label.get(name) for label in labels]
     is_drawn = "sample" in labels[0] and any(len(value_text(value)) > 12 for value in values)
     places = _places(axes, values, is_drawn)
-    marks: dict[str, list[tuple[float, float]]] = {kind: [] for kind in _STYLES}
+    markers: dict[str, list[tuple[float, float]]] = {kind: [] for kind in _STYLES}
     best: dict[float, float] = {}
     is_max = grid.task.mode == "max"
     for x, group in zip(places, grid.groups, strict=True):
         scores = [(x, run.value) for run in group.runs if run.value is not None]
-        marks[_RUN if group.is_complete else _PARTIAL] += scores
-        marks[_FAILED] += [(x, 0.03 if is_max else 0.97)] * len(group.failed)
+        markers[_RUN if group.is_complete else _PARTIAL] += scores
+        markers[_FAILED] += [(x, 0.03 if is_max else 0.97)] * len(group.failed)
         if group.rank and group.is_complete and group.best.mean is not None:
             best.setdefault(x, group.best.mean)
-    marks[_BEST] = list(best.items())[:1]
+    markers[_BEST] = list(best.items())[:1]
     # Where every run has a value of its own, as draws do, a line would only join the dots.
-    is_repeated = len(marks[_RUN]) > len(best)
-    every = np.array([score for _, score in marks[_RUN] + marks[_PARTIAL]])
+    is_repeated = len(markers[_RUN]) > len(best)
+    every = np.array([score for _, score in markers[_RUN] + markers[_PARTIAL]])
     ordered = before_gulf(every, grid.task.mode)
     if is_repeated and len(best) <= _MOST_TICKS:
         reach = 2 * np.abs(ordered).max()  # A line to a diverged score would stand upright.
-        marks[_ENVELOPE] = [(x, y if abs(y) <= reach else np.nan) for x, y in sorted(best.items())]
-    for kind, points in marks.items():
+        markers[_ENVELOPE] = [
+            (x, y if abs(y) <= reach else np.nan) for x, y in sorted(best.items())
+        ]
+    for kind, points in markers.items():
         if points:
             at = {"transform": axes.get_xaxis_transform()} if kind == _FAILED else {}
             axes.plot(*np.array(points).T, label=kind, **_style(kind), **at)
     better = ordered[: len(every) * 3 // 4 + 1] if grid.task.mode else ordered
-    fit_scores(axes, np.array([*better, *(score for _, score in marks[_BEST])]), every)
-    if marks[_FAILED]:  # Room for them beyond the worst score.
+    fit_scores(axes, np.array([*better, *(score for _, score in markers[_BEST])]), every)
+    if markers[_FAILED]:  # Room for them beyond the worst score.
         scale = axes.yaxis.get_transform()
         low, high = scale.transform(np.array(axes.get_ylim()))
-        room = 0.1 * (high - low)
-        limits = [low - room, high] if is_max else [low, high + room]
+        margin = 0.1 * (high - low)
+        limits = [low - margin, high] if is_max else [low, high + margin]
         axes.set_ylim(*scale.inverted().transform(np.array(limits)))
-    return {kind for kind, points in marks.items() if points}
+    return {kind for kind, points in markers.items() if points}
 
 
 def _places(axes: Any, values: list[Any], is_drawn: bool = False) -> list[float]:

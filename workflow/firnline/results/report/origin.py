@@ -35,7 +35,8 @@ def origin(folder: KeyFolder, manifest: Manifest | None) -> Iterator[Markup]:
         changed = attempt.changed_packages.items()
         moves = [f"{name} {old or 'absent'} → {new or 'absent'}" for name, (old, new) in changed]
         told = f"Packages changed between the launch and the job of {_time(attempt.start)}"
-        yield from notices([f"{told}: {some(moves)}."] * bool(moves))
+        if moves:
+            yield from notices([f"{told}: {some(moves)}."])
     jobs = [
         (j.part, j.lsf_id, some(j.hosts), _time(j.start), _time(j.end), j.exit) for j in attempts
     ]
@@ -51,7 +52,7 @@ def _versions(folder: KeyFolder, plan: Plan, manifest: Manifest | None) -> Itera
     code = plan.code
     commit = "none: the campaign had no commit at the launch"
     if code.git_commit:
-        commit = code.git_commit + ", with uncommitted changes" * bool(code.git_dirty)
+        commit = code.git_commit + (", with uncommitted changes" if code.git_dirty else "")
     environment = manifest.environment if manifest else _at_launch(folder)
     packages = environment.get("packages", {})
     main = [f"{name} {packages[name]}" for name in _MAIN_PACKAGES if name in packages]

@@ -26,7 +26,8 @@ def overview(
     asked = [key for key in keys if key.current is not False]
     failed = [key for key in asked if key.state == "failed"]
     parts = [alarm(text) if failed else tag("p", text) for text in _counts(asked)]
-    parts += notices([f"{SYNTHETIC} is used, and marked."] * any(key.synthetic for key in keys))
+    if any(key.synthetic for key in keys):
+        parts += notices([f"{SYNTHETIC} is used, and marked."])
     parts += notices(shortened(note, 400) for note in notes[-10:])
     parts += [tag("h2", "What won")]
     scored = [each for each in ranking.tables if any(group.finished for group in each.groups)]
@@ -47,14 +48,14 @@ def standing(each: Table, group: Group) -> list[Markup]:
 
 
 def _counts(asked: list[KeyStatus]) -> list[str]:
-    runs = Counter(key.state for key in asked if key.stage == RUNS)
-    others = Counter(key.state for key in asked if key.stage != RUNS)
+    runs = Counter(key.state for key in asked if key.section == RUNS)
+    others = Counter(key.state for key in asked if key.section != RUNS)
     sentences = [
         f"{counts.total():,} {what}: {', '.join(f'{n:,} {s}' for s, n in counts.most_common())}."
         for what, counts in (("run(s)", runs), ("other result(s)", others))
         if counts
     ]
-    return ["\n".join(sentences)] * bool(sentences)
+    return ["\n".join(sentences)] if sentences else []
 
 
 def _table(each: Table, with_page: Collection[str]) -> Iterator[Markup]:
@@ -90,7 +91,7 @@ def _drawn(group: Group) -> str:
     label = group.first.status.label
     names = short_names(name for name in label if name.startswith("params."))
     values = ", ".join(f"{short}={rounded(label[name])}" for name, short in names.items())
-    return f" ({shortened(values, 300)})" * ("sample" in label)
+    return f" ({shortened(values, 300)})" if "sample" in label else ""
 
 
 def _score(group: Group) -> str:
@@ -104,7 +105,7 @@ def _margins(each: Table, leader: Group) -> Iterator[str]:
     if lead := each.lead:
         other = shortened(lead.over.title, 200)
         if lead.value > 0:
-            doubt = f", a lead that {lead.caveat}" * bool(lead.caveat)
+            doubt = f", a lead that {lead.caveat}" if lead.caveat else ""
             yield f"That is {lead.value:.3g} better than the next, {other}{doubt}."
         elif lead.value == 0:
             yield f"{other} has the same score."
@@ -119,7 +120,7 @@ def _margins(each: Table, leader: Group) -> Iterator[str]:
         own = (each.task.metric or "").removeprefix("val_")
         is_same = test.metric.removeprefix("test_").removeprefix("val_") == own
         against = _against(each, leader.test.mean, leader.test_baselines) if is_same else ""
-        yield f"Its {test.metric} is {leader.test.text}" + f": {against}" * bool(against) + "."
+        yield f"Its {test.metric} is {leader.test.text}" + (f": {against}" if against else "") + "."
     if each.groups[0].is_earlier and (each.groups[0].rank or 0) < (leader.rank or 0):
         yield f"{each.groups[0].title}, which the config no longer asks for, ranks above it."
 
@@ -169,7 +170,7 @@ def _top_rows(each: Table, with_page: Collection[str]) -> Iterator[Markup]:
 def _gain(group: Group) -> str:
     if not (gain := group.gain):
         return ""
-    return f"{gain.value:+.3g}" + f"\n{gain.caveat}" * bool(gain.caveat)
+    return f"{gain.value:+.3g}" + (f"\n{gain.caveat}" if gain.caveat else "")
 
 
 def _failures(
@@ -188,7 +189,8 @@ def _failures(
         yield alarm(shortened(cause, 400))
         items = [tag("li", _linked(_full_name(key), key, with_page)) for key in keys[:_MOST_ROWS]]
         more = len(keys) - len(items)
-        yield tag("ul", *items, *[tag("li", f"and {more:,} more")] * (more > 0))
+        rest = [tag("li", f"and {more:,} more")] if more > 0 else []
+        yield tag("ul", *items, *rest)
     if (more := sum(map(len, list(by_cause.values())[_MOST_CAUSES:]))) > 0:
         yield tag("p", link(f"{more:,} more failed in other ways", "report/state.html"))
     if lost:
@@ -209,7 +211,7 @@ def _unfinished(asked: list[KeyStatus]) -> Iterator[Markup]:
 
 
 def _full_name(key: KeyStatus) -> str:
-    return f"{key.stage}/" * (key.stage != RUNS) + name_of(key)
+    return (f"{key.section}/" if key.section != RUNS else "") + name_of(key)
 
 
 def _linked(text: str, key: KeyStatus, with_page: Collection[str]) -> str:

@@ -21,7 +21,8 @@ class Markup(str):
 
 def tag(name: str, *content: Any, attributes: str = "") -> Markup:
     inner = "".join(c if isinstance(c, Markup) else html.escape(brief(c)) for c in content)
-    return Markup(f"<{name}{' ' * bool(attributes)}{attributes}>{inner}</{name}>")
+    opening = f"{name} {attributes}" if attributes else name
+    return Markup(f"<{opening}>{inner}</{name}>")
 
 
 def _breakable(text: str) -> Markup:
@@ -45,7 +46,10 @@ def _cell(value: Any) -> Markup:
 
 def capped_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[Markup]:
     more = len(rows) - MOST_ROWS
-    return [table(header, rows[:MOST_ROWS]), *[tag("p", f"And {more:,} more.")] * (more > 0)]
+    parts = [table(header, rows[:MOST_ROWS])]
+    if more > 0:
+        parts.append(tag("p", f"And {more:,} more."))
+    return parts
 
 
 def facts(known: dict[str, Any]) -> Markup:
@@ -79,7 +83,10 @@ def page(title: str, *parts: Markup) -> bytes:
 
 
 def some(names: Sequence[str], most: int = 40) -> str:
-    return ", ".join(names[:most]) + f", and {len(names) - most:,} more" * (len(names) > most)
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f", and {len(names) - most:,} more"
+    return text
 
 
 def exact(value: Any) -> str:

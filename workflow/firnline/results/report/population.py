@@ -42,9 +42,9 @@ def family_tree(run: RunView) -> Figure:
     height = np.clip(2.2 + 0.2 * len(trials), 3.4, 13)
     figure = new_figure(width, height, f"Family tree of {run.title}", run.status.synthetic)
     axes: Any = figure.subplots()
-    # In points, from the room that one checkpoint has.
-    room = 72 * min((width - 2) / run.generations, (height - 1.5) / len(trials))
-    size, weight = np.clip(0.72 * room, 1.5, 15), np.clip(room / 16, 0.3, 1.3)
+    # In points, from the spacing that one checkpoint has.
+    spacing = 72 * min((width - 2) / run.generations, (height - 1.5) / len(trials))
+    size, weight = np.clip(0.72 * spacing, 1.5, 15), np.clip(spacing / 16, 0.3, 1.3)
 
     def place(checkpoint: Checkpoint) -> tuple[int, int]:
         return checkpoint.generation, rows[checkpoint.trial_id]
@@ -56,7 +56,7 @@ def family_tree(run: RunView) -> Figure:
     axes.add_collection(LineCollection(stays, colors="#cbd2d9", linewidths=1.5 * weight))
     axes.add_collection(LineCollection(exploits, colors=_EXPLOIT, linewidths=weight, alpha=alpha))
     line = np.array([place(checkpoint) for checkpoint in run.ancestry]).T
-    axes.plot(*line, color=WINNER, linewidth=np.clip(room / 4, 2.2, 4), zorder=3)
+    axes.plot(*line, color=WINNER, linewidth=np.clip(spacing / 4, 2.2, 4), zorder=3)
 
     healthy = [checkpoint for checkpoint in run.checkpoints if checkpoint.status == "ok"]
     scores = np.array([family.score(c, run.metric, run.mode) for c in healthy])
@@ -88,11 +88,11 @@ def family_tree(run: RunView) -> Figure:
     _generations(axes, run.generations)
     name_rows(axes, trials)
     axes.set_ylabel("trial")
-    marks = np.unique(np.linspace(0, len(ordered) - 1, 5).round().astype(int))
+    ticks = np.unique(np.linspace(0, len(ordered) - 1, 5).round().astype(int))
     bar = figure.colorbar(colours, ax=axes, pad=0.015, aspect=6 * height)
     sign = 1 if run.mode == "max" else -1
     bar.set_ticks(
-        list(marks / max(len(scores) - 1, 1)), labels=[brief(sign * ordered[i]) for i in marks]
+        list(ticks / max(len(scores) - 1, 1)), labels=[brief(sign * ordered[i]) for i in ticks]
     )
     bar.set_label(f"{shortened(run.metric, 28)}, by rank")
     keys = {
@@ -133,7 +133,8 @@ def scores(run: RunView) -> Figure:
     figure = new_figure(11, 4.6, f"Scores of {run.title}", run.status.synthetic)
     panels = figure.subplots(1, 1 + is_split, squeeze=False, width_ratios=[2, 1][: 1 + is_split])[0]
     marker = "o" if run.generations <= 30 else ""
-    dot, dash = np.clip(400 / len(healthy), 2.5, 5), "_" * (len(leaders) == 1)
+    dot = np.clip(400 / len(healthy), 2.5, 5)
+    dash = "_" if len(leaders) == 1 else ""
     for axes in panels:
         lines = axes.plot(*every, "o", color=FAINT, markersize=dot, mew=0)
         lines += axes.plot(*best, color=INK, marker=marker, markersize=3)
@@ -141,7 +142,7 @@ def scores(run: RunView) -> Figure:
         axes.plot(*line[:, -1], "*", color=WINNER, markersize=17, mec="white", zorder=5)
         for values, colour in zip(baselines.values(), COLOURS, strict=False):
             lines += axes.plot(*values, "--", color=colour, marker=dash, markersize=30)
-        _generations(axes, run.generations, marks=10 if axes is panels[0] else 5)
+        _generations(axes, run.generations, ticks=10 if axes is panels[0] else 5)
         shown = others if axes is panels[-1] else others[is_near(others, own)]
         fit_scores(axes, np.concatenate([own, shown]), every[1])
     if is_split:
@@ -172,7 +173,7 @@ def searched(run: RunView) -> dict[str, list[Any]]:
 def schedule(run: RunView) -> Figure:
     settings = searched(run)
     names = list(settings)[:_MOST_PANELS]
-    part = f" ({len(names)} of {len(settings)} settings)" * (len(names) < len(settings))
+    part = f" ({len(names)} of {len(settings)} settings)" if len(names) < len(settings) else ""
     title = f"The winner's schedule in {run.title}{part}; other trials in grey"
     figure = new_figure(10, 0.8 + 1.7 * len(names), title, run.status.synthetic)
     panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
@@ -203,9 +204,9 @@ def schedule(run: RunView) -> Figure:
     return figure
 
 
-def _generations(axes: Any, count: int, marks: int = 20) -> None:
+def _generations(axes: Any, count: int, ticks: int = 20) -> None:
     axes.set_xlim(max(0.5 - count / 200, 0.01), count + 0.5 + count / 200)
     axes.xaxis.set_major_locator(
-        MaxNLocator(marks, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+        MaxNLocator(ticks, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
     )
     axes.set_xlabel("generation")

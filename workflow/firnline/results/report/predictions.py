@@ -72,7 +72,11 @@ def last_forecast(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
     at = (-1, 0) if "lead" in stored.sizes else (-1,)
     members = range(stored.sizes["member"])
     member = next((m for m in members if np.isfinite(stored.targets[names[0]][m, *at]).any()), 0)
-    part = f" ({len(names)} of {len(stored.targets)} targets)" * (len(names) < len(stored.targets))
+    part = (
+        f" ({len(names)} of {len(stored.targets)} targets)"
+        if len(names) < len(stored.targets)
+        else ""
+    )
     heading = (
         f"{title}: the forecast for {stored.date(-1)}, member {stored.group['member'][member]}"
     )

@@ -33,7 +33,9 @@ _HOW = (
 def task_title(task: Task) -> str:
     facts = task.facts
     return (
-        task.title + f" of {facts.get('target')}" * ("target" in facts) + f"; data: {facts['data']}"
+        task.title
+        + (f" of {facts.get('target')}" if "target" in facts else "")
+        + f"; data: {facts['data']}"
     )
 
 
@@ -59,7 +61,7 @@ def _table(each: Table, most: int) -> Iterator[Markup]:
     yield from notices(each.notes)
     yield table([name for _, name in columns], ([row[c] for c in columns] for row in rows))
     yield from notices(
-        [f"The CSV has {len(each.groups) - most:,} more."] * (len(shown) < len(each.groups))
+        [f"The CSV has {len(each.groups) - most:,} more."] if len(shown) < len(each.groups) else []
     )
 
 
@@ -77,17 +79,17 @@ def _row(each: Table, group: Group) -> dict[tuple[str, str], Any]:
         "notes": "\n".join(shortened(note, 400) for note in [*group.notes, *failures]),
     }
     after = {
-        "scheduler": group.search * is_search,
-        "trials x generations": f"{first.population} x {first.generations}" * is_search,
+        "scheduler": group.search if is_search else "",
+        "trials x generations": f"{first.population} x {first.generations}" if is_search else "",
         "calls": first.calls if is_search else "",
         "seeds": count if group.is_complete else f"{len(group.finished)} of {count}",
         "control": spread_text(gain.over.best) if gain else "",
         "test": f"{first.test.metric}\n{spread_text(group.test)}" if first.test else "",
         "baselines": "\n".join(
-            f"{'test ' * bool(first.test)}{name}\xa0{brief(value)}"
+            f"{'test ' if first.test else ''}{name}\xa0{brief(value)}"
             for name, value in (group.test_baselines if first.test else group.baselines).items()
         ),
-        "keys": "\n".join(keys[:5] + [f"and {len(keys) - 5} more"] * (len(keys) > 5)),
+        "keys": "\n".join(keys[:5] + ([f"and {len(keys) - 5} more"] if len(keys) > 5 else [])),
     }
     return (
         {("", name): cell for name, cell in before.items()}
@@ -121,7 +123,7 @@ def leaderboard_figure(ranking: Ranking) -> Figure | None:
         axes.set_xlim(low - margin, high + margin)
         axes.grid(axis="y", color="#eef0f2")
         axes.set_axisbelow(True)
-        part = f"; the first {len(drawn)} of {len(groups)}" * (len(drawn) < len(groups))
+        part = f"; the first {len(drawn)} of {len(groups)}" if len(drawn) < len(groups) else ""
         axes.set_title(shortened(task_title(task) + part, 105), loc="right")
     used = {group.first.scheduler for _, groups in panels for group in groups[:_MOST_DRAWN]}
     keys = {
@@ -150,4 +152,4 @@ def _draw_setting(axes: Any, row: int, group: Group, near: set[float], colour: s
 
 
 def _tick(group: Group) -> str:
-    return shortened(group.title, 48) + f" ({group.shortfall})" * bool(group.shortfall)
+    return shortened(group.title, 48) + (f" ({group.shortfall})" if group.shortfall else "")

@@ -26,7 +26,7 @@ from firnline.results.status.survey import KeyStatus
 def plain_page(status: KeyStatus, manifest: Manifest, notes: list[str]) -> bytes:
     warnings = (manifest.model_extra or {}).get("warnings", [])
     files = [tag("h2", "Files"), *capped_table((), [(name,) for name in manifest.outputs])]
-    return key_page(status.stage.capitalize(), status, [*notes, *warnings], files, manifest)
+    return key_page(status.section.capitalize(), status, [*notes, *warnings], files, manifest)
 
 
 def dataset_page(status: KeyStatus, manifest: Manifest, notes: list[str]) -> bytes:
@@ -73,8 +73,12 @@ def windows_page(status: KeyStatus, manifest: Manifest, notes: list[str]) -> byt
 
 def unfinished_page(status: KeyStatus) -> bytes:
     """Of a result that has nothing to show but the state of its job."""
-    told = [f"{status.state.capitalize()}: it has no result yet."] * (not has_ended_early(status))
-    kind = "Run" if status.stage == RUNS else status.stage.capitalize()
+    told = (
+        [f"{status.state.capitalize()}: it has no result yet."]
+        if not has_ended_early(status)
+        else []
+    )
+    kind = "Run" if status.section == RUNS else status.section.capitalize()
     return key_page(kind, status, told, [], None)
 
 
@@ -85,15 +89,15 @@ def has_ended_early(status: KeyStatus) -> bool:
 def key_page(
     kind: str, status: KeyStatus, notes: list[str], parts: list[Markup], manifest: Manifest | None
 ) -> bytes:
-    marks = [f"{SYNTHETIC}."] * status.synthetic
+    remarks = [f"{SYNTHETIC}."] if status.synthetic else []
     if status.current is False:
-        causes = [f"From this key to {status.compared_with}:"] * bool(status.differences)
-        marks.append(
+        causes = [f"From this key to {status.compared_with}:"] if status.differences else []
+        remarks.append(
             "\n".join(["The config no longer asks for this.", *causes, *status.differences])
         )
     return page(
         f"{kind} {title_of(status)}",
-        *notices([*marks, *notes]),
+        *notices([*remarks, *notes]),
         *(failure(status) if has_ended_early(status) else ()),
         *parts,
         *origin(KeyFolder(Path(status.folder)), manifest),

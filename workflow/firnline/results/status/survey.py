@@ -21,10 +21,9 @@ from firnline.results.status.progress import Finish, finish_of, progress
 
 @dataclass(frozen=True)
 class KeyStatus:
-    """`firnline status --json` prints these fields."""
+    """`firnline status --json` prints these fields, with `section` under the name `stage`."""
 
-    stage: str
-    """Its section of the config."""
+    section: str
     name: str
     key: str
     label: dict[str, Any]
@@ -48,7 +47,7 @@ class KeyStatus:
 
     @property
     def relative(self) -> str:
-        return f"{self.stage}/{self.name}/{self.key}"
+        return f"{self.section}/{self.name}/{self.key}"
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class _Surveyor:
         causes = self._differences(folder, other) if other else []
         finish = finish_of(shown) if plan.section == RUNS else None
         key = KeyStatus(
-            stage=plan.section,
+            section=plan.section,
             name=plan.name,
             key=plan.key,
             label=plan.label,

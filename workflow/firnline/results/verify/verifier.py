@@ -48,15 +48,19 @@ def keys_at(path: Path) -> list[KeyFolder]:
     if holders := [folder for folder in (path, *path.parents) if _is_key(folder)]:
         return [KeyFolder(holders[0])]
     patterns = [f"{section}/*/*" for section in sections()[::-1]]
-    patterns += ["*/*"] * (path.name in sections()) + ["*"] * (path.parent.name in sections())
+
+    if path.name in sections():
+        patterns.append("*/*")
+    if path.parent.name in sections():
+        patterns.append("*")
     return [KeyFolder(each) for p in patterns for each in sorted(path.glob(p)) if _is_key(each)]
 
 
 def _is_key(path: Path) -> bool:
     is_placed = path.parent.parent.name in sections()
     # A purge of old files leaves folders, so `jobs/` tells of a key that has lost its records.
-    marks = (path / "plan.json", KeyFolder(path).job().path)
-    return is_placed and bool(any(mark.exists() for mark in marks) or _manifests(path))
+    own_files = (path / "plan.json", KeyFolder(path).job().path)
+    return is_placed and bool(any(file.exists() for file in own_files) or _manifests(path))
 
 
 def _manifests(folder: Path) -> list[Path]:
@@ -129,7 +133,7 @@ class Verifier:
         yield from check_source_records(verdict.folder, manifest)
         if plan:
             planned = (plan.section, plan.name, plan.key, plan.settings, plan.code.frozen)
-            made = (manifest.stage, manifest.name, manifest.key, manifest.settings, code.name)
+            made = (manifest.section, manifest.name, manifest.key, manifest.settings, code.name)
             inputs = set(map(verdict.folder.input_manifest, plan.inputs.values()))
             if planned != made or (above and inputs != set(above)):
                 yield Finding("changed", verdict.folder.plan_file, f"it contradicts {file.name}")
@@ -262,7 +266,7 @@ def _inside(folder: Path, relative: str) -> Path:
 
 def _whole_folders(manifest: Manifest) -> set[str]:
     """Those in which the manifest lists every file. A ledger may since have grown."""
-    depth = stage_for(manifest.stage, manifest.settings).whole_folders
+    depth = stage_for(manifest.section, manifest.settings).whole_folders
     parts = (name.split("/") for name in manifest.outputs) if depth else ()
     return {"/".join(each[:depth]) for each in parts if len(each) > depth}
 

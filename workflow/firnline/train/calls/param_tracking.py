@@ -7,41 +7,41 @@ from typing import Any
 from firnline.code.watching import watch
 
 
-def _note(name: Any) -> None:
+def _report_read(name: Any) -> None:
     if watch.current:
         watch.current.report("param", name=str(name))
 
 
-class NotedParams(dict[str, Any]):
+class TrackedParams(dict[str, Any]):
     """`*` stands for all of them, as when the trainer passes them on whole."""
 
     def __getitem__(self, name: str) -> Any:
-        _note(name)
+        _report_read(name)
         return super().__getitem__(name)
 
     def get(self, name: str, default: Any = None) -> Any:
-        _note(name)
+        _report_read(name)
         return super().get(name, default)
 
     def pop(self, name: str, *default: Any) -> Any:
-        _note(name)
+        _report_read(name)
         return super().pop(name, *default)
 
     def __iter__(self) -> Iterator[str]:
-        _note("*")
+        _report_read("*")
         return super().__iter__()
 
     def items(self) -> Any:
-        _note("*")
+        _report_read("*")
         return super().items()
 
     def values(self) -> Any:
-        _note("*")
+        _report_read("*")
         return super().values()
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "NotedParams":
-        return NotedParams(copy.deepcopy(list(super().items()), memo))
+    def __deepcopy__(self, memo: dict[int, Any]) -> "TrackedParams":
+        return TrackedParams(copy.deepcopy(list(super().items()), memo))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """What a trainer saves must be the plain dict that it would get in a real call."""
-        return dict if watch.current else NotedParams, (list(self.items()),)
+        return dict if watch.current else TrackedParams, (list(self.items()),)

@@ -65,7 +65,9 @@ def _adapted(given: Any, context: Context, call: Call, storage: Path) -> Any:
     trainer.scaling_config = _scaling(given.scaling_config, context)
     # Train resumes from whatever run of the same name it finds there, be it another trial's.
     # A single call may do that on purpose, to go on after its wall time.
-    private = [call.trial.checkpoint_dir, *[call.trial.work_dir] * (not context.is_population)]
+    private = [call.trial.checkpoint_dir]
+    if not context.is_population:
+        private.append(call.trial.work_dir)
     if not any(Path(run.storage_path).resolve().is_relative_to(p.resolve()) for p in private):
         run.storage_path, run.storage_filesystem = str(storage), None
         vars(run).pop("storage_context", None)
@@ -105,7 +107,7 @@ def _scaling(asked: Any, context: Context) -> Any:
         fits = count * cpus <= _unreserved(RESERVED_CPU) and count * gpus <= _unreserved("GPU")
         shares = {RESERVED_CPU: cpus, "GPU": gpus}
     if not fits:
-        needed = f"workers: {count}, cpus: {max(cpus, 1):g}" + f", gpus: {gpus:g}" * bool(gpus)
+        needed = f"workers: {count}, cpus: {max(cpus, 1):g}" + (f", gpus: {gpus:g}" if gpus else "")
         raise CallFailed(
             f"Ray Train asks for {count} worker(s) of {cpus:g} CPU(s) and {gpus:g} GPU(s), which "
             f"a trial does not have. Set `resources: {{per_trial: {{{needed}}}}}`"

@@ -86,7 +86,8 @@ class Placer:
             if is_scratch or is_kept:
                 with suppress(OSError):  # Another file system.
                     placed.hardlink_to(file)
-                    self._scratch += [file] * is_scratch
+                    if is_scratch:
+                        self._scratch.append(file)
             if not placed.exists():
                 shutil.copyfile(file, placed)
         self._placed[placed] = _stamp(placed)

@@ -54,7 +54,7 @@ def perform(context: Context, call: Call) -> CallOutcome:
     except JobFault as fault:
         outcome = CallOutcome(error=str(fault), fatal=True)
     except OSError as error:  # The trainer's own errors never get here.
-        full = "the disk is full: " * (error.errno in _NO_SPACE)
+        full = "the disk is full: " if error.errno in _NO_SPACE else ""
         outcome = CallOutcome(error=f"{full}{error}", fatal=True)
     seconds = round(time.monotonic() - clock, 3)
     return replace(outcome, host=socket.gethostname(), start=start, seconds=seconds)
@@ -81,7 +81,9 @@ def _perform(context: Context, call: Call) -> CallOutcome:
     outcome = replace(
         outcome,
         optimizers=observed.optimizers,
-        warnings=observed.warnings + [NOT_RESUMED] * starts_anew + [NOT_TRAINED] * is_idle,
+        warnings=observed.warnings
+        + ([NOT_RESUMED] if starts_anew else [])
+        + ([NOT_TRAINED] if is_idle else []),
         has_read_source=has_read,
         read_params=[event["name"] for event in observed.of("param")],
     )

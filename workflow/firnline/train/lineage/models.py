@@ -116,7 +116,7 @@ class TakenOver(Record):
 
     @property
     def in_words(self) -> str:
-        what = f"{self.calls:,} call(s)" + " and the evaluation" * bool(self.evaluations)
+        what = f"{self.calls:,} call(s)" + (" and the evaluation" if self.evaluations else "")
         return f"took over {what} from {self.run}, whose training is the same"
 
 

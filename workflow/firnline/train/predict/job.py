@@ -110,6 +110,6 @@ def _physical(predict: Predictor, data: Windows, pointers: np.ndarray) -> np.nda
     if values.shape != shape:
         raise FirnlineError(
             f"The predictor returned the shape {values.shape}. Return that of `gather_targets`: "
-            f"{shape}, for (batch, {'horizon, ' * len(leads)}target, y, x)."
+            f"{shape}, for (batch, {'horizon, ' if leads else ''}target, y, x)."
         )
     return values if getattr(predict, "physical", False) else data.physical(values, pointers)

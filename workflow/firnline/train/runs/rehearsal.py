@@ -10,7 +10,7 @@ from firnline.compute.jobs.runner import enter
 from firnline.core.config.params import dotted
 from firnline.core.text import brief, printable
 from firnline.train.calls.call import Call, CallOutcome, Context, log_tail
-from firnline.train.calls.param_tracking import NotedParams
+from firnline.train.calls.param_tracking import TrackedParams
 from firnline.train.calls.pool import InProcess, Pool
 from firnline.train.calls.resuming import NOT_RESUMED
 from firnline.train.calls.weights import METRICS
@@ -60,7 +60,7 @@ def _findings(job: Job, context: Context, pool: Pool) -> Iterator[Finding]:
         shown = (f"{name} {brief(value)}" for name, value in list(entry.metrics.items())[:6])
         yield True, f"metrics were found: {', '.join(shown)}" if entry.metrics else "no metrics"
         if saved := [name for name in entry.files if name != METRICS]:
-            yield True, f"a checkpoint was saved: {saved[0]}" + ", ..." * (len(saved) > 1)
+            yield True, f"a checkpoint was saved: {saved[0]}" + (", ..." if len(saved) > 1 else "")
         elif context.is_population:
             yield False, "no checkpoint was saved. Save in checkpoint_dir, or set `checkpoint:`"
         if call.source_record and call.source_record.files.keys() - {METRICS}:
@@ -102,7 +102,7 @@ def _call(
 
     def make() -> Call:
         call = folders.new_call(assignment, source)
-        return replace(call, trial=replace(call.trial, params=NotedParams(call.trial.params)))
+        return replace(call, trial=replace(call.trial, params=TrackedParams(call.trial.params)))
 
     [(_, call, outcome)] = pool.run([make])
     return call, outcome
