@@ -4,7 +4,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: install demo quick test test-long lint schema
+.PHONY: install demo quick test test-long lint generated
 
 install: .venv/installed
 
@@ -38,7 +38,8 @@ lint: .venv/installed-dev
 	"$(BIN)/lint-imports"
 	"$(BIN)/snakefmt" --check Snakefile rules
 
-schema: install
+generated: install
+	"$(BIN)/python" -m firnline.core.checks.registry > docs/checks.md
 	"$(BIN)/python" -m firnline.planning.schema > config/schema.json
 
 .venv/installed: envs/requirements.txt pyproject.toml

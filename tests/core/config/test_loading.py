@@ -207,7 +207,7 @@ def test_every_spelling_gives_the_same_key(campaign, monkeypatch, content):
 
 
 def test_the_schema_is_current_and_accepts_every_example():
-    assert (REPO / "config/schema.json").read_text() == schema_text(), "run `make schema`"
+    assert (REPO / "config/schema.json").read_text() == schema_text(), "run `make generated`"
     schema = json.loads(schema_text())
     for path in (REPO / "config").rglob("*.yaml"):
         jsonschema.validate(plain(read_document(path).data), schema)

@@ -2,16 +2,17 @@
 
 import difflib
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, create_model
 
+from firnline.core.checks.registry import CHECKS
 from firnline.core.config.document import Document, Location, Problem, read_document
 from firnline.core.config.validation import validate
-from firnline.core.config.values import Many, Settings, Text, UserPath, plain
+from firnline.core.config.values import Many, Settings, Text, UserPath, lowered, plain
 from firnline.core.errors import suggest
 from firnline.planning.stages.registry import sections, stage_for, stages_in
 from firnline.planning.stages.stage import Link, Stage
@@ -26,6 +27,18 @@ EntryName = tuple[str, str]
 class Outline(Settings):
     results: UserPath = "results"
     """Where everything is written. It may be on scratch."""
+
+
+def _check_name(name: str) -> str:
+    if name not in CHECKS:
+        raise ValueError(f"no check is named '{name}'. {suggest(name, CHECKS)}")
+    return name
+
+
+class Acceptance(Settings):
+    """What every entry takes, whatever its stage."""
+
+    accept: Many[Annotated[Text, BeforeValidator(lowered), AfterValidator(_check_name)]] = []
 
 
 class Pin(Settings):
@@ -44,6 +57,8 @@ class Entry:
     settings: Settings
     links: dict[str, Link] = field(default_factory=dict)
     point: dict[str, Any] = field(default_factory=dict)
+    accept: tuple[str, ...] = ()
+    """The checks that it overrules."""
     faulty: bool = False
     """It is here to have its files checked, and gets no key."""
 
@@ -117,13 +132,26 @@ def load_config(path: Path, campaign: Path = Path()) -> Config:
                 document.complain(place, message)
             if not isinstance(entry, dict):
                 document.complain(place, "expected this entry's settings, indented below.")
-            elif entry.get("pin") is not None:
-                _add_pin(config, stage_for(section, entry), name, entry)
             else:
-                stage = stage_for(section, entry)
-                for point, settings in stage.points(entry, place, document):
-                    _add(config, stage, name, settings, point)
+                _add_entry(config, stage_for(section, entry), name, entry)
     return config
+
+
+def _add_entry(config: Config, stage: Stage[Any], name: str, written: dict[str, Any]) -> None:
+    place, written = (stage.section, name), dict(written)
+
+    def complain(inner: Location, message: str) -> None:
+        config.document.complain((*place, *inner), message)
+
+    acceptance = validate(Acceptance, {"accept": written.pop("accept", None)}, complain)
+    if written.get("pin") is not None:
+        _add_pin(config, stage, name, written)
+    else:
+        for point, settings in stage.points(written, place, config.document):
+            _add(config, stage, name, settings, point)
+    if acceptance and acceptance.accept and place in config.entries:
+        accept = tuple(sorted(set(acceptance.accept)))
+        config.entries[place] = [replace(each, accept=accept) for each in config.entries[place]]
 
 
 def _add(

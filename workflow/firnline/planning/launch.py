@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from firnline.core.checks.acceptance import record_accepted
 from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError
 from firnline.core.files import create_once, json_bytes, replace_file, replace_link
@@ -49,6 +50,7 @@ def _store_environment(results: Path) -> str:
 
 def _store(result: PlannedResult, environment: str) -> PlannedResult:
     folder = result.folder
+    record_accepted(folder, result.accepted)
     if restore(result.manifest):
         if result.request.generations is not None and not result.is_only_input:
             replace_link(folder.path / "lineage.json", result.manifest.name)

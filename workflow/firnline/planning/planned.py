@@ -29,6 +29,8 @@ class PlannedResult:
     sources: list[SourceFile] = field(default_factory=list)
     resources: Resources | None = None
     """As the config has them."""
+    accepted: dict[str, str] = field(default_factory=dict)
+    """By check, the refusals of this launch that the entry overrules."""
     is_only_input: bool = False
     """Nothing but another result asks for it, so its own last request stands."""
 

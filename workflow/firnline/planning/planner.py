@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from firnline.code.freezing.freezer import Freezer, Frozen
+from firnline.core.checks.check import Check
 from firnline.core.checksums import digest
-from firnline.core.config.document import Problem
+from firnline.core.config.document import Location, Problem
 from firnline.core.errors import FirnlineError
 from firnline.core.records.inputs import list_inputs
 from firnline.core.records.layout import KeyFolder, key_folders
@@ -48,11 +49,12 @@ class Planner:
     def add(self, entry: Entry) -> None:
         """After its inputs."""
         self._entry = entry
+        self._accepted: dict[str, str] = {}
         if isinstance(entry.settings, Pin):
             made = self._or_complain("pin", stored.pinned, entry, entry.settings, self.results)
         else:
             made = self._plan(entry)
-        made = made if made and not entry.faulty else []
+        made = [self._accepting(each) for each in made] if made and not entry.faulty else []
         self.entries.setdefault(entry.place, []).extend(made)
         for each in made:
             self._plans[each.folder] = each.plan
@@ -88,6 +90,16 @@ class Planner:
     def warn(self, doubts: Iterable[Problem]) -> None:
         for inner, message in doubts:
             self._config.document.warn((*self._entry.place, *inner), message)
+
+    def refuse(self, check: Check, setting: Location, finding: str) -> None:
+        if check.name in self._entry.accept:
+            self._accepted.setdefault(check.name, check.refusal(finding))
+        else:
+            self.complain([(setting, check.refusal(finding))])
+
+    def _accepting(self, result: PlannedResult) -> PlannedResult:
+        request = result.request.model_copy(update={"accept": list(self._entry.accept)})
+        return replace(result, request=request, accepted=self._accepted)
 
     def _plan(self, entry: Entry) -> list[PlannedResult]:
         stage = entry.stage

@@ -1,4 +1,4 @@
-"""The JSON schema for editors. `make schema` writes it to config/schema.json."""
+"""The JSON schema for editors. `make generated` writes it to config/schema.json."""
 
 import json
 from functools import reduce
@@ -9,12 +9,18 @@ from typing import Any
 from pydantic import create_model
 from pydantic.json_schema import GenerateJsonSchema
 
+from firnline.core.checks.registry import CHECKS
 from firnline.planning.entries import Outline
 from firnline.planning.stages.registry import all_stages, sections, stages_in
 
 _PIN = {
     "description": "A stored key to use in place of live files; for a grid, a list.",
     "type": ["string", "number", "array"],
+}
+_CHECK = {"enum": sorted(CHECKS)}
+_ACCEPT = {
+    "description": "The checks to overrule, as a refusal names them. No part of the key.",
+    "anyOf": [_CHECK, {"type": "array", "items": _CHECK}],
 }
 _GRID = {"description": "One run per combination, as in {seed: [0, 1]}.", "type": "object"}
 
@@ -34,7 +40,7 @@ def config_schema() -> dict[str, Any]:
     models = schema["$defs"]
     for stage in all_stages():
         entry = models[stage.model.__name__]
-        entry["properties"]["pin"] = _PIN
+        entry["properties"] |= {"pin": _PIN, "accept": _ACCEPT}
         if required := entry.pop("required", None):
             entry["anyOf"] = [{"required": required}, {"required": ["pin"]}]
     models["SweepConfig"]["properties"]["grid"] = _GRID

@@ -34,7 +34,7 @@ def overseen(
         "frozen": str(code.user_folder),
         "import_path": code.import_path,
         "work": str(work),
-        "own": [str(code.path.parents[1]), str(_WATCHING.parent)],
+        "own": [str(code.path.parents[1]), str(_WATCHING.parents[1])],
         "inputs": [os.path.normpath(campaign / entry) for entry in inputs],
         "start": time.time() - 0.02,  # File times are coarse.
         "source": "",

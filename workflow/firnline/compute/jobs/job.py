@@ -9,6 +9,7 @@ from typing import Any
 from firnline.code.freezing.frozen import FrozenCode
 from firnline.compute.cluster.allocation import Allocation
 from firnline.compute.jobs.messages import Message, post
+from firnline.core.checks.acceptance import Checks
 from firnline.core.records.layout import KeyFolder
 from firnline.core.records.models import Plan, Request, now
 
@@ -37,6 +38,10 @@ class Job:
     @property
     def code(self) -> FrozenCode:
         return FrozenCode.of(self.folder.results, self.plan)
+
+    @property
+    def checks(self) -> Checks:
+        return Checks(self.folder, self.request.accept)
 
     def input(self, name: str) -> KeyFolder:
         return self.folder.input(self.plan.inputs[name])

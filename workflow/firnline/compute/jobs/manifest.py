@@ -6,7 +6,7 @@ from firnline.compute.jobs.job import Job, Outcome
 from firnline.core.checksums import file_sha256
 from firnline.core.records import sources
 from firnline.core.records.environment import describe_environment
-from firnline.core.records.layout import MAIN, committed
+from firnline.core.records.layout import MAIN, KeyFolder, committed
 from firnline.core.records.models import Code, Input, Manifest
 
 
@@ -28,9 +28,15 @@ def build_manifest(job: Job, outcome: Outcome) -> Manifest:
         environment=describe_environment(),
         inputs=_inputs(job) if job.part == MAIN else [],
         outputs=outcome.outputs,
+        accepted=sorted(_accepted(job.folder)),
         jobs=sorted((a for part in parts for a in part.attempts()), key=lambda a: a.start),
         **outcome.details,
     )
+
+
+def _accepted(folder: KeyFolder) -> set[str]:
+    inputs = (folder.input(edge) for edge in folder.plan().inputs.values())
+    return set(folder.accepted()).union(*map(_accepted, inputs))
 
 
 def _inputs(job: Job) -> list[Input]:

@@ -88,6 +88,7 @@ def _work(job: Job, work: Work, first: First, manifest: Path) -> int:
     replace_link(manifest.with_suffix(".log"), started.log)
     try:
         job.code.check()
+        job.checks.refuse_as(job.folder)
         if first:
             first(job)
         with own_gpus(0 if batch_system().grant() else job.request.gpus, job.say):

@@ -89,7 +89,7 @@ def after(last: Submission, progress: int, request: Request, site: Site) -> Retr
         return (
             f"ran out of memory with {last.mem_mb or request.mem_mb} MB ({last.detail}), and the "
             "cap allows no more. Raise `mem` under `resources`, or `max_mem` in the site's settings"
-            f"{_MAPPED * is_mapped}"
+            f"{_MAPPED if is_mapped else ''}"
         )
     if "TERM_SWAP" in last.detail:
         return f"was killed ({last.detail}). {_SWAP}"

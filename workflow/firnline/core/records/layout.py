@@ -95,6 +95,14 @@ class KeyFolder:
     def awaited(self) -> list[int]:
         return [int(mark.name.removeprefix("awaited-g")) for mark in self.path.glob("awaited-g*")]
 
+    def accepted_file(self, check: str) -> Path:
+        """Holds the refusal that the entry's `accept` overruled."""
+        return self.path / "accepted" / check
+
+    def accepted(self) -> list[str]:
+        """The checks that this result failed, and that its entry overruled."""
+        return [file.name for file in _listed(self.path / "accepted") if file.name[0] != "."]
+
     def job(self, part: str = MAIN) -> JobFolder:
         return JobFolder(self.path / "jobs" / part)
 

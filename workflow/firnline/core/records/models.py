@@ -128,6 +128,8 @@ class Request(Record):
     lsf: dict[str, Any] = {}
     environment: str = ""
     """The name of the file under results/frozen that lists the packages at launch."""
+    accept: list[str] = []
+    """The checks that the entry overrules."""
     alike: list[str] = []
     """Other results, relative to results/, whose work may turn out to be the same as this one's."""
 
@@ -179,4 +181,6 @@ class Manifest(Record):
     environment: dict[str, Any]
     inputs: list[Input]
     outputs: dict[str, str] = {}
+    accepted: list[str] = []
+    """The checks that were overruled to make it or its inputs."""
     jobs: list[Attempt]

@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from firnline.code.freezing.freezer import Frozen, NamedCode
 from firnline.code.freezing.library import Library, workflow_folder
+from firnline.core.checks.check import Check
 from firnline.core.config.document import Document, Location, Problem
 from firnline.core.config.values import Settings
 from firnline.core.files import read_json
@@ -77,6 +78,9 @@ class Planning(Protocol):
     def complain(self, problems: Iterable[Problem]) -> None: ...
 
     def warn(self, doubts: Iterable[Problem]) -> None: ...
+
+    def refuse(self, check: Check, setting: Location, finding: str) -> None:
+        """Complain, unless the entry accepts the check."""
 
 
 class Stage(Generic[S]):

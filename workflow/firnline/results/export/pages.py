@@ -59,6 +59,7 @@ def _readme(contents: Contents, title: str, defaults: dict[str, Any]) -> str:
         "variant": winner.variant,
         "metrics": winner.metrics,
         "test": run.best.test,
+        "accepted": run.accepted,
     }
     lines = [summary(contents, title), ""]
     lines += [f"{n}: {json.dumps(fact, ensure_ascii=False)}" for n, fact in facts.items() if fact]

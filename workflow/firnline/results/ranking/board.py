@@ -182,6 +182,8 @@ def _group(runs: list[ScoredRun]) -> Group:
     """Lineages of another length than is asked for count only while all its seeds have one."""
     lengths = {run.finish.generations if run.finish else None for run in runs}
     asked, notes = runs[0].status.generations, []
+    if accepted := sorted({name for run in runs for name in run.status.accepted}):
+        notes.append(f"It rests on overruled checks. Accepted: {', '.join(accepted)}.")
     if len(lengths) > 1 or any(run.has_failed for run in runs):
         runs = [replace(r, finish=None) if r.generations != asked else r for r in runs]
     elif (length := runs[0].generations) != asked:

@@ -17,7 +17,7 @@ COLUMNS = (
     *("rank", "seeds", "mean", "std", "test_mean", "test_std"),
     *("control_seeds", "control_mean", "control_std", "gain_over_control", "calls"),
     *("failed_seeds", "control", "notes", "table", "target", "unit"),
-    *("name", "state", "cause", "log", "weights"),
+    *("name", "state", "cause", "log", "weights", "accepted"),
 )
 """Scripts may count on their places, so a new one goes last. The metrics and params follow."""
 
@@ -67,6 +67,7 @@ def _run_columns(run: ScoredRun) -> dict[str, Any]:
         "test": test and test.value,
         "test_baselines": test and test.baselines,
         "name": run.name,
+        "accepted": status.accepted,
         "weights": run.weights and str(run.weights),
     }
 

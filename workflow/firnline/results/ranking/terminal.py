@@ -107,7 +107,7 @@ def _setting_row(layout: _Layout, group: Group) -> Row:
         + (f" (earlier: {first.status.key[:6]})" if group.is_earlier else ""),
         **_cells(layout.names, group.values),
         ("", "search"): _search(group),
-        ("", "seeds"): seeds * layout.has_seeds,
+        ("", "seeds"): seeds if layout.has_seeds else "",
         ("score", table.task.metric or "score"): layout.spread(group.best),
         ("", "test"): group.test.text,
         ("", "gain"): _gain(group),
@@ -123,14 +123,14 @@ def _run_rows(layout: _Layout, group: Group) -> Iterator[Row]:
         is_first = run is group.first
         state = "" if run.status.state == "finished" else run.status.state
         yield {
-            ("", "#"): str(group.rank or "-") * is_first,
+            ("", "#"): str(group.rank or "-") if is_first else "",
             ("", "run"): run.name + (" (earlier)" if group.is_earlier else ""),
             **_cells(layout.names, run.values),
             ("", "search"): _search(group),
             ("score", layout.table.task.metric or "score"): layout.score(run.value),
             ("", "test"): brief(run.test.value if run.test else None),
-            ("", "mean of seeds"): pooled * is_first,
-            ("", "gain"): _gain(group) * is_first,
+            ("", "mean of seeds"): pooled if is_first else "",
+            ("", "gain"): _gain(group) if is_first else "",
             ("", "state"): state,
         }
 

@@ -90,6 +90,8 @@ def key_page(
     kind: str, status: KeyStatus, notes: list[str], parts: list[Markup], manifest: Manifest | None
 ) -> bytes:
     remarks = [f"{SYNTHETIC}."] if status.synthetic else []
+    if status.accepted:
+        remarks.append(f"It rests on overruled checks. Accepted: {', '.join(status.accepted)}.")
     if status.current is False:
         causes = [f"From this key to {status.compared_with}:"] if status.differences else []
         remarks.append(

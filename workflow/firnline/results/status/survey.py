@@ -36,6 +36,8 @@ class KeyStatus:
     log: str | None
     folder: str
     synthetic: bool
+    accepted: list[str]
+    """The checks that were overruled to make it or its inputs."""
     compared_with: str | None
     differences: list[str]
     """From this key to `compared_with`."""
@@ -81,6 +83,7 @@ class _Surveyor:
         self._claimed = claimed_keys(campaign.results)
         self._plan = cache(lambda f: self._planned[f].plan if f in self._planned else f.plan())
         self._is_synthetic = cache(self._read_synthetic)
+        self._accepted = cache(self._read_accepted)
         self._differences = cache(self._find_differences)
 
     def add(self, folders: list[KeyFolder], status: Status) -> None:
@@ -129,6 +132,7 @@ class _Surveyor:
             log=str(activity.log) if activity.log else None,
             folder=str(folder.path),
             synthetic=self._is_synthetic(folder),
+            accepted=sorted(self._accepted(folder)),
             compared_with=other.path.name if other else None,
             differences=[f"in {place}, {cause}" if place else cause for place, cause in causes],
             **(progress(shown, finish) if plan.section == RUNS else {}),
@@ -156,6 +160,11 @@ class _Surveyor:
         lines = (activity.cause or "").strip().splitlines()
         is_traceback = bool(lines) and lines[0].startswith("Traceback")
         return activity.state, lines[-1 if is_traceback else 0] if lines else None
+
+    def _read_accepted(self, folder: KeyFolder) -> set[str]:
+        inputs = [folder.input(edge) for edge in self._plan(folder).inputs.values()]
+        stored = (each for each in inputs if each.plan_file.exists())
+        return set(folder.accepted()).union(*map(self._accepted, stored))
 
     def _read_synthetic(self, folder: KeyFolder) -> bool:
         own = stage_of(self._plan(folder)).is_synthetic(folder)

@@ -94,6 +94,7 @@ def _gather(job: Job, own: Training, folder: KeyFolder, gathered: Path) -> bool:
                 _require_files(job, folder.path, records)
                 if own.plan.inputs.get("windows") != other.plan.inputs.get("windows"):
                     _require_no_windows(folder.path, records)
+                job.checks.refuse_as(folder)
                 _link_records(folder, records, verdict.evaluation, gathered)
                 return True
     return False

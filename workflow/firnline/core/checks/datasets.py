@@ -1,0 +1,1 @@
+"""Checks of a dataset's files and values."""

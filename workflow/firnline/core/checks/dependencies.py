@@ -1,0 +1,1 @@
+"""Checks of what a result depends on besides its key."""

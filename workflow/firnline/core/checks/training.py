@@ -1,0 +1,1 @@
+"""Checks of what a trainer did in a call."""
