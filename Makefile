@@ -4,7 +4,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: install demo quick test test-long lint generated
+.PHONY: install demo quick test lint generated
 
 install: .venv/installed
 
@@ -27,9 +27,6 @@ unexport PYTHONDONTWRITEBYTECODE
 test: .venv/installed-dev
 	"$(BIN)/python" -m compileall -q workflow
 	"$(BIN)/pytest" -n 3 --dist loadfile $(ARGS)
-
-test-long: .venv/installed-dev
-	"$(BIN)/pytest" -n 2 -m long $(ARGS)
 
 lint: .venv/installed-dev
 	"$(BIN)/ruff" check .

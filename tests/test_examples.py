@@ -31,7 +31,6 @@ def test_the_demo(shipped):
     shipped.firnline("verify")
 
 
-@pytest.mark.long
 def test_forecasts_from_netcdf_files(shipped):
     said = run_example(shipped, "forecast")
     assert "generation 6/6" in said and "persistence" in said
@@ -45,7 +44,6 @@ def test_forecasts_from_netcdf_files(shipped):
     shipped.firnline("verify")
 
 
-@pytest.mark.long
 def test_an_argparse_script_resumes_from_its_own_checkpoint(shipped):
     run_example(shipped, "command")
     run = firnline.load_run(shipped.results / "sweeps/spirals")
@@ -63,7 +61,6 @@ def test_a_grid_over_a_plain_script(shipped):
     assert all((run.checkpoint_dir() / "checkpoint.pth.tar").exists() for run in runs)
 
 
-@pytest.mark.long
 def test_variants_prepared_with_ray_data(shipped):
     assert run_example(shipped, "prepare").count("] built {'length'") == 2
     [folder] = shipped.folders("per_user", "windows")

@@ -66,9 +66,7 @@ def test_both_ways_install_the_same_files(installs):
 
 
 # The two installs are the same, so each runs an example one way, and a rule of its own the other.
-@pytest.mark.parametrize(
-    "way, on_lsf", [("wheel", False), pytest.param("git", True, marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize("way, on_lsf", [("wheel", False), ("git", True)])
 def test_an_installed_firnline_runs_an_example(installs, lsf, tmp_path, way, on_lsf):
     packages = installs[way]
     python, firnline = (packages.parents[2] / "bin" / name for name in ("python", "firnline"))

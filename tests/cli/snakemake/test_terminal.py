@@ -58,7 +58,6 @@ def test_a_grid_of_twenty_fits_a_screen_and_names_its_failures(campaign):
     assert len(campaign.folders("nn")) == 20
 
 
-@pytest.mark.long
 def test_through_lsf_a_grid_shows_a_few_submissions_and_every_failure(campaign, lsf):
     campaign.write("train.py", TRAINER)
     grid = {"params.lr": [0.0001, 0.1], "seed": [0, 1, 2]}

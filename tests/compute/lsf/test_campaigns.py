@@ -132,7 +132,6 @@ def test_two_launches_each_run_their_own_code_and_share_their_data(campaign, lsf
     assert names == ["air", "annual", "first", "first"]
 
 
-@pytest.mark.long
 def test_lsf_on_one_host_or_two_gives_the_local_keys_and_lineage(campaign, lsf):
     sweep = chain.SWEEP | {"windows": "annual", "variant": "mutate"}
     campaign.configure(**DATA, sweeps={"search": sweep})
@@ -350,7 +349,6 @@ rule inline:
     assert (good["hosts"][0][1], good["limit_kb"], good["minutes"]) == (3, 100 << 10, 7)
 
 
-@pytest.mark.long
 def test_a_grid_ends_the_same_after_a_storm_of_faults(campaign, lsf):
     campaign.configure(
         sweeps={"grid": {"trainer": "chain.py:train", "grid": {"params.n": list(range(20))}}}

@@ -97,7 +97,6 @@ def test_on_this_machine_a_running_and_a_waiting_run_are_cancelled(campaign, cap
     assert [state for state, _ in states(campaign, capsys)] == ["stopped", "finished"]
 
 
-@pytest.mark.long
 def test_a_run_that_is_cancelled_before_its_controller_starts_is_never_sent(campaign, lsf, capsys):
     campaign.write("waits.py", WAITS)
     campaign.configure(sweeps={"s": GRID})

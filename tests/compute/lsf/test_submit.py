@@ -74,7 +74,6 @@ def test_later_edits_do_not_reach_it_and_it_outlasts_its_job(campaign, lsf, firn
 
 
 @pytest.mark.parametrize("esub", [[], ["no dependencies"]])
-@pytest.mark.long
 def test_it_hands_over_before_its_wall_time(campaign, lsf, firnline, esub):
     lsf.set(hold=True, esub=esub)
     assert firnline("submit", "--walltime", "1h", *POLL)[0] == 0

@@ -129,7 +129,6 @@ def test_an_unknown_name_is_refused(campaign, capsys):
     assert code == 1 and "Did you mean 'first'?" in text
 
 
-@pytest.mark.long
 def test_a_run_is_followed_through_lsf(campaign, lsf, status, tmp_path):
     campaign.write("gated.py", GATED)
     campaign.write("prep.py", "def build(settings, out): (out / 'x').write_text('x')")

@@ -25,9 +25,7 @@ ASKING = """
 PROGRAM = {"trainer": None, "command": "python asking.py", "metrics_from": {"loss": r"loss (\S+)"}}
 
 
-@pytest.mark.parametrize(
-    "kind", [{"trainer": "asking.py:train"}, pytest.param(PROGRAM, marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize("kind", [{"trainer": "asking.py:train"}, PROGRAM])
 def test_a_function_and_a_program_find_their_trial(campaign, kind):
     campaign.write("asking.py", ASKING)
     for member in "abc":

@@ -81,7 +81,6 @@ def test_two_workers_read_pointers_and_leave_their_checkpoint(campaign, network,
     assert not (tmp_path / "ray_results").exists()
 
 
-@pytest.mark.long
 def test_two_workers_killed_and_resumed_on_two_hosts(campaign, lsf, network, tmp_path):
     calm = Campaign.create(tmp_path / "calm")
     with_windows(calm, SWEEP)
@@ -149,7 +148,6 @@ def test_what_ray_can_never_place_fails_and_names_the_setting(campaign, network,
     assert refused.returncode == 1 and said in refused.stdout
 
 
-@pytest.mark.long
 def test_a_single_call_gets_the_ray_that_it_starts_and_is_told_its_limits(campaign, network):
     campaign.write(
         "own.py",

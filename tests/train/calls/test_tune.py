@@ -308,7 +308,6 @@ def test_ray_init_in_a_worker_gives_a_context(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["given", "Class"])
-@pytest.mark.long
 def test_a_killed_run_on_ray_equals_an_undisturbed_one(campaign, tmp_path, name):
     sweep = SWEEP | {"tune": f"chains.py:{name}"}
     calm = Campaign.create(tmp_path / "calm")

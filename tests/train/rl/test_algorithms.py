@@ -50,9 +50,7 @@ def outcome(trial):
     return metrics, {path.name: path.read_bytes() for path in trial.checkpoint_dir.iterdir()}
 
 
-@pytest.mark.parametrize(
-    "kind", [pytest.param(kind, marks=[pytest.mark.long] * ("," in kind)) for kind in KINDS]
-)
+@pytest.mark.parametrize("kind", KINDS)
 def test_each_resumes_bit_for_bit_and_at_the_new_rate(of_kind, kind, windows_folder, monkeypatch):
     seen, step = [], torch.optim.Adam.step
 
@@ -102,7 +100,6 @@ def test_each_resumes_bit_for_bit_and_at_the_new_rate(of_kind, kind, windows_fol
         ),
     ],
 )
-@pytest.mark.long
 def test_every_param_takes_effect_after_an_exploit(of_kind, kind, changes):
     ppo.train(donor := of_kind(kind))
     usual = outcome(of_kind(kind, donor, steps=32))[1]["weights.npz"]
@@ -169,13 +166,11 @@ def test_several_agents_are_refused_by_name(trial):
             ppo.train(trial(rllib={"env": system}))
 
 
-@pytest.mark.long
 def test_episodes_that_no_split_can_hold_are_told_of(trial, capsys):
     ppo.train(trial(rllib={"env_config": {"episode_steps": 500}}))
     assert "The test split is too short for an episode of 500 steps" in capsys.readouterr().out
 
 
-@pytest.mark.long
 def test_plain_scripts_get_the_model_of_their_algorithm(windows, monkeypatch, tmp_path):
     monkeypatch.setattr("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", str(tmp_path))
     remembering = PPOConfig().training(train_batch_size_per_learner=64, minibatch_size=32)

@@ -94,7 +94,6 @@ def test_schedules_and_the_adapted_kl_weight_carry_on(trial, adam_steps):
 
 
 @pytest.mark.parametrize("layout", [{}, {"env_runners": 2, "learners": 2}], ids=["local", "remote"])
-@pytest.mark.long
 def test_a_result_does_not_depend_on_what_the_worker_did_before(trial, windows_folder, layout):
     generation.release()
     donor = trial(rllib=layout)
@@ -120,7 +119,6 @@ def test_a_result_does_not_depend_on_what_the_worker_did_before(trial, windows_f
     assert score == pytest.approx(total / len(tiles_of(env)))
 
 
-@pytest.mark.long
 def test_a_lost_env_runner_costs_nothing_and_a_users_error_comes_through(trial):
     layout = {"env_runners": 1, "env_config": {"trouble_file": "trouble"}}
     first = outcome(trial(rllib=layout))

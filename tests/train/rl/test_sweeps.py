@@ -63,7 +63,6 @@ def test_an_own_system_is_frozen_and_continues_on_two_lsf_hosts(campaign, irriga
         assert [c[kept] for c in parts["checkpoints"]] == [c[kept] for c in whole["checkpoints"]]
 
 
-@pytest.mark.long
 def test_a_remote_learner_with_an_encoder_whose_file_has_a_taken_name(campaign, irrigation):
     campaign.write("size.txt", "3")
     campaign.write(
@@ -127,7 +126,6 @@ def test_the_reservoir_under_pb2_on_a_real_ensemble(campaign):
     assert not np.load(trace)["synthetic"]
 
 
-@pytest.mark.long
 def test_the_plain_script(campaign, irrigation, tmp_path):
     irrigation({})
     campaign.run_here()

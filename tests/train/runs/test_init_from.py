@@ -36,9 +36,7 @@ def test_every_trial_starts_from_the_winner_and_the_commands_go_on_into_it(campa
     assert status == 1 and f"FAILED  sweeps/pre/{pre.name}" in said
 
 
-@pytest.mark.parametrize(
-    "where", [pytest.param(("--cores", "2"), marks=pytest.mark.long), LSF], ids=["local", "lsf"]
-)
+@pytest.mark.parametrize("where", [("--cores", "2"), LSF], ids=["local", "lsf"])
 def test_one_launch_runs_both_and_replay_repeats_both(campaign, lsf, where):
     campaign.configure(sweeps={"fine": ALONE | {"init_from": "pre"}, "pre": ALONE})
     campaign.snakemake(*where, "--config", "only=fine")
