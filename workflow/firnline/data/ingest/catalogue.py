@@ -112,10 +112,7 @@ class Catalogue:
             if series.level is not None or series.vertical:
                 kind = series.vertical if series.level is None else f"levels in {series.vertical}"
                 self._verticals[family].add(kind, name)
-        if series.units:
-            self._spellings[series.variable, static].add(series.units, name)
-        else:
-            self.warnings.add(f"{series.variable} has no units.", name)
+        self._note_units(series.variable, static, series.units, name)
         if not static and {series.calendar, self.calendar()} not in ({series.calendar}, GREGORIAN):
             selection = -1
         variable = series.variable
@@ -123,6 +120,19 @@ class Catalogue:
         address = self.addresses[part, series.address]
         place = self.stations[station]
         self._rows[static].extend((file, address, selection, member, channel, *clock, place))
+
+    def _note_units(self, variable: str, static: bool, stated: str, name: str) -> None:
+        given = (self.config.units or {}).get(variable, "")
+        if stated and given and canonical(stated) != canonical(given):
+            self.problems.add(
+                f"The config gives {variable} the units '{given}', and the file says '{stated}'. "
+                "`units` is for files that do not say, and converts nothing: correct or remove it.",
+                name,
+            )
+        elif units := given or stated:
+            self._spellings[variable, static].add(units, name)
+        else:
+            self.warnings.add(f"{variable} has no units.", name)
 
     def _member(self, file: int, series: Series) -> str:
         named = self.archive.sources[file].member

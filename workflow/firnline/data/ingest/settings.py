@@ -1,5 +1,6 @@
 """An entry of `datasets:`."""
 
+import codecs
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -106,13 +107,40 @@ class Axes(Settings):
     """In GRIB, the `typeOfLevel` to read."""
     lat: Text | None = None
     lon: Text | None = None
+    station: Text | None = None
+    """The column or variable that names the stations."""
+
+
+class TableSettings(Settings):
+    """How CSV and Parquet files are written, where they do not show it."""
+
+    columns: dict[Text, Text] = Field({})
+    """By variable, its column if that has another name. It may hold a `*`."""
+    header: Names = Field([])
+    """The names of all columns, for files that have no header line."""
+    date_format: Text | None = None
+    """In the codes of `strptime`, such as `%d/%m/%Y`."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    missing: Many[Text] = Field([])
+    """Words that mean "no data", besides the usual ones such as NA."""
+    encoding: Text = "utf-8-sig"
+    """Such as `cp1252` or `utf-16`."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        try:
+            return codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"'{name}' is no encoding. Write as in cp1252 or utf-16.") from None
 
 
 class DatasetConfig(Settings):
     """Climate files that become one Zarr store."""
 
     files: Patterns = Field(min_length=1)
-    """Patterns of NetCDF, GRIB, Zarr or zip files, with {member}, {station} and {date}."""
+    """Patterns of NetCDF, GRIB, Zarr, CSV or Parquet files, with {member}, {station} and {date}."""
     variables: Names = Field(min_length=1)
     """Each becomes a channel, in this order."""
     levels: Annotated[Many[Number], AfterValidator(distinct)] = Field([])
@@ -133,6 +161,10 @@ class DatasetConfig(Settings):
     """Variables whose running totals become the amount in each step."""
     missing: dict[Text, Annotated[Many[Number], AfterValidator(sorted)]] | None = None
     """By variable, the values that mean "no data" where the files do not say so."""
+    units: dict[Text, Text] | None = None
+    """By variable, its units where the files do not say."""
+    table: TableSettings = TableSettings()
+    """How CSV and Parquet files are written, where they do not show it."""
     group: Annotated[Text, AfterValidator(lambda path: path.strip("/"))] | None = None
     """The NetCDF or Zarr group to read, where several hold the variables."""
     overlap: Annotated[Literal["refuse", "first", "last"], BeforeValidator(lowered)] = "refuse"
@@ -164,10 +196,8 @@ class DatasetConfig(Settings):
         if any(MEMBER in pattern for pattern in patterns):
             raise ValueError(f"static fields are the same for all members. Replace {MEMBER}.")
         by_station = any(STATION in pattern for pattern in info.data.get("files", ()))
-        if any((STATION in pattern) != by_station for pattern in patterns):
-            raise ValueError(
-                f"{STATION} must be in both `files` and `static_files`, or in neither."
-            )
+        if not by_station and any(STATION in pattern for pattern in patterns):
+            raise ValueError(f"{STATION} must be in `files` too, or else in neither.")
         return patterns
 
     @field_validator("files")
@@ -177,18 +207,18 @@ class DatasetConfig(Settings):
             raise ValueError(f"{STATION} must be in every pattern, or in none.")
         return patterns
 
-    @field_validator("deaccumulate", "missing")
+    @field_validator("deaccumulate", "missing", "units")
     @classmethod
     def _of_variables(cls, named: Any, info: ValidationInfo) -> Any:
         known = list(info.data.get("variables", ()))
-        if known and info.field_name == "missing":
+        if known and info.field_name != "deaccumulate":
             known += info.data.get("static", ())
         for name in named or ():
             if known and name not in known:
                 raise ValueError(f"'{name}' is not among `variables`. {suggest(name, known)}")
         return named or None
 
-    @field_validator("region", "axes", mode="before")
+    @field_validator("region", "axes", "table", mode="before")
     @classmethod
     def _left_empty(cls, value: Any) -> Any:
         return {} if value is None else value
