@@ -1,9 +1,15 @@
-"""Problems and warnings, gathered so that each is told once, with the files it is about."""
+"""Problems, doubts and warnings, gathered so that each is told once, with its files.
+
+A problem can only be wrong. A doubt is a failed check, which the entry may accept. A warning
+leaves the result right.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from firnline.core.checks.acceptance import Checks
+from firnline.core.checks.check import Check, Refusal
 from firnline.core.errors import FirnlineError
 
 T = TypeVar("T", bound=Hashable)
@@ -68,3 +74,22 @@ class Findings(Tally):
             count = f"{len(self)} problem{'s' if len(self) > 1 else ''}"
             listed = "".join(f"\n- {message}" for message in self.messages())
             raise FirnlineError(f"The sources have {count}, so nothing was ingested:{listed}")
+
+
+class Doubts(dict[Check, Findings]):
+    """The findings of each check that has failed."""
+
+    def __missing__(self, check: Check) -> Findings:
+        self[check] = Findings()
+        return self[check]
+
+    def refuse(self, checks: Checks) -> None:
+        """Raise one `Refusal` for all that the entry does not accept."""
+        refusals = []
+        for check, findings in self.items():
+            try:
+                checks.refuse(check, "\n".join(findings.messages()))
+            except Refusal as refusal:
+                refusals.append(str(refusal))
+        if refusals:
+            raise Refusal("\n\n".join(refusals))
