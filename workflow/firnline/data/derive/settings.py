@@ -4,6 +4,7 @@ from pydantic import ConfigDict, Field
 
 from firnline.core.config.resources import Resources
 from firnline.core.config.values import Many, Reference, Settings, UserPath
+from firnline.core.config.variables import Variables
 from firnline.data.selection import Names
 
 
@@ -20,4 +21,6 @@ class DerivedConfig(Settings):
     """More files to freeze, beyond what it imports."""
     inputs: Many[UserPath] = []
     """Other files that it reads, such as regridding weights: fingerprinted, not copied."""
+    environment: Variables = None
+    """Variables whose values at launch reach the job, are stored, and are part of the key."""
     resources: Resources = Resources()

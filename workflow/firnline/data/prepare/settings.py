@@ -8,6 +8,7 @@ from pydantic import ConfigDict, model_validator
 
 from firnline.core.config.resources import Resources
 from firnline.core.config.values import Many, Plain, Reference, Settings, UserPath
+from firnline.core.config.variables import Variables
 
 MAX_VARIANTS = 1000
 
@@ -24,6 +25,8 @@ class PreparedConfig(Settings):
     """Files and folders that it reads. They are fingerprinted, not copied."""
     code: Many[UserPath] = []
     """More files to freeze, beyond what it imports."""
+    environment: Variables = None
+    """Variables whose values at launch reach the job, are stored, and are part of the key."""
     resources: Resources = Resources()
 
     def _axes(self) -> dict[str, list[Any]]:

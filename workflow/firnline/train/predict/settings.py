@@ -6,6 +6,7 @@ from pydantic import BeforeValidator
 
 from firnline.core.config.resources import Resources
 from firnline.core.config.values import Many, Reference, Settings, Text, UserPath, lowered
+from firnline.core.config.variables import Variables
 
 
 class PredictionsConfig(Settings):
@@ -25,4 +26,6 @@ class PredictionsConfig(Settings):
     """The predictor's own data: fingerprinted, not copied."""
     pythonpath: Many[UserPath] = []
     """Folders to freeze, and to import from the frozen copy."""
+    environment: Variables = None
+    """Variables whose values at launch reach the job, are stored, and are part of the key."""
     resources: Resources = Resources()

@@ -22,6 +22,7 @@ from firnline.core.config.values import (
     lowered,
     reference,
 )
+from firnline.core.config.variables import Variables
 from firnline.core.errors import suggest
 from firnline.train.settings.commands import Pattern, SavedPattern, Words
 from firnline.train.settings.rllib import RllibConfig
@@ -108,6 +109,8 @@ class SweepConfig(Settings):
     """The trainer's own data: fingerprinted, not copied."""
     pythonpath: Many[UserPath] = []
     """Folders to freeze, and to import from the frozen copy."""
+    environment: Variables = None
+    """Variables whose values at launch reach the job, are stored, and are part of the key."""
     evaluate: Annotated[
         Evaluation | None,
         BeforeValidator(_evaluation),
