@@ -12,6 +12,11 @@ from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.executors.base import AbstractExecutor, SubmittedJobInfo
 from snakemake_interface_executor_plugins.settings import CommonSettings, ExecutorSettingsBase
 
+from firnline.core.home import provide_writable_cache
+
+# Snakemake makes its cache before it reads the Snakefile, so no other code of ours runs in time.
+provide_writable_cache()
+
 common_settings = CommonSettings(
     non_local_exec=True,
     implies_no_shared_fs=False,

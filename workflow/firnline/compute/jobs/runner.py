@@ -16,8 +16,10 @@ from firnline.compute.cluster.gpus import own_gpus
 from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.manifest import build_manifest
 from firnline.compute.systems import batch_system
+from firnline.core.config.variables import set_variables
 from firnline.core.errors import FirnlineError
 from firnline.core.files import create_once, read_json, replace_file, replace_link
+from firnline.core.home import provide_writable_cache
 from firnline.core.locking import guard
 from firnline.core.processes import signals
 from firnline.core.records.environment import changed_packages, describe_environment
@@ -52,6 +54,8 @@ def enter(act: Callable[[Job], int]) -> None:
     signals.catch_termination()
     try:
         job = job_from_arguments()
+        set_variables(job.plan.settings.get("environment", {}))
+        provide_writable_cache()
         job.code.isolate(job.campaign)
         os.chdir(job.folder.path)
         sys.exit(act(job))
