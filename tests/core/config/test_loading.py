@@ -122,6 +122,9 @@ def test_a_bad_setting_names_its_cause(campaign, line, said):
         ("{command: a, scheduler: pbt}", "sweeps.s.population: missing"),
         ("{trainer: forcast}", "Did you mean 'forecast'?"),
         ("{trainer: chain.py}", "as in train.py:train"),
+        ("{trainer: chain.py:train, params: {augment: no}}", 'Write false, or "no" in quotes'),
+        ("{trainer: chain.py:train, grid: {params.a.b: [on, Off]}}", "the text 'Off'"),
+        ("{trainer: chain.py:train, params: {clip: {choice: [1, None]}}}", "Write null"),
         ("[a]", "expected this entry's settings"),
     ],
 )
@@ -143,8 +146,19 @@ def test_a_bad_sweep_names_its_cause(campaign, sweep, said):
             + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(12)),
             "more than 200,000 values",
         ),
+        (
+            "a0: &a0 {x: 1}\n"
+            + "".join(f"a{i + 1}: &a{i + 1} {{<<: [{f'*a{i},' * 9}]}}\n" for i in range(12)),
+            "more than 10 MB",
+        ),
+        (f"a: &a {'x' * 50_000}\nb: [{'*a,' * 300}]", "more than 10 MB"),
+        (
+            f"sweeps: {{s: {{command: [echo, {'x' * 50_000}], grid: {{seed: {{range: 9999}}}}}}}}",
+            "limit of 100 MB",
+        ),
+        ("windows: {w: {prepare: chain.py:link, detrend: no}}", "w.detrend: your code would get"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_a_bad_file_names_its_cause(campaign, text, said):
     assert said in problems(campaign, text)
@@ -155,6 +169,19 @@ def test_scalars_mean_what_people_mean(tmp_path):
     file.write_text("[1e-3, 010, 12:30, no, 2001-01-01, '5', 1_000, .5, True, ~]")
     values = plain(read_document(file).data)
     assert values == [0.001, "010", "12:30", "no", "2001-01-01", "5", 1000, 0.5, True, None]
+
+
+def test_no_is_left_alone_where_it_cannot_be_mistaken(campaign):
+    params = "params: {a: 'no', norm: none, b: {uniform: [0, 1], mutate: no}}"
+    campaign.configure(sweep_with(params, "reapply: no"))
+    settings = campaign.plan().planned[0].plan.settings
+    assert (settings["params"]["a"], settings["reapply"]) == ("no", False)
+
+
+def test_a_config_in_another_encoding_is_refused_with_its_line(tmp_path):
+    (file := tmp_path / "c.yaml").write_bytes("a: 1\nb: Zürich\n".encode("latin-1"))
+    with pytest.raises(FirnlineError, match=r"c\.yaml:2: this is not UTF-8"):
+        read_document(file)
 
 
 def test_text_settings_keep_their_spelling(campaign):
@@ -227,7 +254,6 @@ def test_a_typo_hides_no_other_fault_of_its_entry(campaign):
         ("", "no datasets, windows or sweeps"),
         ("sweeps: {s: {command: a, grid: {params.lr: [1, 2]}}}", "Put {lr} in it"),
         ("sweeps: {s: {command: [ls, $HOME/x]}}", "no shell expands $HOME/x"),
-        ("sweeps: {s: {trainer: chain.py:train, params: {augment: no}}}", "Write false"),
         ("windows: {w: {prepare: chain.py:link, input: x}}", "Did you mean 'inputs'?"),
     ],
 )

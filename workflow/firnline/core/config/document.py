@@ -4,8 +4,8 @@ PyYAML's own types follow YAML 1.1, where `1e-3` is text, `12:30` is 750, `010` 
 false. Only its parser is used here.
 """
 
-import codecs
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,9 @@ from firnline.core.errors import FirnlineError
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 200_000
+MAX_SIZE = 10_000_000
+"""Of a config with its aliases and merges written out, roughly in characters."""
+MAX_PROBLEMS = 1000
 
 Location = tuple[str | int, ...]
 Problem = tuple[Location, str]
@@ -25,6 +28,11 @@ Problem = tuple[Location, str]
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d*(_\d+)*)")
 _FLOAT = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_MISTAKEN_WORDS = {"no": "false", "off": "false", "None": "null"}
+# What lies under these keys reaches the user's code as it is, so no setting's type converts it.
+_PASSED_ON = ("params", "env_config")
+_ENTRY_SIZE = 20
+"""What a key or a merge counts for, however short it is."""
 
 
 class WrittenInt(int):
@@ -52,11 +60,12 @@ class Document:
     """Where its relative paths start."""
 
     def complain(self, location: Sequence[str | int], message: str) -> None:
-        if (problem := self._placed(location, message)) not in self.problems:
+        problem = self._placed(location, message)
+        if len(self.problems) < MAX_PROBLEMS and problem not in self.problems:
             self.problems.append(problem)
 
     def warn(self, location: Sequence[str | int], message: str) -> None:
-        """For what is allowed, and more often a mistake than not."""
+        """Only for what leaves the result right."""
         line, text = self._placed(location, message)
         if (warning := f"{self.path}:{line}: {text}") not in self.warnings:
             self.warnings.append(warning)
@@ -80,105 +89,133 @@ class Document:
 
 def read_document(path: Path) -> Document:
     document = Document(path)
-    text = _read_text(path)
+    content = _read(path)
     try:
-        root = yaml.compose(text, Loader=yaml.BaseLoader)
+        root = yaml.compose(content, Loader=yaml.BaseLoader)
         if root is not None:
-            document.data = _build(root, (), document)
-    except yaml.YAMLError as error:
-        raise FirnlineError(_syntax_message(path, text, error)) from None
+            document.data = _Builder(document).build(root, (), is_passed_on=False)
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise FirnlineError(f"{path}:{line}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        raise FirnlineError(_syntax_message(path, error)) from None
     except RecursionError:
         raise FirnlineError(f"{path} nests without end. Does an anchor contain itself?") from None
     return document
 
 
-def _read_text(path: Path) -> str:
+def _read(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise FirnlineError(
                 f"{path} is larger than the limit of 1 MB for a config. Use globs and `grid:` "
                 "in place of long lists."
             )
-        raw = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise FirnlineError(
             f"Cannot read the config {path}: {error.strerror}. Run this in a campaign folder "
             "(`firnline init DIR` makes one), or name a file with --configfile."
         ) from None
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise FirnlineError(f"{path}:{line}: this is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _syntax_message(path: Path, text: str, error: yaml.YAMLError) -> str:
+def _syntax_message(path: Path, error: yaml.MarkedYAMLError) -> str:
+    mark = error.problem_mark
+    text = (mark and mark.buffer) or ""
     if pasted := re.search(r"(?m)^[^#\n]*\xa0", text):
         line = text.count("\n", 0, pasted.end()) + 1
         return f"{path}:{line}: not valid YAML: this line has a no-break space. Type a plain one."
-    mark = getattr(error, "problem_mark", None)
-    problem = getattr(error, "problem", None) or str(error)
     return (
-        f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}. Indent with spaces, "
-        "and quote values that hold any of { } [ ] * : #."
+        f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {error.problem}. Indent with "
+        "spaces, and quote values that hold any of { } [ ] * : #."
     )
 
 
-def _build(node: yaml.Node, location: Location, document: Document) -> Any:
-    document.lines.setdefault(location, node.start_mark.line + 1)
-    if len(document.lines) > MAX_VALUES:
-        raise FirnlineError(
-            f"{document.path} expands to more than {MAX_VALUES:,} values. Use fewer nested anchors."
-        )
-    if node.tag.startswith("!") or "python/" in node.tag:
-        document.complain(location, f"the tag {node.tag} is not supported. Write a plain value.")
-    if isinstance(node, yaml.ScalarNode):
-        in_params = any(str(step).partition(".")[0] == "params" for step in location[2:])
-        worded = not node.style and node.value.lower() in ("no", "off")
-        if worded and in_params and location[-1] != "mutate":
-            advice = "which Python takes for true. Write false, or quote it."
-            document.warn(location, f"the trainer gets the text '{node.value}', {advice}")
-        return node.value if node.style else _scalar(node.value)
-    if isinstance(node, yaml.SequenceNode):
-        return [_build(item, (*location, i), document) for i, item in enumerate(node.value)]
-    mapping = {}
-    for name, (key, value) in _entries(node, location, document).items():
-        document.lines[(*location, name)] = key.start_mark.line + 1
-        mapping[name] = _build(value, (*location, name), document)
-    return mapping
+class _Builder:
+    """Turns nodes into values. It counts its work, since a few aliases can stand for gigabytes."""
 
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._size = 0
 
-def _entries(
-    node: yaml.Node, location: Location, document: Document
-) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-    """A mapping's key and value nodes, with `<<` merged in."""
-    merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
-    own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
-    for key, value in node.value:
-        if not isinstance(key, yaml.ScalarNode):
-            document.complain(location, "a key must be plain text. Quote values that hold { }.")
-        elif key.value == "<<":
-            for part in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                if isinstance(part, yaml.MappingNode):
-                    merged = _entries(part, location, document) | merged
-                else:
-                    document.complain(location, "`<<` merges mappings only, as in `<<: *base`.")
-        elif key.value in own:
-            document.lines[(*location, key.value)] = key.start_mark.line + 1
-            first = own[key.value][0].start_mark.line + 1
-            message = f"duplicate key; it is already set on line {first}. Keep one of the two."
-            document.complain((*location, key.value), message)
+    def build(self, node: yaml.Node, location: Location, is_passed_on: bool) -> Any:
+        document = self._document
+        document.lines.setdefault(location, node.start_mark.line + 1)
+        self._count(len(location))
+        if node.tag.startswith("!") or "python/" in node.tag:
+            fault = f"the tag {node.tag:.60} is not supported. Write a plain value."
+            document.complain(location, fault)
+        if isinstance(node, yaml.ScalarNode):
+            self._count(len(node.value))
+            if node.style:
+                return node.value
+            meant = _MISTAKEN_WORDS.get(node.value) or _MISTAKEN_WORDS.get(node.value.lower())
+            if meant and is_passed_on and location[-1] != "mutate":
+                document.complain(
+                    location,
+                    f"your code would get the text '{node.value}', which Python takes for true. "
+                    f'Write {meant}, or "{node.value}" in quotes if you mean the text.',
+                )
+            return _scalar(node.value)
+        if isinstance(node, yaml.SequenceNode):
+            items = enumerate(node.value)
+            return [self.build(item, (*location, i), is_passed_on) for i, item in items]
+        mapping, entries = {}, self._entries(node, location)
+        is_prepared = len(location) == 2 and "prepare" in entries
+        for name, (key, value) in entries.items():
+            self._count(len(name))
+            document.lines[(*location, name)] = key.start_mark.line + 1
+            holds_params = len(location) >= 2 and name.partition(".")[0] in _PASSED_ON
+            passes_on = is_passed_on or is_prepared or holds_params
+            mapping[name] = self.build(value, (*location, name), passes_on)
+        return mapping
+
+    def _entries(
+        self, node: yaml.Node, location: Location
+    ) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """A mapping's key and value nodes, with `<<` merged in."""
+        document = self._document
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for key, value in node.value:
+            self._count(_ENTRY_SIZE)
+            if not isinstance(key, yaml.ScalarNode):
+                document.complain(location, "a key must be plain text. Quote values that hold { }.")
+            elif key.value == "<<":
+                for part in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    self._count(_ENTRY_SIZE + len(merged))
+                    if isinstance(part, yaml.MappingNode):
+                        merged = self._entries(part, location) | merged
+                    else:
+                        document.complain(location, "`<<` merges mappings only, as in `<<: *base`.")
+            elif key.value in own:
+                document.lines[(*location, key.value)] = key.start_mark.line + 1
+                first = own[key.value][0].start_mark.line + 1
+                message = f"duplicate key; it is already set on line {first}. Keep one of the two."
+                document.complain((*location, key.value), message)
+            else:
+                own[key.value] = (key, value)
+        return merged | own
+
+    def _count(self, size: int) -> None:
+        self._size += size
+        if len(self._document.lines) > MAX_VALUES:
+            limit = f"{MAX_VALUES:,} values"
+        elif self._size > MAX_SIZE:
+            limit = f"{MAX_SIZE // 10**6} MB"
         else:
-            own[key.value] = (key, value)
-    return merged | own
+            return
+        raise FirnlineError(
+            f"{self._document.path} expands to more than {limit}. Use fewer nested anchors and "
+            "`<<` merges."
+        )
 
 
 def _scalar(text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     number: WrittenInt | WrittenFloat
-    if _INTEGER.fullmatch(text):
+    if _INTEGER.fullmatch(text) and len(text) <= sys.int_info.default_max_str_digits:
         number = WrittenInt(text)
     elif _FLOAT.fullmatch(text):
         number = WrittenFloat(text)

@@ -16,8 +16,24 @@ from firnline.train.settings.runs import RunSettings
 Run = tuple[dict[str, Any], dict[str, Any]]
 """A run's label, and the entry as it reads there."""
 
+# Of all runs of a sweep together. Each stores its own settings, so a grid multiplies a long value.
+_MAX_CHARACTERS = 100_000_000
+
 
 def expand(entry: dict[str, Any], location: Location, document: Document) -> Iterator[Run]:
+    size = 0
+    runs = []
+    for label, run in _runs(entry, location, document):
+        size += len(repr(run))
+        if size > _MAX_CHARACTERS:
+            fault = "the settings of its runs pass the limit of 100 MB. Put long values in a file."
+            document.complain(location, fault)
+            return
+        runs.append((label, run))
+    yield from runs
+
+
+def _runs(entry: dict[str, Any], location: Location, document: Document) -> Iterator[Run]:
     runs = list(grid.expand(entry, location, document))
     for point, run in _with_equal_budgets(runs, location, document):
         # One seed for the whole grid, so that each draw is tried at every point of it.
