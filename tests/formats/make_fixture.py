@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from firnline.records.models import FORMAT
 
+from firnline.core.records.models import FORMAT
 from tests import chain
 from tests.campaigns import Campaign
 

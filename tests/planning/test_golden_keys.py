@@ -2,6 +2,7 @@
 
 import os
 
+from firnline.planning.stages.registry import all_stages
 from tests import chain
 
 OVER_DATA = chain.SWEEP | {"windows": "w"}
@@ -30,9 +31,9 @@ KEYS = [
     "windows/w/62048fbf5795",
     "windows/p/818b1b1ddc55",
     "sweeps/function/6a918996f1fb",
-    "sweeps/forecast/aa0c2e470233",
-    "sweeps/reservoir/c8b1e5444dc8",
-    "sweeps/ppo/c527468a607f",
+    "sweeps/forecast/113d61c72a17",
+    "sweeps/reservoir/9c7ad95cd69a",
+    "sweeps/ppo/7efc52958cc0",
     "sweeps/program/9a9ce461a210",
     "sweeps/program/56c797cc919b",
     "sweeps/program/346c0859735d",
@@ -40,7 +41,9 @@ KEYS = [
 ]
 
 
-def test_the_keys_of_a_whole_chain_never_move(campaign):
+def test_the_keys_of_a_whole_chain_move_only_by_a_declared_change(campaign, monkeypatch):
+    for stage in all_stages():
+        monkeypatch.setattr(stage, "changes", ())
     for member in "ab":
         os.utime(campaign.write(f"data/{member}.nc", member), (1e9, 1e9))
     names = ("scale", "build", "train")

@@ -12,8 +12,9 @@ from firnline.core.records import sources
 from firnline.core.records.inputs import check_inputs
 from firnline.planning.campaign import plan_resume
 from firnline.planning.launch import launch
+from firnline.planning.reasons import reasons
 from firnline.planning.stages.registry import stage_for
-from firnline.train.builtin.versions import VERSIONS
+from firnline.planning.stages.stage import Change
 from tests import chain
 from tests.campaigns import Campaign
 from tests.train.runs.in_process import finished
@@ -101,11 +102,13 @@ def test_files(launched, file, text, new):
 
 
 @pytest.mark.parametrize(("trainer", "new"), [("forecast", {"built"}), ("reservoir", set())])
-def test_of_the_built_in_trainers_versions_only_the_one_in_use_counts(
-    launched, monkeypatch, trainer, new
-):
-    monkeypatch.setitem(VERSIONS, trainer, VERSIONS[trainer] + 1)
+def test_a_change_moves_only_the_keys_that_it_applies_to(launched, monkeypatch, trainer, new):
+    stage = stage_for("sweeps", {})
+    change = Change(99, "it learns faster", lambda sweep, code: sweep.trainer == trainer)
+    monkeypatch.setattr(stage, "changes", (*stage.changes, change))
     assert launched.new() == new
+    said = list(reasons(launched.campaign.plan()))
+    assert said.count("  Firnline has changed: it learns faster") == len(new)
 
 
 @pytest.mark.parametrize("module", ["train/builtin/forecast.py", "compute/jobs/job.py"])
@@ -123,7 +126,7 @@ def test_firnlines_own_code_moves_no_key(launched, monkeypatch, module):
 )
 def test_a_stages_version(launched, monkeypatch, section, new):
     stage = stage_for(section, {})
-    monkeypatch.setattr(stage, "version", stage.version + 1)
+    monkeypatch.setattr(stage, "changes", [Change(99, "all is new")])
     assert launched.new() == new
 
 

@@ -79,7 +79,7 @@ def test_a_library_edited_while_its_job_pends_never_runs(campaign, lsf):
     assert f"Add `pythonpath: [{folders['computed']}]`" in log.read_text()
 
 
-def test_an_outside_library_is_in_the_key_and_an_earlier_releases_key_stays(campaign, monkeypatch):
+def test_an_outside_library_is_in_the_key(campaign, monkeypatch):
     folder = write_library(campaign, "lib", 1)
     campaign.configure(sweeps={"s": {"command": "python use_lib.py"}})
     [earlier] = campaign.launch().planned
@@ -87,10 +87,6 @@ def test_an_outside_library_is_in_the_key_and_an_earlier_releases_key_stays(camp
     keys = {earlier.plan.key, campaign.plan().planned[0].plan.key}
     write_library(campaign, "lib", 2)
     assert len(keys | {campaign.plan().planned[0].plan.key}) == 3
-    plan = earlier.folder.plan_file
-    plan.write_text(plan.read_text().replace('"is_watched": true,', ""))
-    planned = campaign.plan()
-    assert planned.planned[0].plan.key == earlier.plan.key and "Rename" in planned.warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -88,5 +88,6 @@ def advice(message):
 def make_windows(dataset, cpus=1, **settings):
     config = WindowsConfig.model_validate({"dataset": "entry", "length": 2, **settings})
     campaign = dataset.folder.results.parent
-    folder = _planned(campaign, "windows", config, "code", upstream=dataset.folder.relative)
+    inputs = {"dataset": {"folder": dataset.folder.relative}}
+    folder = _planned(campaign, "windows", config, "code", inputs=inputs)
     return Result(folder, windows_job.run(job_for(folder, cpus=cpus)))

@@ -22,7 +22,6 @@ from firnline.core.locking import guard
 from firnline.core.records import sources
 from firnline.data.ingest import arrays, formats, job, writer
 from firnline.data.ingest.archive import Archive
-from firnline.data.ingest.stage import STAGE
 from firnline.data.ingest.workers import mapped
 from firnline.data.store import shards
 from firnline.data.store.reader import Store
@@ -98,10 +97,7 @@ def test_golden_store(tmp_path):
         outputs[f"data.zarr/{stepwise.name(member, 0)}"] = hashlib.sha256(content).hexdigest()
     chunks = sorted((name, sha) for name, sha in outputs.items() if "/c/" in name)
     facts = (chunks, header.calendar, header.step_seconds, header.breaks, header.units)
-    assert (STAGE.version, hashlib.sha256(repr(facts).encode()).hexdigest()[:16]) == (
-        1,
-        "be692d129f36b48e",
-    )
+    assert hashlib.sha256(repr(facts).encode()).hexdigest()[:16] == "be692d129f36b48e"
 
 
 def archive(campaign):

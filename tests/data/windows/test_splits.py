@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from firnline import open_windows
 from firnline.core.errors import FirnlineError
 from firnline.data.windows.settings import SPLITS, WindowsConfig
-from firnline.data.windows.stage import STAGE
 from tests.data.ingest.archives import at_times, field, save
 from tests.data.ingest.jobs import ingest, make_windows
 
@@ -173,7 +172,7 @@ def test_golden_windows(tmp_path):
         for name in SPLITS:
             order.update(np.concatenate(list(getattr(windows, name).pointer_batches(9))).tobytes())
         sums.append(float(sum(np.abs(part).sum() for part in next(windows.train.batches(4)))))
-    assert (STAGE.version, order.hexdigest()[:16]) == (1, "cb773fd9b72e5a42")
+    assert order.hexdigest()[:16] == "cb773fd9b72e5a42"
     assert sums == pytest.approx([112.98132, 113.85028, 102.24744], rel=1e-5)
 
 

@@ -20,7 +20,6 @@ class Pair(Stage[PairConfig]):
     name = "pair"
     section = "pairs"
     model = PairConfig
-    version = 1
     inputs = {"variants": "windows", "run": "sweeps"}
     script = Path(__file__)
 

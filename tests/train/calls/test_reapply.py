@@ -124,7 +124,7 @@ def test_a_param_that_came_back_with_a_pickle_is_warned_of(campaign, load, save,
     assert ["saved its source's lr" in each for each in warnings] == [True][is_set:]
 
 
-def test_only_sweeps_that_may_resume_an_optimizer_get_the_correction(campaign):
+def test_only_sweeps_that_may_resume_an_optimizer_have_its_version(campaign):
     campaign.write("t.py", "import lightning\ndef train(trial): pass")
     sweeps = {
         "plain": SWEEP | {"trainer": "chain.py:train"},
@@ -133,4 +133,4 @@ def test_only_sweeps_that_may_resume_an_optimizer_get_the_correction(campaign):
     sweeps["off"] = sweeps["torch"] | {"reapply": False}
     campaign.configure(sweeps=sweeps)
     planned = campaign.plan().planned
-    assert [each.plan.name for each in planned if "reapply" in each.plan.corrections] == ["torch"]
+    assert [each.plan.name for each in planned if each.plan.version > 1] == ["torch"]

@@ -1,4 +1,4 @@
-"""Decisions and seeds that must not move. If one does, that scheduler's version must be raised."""
+"""Decisions and seeds that must not move. If one does, declare a change for that scheduler."""
 
 import json
 from pathlib import Path

@@ -24,20 +24,22 @@ def differences(
         before, after = (edge_text(plan.inputs.get(name)) for plan in (old, new))
         if before != after:
             found.append(f"made from {after}, not {before}")
-    if old.version != new.version:
-        found.append(f"Firnline's stage version: {old.version} -> {new.version}")
+    if old.version < new.version and stage is stage_of(old):
+        since = stage.changes_since(old.version, stage.settings_of(old), new.code)
+        found += [f"Firnline has changed: {c.what}" for c in since if c.version <= new.version]
+    if not found and old.version != new.version:
+        found.append(f"Firnline's version of this stage: {old.version} -> {new.version}")
     if not found and old.code.roots != new.code.roots:
         found.append(f"import path: {old.code.roots} -> {new.code.roots}")
-    if not found and (gained := [c for c in new.corrections if c not in old.corrections]):
-        said = corrections_of(new)
-        found += [f"Firnline was corrected: {said.get(name, name)}" for name in gained]
     return found
 
 
-def corrections_of(plan: Plan) -> dict[str, str]:
-    """Those that this release has for such a plan."""
+def changes_since(plan: Plan) -> list[str]:
+    """What today's Firnline would do differently from the release that began this key."""
     stage = stage_of(plan)
-    return stage.corrections(stage.settings_of(plan), plan.code)
+    if all(change.version <= plan.version for change in stage.changes):
+        return []
+    return [c.what for c in stage.changes_since(plan.version, stage.settings_of(plan), plan.code)]
 
 
 def edge_text(edge: Edge | None) -> str:

@@ -1,38 +1,67 @@
 """A key names a cause: settings, code, the inputs' keys and the source files."""
 
 import math
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError
 from firnline.core.files import json_bytes, read_json, replace_file
-from firnline.core.records import sources
+from firnline.core.records import releases, sources
 from firnline.core.records.layout import KeyFolder, key_folders
-from firnline.core.records.models import UPSTREAM_INPUT, Edge, PlannedCode
+from firnline.core.records.models import Edge, PlannedCode
 from firnline.core.records.sources import SourceFile
-from firnline.planning.stages.stage import Stage
 
 KEY_LENGTH = 12
 
 
-def identity_of(
-    stage: Stage[Any],
-    settings: dict[str, Any],
-    code: PlannedCode,
-    inputs: dict[str, Edge],
-    listing: list[SourceFile],
-) -> str:
-    files = [(source.name, source.size, source.member) for source in listing]
-    # Users' keys were made with one input at most, so any other is hashed only if there is one.
-    others = {name: [edge.folder, edge.generations] for name, edge in inputs.items()}
-    upstream, _ = others.pop(UPSTREAM_INPUT.get(stage.section, ""), (None, None))
-    own = [stage.section, stage.version, settings, code.fingerprints, code.roots]
-    return digest([*own, upstream, files, *filter(None, [others])])
+@dataclass(frozen=True)
+class Cause:
+    """All that determines a result."""
+
+    section: str
+    version: int
+    settings: dict[str, Any]
+    code: PlannedCode
+    inputs: dict[str, Edge]
+    listing: list[SourceFile]
+
+    @cached_property
+    def identity(self) -> str:
+        return self.hashed_with(self.version, self.code.fingerprints)
+
+    def hashed_with(self, version: int, fingerprints: dict[str, str]) -> str:
+        files = [(source.name, source.size, source.member) for source in self.listing]
+        others = {name: [edge.folder, edge.generations] for name, edge in self.inputs.items()}
+        main, _ = others.pop(releases.MAIN_INPUT.get(self.section, ""), (None, None))
+        parts = [self.section, version, self.settings, fingerprints, self.code.roots, main, files]
+        return digest([*parts, others] if others else parts)
+
+
+class _StoredKeys:
+    """Those of one entry."""
+
+    def __init__(self, results: Path, section: str, name: str) -> None:
+        self._folders: dict[tuple[str, int], list[KeyFolder]] = {}
+        self._hashings: set[releases.Hashing] = set()
+        for folder in key_folders(results, section, name):
+            plan = folder.plan()
+            self._folders.setdefault((plan.identity, plan.version), []).append(folder)
+            if hashing := releases.hashing_of(plan.model_extra or {}):
+                self._hashings.add(hashing)
+
+    def of(self, cause: Cause) -> list[KeyFolder]:
+        """Those with this cause, but perhaps other modification times of the source files."""
+        identities = [cause.identity]
+        for hashing in sorted(self._hashings):
+            identities += hashing.identities(cause.hashed_with, cause.code.fingerprints)
+        return [f for each in identities for f in self._folders.get((each, cause.version), [])]
 
 
 class Keys:
-    """Gives each identity its key, seeing through a `touch` of the source files."""
+    """Gives each cause its key, which is a stored one wherever that is the same computation."""
 
     def __init__(self, campaign: Path, results: Path) -> None:
         self.readable_bytes = math.inf
@@ -42,16 +71,14 @@ class Keys:
         self._cache_file = results / "touched.json"
         self._cache: dict[str, list[Any]] | None = None
         self._learnt = False
-        self._earlier: dict[tuple[str, str], dict[str, list[KeyFolder]]] = {}
+        self._stored = cache(lambda section, name: _StoredKeys(results, section, name))
 
-    def folder(
-        self, section: str, name: str, identity: str, listing: list[SourceFile]
-    ) -> KeyFolder:
-        key = digest([identity, [source.stamp for source in listing]])[:KEY_LENGTH]
-        folder = KeyFolder(self._results / section / name / key)
-        if listing and not folder.plan_file.exists():
-            for earlier in self._by_identity(section, name).get(identity, []):
-                if self._only_touched(earlier, listing):
+    def folder(self, name: str, cause: Cause) -> KeyFolder:
+        key = digest([cause.identity, [source.stamp for source in cause.listing]])[:KEY_LENGTH]
+        folder = KeyFolder(self._results / cause.section / name / key)
+        if not folder.plan_file.exists():
+            for earlier in self._stored(cause.section, name).of(cause):
+                if self._only_touched(earlier, cause.listing):
                     return earlier
         return folder
 
@@ -60,17 +87,10 @@ class Keys:
         if self._learnt:
             replace_file(self._cache_file, json_bytes(self._cache), durable=False)
 
-    def _by_identity(self, section: str, name: str) -> dict[str, list[KeyFolder]]:
-        if (section, name) not in self._earlier:
-            found = self._earlier[section, name] = {}
-            for folder in key_folders(self._results, section, name):
-                found.setdefault(folder.plan().identity, []).append(folder)
-        return self._earlier[section, name]
-
     def _only_touched(self, earlier: KeyFolder, listing: list[SourceFile]) -> bool:
         known = sources.read_checksums(earlier)
-        return bool(known) and all(
-            now.stamp == then.stamp or self._checksum(now) == known[now.name]
+        return all(
+            now.stamp == then.stamp or (bool(known) and self._checksum(now) == known[now.name])
             for now, then in zip(listing, sources.read_listing(earlier), strict=True)
         )
 

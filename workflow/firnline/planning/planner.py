@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from firnline.code.freezing.freezer import Freezer, Frozen
 from firnline.core.checks.check import Check
-from firnline.core.checksums import digest
 from firnline.core.config.document import Location, Problem
 from firnline.core.errors import FirnlineError
 from firnline.core.records.inputs import list_inputs
@@ -19,7 +18,7 @@ from firnline.core.records.sources import SourceFile, portable
 from firnline.core.text import label_text
 from firnline.planning import stored
 from firnline.planning.entries import Config, Entry, EntryName, Pin
-from firnline.planning.keys import Keys, identity_of
+from firnline.planning.keys import Cause, Keys
 from firnline.planning.planned import PlannedResult
 from firnline.planning.stages.settings import dump_settings
 from firnline.planning.stages.stage import Draft, Link, Stage
@@ -152,12 +151,9 @@ class Planner:
     ) -> tuple[KeyFolder, Plan]:
         stage, label = self._entry.stage, self._entry.point | draft.label
         resolved, chosen = dump_settings(stage, draft.settings, self.campaign)
-        corrections = list(stage.corrections(draft.settings, code.planned))
-        identity = identity_of(stage, chosen | draft.hashed, code.planned, inputs, listing)
-        identity, folder = self._unspoilt(identity, corrections, listing)
-        if code.narrower and not folder.plan_file.exists():
-            first = identity_of(stage, chosen | draft.hashed, code.narrower, inputs, listing)
-            folder = self._unwatched(first, listing) or folder
+        version = stage.version(draft.settings, code.planned)
+        cause = Cause(stage.section, version, chosen | draft.hashed, code.planned, inputs, listing)
+        folder = self.keys.folder(self._entry.name, cause)
         if folder.plan_file.exists():
             plan = folder.plan().model_copy(update={"label": label})  # A grid may have grown.
             if not (self.results / "frozen" / plan.code.frozen).exists():
@@ -167,41 +163,15 @@ class Planner:
             section=stage.section,
             name=self._entry.name,
             key=folder.path.name,
-            identity=identity,
-            version=stage.version,
+            identity=cause.identity,
+            version=version,
             settings=resolved | draft.stored,
             label=label,
             inputs=inputs,
             code=code.planned,
-            corrections=corrections,
             blocks=draft.blocks,
             created=now(),
         )
-
-    def _unwatched(self, identity: str, listing: list[SourceFile]) -> KeyFolder | None:
-        """A key that an earlier release made of less code than is frozen now."""
-        folder = self.keys.folder(*self._entry.place, identity, listing)
-        if not folder.plan_file.exists() or folder.plan().code.is_watched:
-            return None
-        doubt = (
-            "an earlier Firnline began this without freezing all the code that it uses, so edits "
-            "to your libraries give it no new key. Rename the entry to make it anew, all frozen."
-        )
-        self.warn([((), doubt)])
-        return folder
-
-    def _unspoilt(
-        self, identity: str, corrections: list[str], listing: list[SourceFile]
-    ) -> tuple[str, KeyFolder]:
-        """A correction moves a key only past a stored result that it spoils."""
-        identities = [*(digest([identity, name]) for name in reversed(corrections)), identity]
-        options = [(i, self.keys.folder(*self._entry.place, i, listing)) for i in identities]
-        for option in options if corrections else ():
-            if (folder := option[1]).plan_file.exists():
-                lacking = [name for name in corrections if name not in folder.plan().corrections]
-                is_spoilt = lacking and self._entry.stage.is_spoilt(folder, lacking, self.campaign)
-                return options[0] if is_spoilt else option
-        return options[-1]
 
     def _or_complain(self, setting: str, step: Callable[..., T], *arguments: Any) -> T | None:
         """What `step` returns, or None after noting its error against `setting`."""

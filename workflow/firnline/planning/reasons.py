@@ -8,7 +8,7 @@ from firnline.core.records import sources
 from firnline.core.records.layout import key_folders
 from firnline.core.records.models import Attempt
 from firnline.planning.campaign import Campaign
-from firnline.planning.changes import corrections_of, differences
+from firnline.planning.changes import changes_since, differences
 from firnline.planning.planned import PlannedResult
 
 _EXPLAINED = 5
@@ -19,7 +19,7 @@ def reasons(campaign: Campaign) -> Iterator[str]:
     for (section, name), made in campaign.entries.items():
         yield from _new_keys(campaign, section, name)
         yield from _unfinished(f"{section}/{name}", made)
-        yield from _uncorrected(f"{section}/{name}", made)
+        yield from _outdated(f"{section}/{name}", made)
 
 
 def _new_keys(campaign: Campaign, section: str, name: str) -> Iterator[str]:
@@ -78,17 +78,8 @@ def _why_again(result: PlannedResult) -> str | None:
     return "the last attempt failed" if last.exit < 128 else "the last attempt was stopped"
 
 
-def _uncorrected(entry: str, made: list[PlannedResult]) -> Iterator[str]:
-    """If an earlier release began its stored keys."""
-    lacking = {
-        said: None
-        for each in made
-        if each.snapshot and each.snapshot.name != each.plan.code.frozen
-        for correction, said in corrections_of(each.plan).items()
-        if correction not in each.plan.corrections and not each.stage.checks_stored_keys
-    }
-    if lacking:
-        yield (
-            f"{entry} was begun by an earlier Firnline, and goes on as it began. "
-            f"Rename the entry to make it anew. Since then: {'; '.join(lacking)}."
-        )
+def _outdated(entry: str, made: list[PlannedResult]) -> Iterator[str]:
+    """Only a key that is pinned or resumed can be, since the config's own keys are today's."""
+    stored = (each.plan for each in made if not each.snapshot)
+    if changes := dict.fromkeys(change for plan in stored for change in changes_since(plan)):
+        yield f"{entry} is the work of an earlier Firnline. Since then: {'; '.join(changes)}."

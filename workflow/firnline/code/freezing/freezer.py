@@ -26,8 +26,6 @@ from firnline.core.records.sources import portable
 class NamedCode:
     """The code that an entry names, each piece with the setting that names it."""
 
-    built_in: tuple[tuple[str, str], ...] = ()
-    """What stands in the key for code of Firnline's own, as pairs of a name and a version."""
     references: tuple[tuple[Location, str], ...] = ()
     commands: tuple[tuple[str, tuple[str, ...]], ...] = ()
     code: tuple[str, ...] = ()
@@ -46,8 +44,6 @@ class Frozen:
     reads_trial_file: bool
     scripts: dict[str, str]
     """The text of each shell script, by its name in the frozen copy."""
-    narrower: PlannedCode | None
-    """What the first release took for this code, if that was less. Its keys stay as they are."""
 
 
 class Freezer:
@@ -60,12 +56,12 @@ class Freezer:
     def freeze(self, script: Path, named: NamedCode) -> Frozen:
         """The copy runs `script`, and is named after it."""
         if (script, named) not in self._done:
-            self._done[script, named] = self._freeze(script, named, copy.deepcopy(self._outside))
+            self._done[script, named] = self._freeze(script, named)
         return self._done[script, named]
 
-    def _freeze(self, script: Path, named: NamedCode, outside: Libraries | None) -> Frozen:
+    def _freeze(self, script: Path, named: NamedCode) -> Frozen:
         inputs = [portable(path, self._campaign) for path in named.inputs]
-        user = UserCode(self._campaign, self._results, inputs, outside)
+        user = UserCode(self._campaign, self._results, inputs, copy.deepcopy(self._outside))
         problems: list[tuple[Location, str]] = []
         commands: dict[str, list[str]] = {}
 
@@ -99,7 +95,6 @@ class Freezer:
             frozenset(f"{USER_FOLDER}/{frozen_name(name)}" for name in user.executables),
         )
         prints = {name: fingerprint(name, content) for name, content in user.files.items()}
-        prints |= dict(named.built_in)
         commit, modified, tracked = self._git_state
         planned = PlannedCode(
             frozen=snapshot.name,
@@ -107,15 +102,13 @@ class Freezer:
             roots=[frozen_name(root) for root in dict.fromkeys(user.roots + user.library_roots)],
             environments=sorted(user.environments),
             libraries=sorted(user.libraries),
-            is_watched=True,
             git_commit=commit,
             git_dirty=(modified or not tracked.issuperset(user.files)) if commit else None,
         )
         asking = (b"FIRNLINE_TRIAL", b"current_trial")
         reads = any(word in content for content in user.files.values() for word in asking)
-        narrower = self._freeze(script, named, None).planned if user.has_found_more else None
         texts = {frozen_name(name): text for name, text in scripts.items()}
-        return Frozen(snapshot, planned, commands, problems, reads, texts, narrower)
+        return Frozen(snapshot, planned, commands, problems, reads, texts)
 
     @cached_property
     def _outside(self) -> Libraries:

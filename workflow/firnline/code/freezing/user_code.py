@@ -35,16 +35,11 @@ _FOR_PACKAGES = (
 
 
 class UserCode:
-    """Collects files by their portable names. Each is read once, so hash and copy agree.
-
-    Without `outside` it finds only what the first release did, which that release's keys hash.
-    """
+    """Collects files by their portable names. Each is read once, so hash and copy agree."""
 
     def __init__(
-        self, campaign: Path, results: Path, inputs: Iterable[str], outside: Libraries | None
+        self, campaign: Path, results: Path, inputs: Iterable[str], outside: Libraries
     ) -> None:
-        self.has_found_more = False
-        """Than it would without `outside`."""
         self.scripts: set[str] = set()
         """The files that a shell runs."""
         self.library_roots: list[str] = []
@@ -124,27 +119,23 @@ class UserCode:
         """Freeze the scripts that shell lines mention."""
         text = re.sub(r"(?m)^\s*#.*", "", text)
         self.add_import_path(text)
-        self._refuse_live_paths(shell.without_import_folders(text) if self._outside else text)
+        self._refuse_live_paths(shell.without_import_folders(text))
         words = re.findall(r"[\w./+-]+", text)
         for word in words:
             if word.endswith(SCRIPTS) or "/bin/" in word:
                 for candidate in (word, os.path.join(folder, word.lstrip("/"))):
                     if not os.path.isabs(candidate):
                         self._add_mentioned(candidate)
-        before = len(self.files)
-        for previous, word in zip(["", *words], words, strict=False) if self._outside else ():
+        for previous, word in zip(["", *words], words, strict=False):
             if previous == "-m" and re.fullmatch(r"[A-Za-z_][\w.]*", word):
                 self._follow(Import(f"{word}.__main__"), "__main__.py")
             elif (word.endswith(_SETTINGS) and not os.path.isabs(word)) or (
                 word.endswith(".py") and not is_installed(os.path.dirname(word))
             ):
                 self._add_mentioned(word)
-        self.has_found_more |= len(self.files) > before
 
     def add_import_path(self, text: str) -> None:
         """Look for imports where these shell lines have Python look, and in their environments."""
-        if not self._outside:
-            return
         folders = list(shell.import_folders(text))
         inside = (live_name(entry, self._campaign) for entry in folders)
         self._outside.add_folders(folders, first=True)
@@ -155,11 +146,9 @@ class UserCode:
 
     def _add_script(self, name: str) -> None:
         """A file that a shell is told to run, whatever its name and its first line."""
-        if self._outside and name in self.files and name not in self.scripts:
+        if name in self.files and name not in self.scripts:
             self.scripts.add(name)
-            before = len(self.files)
             self.add_shell(self.files[name].decode(errors="replace"), os.path.dirname(name))
-            self.has_found_more |= len(self.files) > before
 
     def _refuse_live_paths(self, text: str) -> None:
         """`cd` into the campaign folder, or a full path to its code, would undo the freezing."""
@@ -236,7 +225,7 @@ class UserCode:
             return
         else:
             self.libraries |= {top} & {"numpy", "ray", "torch"}
-            self.libraries |= {"torch"} if self._outside and top in _ON_TORCH else set()
+            self.libraries |= {"torch"} if top in _ON_TORCH else set()
             folders = list(dict.fromkeys([beside, *self.roots, *self._inherited]))
         # Every match is frozen, since which one wins depends on how the program is started.
         is_found = bool(imported.level)
@@ -250,7 +239,7 @@ class UserCode:
                 self._add_file(os.path.normpath(os.path.join(folder, file)))
         for folder in self._set_by_shell if not imported.level else ():
             self._add_library(self._campaign / folder, imported.module)
-        if self._outside and not is_found and top not in sys.stdlib_module_names:
+        if not is_found and top not in sys.stdlib_module_names:
             for root, module in self._outside.places(imported.module):
                 if self._add_library(root, module):
                     break
@@ -261,7 +250,6 @@ class UserCode:
         names = [os.path.normpath(f"{folder}/{file}") for file in module_files(root, module)]
         if names and folder not in self.library_roots:
             self.library_roots.append(folder)
-        self.has_found_more |= bool(names)
         for name in names:
             self._add_file(name)
         package = os.path.normpath(f"{folder}/{module.partition('.')[0]}")

@@ -8,11 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from firnline.core.errors import FirnlineError
 from firnline.core.files import json_bytes, read_json
+from firnline.core.records import releases
 
 FORMAT = 1
-
-UPSTREAM_INPUT = {"windows": "dataset", "sweeps": "windows"}
-"""The input that a section's plans also store as `upstream`. The first plans have only that."""
 
 
 def now() -> str:
@@ -56,8 +54,6 @@ class PlannedCode(Record):
     """Python environments inside the campaign folder that a command names. They are not frozen."""
     libraries: list[str] = []
     """Which of numpy, ray and torch the user's code imports."""
-    is_watched: bool = False
-    """Whether libraries outside the campaign folder are frozen too, and imports are watched."""
     git_commit: str | None = None
     git_dirty: bool | None = None
 
@@ -81,31 +77,21 @@ class Plan(Record):
     identity: str
     """A hash of all that the key hashes, except the source files' modification times."""
     version: int
+    """Of its stage, for an entry with these settings and this code."""
     settings: dict[str, Any]
     label: dict[str, Any] = {}
     """What sets this run apart from the others of its sweep."""
     inputs: dict[str, Edge] = {}
     """The results that this one is made from, each under the name that its stage gives it."""
-    corrections: list[str] = []
-    """Those of its stage that its frozen code has. They are no part of the key."""
     code: PlannedCode
     blocks: int = 1
     """How many jobs write a dataset."""
     created: str
 
-    @property
-    def is_of_first_release(self) -> bool:
-        return "corrections" not in self.model_fields_set
-
     @model_validator(mode="before")
     @classmethod
-    def _with_upstream(cls, fields: Any) -> Any:
-        name = UPSTREAM_INPUT.get(fields.get("stage") or fields.get("section"), "")
-        if "inputs" in fields:
-            edge = fields["inputs"].get(name)
-            return {"upstream": edge and Edge.model_validate(edge).folder} | fields
-        upstream = fields.get("upstream")
-        return fields | {"inputs": {name: {"folder": upstream}} if upstream else {}}
+    def _in_todays_terms(cls, fields: Any) -> Any:
+        return releases.translated_plan(fields)
 
 
 class Request(Record):

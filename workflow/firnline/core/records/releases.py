@@ -1,6 +1,55 @@
 """Reading what earlier releases stored. No other module knows how they differed."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, NamedTuple
+
+from firnline.core.checksums import digest
+
+MAIN_INPUT = {"windows": "dataset", "sweeps": "windows"}
+"""The only input that a plan of 3130479 has. It has a place of its own in a key's hash."""
+
+_BUILT_IN_FILE = re.compile(r"firnline/(rl|trainers)/\w+\.py")
+
+
+class Hashing(NamedTuple):
+    """How 3130479 and 141421b hashed a key: always with version 1, and with these as well."""
+
+    built_in: tuple[tuple[str, str], ...]
+    """The fingerprints of a built-in trainer's files."""
+    corrections: tuple[str, ...]
+    """141421b added the last of them to the hash where it made a misread dataset again."""
+
+    def identities(
+        self, hashed_with: Callable[[int, dict[str, str]], str], fingerprints: dict[str, str]
+    ) -> list[str]:
+        """What such a release may have stored for the same settings, code and inputs."""
+        identity = hashed_with(1, fingerprints | dict(self.built_in))
+        return [identity, *(digest([identity, name]) for name in self.corrections[-1:])]
+
+
+def hashing_of(extra_fields: dict[str, Any]) -> Hashing | None:
+    """Of a translated plan. None if it is hashed as today."""
+    if "built_in" not in extra_fields:
+        return None
+    corrections = extra_fields.get("corrections", [])
+    return Hashing(tuple(extra_fields["built_in"].items()), tuple(corrections))
+
+
+def translated_plan(fields: dict[str, Any]) -> dict[str, Any]:
+    """A plan.json in today's terms. Only 3130479 and 141421b wrote `upstream`."""
+    if "upstream" not in fields:
+        return fields
+    plan = dict(fields)
+    if upstream := plan.pop("upstream"):
+        plan.setdefault("inputs", {MAIN_INPUT[plan["stage"]]: {"folder": upstream}})
+    # What 141421b listed as `corrections` are the changes of version 2.
+    if plan.get("corrections"):
+        plan["version"] = 2
+    own = dict(plan["code"].get("fingerprints", {}))
+    built_in = {name: own.pop(name) for name in list(own) if _BUILT_IN_FILE.fullmatch(name)}
+    return plan | {"built_in": built_in, "code": plan["code"] | {"fingerprints": own}}
 
 
 def _has_rooms(frozen: Path) -> bool:

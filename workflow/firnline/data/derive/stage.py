@@ -14,7 +14,6 @@ class Derive(Stage[DerivedConfig]):
     section = "datasets"
     marker = "derive"
     model = DerivedConfig
-    version = 1
     inputs = {"from": "datasets"}
     paths = ("inputs", "code")
     references = ("derive",)

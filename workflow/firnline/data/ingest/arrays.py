@@ -187,11 +187,9 @@ def _find(
     else:
         dates = dater.dates(scope.attrs, wanted.date, wanted.is_total(data.name))
         dims, contents.lead_name = dates.dims, dates.lead_name or contents.lead_name
-        contents.corrected |= dates.corrected
     axes = AxisFinder(data, scope.variables, wanted.config).find(dims)
     if STATION in wanted.config.files[0]:
         axes = replace(axes, grid=placed_by_attributes(axes.grid, scope.attrs))
-    contents.corrected |= {"positions"} if axes.grid.mended else set()
     contents.warnings += dater.warnings + axes.warnings
     return dates, dims, axes
 

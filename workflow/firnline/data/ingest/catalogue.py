@@ -40,7 +40,6 @@ class Catalogue:
         self.addresses: Numbered[tuple[str, Address]] = Numbered()
         self.cells = Cells(self.config.region, positions)
         self.summed: set[str] = set()
-        self.corrected: set[str] = set()
         self.lead_name = ""
         self.unreadable = False
         self.units: dict[tuple[str, bool], str] = {}
@@ -81,7 +80,6 @@ class Catalogue:
             self.warnings.add("None of the variables is here, so this was passed over.", name)
         self.synthetic |= contents.synthetic
         self.unreadable |= contents.unreadable
-        self.corrected |= contents.corrected
         self.lead_name = self.lead_name or contents.lead_name
         self._variables.update(dict.fromkeys(contents.variables))
         for variable, levels in contents.levels.items():
@@ -147,7 +145,6 @@ class Catalogue:
             own = rows[rows["channel"] == channel]
             if self.clocks.redate(variable, own):
                 rows[rows["channel"] == channel] = own
-                self.corrected.add("bounds")
 
     def calendar(self) -> str:
         """The first file's."""

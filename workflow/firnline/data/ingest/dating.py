@@ -67,15 +67,12 @@ class Dater(ForecastCoordinates):
         if time is None or stamps is None:
             return self._from_outside(time, attrs, named, calendar)
         dates = Dates(time.long_dims, self._bounded(time, *stamps, calendar), calendar)
-        middles = dates.timing["time"].copy()
         method = time_method(self.data)
         instant = re.fullmatch(r"point|instant\w*|snapshot", method) and not totals
         if instant or "over years" in method or time.text("climatology"):
             dates.timing = timing_of(dates.timing["stamp"])
         elif by := "upper" if totals else dated_by(dates.timing.ravel()):
             dates.timing = redated(dates.timing, by)
-        if (dates.timing["time"] != middles).any():
-            dates.corrected.add("bounds")
         self.as_forecast(dates, time)
         if totals:
             self._note_beginning(dates, stamps[1], attrs)

@@ -94,15 +94,13 @@ class ForecastCoordinates(Coordinates):
                 self.warnings.append("Forecasts are dated by their start: no valid time was found.")
             return
         dates.lead_name = lead.name if lead else "time"
-        old, timing = before["time"].copy(), dates.timing
+        timing = dates.timing
         plain = (unit or 0) < calendars.MONTH and (timing["lower"] == NONE).all()
         if plain and (
             months := leads.months_meant(self.data, timing["time"], timing["lead"], calendar)
         ):
             timing["time"] = np.where(months[1], months[0], NONE)
             timing["lead"] = whole_months(timing["lead"])
-        if old.shape != timing.shape or (old != timing["time"]).any():
-            dates.corrected.add("forecasts")
 
     def _spread(self, values: Any, own: tuple[str, ...], dims: tuple[str, ...]) -> np.ndarray:
         """Values over `own`, repeated over all of `dims`."""

@@ -106,7 +106,6 @@ class GribReader:
     def __init__(self, file: BinaryIO, path: Path) -> None:
         self._file, self._path, self.clipped = file, path, False
         self._grids: dict[str, Grid] = {}
-        self._corrected: set[str] = set()
         self._skipped = 0
         """The longest run of bytes that is no message."""
 
@@ -143,7 +142,7 @@ class GribReader:
                 fields[name].append(self._field(handle, place))
             if wanted.positions and (axis := _POSITIONS.get(names[1].lower())) is not None:
                 positions[axis] = eccodes.codes_get_values(handle)
-        contents = Contents(variables=list(present), lead_name="step", corrected=self._corrected)
+        contents = Contents(variables=list(present), lead_name="step")
         if len(positions) == 2 and positions[0].shape == positions[1].shape:
             contents.positions.append(Grid("points", positions[0], positions[1]))
         if self._skipped > _PADDING:
@@ -181,7 +180,7 @@ class GribReader:
         number = optional(handle, "number", int)
         section = eccodes.codes_get(handle, "md5GridSection")
         if section not in self._grids:
-            self._grids[section] = grid_of(handle, self._corrected)
+            self._grids[section] = grid_of(handle)
         return Field(
             level=(level or 0) * _PRESSURES.get(kind, 1),
             kind=PRESSURE if kind in _PRESSURES else kind,

@@ -40,8 +40,7 @@ def plane(handle: Any, values: np.ndarray) -> np.ndarray:
     return values
 
 
-def grid_of(handle: Any, corrected: set[str]) -> Grid:
-    """`corrected` gains a name if ecCodes alone would misplace the points."""
+def grid_of(handle: Any) -> Grid:
     kind, mode = eccodes.codes_get(handle, "gridType"), optional(handle, "scanningMode", int) or 0
     if kind == "unstructured_grid":
         nowhere = np.full(eccodes.codes_get(handle, "numberOfDataPoints", int), np.nan)
@@ -56,7 +55,6 @@ def grid_of(handle: Any, corrected: set[str]) -> Grid:
             "cannot be placed safely. Convert it, as with `cdo -f nc`."
         )
     if kind in _SPACINGS and mode & (_WESTWARDS | _NORTHWARDS) != _NORTHWARDS:
-        corrected.add("scanning")
         return _projected(handle, kind, mode)
     by_column = kind not in _SPACINGS and optional(handle, "jPointsAreConsecutive", int)
     lat, lon = (

@@ -65,8 +65,6 @@ class Contents:
     positions: list[Grid] = field(default_factory=list)
     """Of a static file: the grids that it locates."""
     lead_name: str = ""
-    corrected: set[str] = field(default_factory=set)
-    """The stage's corrections without which this file would be misread."""
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,6 @@ class Timeline:
     """The sources' stamps in order, and in `places` the step of each, or -1 outside the period."""
     places: np.ndarray
     warnings: list[str]
-    follows_calendar: bool = False
-    """Whether the steps are uneven parts of months or years."""
 
     def place(self, stamps: np.ndarray) -> np.ndarray:
         at = np.minimum(np.searchsorted(self.stamps, stamps), len(self.stamps) - 1)
@@ -82,7 +80,7 @@ def build_timeline(
         )
     places = np.full(len(stamps), -1)
     places[inside] = starts[inverse]
-    return Timeline(times, float(step * unit), breaks, stamps, places, warnings, bool(periods))
+    return Timeline(times, float(step * unit), breaks, stamps, places, warnings)
 
 
 def _distances(values: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:

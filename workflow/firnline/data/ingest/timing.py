@@ -1,6 +1,6 @@
 """What a file says of each step besides its date: its bounds, and its forecast's start and lead."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,6 @@ class Dates:
     """Over `dims`, of which there are two where forecasts have start and lead."""
     calendar: str
     lead_name: str = ""
-    corrected: set[str] = field(default_factory=set)
-    """The stage's corrections that moved a date."""
 
 
 def timing_of(times: np.ndarray, **known: np.ndarray | int) -> np.ndarray:

@@ -24,7 +24,6 @@ class Prepare(VariantStage[PreparedConfig]):
     name = "prepare"
     marker = "prepare"
     model = PreparedConfig
-    version = 1
     paths = ("inputs", "code")
     references = ("prepare",)
     whole_folders = 2

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 class OverDataset(VariantStage[WindowsConfig]):
     name = "windows"
     model = WindowsConfig
-    version = 1
     inputs = {"dataset": "datasets", "target_dataset": "datasets", "statistics_from": "windows"}
     references = ("transform",)
     has_windows = True

@@ -1,6 +1,6 @@
 """What a stage declares. Each `firnline/<room>/<package>/stage.py` holds one, as `STAGE`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
@@ -59,6 +59,18 @@ class Draft(Generic[S]):
     blocks: int = 1
 
 
+@dataclass(frozen=True)
+class Change(Generic[S]):
+    """A change to Firnline after which some entries of a stage give another result."""
+
+    version: int
+    """Higher than any that this stage had in the last release."""
+    what: str
+    """What is so since then. A launch gives this as the reason for a new key."""
+    applies: Callable[[S, PlannedCode], bool] = lambda settings, code: True
+    """Whether an entry's successful result may differ."""
+
+
 class Planning(Protocol):
     """What the planner offers a stage while it plans one entry."""
 
@@ -93,8 +105,8 @@ class Stage(Generic[S]):
     marker: str | None = None
     """The setting that chooses this stage over the section's usual one."""
     model: type[S]
-    version: int
-    """Part of every key. Raise it when the same inputs would give another result."""
+    changes: tuple[Change[S], ...] = ()
+    """They give each entry its version, which is part of its key."""
     inputs: Mapping[str, str] = {}
     """For each setting that names another entry, that entry's section."""
     for_each: str | None = None
@@ -108,8 +120,6 @@ class Stage(Generic[S]):
     """The settings that may name Python code, as in `train.py:train`. Dots lead into a mapping."""
     sources_setting = "inputs"
     """Where a fault in `sources` is reported."""
-    checks_stored_keys = False
-    """Whether `is_spoilt` settles it. Otherwise a launch tells of corrections that a key lacks."""
     has_several_keys = False
     """Whether one entry can make several results, as a grid does."""
     whole_folders = 0
@@ -174,16 +184,13 @@ class Stage(Generic[S]):
     ) -> list[Draft[S]]:
         return [Draft(settings)]
 
-    def corrections(self, settings: S, code: PlannedCode) -> dict[str, str]:
-        """By name, oldest first: what this job does better than an earlier release's, in words.
+    def version(self, settings: S, code: PlannedCode) -> int:
+        """That of the latest change which applies to this entry."""
+        return max((change.version for change in self.changes_since(1, settings, code)), default=1)
 
-        Unlike `version` these move no key. A stored key goes on as it began, unless `is_spoilt`.
-        """
-        return {}
-
-    def is_spoilt(self, folder: KeyFolder, lacking: list[str], campaign: Path) -> bool:
-        """Whether a key that lacks these corrections must be made anew, under another key."""
-        return False
+    def changes_since(self, version: int, settings: S, code: PlannedCode) -> list[Change[S]]:
+        """What a result of that version lacks. If nothing, it is what today's job would make."""
+        return [c for c in self.changes if c.version > version and c.applies(settings, code)]
 
     def recipe(self, plan: Plan) -> str | None:
         """Equal for results that may share work. A job finds the others in `request.alike`."""

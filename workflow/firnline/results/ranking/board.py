@@ -9,6 +9,7 @@ from pathlib import Path
 from firnline.core.records.labels import run_name
 from firnline.core.records.layout import RUNS
 from firnline.core.text import brief
+from firnline.planning.changes import changes_since
 from firnline.results.ranking.baselines import own_scores, without
 from firnline.results.ranking.controls import pair_with_controls
 from firnline.results.ranking.criterion import Criterion
@@ -188,8 +189,8 @@ def _group(runs: list[ScoredRun]) -> Group:
         runs = [replace(r, finish=None) if r.generations != asked else r for r in runs]
     elif (length := runs[0].generations) != asked:
         notes.append(f"Its score is that after {length} generation(s); {asked} are asked for.")
-    if len({tuple(run.plan.corrections) for run in runs}) > 1:
-        notes.append("Its seeds were begun by different releases of Firnline, which train unalike.")
+    if changes := changes_since(runs[0].plan):
+        notes.append(f"It is the work of an earlier Firnline. Since then: {'; '.join(changes)}.")
     metric = runs[0].task.metric
     if metric and (blank := sum(bool(run.finish) and run.value is None for run in runs)):
         notes.append(f"It has no score: {blank} of {len(runs)} run(s) gave no finite {metric}.")

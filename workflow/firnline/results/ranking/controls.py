@@ -4,7 +4,7 @@ from typing import Any
 
 from firnline.core.checksums import digest
 from firnline.core.records.models import Plan
-from firnline.planning.changes import differences
+from firnline.planning.changes import changes_since, differences
 from firnline.results.ranking.groups import Group, margin
 from firnline.results.ranking.runs import ScoredRun
 from firnline.train.search.scheduler import TUNING, has_decay
@@ -65,7 +65,13 @@ def _unscheduled(run: ScoredRun) -> dict[str, Any]:
 
 def _problem(run: ScoredRun) -> str:
     """Equal for runs that differ only in name, seed, and how they spend their calls."""
-    return digest([run.given, _unscheduled(run), run.generations, run.calls])
+    return digest([run.given, _lacking(run), _unscheduled(run), run.generations, run.calls])
+
+
+def _lacking(run: ScoredRun) -> list[str]:
+    """The changes to Firnline that it is without, apart from those to its scheduler."""
+    as_control = run.plan.settings | {"scheduler": "random"}
+    return changes_since(run.plan.model_copy(update={"settings": as_control}))
 
 
 def _why_none(group: Group, randoms: list[Group]) -> str | None:
@@ -98,9 +104,11 @@ def _differences(run: ScoredRun, other: ScoredRun) -> list[str]:
         settings = _unscheduled(each) | {"generations": each.generations}
         if run.calls != other.calls:
             settings |= {"calls": each.calls, "population": each.population}
-        return each.plan.model_copy(update={"settings": settings, "corrections": []})
+        return each.plan.model_copy(update={"settings": settings, "version": run.plan.version})
 
     found = differences(plan(run), plan(other), [], [])
+    if _lacking(run) != _lacking(other):
+        found.append("the release of Firnline")
     return found + (["the content of `inputs:`"] if run.inputs != other.inputs else [])
 
 

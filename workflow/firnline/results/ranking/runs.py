@@ -129,15 +129,16 @@ class ScoredRun:
 
     @property
     def given(self) -> list[Any]:
-        """What determines it, apart from its settings."""
+        """What determines it, apart from its settings and its version."""
         plan = self.plan
         made_from = {name: edge_text(edge) for name, edge in plan.inputs.items()}
-        return [plan.code.fingerprints, made_from, self.inputs, plan.version]
+        return [plan.code.fingerprints, made_from, self.inputs]
 
     @property
     def experiment(self) -> str:
         """Equal for runs that differ in nothing but their seed."""
-        return digest([self.given, self.unseeded, self.plan.name, self.status.generations])
+        plan = self.plan
+        return digest([self.given, plan.version, self.unseeded, plan.name, self.status.generations])
 
     @property
     def _widths(self) -> list[int]:

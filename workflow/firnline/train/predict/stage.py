@@ -15,7 +15,6 @@ class Predict(Stage[PredictionsConfig]):
     name = "predict"
     section = "predictions"
     model = PredictionsConfig
-    version = 1
     inputs = {"model": RUNS, "windows": "windows"}
     for_each = "model"
     has_several_keys = True

@@ -7,14 +7,13 @@ from firnline.code.freezing.freezer import Frozen, NamedCode
 from firnline.core.config.document import Document, Location, Problem
 from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import RUNS
-from firnline.core.records.models import Plan, PlannedCode, Request
+from firnline.core.records.models import Plan, Request
 from firnline.core.records.sources import SourceFile
 from firnline.planning.stages.stage import Draft, Planning, Stage
 from firnline.planning.stages.variants import VariantStage, other_statistics
-from firnline.train.builtin.versions import in_key
 from firnline.train.runs.batch_script import with_script_defaults
+from firnline.train.runs.changes import CHANGES
 from firnline.train.runs.checks import check_sweep, unlike_tasks, unused_by_command
-from firnline.train.runs.corrections import call_corrections
 from firnline.train.runs.request import run_request
 from firnline.train.search import points
 from firnline.train.search.schedulers import scheduler_of
@@ -28,7 +27,7 @@ class Training(Stage[SweepConfig]):
     name = "train"
     section = RUNS
     model = SweepConfig
-    version = 1
+    changes = CHANGES
     inputs = {"windows": "windows", "init_from": RUNS}
     not_in_key = beside_pin = NOT_IN_KEY
     has_several_keys = True
@@ -62,9 +61,7 @@ class Training(Stage[SweepConfig]):
         return scheduler_of(settings).resolved(settings.resolved())
 
     def code(self, settings: SweepConfig) -> NamedCode:
-        trainer = settings.trainer or ""
         return NamedCode(
-            built_in=tuple(in_key(trainer).items()) if trainer in BUILT_IN else (),
             references=tuple(settings.references().items()),
             commands=tuple((key, tuple(words)) for key, words in settings.commands().items()),
             code=tuple(settings.code),
@@ -124,19 +121,6 @@ class Training(Stage[SweepConfig]):
 
     def recipe(self, plan: Plan) -> str:
         return recipe_of(plan)
-
-    def corrections(self, settings: SweepConfig, code: PlannedCode) -> dict[str, str]:
-        scheduler = scheduler_of(settings)
-        newer = f"{scheduler.title} decides by its version {scheduler.version}"
-        made = {f"{scheduler.name} {scheduler.version}": newer} if scheduler.version > 1 else {}
-        if "ray" in code.libraries and not settings.command:
-            made["ray train"] = "Ray Train starts from the call's source, in a storage of its own"
-        if settings.trainer == "forecast":
-            made["forecast tasks"] = (
-                "`forecast` has a linear baseline, follows a transform of its targets, and sees a "
-                "station's whole window"
-            )
-        return made | call_corrections(settings, code)
 
 
 def _with_commands(sweep: SweepConfig, commands: dict[str, list[str]]) -> SweepConfig:

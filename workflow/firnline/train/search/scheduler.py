@@ -29,8 +29,6 @@ class Scheduler:
     name: str | None
     """As the config spells it."""
     title: str
-    version = 1
-    """Raise it when a decision changes; the golden test fails until you do. No key moves."""
     tuning: tuple[str, ...] = ()
     """Those of `TUNING` that it uses."""
     is_population = True

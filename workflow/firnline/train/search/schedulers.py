@@ -100,7 +100,6 @@ class Pbt(_Exploiting):
 
 class Pb2(_Exploiting):
     name, title = "pb2", "PB2"
-    version = 2
     tuning = ("quantile", "exploit_every", "burn_in")
 
     def exploits(

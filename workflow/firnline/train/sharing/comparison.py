@@ -21,7 +21,7 @@ from firnline.train.lineage.origin import origin_of
 from firnline.train.lineage.run import finished_lineages
 from firnline.train.settings.runs import RunSettings
 from firnline.train.sharing.code import ReachedCode, all_statements, code_of, training_code
-from firnline.train.sharing.data_use import HANDLES, habits_of
+from firnline.train.sharing.data_use import habits_of
 
 _OPENS_ALL_STEPS = {"open_windows", "open_variant"}
 _MAY_NAME_CODE = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".gin")
@@ -32,7 +32,7 @@ def recipe_of(plan: Plan) -> str:
     """Equal for runs that may share. Their inputs count by content, which only a job can read."""
     apart = {"evaluate", "windows", "init_from"}
     settings = RunSettings.of(plan).model_dump(mode="json", exclude=apart, exclude_defaults=True)
-    return digest([plan.version, plan.corrections, sorted(plan.inputs), settings])
+    return digest([plan.version, sorted(plan.inputs), settings])
 
 
 @dataclass(frozen=True)
@@ -140,9 +140,8 @@ def _could_tell(own: Training, other: Training, data: Likeness) -> str:
     habits = habits_of(own.code.statements)
     if used := sorted(habits & data.differing):
         return f"the trainer uses the windows' {' and '.join(used)}, which differ"
-    # A program gets the windows' folder. The first release closed no step to a pointer.
-    sees_all = own.plan.settings.get("command") or habits & _OPENS_ALL_STEPS
-    if not data.all_steps and (sees_all or (other.plan.is_of_first_release and HANDLES in habits)):
+    # A program gets the windows' folder.
+    if not data.all_steps and (own.plan.settings.get("command") or habits & _OPENS_ALL_STEPS):
         return "the test steps differ, and this trainer can read them"
     return ""
 

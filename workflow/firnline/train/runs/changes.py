@@ -1,0 +1,41 @@
+"""How Firnline's training has changed, with its built-in trainers and its schedulers."""
+
+from firnline.core.records.models import PlannedCode
+from firnline.planning.stages.stage import Change
+from firnline.train.settings.sweeps import BUILT_IN, SweepConfig
+
+
+def _may_resume_an_optimizer(sweep: SweepConfig, code: PlannedCode) -> bool:
+    may_use_torch = bool(sweep.command) or "torch" in code.libraries
+    has_settings = bool(sweep.params or sweep.init_from or sweep.scheduler)
+    return sweep.reapply and sweep.trainer not in BUILT_IN and may_use_torch and has_settings
+
+
+CHANGES: tuple[Change[SweepConfig], ...] = (
+    Change(
+        2,
+        "PB2's model allows for noise, and learns from failed calls",
+        lambda sweep, code: sweep.scheduler == "pb2",
+    ),
+    Change(
+        2,
+        "Ray Train starts from the call's source, in a storage of its own",
+        lambda sweep, code: "ray" in code.libraries and not sweep.command,
+    ),
+    Change(
+        2,
+        "`forecast` has a linear baseline, follows a transform of its targets, and sees a "
+        "station's whole window",
+        lambda sweep, code: sweep.trainer == "forecast",
+    ),
+    Change(
+        2,
+        "a resumed torch optimizer keeps the settings that were searched",
+        _may_resume_an_optimizer,
+    ),
+    Change(
+        2,
+        "a crash behind `tee`, or a last metric of nan, fails a call",
+        lambda sweep, code: bool(sweep.command),
+    ),
+)
