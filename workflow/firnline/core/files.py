@@ -16,6 +16,19 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
+def is_whole_json(path: Path) -> bool:
+    """False if it is missing or was cut short. Of what `json_bytes` wrote, only the end is read."""
+    end = b"\n}\n"
+    try:
+        with path.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - len(end), 0))
+            if file.read() != end:
+                read_json(path)
+    except (FileNotFoundError, ValueError):
+        return False
+    return True
+
+
 def scratch_name(path: Path) -> Path:
     """A unique hidden name beside `path`, to be renamed onto it."""
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.tmp")

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from firnline.compute.batch.submitted import SubmittedFolder
 from firnline.compute.controllers import controller_status
+from firnline.compute.jobs.spares import mend
 from firnline.core.errors import FirnlineError
 from firnline.core.files import replace_file
 from firnline.core.locking import guard
@@ -67,6 +68,8 @@ def launched(
                 if campaign.planned:
                     start.enter_context(hold_results(campaign.results, say))
                 for result in campaign.planned:
+                    for line in mend(result.folder):
+                        say(line)
                     restore(result.manifest)
             campaign = choose() if choose else campaign
             with _unless_read_only(campaign):

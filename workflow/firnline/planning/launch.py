@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from firnline.compute.jobs.spares import keep_spares
 from firnline.core.checks.acceptance import record_accepted
 from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError
-from firnline.core.files import create_once, json_bytes, replace_file, replace_link
+from firnline.core.files import create_once, is_whole_json, json_bytes, replace_file, replace_link
 from firnline.core.records import sources
 from firnline.core.records.environment import describe_environment
 from firnline.core.records.layout import committed, restore
@@ -41,9 +42,8 @@ def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
 def _store_environment(results: Path) -> str:
     environment = describe_environment()
     name = f"environment-{digest(environment)[:12]}.json"
-    if not (file := results / "frozen" / name).exists() and create_once(
-        file, json_bytes(environment)
-    ):
+    if not is_whole_json(file := results / "frozen" / name):
+        replace_file(file, json_bytes(environment))
         file.chmod(0o444)
     return name
 
@@ -57,6 +57,7 @@ def _store(result: PlannedResult, environment: str) -> PlannedResult:
             asked = folder.request() if folder.request_file.exists() else None
             if not asked or asked.generations != result.request.generations:
                 replace_file(folder.request_file, result.request.to_bytes())
+                keep_spares(folder)
         return result
     request = result.request
     # A resumed launch is still compared with the packages of its own day.
@@ -82,4 +83,5 @@ def _store(result: PlannedResult, environment: str) -> PlannedResult:
                 )
             plan = result.plan
             replace_file(folder.plan_file, plan.to_bytes())
+    keep_spares(folder)
     return replace(result, plan=plan, request=request)

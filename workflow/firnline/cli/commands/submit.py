@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from firnline.cli.selection import add_campaign_options
+from firnline.cli.selection import add_campaign_options, results_of
 from firnline.compute.controllers import controller_status
 from firnline.compute.systems import batch_system
 from firnline.core.config.values import megabytes, minutes
@@ -15,6 +15,7 @@ from firnline.core.records.models import Request
 from firnline.core.text import short_path
 from firnline.planning.campaign import plan_campaign
 from firnline.planning.claims import launched
+from firnline.planning.mending import plan_mending
 from firnline.planning.submitted import freeze_launch
 
 HELP = (
@@ -45,7 +46,8 @@ def run(args: argparse.Namespace) -> int:
     _check_passed_on(args.passed_on)
     profile = system.profile_files(args.profile)
     only = [name.strip() for name in args.only.split(",") if name.strip()]
-    planned = plan_campaign(args.configfile, Path.cwd(), only=only, results=args.results)
+    planning = partial(plan_campaign, args.configfile, Path.cwd(), only=only, results=args.results)
+    planned = plan_mending(planning, partial(results_of, args), say)
     for warning in planned.warnings:
         say(f"warning: {warning}")
     with launched(planned, say) as campaign:

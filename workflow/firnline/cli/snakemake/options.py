@@ -1,12 +1,15 @@
 """From Snakemake's `--configfile` and `--config` to a campaign."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from firnline.cli.snakemake.terminal import say
 from firnline.core.errors import FirnlineError, suggest
-from firnline.planning.campaign import Campaign, plan_campaign, plan_resume
+from firnline.planning.campaign import Campaign, plan_campaign, plan_resume, stored_results
 from firnline.planning.entries import DEFAULT_CONFIG
+from firnline.planning.mending import plan_mending
 from firnline.planning.submitted import plan_submitted
 
 _OPTIONS = ("only", "results", "resume")
@@ -28,8 +31,9 @@ def plan(workflow: Any) -> Campaign:
         if key not in _OPTIONS:
             raise FirnlineError(f"--config {key}=... is not an option. {suggest(key, _OPTIONS)}")
     results = str(options["results"]) if options.get("results") else None
-    if options.get("resume"):
-        return plan_resume(path, Path.cwd(), results=results)
     only = options.get("only", [])
-    names = only if isinstance(only, list) else str(only).split(",")
-    return plan_campaign(path, Path.cwd(), only=[str(n).strip() for n in names], results=results)
+    names = [str(n).strip() for n in (only if isinstance(only, list) else str(only).split(","))]
+    planning = partial(plan_campaign, path, Path.cwd(), only=names, results=results)
+    if options.get("resume"):
+        planning = partial(plan_resume, path, Path.cwd(), results=results)
+    return plan_mending(planning, partial(stored_results, path, Path.cwd(), results), say)

@@ -16,7 +16,7 @@ from typing import Any, Self
 from firnline.code.watching.places import frozen_name
 from firnline.core.checksums import file_sha256
 from firnline.core.errors import FirnlineError, suggest
-from firnline.core.files import read_json
+from firnline.core.files import is_whole_json, read_json
 from firnline.core.records.models import Plan
 
 INDEX = "frozen.json"
@@ -65,6 +65,8 @@ class FrozenCode:
         return dict(read_json(self.path / INDEX)["files"])
 
     def check(self) -> None:
+        if not is_whole_json(self.path / INDEX):
+            raise FirnlineError(f"{self.path} is damaged. Delete it and launch again.")
         for name, sha256 in self.checksums().items():
             file = self.path / name
             if not file.is_file() or file_sha256(file) != sha256:

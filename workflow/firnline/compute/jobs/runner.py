@@ -15,6 +15,7 @@ from firnline.compute.cluster.allocation import granted
 from firnline.compute.cluster.gpus import own_gpus
 from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.manifest import build_manifest
+from firnline.compute.jobs.spares import keep_spares
 from firnline.compute.systems import batch_system
 from firnline.core.config.variables import set_variables
 from firnline.core.errors import FirnlineError
@@ -108,6 +109,9 @@ def _work(job: Job, work: Work, first: First, manifest: Path) -> int:
         with contextlib.suppress(OSError):
             replace_file(record, ended.to_bytes())
         return status
+    finally:
+        with contextlib.suppress(OSError):
+            keep_spares(job.folder)
     return 0
 
 

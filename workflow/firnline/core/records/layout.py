@@ -14,6 +14,9 @@ RUNS = "sweeps"
 MAIN = "main"
 """The part of a result that writes its manifest. A large dataset also has `scan` and `block-N`."""
 
+SPARE_RECORD = ".record"
+"""The suffix of the copy of a ledger's record, which lies beside the call's log."""
+
 
 @dataclass(frozen=True)
 class JobFolder:

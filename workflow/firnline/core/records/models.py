@@ -37,7 +37,10 @@ class Record(BaseModel):
             return cls.model_validate(data)
         except (ValueError, TypeError, AttributeError) as error:
             cause = str(error).splitlines()[0]
-            raise FirnlineError(f"{path} is damaged ({cause}). Restore it from a backup.") from None
+            raise FirnlineError(
+                f"{path} is damaged ({cause}). If a launch does not mend it, restore it from a "
+                "backup."
+            ) from None
 
     def to_bytes(self) -> bytes:
         return json_bytes(self.model_dump(mode="json"))

@@ -10,7 +10,7 @@ from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.own_code import watched, workspace
 from firnline.core.checksums import file_sha256
 from firnline.core.errors import FirnlineError
-from firnline.core.files import replace_file, walk_files
+from firnline.core.files import is_whole_json, replace_file, walk_files
 from firnline.core.records.models import Record
 from firnline.data.derive.layout import Layout, lay_out
 from firnline.data.derive.settings import DerivedConfig
@@ -77,7 +77,7 @@ def _store(job: Job, layout: Layout, sources: Iterable[Store], warnings: list[st
     for member in range(len(header.members)):
         for first in numbers[::each]:
             file = job.folder.path / "derive" / f"{member}-{first}.json"
-            if not file.exists():
+            if not is_whole_json(file):
                 made = _write(job, layout, sharding, member, numbers[first : first + each])
                 replace_file(file, made.to_bytes(), durable=False)
                 job.advance()

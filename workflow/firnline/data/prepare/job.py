@@ -12,7 +12,7 @@ from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.own_code import watched, workspace
 from firnline.core.checksums import tree_checksums
 from firnline.core.errors import FirnlineError
-from firnline.core.files import create_once, json_bytes, read_json
+from firnline.core.files import is_whole_json, json_bytes, read_json, replace_file
 from firnline.core.records.inputs import check_inputs
 from firnline.data.prepare.settings import PreparedConfig
 from firnline.data.prepare.stage import variant_folder
@@ -24,7 +24,7 @@ _STORE_BYTES = 1 << 30
 def run(job: Job) -> Outcome:
     config = PreparedConfig.model_validate(job.plan.settings)
     folders = [(each, variant_folder(job.folder.path, each)) for each in config.variants()]
-    due = [(each, folder) for each, folder in folders if not folder.with_suffix(".json").exists()]
+    due = [(each, path) for each, path in folders if not is_whole_json(path.with_suffix(".json"))]
     check_inputs(job.folder, job.campaign, config.inputs)
     if due:
         with _working(job, config):
@@ -67,6 +67,6 @@ def _build(job: Job, config: PreparedConfig, variant: dict[str, Any], folder: Pa
         path.is_symlink() and folder not in path.resolve().parents for path in folder.rglob("*")
     ):
         raise FirnlineError(f"{config.prepare} linked to files that may change. Copy them instead.")
-    create_once(folder.with_suffix(".json"), json_bytes(files))
+    replace_file(folder.with_suffix(".json"), json_bytes(files))
     job.advance()
     job.note(f"built {variant}")

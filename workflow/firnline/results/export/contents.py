@@ -16,6 +16,7 @@ from firnline.core.records.layout import RUNS, KeyFolder, committed
 from firnline.core.records.models import Manifest
 from firnline.data.windows.index import CLIMATOLOGY, INDEX, SEASONS, TARGET_CLIMATOLOGY
 from firnline.train.lineage import family
+from firnline.train.lineage.ledger import completed
 from firnline.train.lineage.models import CallRecord, Lineage
 
 METADATA = "ro-crate-metadata.json"
@@ -131,9 +132,9 @@ class Contents:
             known = {c.id: lineage.outputs[f"ledger/{c.id}.json"] for c in line}
         except KeyError as error:
             raise FirnlineError(f"{self._path(run.name)} is damaged: it lacks {error}.") from None
-        for checkpoint in line:
-            file = folder / "ledger" / f"{checkpoint.id}.json"
-            name = self._add(file, known[checkpoint.id])
-            self.ancestry.append(Step(name, lineage, CallRecord.read(file)))
+        files = {checkpoint.id: folder / "ledger" / f"{checkpoint.id}.json" for checkpoint in line}
+        names = {each: self._add(file, known[each]) for each, file in files.items()}
+        records = completed(map(CallRecord.read, files.values()))
+        self.ancestry += [Step(name, lineage, records[each]) for each, name in names.items()]
         if (tested := f"evaluations/{line[-1].id}.json") in lineage.outputs:
             self._add(folder / tested, lineage.outputs[tested])

@@ -24,7 +24,8 @@ from firnline.results.verify.consistency import (
     read_record,
     source_files,
 )
-from firnline.train.lineage.ledger import pruned_mark
+from firnline.train.lineage.checkpoints import held_files
+from firnline.train.lineage.ledger import completed, pruned_mark
 from firnline.train.lineage.models import CallRecord, Lineage
 
 _MANIFESTS = ("manifest.json", "scan.json", "block-*.json", "lineage-g*.json")
@@ -196,12 +197,14 @@ class Verifier:
         records = {
             file: e for file in files if (e := read_record(CallRecord, file, verdict.findings))
         }
+        by_id = completed(entry for file, entry in records.items() if is_trained(file))
+        records |= {file: by_id[entry.id] for file, entry in records.items() if is_trained(file)}
         furnished = next(map(_furnished, manifests.values()), None)
         for file, entry in records.items():
             if not entry.path:
                 continue
             mark = pruned_mark(run / entry.path)
-            found = [] if mark.exists() else list(self._checkpoint(run, file, entry))
+            found = [] if mark.exists() else list(self._checkpoint(run, file, entry, by_id))
             is_pruned = mark.exists()  # A running job may have pruned it while it was being read.
             verdict.pruned += is_pruned
             yield from () if is_pruned else found
@@ -216,14 +219,21 @@ class Verifier:
             if fault := contradiction(lineage, {path: records[path] for path in recorded}):
                 yield Finding("changed", file, f"the ledger contradicts its {fault}")
 
-    def _checkpoint(self, run: Path, file: Path, entry: CallRecord) -> Iterator[Finding]:
+    def _checkpoint(
+        self, run: Path, file: Path, entry: CallRecord, by_id: dict[str, CallRecord]
+    ) -> Iterator[Finding]:
         if tree_sha256(entry.files) != entry.sha256:
             yield Finding("changed", file, "its checksums contradict each other")
         if entry.path and entry.path != entry.work_dir:
             what = f"{'checkpoint' if is_trained(file) else 'evaluation of'} {entry.id}"
-            yield from self._files(run / entry.path, entry.files, what)
+            found = list(self._files(run / entry.path, held_files(run, entry, by_id), what))
+            # Asked again, since a running job may have thinned it meanwhile.
+            if (held := held_files(run, entry, by_id)) == entry.files:
+                yield from found
+                yield from loose_links(run / entry.path, run, what)
+            else:
+                yield from self._files(run / entry.path, held, what)
             yield from added_files(run / entry.path, entry.files, what)
-            yield from loose_links(run / entry.path, run, what)
 
     def _work(
         self, folder: Path, entry: CallRecord, furnished: dict[str, str] | None
@@ -297,4 +307,4 @@ def _check_link(folder: KeyFolder, finished: bool) -> Iterator[Finding]:
         if not any(_is_same(link, committed(each)) for each in _manifests(folder.path)):
             yield Finding("changed", link, "it equals no committed lineage")
     elif finished:
-        yield Finding("lost", link, "it is a link to the lineage last asked for")
+        yield Finding("lost", link, "it is a link to the lineage last asked for; launch again")

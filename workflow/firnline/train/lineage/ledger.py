@@ -1,21 +1,26 @@
-"""A run's immutable records: one per call, and one decision per generation."""
+"""A run's immutable records: one per call, and one decision per generation.
 
-import os
-from collections.abc import Callable
+A call may leave many of its source's files as they were, as a program does that keeps every epoch.
+Its stored record then lists only the difference, so that a ledger grows linearly. The records that
+this module returns list every file.
+"""
+
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from firnline.core.files import create_once
+from firnline.core.files import create_once, replace_file
+from firnline.core.records.layout import SPARE_RECORD
 from firnline.train.lineage.models import Assignment, CallRecord, Decision
 
-SPARE_RECORD = ".record"
+MOST_REPEATED = 8
+"""Up to this many of its source's files, a checkpoint and its record hold them for good."""
 
 
 class Ledger:
     def __init__(self, run: Path) -> None:
         self._run = run
-        entries = [CallRecord.read(path) for path in run.glob("ledger/*.json")]
-        self.by_id = {entry.id: entry for entry in entries}
+        self.by_id = completed(CallRecord.read(path) for path in run.glob("ledger/*.json"))
 
     def file(self, entry: CallRecord) -> Path:
         return self._run / "ledger" / f"{entry.id}.json"
@@ -26,13 +31,15 @@ class Ledger:
         return [e for e in ordered if last_generation is None or e.generation <= last_generation]
 
     def commit(self, entry: CallRecord) -> None:
-        path = self.file(entry)
-        self.by_id[entry.id] = (
-            entry if create_once(path, entry.to_bytes()) else CallRecord.read(path)
-        )
-        # A second name costs no inode, and brings the record back if the first is deleted.
-        with suppress(FileExistsError, FileNotFoundError):
-            os.link(path, (self._run / self.by_id[entry.id].log).with_suffix(SPARE_RECORD))
+        path, parent = self.file(entry), self.by_id.get(entry.parent_id or "")
+        stored = _difference(entry, parent)
+        if not create_once(path, stored.to_bytes()):
+            stored = CallRecord.read(path)
+        self.by_id[entry.id] = _whole(stored, parent)
+        # A copy, since whatever damages a file damages its hard links too.
+        spare = (self._run / stored.log).with_suffix(SPARE_RECORD)
+        with suppress(OSError):
+            replace_file(spare, stored.to_bytes(), durable=False)
 
     def assignments(
         self, generation: int, decide: Callable[[], list[Assignment]]
@@ -42,6 +49,56 @@ class Ledger:
         if not path.exists():
             create_once(path, Decision(assignments=decide()).to_bytes())
         return Decision.read(path).assignments
+
+
+def read_call(run: Path, checkpoint_id: str) -> CallRecord:
+    """One record. Those of its ancestors are read only if it builds on them."""
+    line = [CallRecord.read(run / "ledger" / f"{checkpoint_id}.json")]
+    while line[-1].removed is not None:
+        line.append(CallRecord.read(run / "ledger" / f"{line[-1].parent_id}.json"))
+    return completed(line)[checkpoint_id]
+
+
+def completed(stored: Iterable[CallRecord]) -> dict[str, CallRecord]:
+    """By id, each with all its files. One whose parent's record is lost stays as it is."""
+    by_id: dict[str, CallRecord] = {}
+    for record in sorted(stored, key=lambda each: each.generation):
+        by_id[record.id] = _whole(record, by_id.get(record.parent_id or ""))
+    return by_id
+
+
+def inherited(entry: CallRecord, parent: CallRecord) -> set[str]:
+    """The files that are the parent's, under the same name."""
+    return {
+        name
+        for name in entry.carried
+        if entry.files[name] == parent.files.get(name)
+        and entry.stamps.get(name) == parent.stamps.get(name)
+    }
+
+
+def _difference(entry: CallRecord, parent: CallRecord | None) -> CallRecord:
+    if not parent or len(same := inherited(entry, parent)) <= MOST_REPEATED:
+        return entry
+    own = {
+        "files": {name: sha for name, sha in entry.files.items() if name not in same},
+        "stamps": {name: stamp for name, stamp in entry.stamps.items() if name not in same},
+        "carried": [name for name in entry.carried if name not in same],
+        "removed": sorted(parent.files.keys() - entry.files.keys()),
+    }
+    return entry.model_copy(update=own)
+
+
+def _whole(stored: CallRecord, parent: CallRecord | None) -> CallRecord:
+    if stored.removed is None or not parent:
+        return stored
+    same = sorted(parent.files.keys() - stored.files.keys() - set(stored.removed))
+    every = {
+        "files": {name: parent.files[name] for name in same} | stored.files,
+        "stamps": {name: parent.stamps[name] for name in same} | stored.stamps,
+        "carried": [*same, *stored.carried],
+    }
+    return stored.model_copy(update=every)
 
 
 def pruned_mark(checkpoint_folder: Path) -> Path:

@@ -74,6 +74,10 @@ class CallRecord(Checkpoint):
     """Each file's size and time when it was hashed."""
     carried: list[str] = []
     """The files that are hard links to the source's."""
+    removed: list[str] | None = Field(default=None, exclude_if=lambda names: names is None)
+    """Set if the stored record leaves out its parent's files: those that it does not have."""
+    links: dict[str, str] = Field(default={}, exclude_if=lambda links: not links)
+    """The symbolic links in the checkpoint, each with its target."""
     warnings: list[str] = []
     host: str
     node: str | None = None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from firnline.core.records.layout import KeyFolder
+from firnline.train.lineage.ledger import read_call
 from firnline.train.lineage.models import CallRecord
 from firnline.train.lineage.run import Run, load_run
 
@@ -37,6 +38,4 @@ def origin_of(run: Path) -> Origin | None:
         p.lineage.settings.get("steps_per_generation", 0) * p.best.generation for p in parents
     )
     last = parents[-1]
-    return Origin(
-        last.folder, CallRecord.read(last.folder / "ledger" / f"{last.best.id}.json"), steps
-    )
+    return Origin(last.folder, read_call(last.folder, last.best.id), steps)

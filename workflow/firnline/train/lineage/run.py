@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from firnline.core.errors import FirnlineError, suggest
 from firnline.core.records.layout import committed
 from firnline.train.lineage import family
-from firnline.train.lineage.ledger import pruned_mark
+from firnline.train.lineage.checkpoints import restore_checkpoint, thinned_mark
+from firnline.train.lineage.ledger import pruned_mark, read_call
 from firnline.train.lineage.models import Checkpoint, Lineage
 
 if TYPE_CHECKING:
@@ -40,7 +41,16 @@ class Run:
             raise FirnlineError(f"{checkpoint.id} failed, so it has no files: {checkpoint.error}")
         if pruned_mark(self.folder / checkpoint.path).exists():
             raise FirnlineError(f"`keep: best` removed the files of {checkpoint.id}.")
-        return self.folder / checkpoint.path
+        folder = self.folder / checkpoint.path
+        try:
+            restore_checkpoint(self.folder, read_call(self.folder, checkpoint.id))
+        except (OSError, FirnlineError) as error:  # A colleague's results can still be read.
+            if thinned_mark(folder).exists():
+                raise FirnlineError(
+                    f"Some files of {checkpoint.id} lie only with its ancestors, and cannot be "
+                    f"linked into {folder}: {error}"
+                ) from None
+        return folder
 
     def dataframe(self) -> "pandas.DataFrame":
         """A row per checkpoint, with columns `params.NAME`, `variant.NAME` and `metrics.NAME`."""

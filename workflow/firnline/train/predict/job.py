@@ -15,6 +15,8 @@ from firnline.data.windows.reader import Windows
 from firnline.data.windows.settings import is_reference
 from firnline.train.calls.function import seed_and_limit
 from firnline.train.calls.trial import Trial
+from firnline.train.lineage.checkpoints import restore_checkpoint
+from firnline.train.lineage.ledger import read_call
 from firnline.train.lineage.run import Run, load_run
 from firnline.train.predict.settings import PredictionsConfig
 from firnline.train.predict.store import STORE, PredictionStore
@@ -73,6 +75,7 @@ def _predictor(
     from firnline.train.builtin import forecast
 
     winner = model.best
+    restore_checkpoint(model.folder, read_call(model.folder, winner.id))
     load = job.code.load(config.predictor) if config.predictor else forecast.load
     seed_and_limit(winner.seed, job.plan.code.libraries, job.allocation.cpus)
     predict: Predictor = load(

@@ -16,6 +16,7 @@ from firnline.core.errors import FirnlineError
 from firnline.train.calls.call import Call, CallOutcome, Context
 from firnline.train.calls.source import SPARE
 from firnline.train.calls.trial import Source, Trial
+from firnline.train.lineage.checkpoints import links_in, restore_checkpoint
 from firnline.train.lineage.models import Assignment, CallRecord, Checkpoint
 from firnline.train.runs.pickled import kept_params
 
@@ -31,6 +32,8 @@ class RunFolders:
         home = self.run
         if parent is None and (origin := self.context.origin):
             home, parent = origin.run, origin.winner
+        if parent:
+            restore_checkpoint(home, parent)
         stem = self._stem(assignment, evaluating)
         stem.parent.mkdir(parents=True, exist_ok=True)
         # A Ray worker can outlive its job, so no attempt reuses a folder. Logs claim the numbers.
@@ -78,6 +81,7 @@ class RunFolders:
             work_files=outcome.work_files,
             stamps=outcome.stamps,
             carried=outcome.carried,
+            links={} if outcome.error or folder == trial.work_dir else links_in(folder),
             optimizers=outcome.optimizers,
             warnings=outcome.warnings,
             host=outcome.host,

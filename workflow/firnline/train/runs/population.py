@@ -45,16 +45,14 @@ class Population:
         complete = self._scheduler.complete_generations(self._settings, self.ledger.entries())
         if complete and complete < generations:
             self._job.note(f"continuing after generation {complete}")
-        keeps_best = self._job.request.keep == "best"
-        pruner = Pruner(self._folders.run, self._settings) if keeps_best else None
+        pruner = Pruner(self._folders.run, self._settings, self._job.request.keep == "best")
         with closing(Board(self._folders.run)) as board:
             board.add(self.ledger.entries(complete))
             for entries in self._generations(complete + 1, generations):
                 board.add(entries)
                 self._report(entries, generations)
-                if pruner:
-                    pruner.prune(self.ledger, entries[0].generation)
-        if pruner and complete == generations:  # The last job may have died before it pruned.
+                pruner.prune(self.ledger, entries[0].generation)
+        if complete == generations:  # The last job may have died before it pruned.
             pruner.prune(self.ledger, generations)
 
     def evaluate(self, winner: CallRecord) -> CallRecord | None:

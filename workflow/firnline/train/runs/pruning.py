@@ -1,38 +1,64 @@
-"""`keep: best`: removing the checkpoint files that nothing needs. Records always stay."""
+"""Giving back the room of checkpoints that nothing needs. Records always stay.
+
+`keep: best` removes their files. Otherwise only their many links to ancestors' files go.
+"""
 
 import shutil
 from pathlib import Path
 
 from firnline.core.records.layout import KeyFolder
 from firnline.train.lineage import family
+from firnline.train.lineage.checkpoints import restore_checkpoint, thin, thinned_mark
 from firnline.train.lineage.ledger import Ledger, pruned_mark
+from firnline.train.lineage.models import CallRecord
 from firnline.train.lineage.run import finished_lineages, load_run
 from firnline.train.search.schedulers import scheduler_of
 from firnline.train.settings.runs import RunSettings
 
 
 class Pruner:
-    def __init__(self, run: Path, settings: RunSettings) -> None:
+    def __init__(self, run: Path, settings: RunSettings, keeps_best: bool) -> None:
         self._run = run
         self._settings = settings
+        self._keeps_best = keeps_best
         # A winner that a finished lineage has announced stays, even when a later one beats it.
         self._settled = {load_run(path).best.id for path in finished_lineages(run)}
 
     def prune(self, ledger: Ledger, generation: int) -> None:
         """After `generation` is complete. Later generations in the ledger are left alone."""
-        healthy = [entry for entry in ledger.entries(generation) if entry.status == "ok"]
+        due = [
+            entry
+            for entry in ledger.entries(generation)
+            if entry.path
+            and entry.id not in self._settled
+            and (self._keeps_best or entry.removed is not None)
+        ]
+        needed = self._needed(ledger, generation) if due else set()
+        for entry in due:  # First, since their files may lie with ancestors that are about to go.
+            if entry.id in needed and thinned_mark(self._run / (entry.path or "")).exists():
+                restore_checkpoint(self._run, entry)
+        for entry in (entry for entry in due if entry.id not in needed):
+            folder = self._run / (entry.path or "")
+            if self._keeps_best:
+                pruned_mark(folder).touch()
+                shutil.rmtree(folder, ignore_errors=True)
+            else:
+                self._thin(entry, ledger.by_id[entry.parent_id or ""])
+            self._settled.add(entry.id)
+
+    def _thin(self, entry: CallRecord, parent: CallRecord) -> None:
+        # After an earlier launch with `keep: best`, its own links may be the last ones.
+        if not pruned_mark(self._run / (parent.path or "")).exists():
+            thin(self._run, entry, parent)
+
+    def _needed(self, ledger: Ledger, generation: int) -> set[str]:
+        entries = ledger.entries(generation)
+        healthy = [entry for entry in entries if entry.status == "ok"]
         # A run that is to start from this one may await a lineage that is not written yet.
         lasts = {generation, *(n for n in KeyFolder(self._run).awaited() if n < generation)}
         metric, mode = self._settings.metric, self._settings.mode
-        needed = {
+        winners = {
             family.winner((c for c in healthy if c.generation <= last), metric, mode).id
             for last in lasts
         }
-        needed |= scheduler_of(self._settings).possible_sources(
-            self._settings, ledger.entries(generation)
-        )
-        for entry in healthy:
-            if entry.path and entry.id not in needed and entry.id not in self._settled:
-                pruned_mark(self._run / entry.path).touch()
-                shutil.rmtree(self._run / entry.path, ignore_errors=True)
-                self._settled.add(entry.id)
+        return winners | scheduler_of(self._settings).possible_sources(self._settings, entries)

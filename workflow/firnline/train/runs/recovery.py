@@ -1,15 +1,17 @@
 """A way on for a run that has lost a record, or a checkpoint that it needs."""
 
-import os
 import tempfile
 from pathlib import Path
 
 from firnline.compute.jobs.job import Job
+from firnline.compute.jobs.spares import keep_spares, mend, restore_from_spare
 from firnline.core.errors import FirnlineError
+from firnline.core.files import create_once
 from firnline.train.calls.call import Context
 from firnline.train.calls.source import repair
 from firnline.train.lineage import family
-from firnline.train.lineage.ledger import SPARE_RECORD, Ledger, lost_mark, pruned_mark
+from firnline.train.lineage.checkpoints import restore_checkpoint
+from firnline.train.lineage.ledger import Ledger, lost_mark, pruned_mark
 from firnline.train.lineage.models import CallRecord, Decision
 from firnline.train.lineage.run import finished_lineages
 from firnline.train.search.schedulers import scheduler_of
@@ -19,17 +21,19 @@ def recover(job: Job, context: Context, generations: int) -> None:
     """Put back what has a spare. For the rest, stop once, and go back at the launch after."""
     run = job.folder.path
     lost: dict[Path, tuple[str, str]] = {}
+    for mended in mend(job.folder, every_record=True):
+        job.say(mended)
+    _restore_decisions(run, context)
     for missing in sorted(_unrecorded(run)):
         record = run / "ledger" / f"{missing}.json"
-        stem = run / "trials" / missing.replace("-", "/")
-        if spare := next(stem.parent.glob(f"{stem.name}-a*{SPARE_RECORD}"), None):
-            record.parent.mkdir(exist_ok=True)
-            os.link(spare, record)
+        if restore_from_spare(job.folder, record):
             job.say(f"{record} was missing, and is back from its spare")
         else:
+            stem = run / "trials" / missing.replace("-", "/")
             lost[lost_mark(stem)] = missing, f"{record} is gone"
     for entry in _needed(run, Ledger(run), context, generations) if not lost else ():
         folder = run / (entry.path or "")
+        restore_checkpoint(run, entry)
         if not pruned_mark(folder).exists() and (names := repair(folder, entry, run)):
             fault = "is not what the ledger recorded" if (folder / names[0]).exists() else "is gone"
             lost[lost_mark(folder)] = entry.id, f"{folder / names[0]} {fault}"
@@ -54,10 +58,20 @@ def recover(job: Job, context: Context, generations: int) -> None:
         )
     again = None if has_pruned else [each for each, _ in lost.values()]
     aside = _go_back(run, generation, again)
+    keep_spares(job.folder)  # Or a decision that was set aside could come back.
     for mark in lost:
         mark.unlink(missing_ok=True)
     job.say(f"{fault}. Going back to generation {generation}; what was made since is in {aside}")
     recover(job, context, generations)  # What it starts from there may be lost too.
+
+
+def _restore_decisions(run: Path, context: Context) -> None:
+    """The records of a complete generation repeat all that its decision said."""
+    settings, entries = context.settings, Ledger(run).entries()
+    for generation in range(1, scheduler_of(settings).complete_generations(settings, entries) + 1):
+        if not (file := run / "decisions" / f"g{generation:04}.json").exists():
+            made = [entry.assignment() for entry in entries if entry.generation == generation]
+            create_once(file, Decision(assignments=made).to_bytes())
 
 
 def _unrecorded(run: Path) -> set[str]:

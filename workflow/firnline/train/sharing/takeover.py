@@ -17,6 +17,7 @@ from firnline.core.locking import guard
 from firnline.core.records.inputs import check_inputs
 from firnline.core.records.layout import KeyFolder
 from firnline.train.lineage import family
+from firnline.train.lineage.checkpoints import held_files
 from firnline.train.lineage.ledger import Ledger, pruned_mark
 from firnline.train.lineage.models import CallRecord, TakenOver
 from firnline.train.settings.runs import RunSettings
@@ -108,16 +109,16 @@ def _require_files(job: Job, run: Path, records: list[CallRecord]) -> None:
         winner = family.winner(within, settings.metric, settings.mode)
         if job.request.keep == "all" or winner.id in pruned:
             raise FirnlineError("`keep: best` has removed checkpoints that this run is to have")
-    known = {record.id for record in records}
+    known = {record.id: record for record in records}
     for record in records:
         if record.parent_id and record.parent_id not in known:
             raise FirnlineError(f"its record of {record.parent_id} is gone")
         if record.id not in pruned:
-            _require_intact(run, record)
+            _require_intact(run, record, held_files(run, record, known))
 
 
-def _require_intact(run: Path, record: CallRecord) -> None:
-    for name, sha256 in record.files.items() if record.path else ():
+def _require_intact(run: Path, record: CallRecord, files: dict[str, str]) -> None:
+    for name, sha256 in files.items() if record.path else ():
         if file_sha256(file := run / (record.path or "") / name) != sha256:
             raise FirnlineError(f"{file} is not what its ledger recorded")
 
@@ -142,7 +143,7 @@ def _link_records(
     tested = (run / "evaluations" / f"{record.id}.json" for record in records if evaluation)
     evaluated = [CallRecord.read(file) for file in tested if file.exists()]
     for record in evaluated:
-        _require_intact(run, record)
+        _require_intact(run, record, record.files)
         items += run.glob(f"evaluations/{record.id}[.-]*")
     for item in items:
         _link(item, gathered / item.relative_to(run), run)
