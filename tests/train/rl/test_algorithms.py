@@ -14,7 +14,7 @@ from firnline import FirnlineError, open_windows, rl
 from firnline.train.builtin import ppo
 from firnline.train.rl import generation
 from firnline.train.rl.checkpoint import Checkpoint
-from firnline.train.rl.envs import tiles_of
+from firnline.train.rl.envs import make_env, tiles_of
 from firnline.train.rl.replay import Replay
 from firnline.train.settings.algorithms import defaults_of
 from tests.train.rl.ensembles import rain_windows
@@ -73,7 +73,7 @@ def test_each_resumes_bit_for_bit_and_at_the_new_rate(of_kind, kind, windows_fol
     assert outcome(of_kind(kind, donor, lr=1e-5)) == first
 
     env = (Valve if "continuous" in kind else Tank, heir.data, "val", {})
-    env, total = rl.envs.make_env(*env), 0
+    env, total = make_env(*env), 0
     agent = rl.load_agent(heir.checkpoint_dir, env)
     for seed, episode in enumerate(tiles_of(env, 2)):
         agent.reset()
