@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError
 from firnline.core.records.sources import SourceFile, locate, require_unchanged
 from firnline.data.ingest.formats import FileReaders
 from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.layout import Layout
 from firnline.data.ingest.listing import captures, covers
+from firnline.data.ingest.readings import SPOOLED, SpoolReader, spool
 from firnline.data.ingest.series import Contents, Reader, Sought
 from firnline.data.ingest.settings import DATE, STATION, DatasetConfig
 
@@ -31,19 +33,22 @@ class Archive:
     sources: Sequence[SourceFile]
     campaign: Path
     unpacked: Path
-    """Where files from inside zips, and gzipped ones, are put."""
+    """Where files from inside zips, and gzipped ones, are put, and the readings of tables."""
 
     def path(self, file: int) -> Path:
         return locate(self.sources[file].name, self.campaign)
 
     def name(self, file: int, part: str = "") -> str:
-        return self.sources[file].name + (f" ({part})" if part else "")
+        return self.sources[file].name + (f" ({part})" if part not in ("", SPOOLED) else "")
 
     def _source(self, file: int) -> FileReaders:
         return FileReaders(self.path(file), self.sources[file].size, self.unpacked)
 
     @contextmanager
     def open(self, file: int, part: str) -> Iterator[Reader]:
+        if part == SPOOLED:
+            yield SpoolReader(self.unpacked)
+            return
         try:
             with self._source(file).open(part) as reader:
                 yield reader
@@ -81,8 +86,10 @@ class Archive:
             if source.content is not None:
                 scan = FileScan({}, hashlib.sha256(source.content).hexdigest())
             for part in source.parts():
-                with source.open(part) as reader:
-                    scan.parts[part] = reader.scan(wanted)
+                scan.parts[part] = contents = source.scan(part, wanted)
+                if contents.readings:
+                    contents.spooled = spool(self._spool_file(file, part), contents.readings)
+                    contents.readings = []
         except FirnlineError as error:
             scan.parts[""] = Contents(problems=[str(error)], unreadable=True)
         except Exception as error:
@@ -94,6 +101,11 @@ class Archive:
             return FileScan({"": Contents(problems=[str(error)], unreadable=True)}, None)
         return scan
 
+    def _spool_file(self, file: int, part: str) -> Path:
+        """Named by all that its content follows from, since a shard's recipe relies on the name."""
+        settings = self.config.model_dump(mode="json", exclude={"resources", "jobs", "accept"})
+        return self.unpacked / digest([self.sources[file][:3], part, settings])[:24]
+
     def named(self, file: int, token: str) -> str | None:
         """What {station} or {date} matched in a file's name."""
         for pattern in (*self.config.files, *self.config.static_files):
@@ -104,6 +116,10 @@ class Archive:
         return None
 
     def station(self, file: int) -> str:
+        name, config = self.sources[file].name, self.config
+        # A table of attributes may lie among the stations' files, and so match their pattern.
+        if any(STATION not in p and covers(p, name, self.campaign) for p in config.static_files):
+            return ""
         return self.named(file, STATION) or ""
 
     def is_static(self, file: int) -> bool:
@@ -112,9 +128,10 @@ class Archive:
 
     def wanted(self, file: int) -> Sought:
         config, name, date = self.config, self.sources[file].name, self.named(file, DATE)
+        has_station = bool(self.station(file))
         if self.is_static(file):
             both = any(covers(pattern, name, self.campaign) for pattern in config.files)
             moving = [v for v in config.variables if both and v not in config.static]
-            return Sought(config, moving, config.static, positions=True, date=date)
+            return Sought(config, moving, config.static, True, date, has_station)
         static = [v for v in config.static if v not in config.variables]
-        return Sought(config, config.variables, static, date=date)
+        return Sought(config, config.variables, static, False, date, has_station)

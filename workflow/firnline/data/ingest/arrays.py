@@ -16,18 +16,20 @@ import numpy as np
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.axes import Axes, AxisFinder
 from firnline.data.ingest.chunks import ZlibChunks
+from firnline.data.ingest.conventions import packing_of
 from firnline.data.ingest.dating import Dater, time_method
 from firnline.data.ingest.grids import Selection
 from firnline.data.ingest.groups import Groups
 from firnline.data.ingest.packing import Packing
 from firnline.data.ingest.positions import grids_in, placed_by_attributes
-from firnline.data.ingest.series import SUM_NAMES, Contents, Series, Sought, choose_levels
+from firnline.data.ingest.ragged import ragged_index, read_ragged
+from firnline.data.ingest.readings import Readings
+from firnline.data.ingest.series import Contents, Series, Sought, choose_levels, is_named_as_sum
 from firnline.data.ingest.settings import STATION
 from firnline.data.ingest.timing import NONE, Dates
 from firnline.data.ingest.variables import Group, Hdf5Image, Index, Variable
 
 _SUM_WORDS = re.compile(r"accum|cumulative|total.precip|(precipitation|fall)_amount|^integral_")
-_DEPTHS = ("m", "mm", "kg m-2", "kg m**-2", "kg/m2", "kg/m^2")
 _READ_CELLS = 2**22
 
 
@@ -103,6 +105,9 @@ class ArrayReader(contextlib.ExitStack):
                         contents.warnings.append(f"{data.name} has no steps.")
                         continue
                     contents.warnings += _lost_chunks(data)
+                    if not static and (index := ragged_index(data, scope.variables)):
+                        contents.readings += _ragged(data, index, scope, wanted, contents)
+                        continue
                     texts = map(data.text, ("coordinates", "GRIB_dataType", "GRIB_stepType"))
                     key = (
                         path,
@@ -194,12 +199,19 @@ def _find(
     return dates, dims, axes
 
 
+def _ragged(
+    data: Variable, index: Variable, scope: Group, wanted: Sought, contents: Contents
+) -> list[Readings]:
+    dater = Dater(data, scope.variables, wanted.config)
+    dates = dater.dates(scope.attrs, None, wanted.is_total(data.name))
+    contents.warnings += dater.warnings
+    return read_ragged(data, index, scope, dates, packing_of(data, scope, wanted), wanted.config)
+
+
 def _is_summed(data: Variable) -> bool:
     words = [*map(data.text, ("standard_name", "long_name", "description", "GRIB_stepType"))]
-    if data.text("units") in _DEPTHS and re.search("precip|rain", f"{data.name} {words}".lower()):
-        return True
     said = "sum" in time_method(data) or any(_SUM_WORDS.search(text.lower()) for text in words)
-    return said or bool(SUM_NAMES.fullmatch(data.name.lower()))
+    return said or is_named_as_sum(data.name, data.text("units"), " ".join(words))
 
 
 def _series(
@@ -217,9 +229,7 @@ def _series(
         levels = choose_levels(data.name, axes.levels, axes.level_kind, wanted.config)
     elif axes.level_dim:
         raise FirnlineError(f"The static field {data.name} has several levels. Cut it to one.")
-    sizes, packing = dict(zip(data.dims, data.shape, strict=True)), data.packing
-    if codes := wanted.codes(data.name):
-        packing = packing.with_codes(codes, data.dtype)
+    sizes, packing = dict(zip(data.dims, data.shape, strict=True)), packing_of(data, scope, wanted)
     overflow, total, summed = None, wanted.is_total(data.name), _is_summed(data)
     if total and f"I_{data.name}" in scope.variables:
         size = float(scope.attrs.get("BUCKET_MM" if "RAIN" in data.name else "BUCKET_J", 0))

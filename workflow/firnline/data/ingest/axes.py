@@ -1,6 +1,7 @@
 """Finding a variable's axes: by the config's names, by CF attributes, then by usual names."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,6 +23,7 @@ _USUAL = {
     "tile": "tile tiles ntiles face faces nface nfaces nf panel",
 }
 _NAMES = {axis: frozenset(names.split()) for axis, names in _USUAL.items()}
+_IMAGE_DIMS = re.compile(r"n?[xy](c|dim)?|(n_?|number_of_)?(row|col|column|line|element|pixel)s?")
 _HECTOPASCALS = {"pa": 0.01, "kpa": 10.0, "bar": 1000.0} | dict.fromkeys(
     ("hpa", "mb", "mbar", "millibar", "millibars", "hectopascal"), 1.0
 )
@@ -119,11 +121,18 @@ class AxisFinder(Coordinates):
             mesh = v.name == f"c{axis}" and v.text("units").startswith("rad")  # ICON
             if not v.numeric or not (mesh or ((marked or usual) and not positions.is_projected(v))):
                 return None
+            if not v.long_dims and sum(map(self._is_horizontal, self.free)) > 1:
+                return None  # Such as the point below a satellite, beside its image.
             if set(v.long_dims) - set(time_dims) and v.name in self.listed:
                 return 2, len(v.long_dims), marked, usual
             return 1, len(v.long_dims), marked, self.attached(v), usual
 
         return self.best(axis, rank)
+
+    def _is_horizontal(self, dim: str) -> bool:
+        v = self.file.get(dim)
+        marked = v and (v.text("axis") in ("X", "Y") or "projection_" in v.text("standard_name"))
+        return bool(marked or _IMAGE_DIMS.fullmatch(dim.lower()))
 
     def _is_member(self, v: Variable) -> Any:
         marked = v.text("standard_name") == "realization" or v.text("axis") == "E"
@@ -192,7 +201,7 @@ class AxisFinder(Coordinates):
                 f"Some latitudes or longitudes of {self.data.name} are missing. Fetch it again."
             )
         if y == x:
-            stations = positions.station_names(self.fitting, y)
+            stations = positions.station_names(self.fitting, y, self.config)
             return y, None, Grid("points", lats.ravel(), lons.ravel(), stations)
         return y, x, Grid("regular", lats.ravel(), lons.ravel())
 
@@ -221,7 +230,7 @@ class AxisFinder(Coordinates):
         if len(dims) < 2:
             dim = dims[0] if dims else None
             nowhere = np.full(self.sizes.get(dim or "", 1), np.nan)
-            stations = positions.station_names(self.fitting, dim, by_any_id=True)
+            stations = positions.station_names(self.fitting, dim, self.config, by_any_id=True)
             return dim, None, Grid("points", nowhere, nowhere, stations, located=False)
         y, x = (
             v.values

@@ -7,12 +7,16 @@ import numpy as np
 
 from firnline.core.errors import FirnlineError, suggest
 from firnline.data.ingest.archive import Archive, FileScan
+from firnline.data.ingest.attributes import read_attribute
 from firnline.data.ingest.cells import Cells
 from firnline.data.ingest.clocks import Clocks
 from firnline.data.ingest.findings import Findings, Numbered, Tally
+from firnline.data.ingest.gauges import Gauge, series_of
 from firnline.data.ingest.grids import Grid
-from firnline.data.ingest.series import Address, Contents, Series, levels_text
-from firnline.data.ingest.settings import DATE
+from firnline.data.ingest.readings import SPOOLED
+from firnline.data.ingest.series import Address, Attribute, Contents, Series, levels_text
+from firnline.data.ingest.settings import DATE, STATION
+from firnline.data.ingest.step_types import mixed_step_types
 from firnline.data.ingest.timing import NONE
 from firnline.data.ingest.units import canonical
 from firnline.data.ingest.written_dates import may_be_dekads
@@ -39,6 +43,9 @@ class Catalogue:
         self.clocks = Clocks(self.config)
         self.addresses: Numbered[tuple[str, Address]] = Numbered()
         self.cells = Cells(self.config.region, positions)
+        self.attributes: list[tuple[str, Attribute]] = []
+        """Static values that are matched to stations by name, each with its file."""
+        self._gauges: list[Gauge] = []
         self.summed: set[str] = set()
         self.lead_name = ""
         self.unreadable = False
@@ -47,6 +54,7 @@ class Catalogue:
         self._rows = {False: array("i"), True: array("i")}
         self._spellings: dict[tuple[str, bool], Tally] = defaultdict(Tally)
         self._verticals: dict[tuple[str, bool], Tally] = defaultdict(Tally)
+        self._step_types: dict[str, Tally] = defaultdict(Tally)
         self._levels: dict[str, set[float]] = defaultdict(set)
         self._variables: dict[str, None] = {}
         self._all_members: dict[str, None] = {}
@@ -64,11 +72,39 @@ class Catalogue:
         for part, contents in scan.parts.items():
             name = self.archive.name(file, part)
             self._note(name, contents)
+            self._gauges += [Gauge(file, r.station or station, r) for r in contents.spooled]
+            for attribute in contents.attributes:
+                if attribute.stations == ("",):
+                    attribute = attribute._replace(stations=(station,))
+                self._add_attribute(name, attribute)
             for series in contents.series:
                 try:
-                    self._add(file, part, name, station, series)
+                    if self._is_matched_by_name(station, series):
+                        self._add_attribute(name, read_attribute(self.archive, file, part, series))
+                    else:
+                        self._add(file, part, name, station, series)
                 except FirnlineError as error:
                     self.problems.add(str(error), name)
+        if self._gauges and self.files == len(self.archive.sources):
+            self._add_gauges()
+
+    def _is_matched_by_name(self, station: str, series: Series) -> bool:
+        """Whether this is a static field of many stations, whose series come one by one."""
+        one_by_one = self._gauges or STATION in self.config.files[0]
+        return bool(series.times is None and series.grid.stations and one_by_one and not station)
+
+    def _add_attribute(self, name: str, attribute: Attribute) -> None:
+        self.attributes.append((name, attribute))
+        self.statics.setdefault(attribute.variable, len(self.statics))
+        self._note_units(attribute.variable, True, attribute.units, name)
+
+    def _add_gauges(self) -> None:
+        """Only all files together show whether their stations can be joined."""
+        try:
+            for found in series_of(self.archive, self._gauges, set(self.cells.grids)):
+                self._add(found.file, SPOOLED, found.name, found.station, found.series)
+        except FirnlineError as error:
+            self.problems.note(str(error))
 
     def _note(self, name: str, contents: Contents) -> None:
         for problem in contents.problems:
@@ -76,7 +112,8 @@ class Catalogue:
         for warning in contents.warnings:
             self.warnings.add(warning, name)
         told = contents.problems or contents.warnings
-        if not (contents.series or contents.levels or contents.positions or told):
+        rows = contents.spooled or contents.attributes
+        if not (contents.series or rows or contents.levels or contents.positions or told):
             self.warnings.add("None of the variables is here, so this was passed over.", name)
         self.synthetic |= contents.synthetic
         self.unreadable |= contents.unreadable
@@ -106,6 +143,8 @@ class Catalogue:
             member = self.members[label]
             if series.summed:
                 self.summed.add(series.variable)
+            for step_type in series.step_types:
+                self._step_types[series.variable].add(step_type, name)
             family = (series.variable, series.vertical.startswith("GRIB"))
             if series.level is not None or series.vertical:
                 kind = series.vertical if series.level is None else f"levels in {series.vertical}"
@@ -186,6 +225,9 @@ class Catalogue:
                     f"{variable} has different units. Convert the files, or leave some "
                     f"out.{spellings}"
                 )
+        for variable, tally in self._step_types.items():
+            if mixed := mixed_step_types(variable, tally):
+                self.problems.note(mixed)
         for (variable, _), kinds in self._verticals.items():
             if len(kinds) > 1:
                 self.problems.note(

@@ -7,7 +7,7 @@ import numpy as np
 from firnline.data.ingest.findings import Findings, Tally
 from firnline.data.ingest.grids import Grid, OutsideRegion, Selection, align, crop
 from firnline.data.ingest.listing import natural
-from firnline.data.ingest.positions import located
+from firnline.data.ingest.positions import located, placed_by_name
 from firnline.data.selection import Region
 
 
@@ -51,9 +51,9 @@ class Cells:
         return number
 
     def _align(self, grid: Grid, station: str) -> tuple[int, str, bool]:
-        if not grid.located:
-            grid = located(grid, self.positions.get(station, []))
-            self.borrowed |= grid.located
+        placed = self._placed(grid, station)
+        self.borrowed |= placed is not grid
+        grid = placed
         cropped, kept = crop(grid, self._region)
         reference = self.grids.setdefault(station, cropped)
         if (
@@ -71,7 +71,24 @@ class Cells:
             self.selections[number : number + 1] = [chosen]
         elif text == str(reference):
             text += ", with other cells or station names"
-        return number, text, not grid.located and grid.shape != (1, 1)
+        return number, text, not (grid.located or grid.stations) and grid.shape != (1, 1)
+
+    def _placed(self, grid: Grid, station: str) -> Grid:
+        """With the positions that it lacks, as far as other files have them."""
+        for_all = self.positions.get("", [])
+        if not grid.located:
+            # The rows of a table are in any order, so only names tie them to another file.
+            lenders = [
+                other
+                for other in self.positions.get(station, [])
+                if station or not (other.is_table or grid.is_table)
+            ]
+            grid = located(grid, lenders)
+        if station and grid.shape == (1, 1):
+            return placed_by_name(grid, [station], for_all)
+        if grid.stations and (grid.is_table or not grid.located):
+            return placed_by_name(grid, grid.stations, for_all)
+        return grid
 
     def lenders(self) -> list[Grid]:
         """The files' own grids, if some lack positions that others could lend them."""

@@ -31,6 +31,11 @@ class ZlibChunks:
         variable = file.get(name)
         if not isinstance(variable, h5py.Dataset) or variable.shape != shape or len(shape) < 2:
             return None
+        # Such as integers that use only some of their bits, which the library shifts into place.
+        if variable.dtype.kind not in "iuf" or variable.id.get_type() != h5py.h5t.py_create(
+            np.dtype(variable.dtype.str)
+        ):
+            return None
         settings = variable.id.get_create_plist()
         filters = [settings.get_filter(n)[0] for n in range(settings.get_nfilters())]
         if filters not in ([_DEFLATE], [_SHUFFLE, _DEFLATE]):
@@ -75,7 +80,8 @@ class ZlibChunks:
             skipped, packed = self._stored.read_direct_chunk(corner)
         except (RuntimeError, OSError):
             return False
-        if skipped:
+        # HDF5 may store the chunks at an array's edge without filters, and not mark them so.
+        if skipped or len(packed) == self._bytes:
             return False
         try:
             content = np.frombuffer(deflate.zlib_decompress(packed, self._bytes), np.uint8)

@@ -102,7 +102,8 @@ class Scans:
 
     def add(self, file: int, scan: FileScan) -> None:
         # A problem may be mended without a new key, as by `chmod`, so none is remembered.
-        if any(contents.problems for contents in scan.parts.values()):
+        # Nor are readings, whose spool is deleted when the job ends.
+        if any(contents.problems or contents.spooled for contents in scan.parts.values()):
             return
         whole = [contents.series for contents in scan.parts.values()]
         for contents in scan.parts.values():

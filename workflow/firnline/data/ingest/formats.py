@@ -17,8 +17,10 @@ from firnline.core.errors import FirnlineError
 from firnline.core.files import scratch_name
 from firnline.data.ingest.arrays import ArrayReader
 from firnline.data.ingest.classic import promised_size
-from firnline.data.ingest.series import Reader
-from firnline.data.ingest.variables import open_netcdf, open_zarr
+from firnline.data.ingest.foreign import describe_foreign
+from firnline.data.ingest.series import Contents, Reader, Sought
+from firnline.data.ingest.variables import open_netcdf
+from firnline.data.ingest.zarr_stores import open_zarr
 
 SMALL_BYTES = 4 * 2**20
 """A file up to this size is read whole, which costs a shared file system one request."""
@@ -45,6 +47,8 @@ def _format(head: bytes) -> str | None:
         return "zip"
     if head.startswith(tuple(_PACKED)):
         return "packed"
+    if head.startswith(b"PAR1"):
+        return "parquet"
     start = head.find(b"GRIB")  # A bulletin's heading may come first.
     return "grib" if start >= 0 and head[start + 7 : start + 8] in (b"\x01", b"\x02") else None
 
@@ -80,25 +84,66 @@ class FileReaders:
             return [""]
         found = []
         with _refusing_damage(), zipfile.ZipFile(self._path) as archive:
-            for name in sorted(archive.namelist()):
+            names = sorted(n for n in archive.namelist() if not n.startswith("__MACOSX/"))
+            for name in names:
                 with archive.open(name) as file:
-                    if _format(file.read(_HEAD_BYTES)) not in (None, "zip"):
+                    if _format(file.read(_HEAD_BYTES)) not in (None, "zip", "parquet"):
                         found.append(name)
+        if "xl/workbook.xml" in names or "content.xml" in names:
+            raise FirnlineError("This is an Excel or other workbook. Save its sheet as CSV.")
+        # A table beside NetCDF or GRIB files only describes them.
+        found = found or [name for name in names if name.lower().endswith((".csv", ".parquet"))]
         if not found:
-            raise FirnlineError(
-                "This zip holds no NetCDF or GRIB file. Unpack it, or leave it out."
-            )
+            holds = "no NetCDF, GRIB or CSV file"
+            if any(name.endswith((".zgroup", "zarr.json")) for name in names):
+                holds = "a Zarr store"
+            raise FirnlineError(f"This zip holds {holds}. Unpack it, or leave it out.")
         return found
+
+    def scan(self, part: str, wanted: Sought) -> Contents:
+        plain = self._plain(part)
+        with _refusing_damage():
+            if not plain.is_folder and _format(plain._head) in (None, "parquet"):
+                return plain._scan_table(wanted)
+            with plain._reader() as reader:
+                return reader.scan(wanted)
 
     @contextlib.contextmanager
     def open(self, part: str) -> Iterator[Reader]:
-        if part or _format(self._head) == "packed":
-            path = self._unpack(part)
-            with FileReaders(path, path.stat().st_size, self._unpacked).open("") as reader:
-                yield reader
-        else:
-            with _refusing_damage(), self._reader() as reader:
-                yield reader
+        """Not for a table, whose values only `scan` reads."""
+        plain = self._plain(part)
+        with _refusing_damage(), plain._reader() as reader:
+            yield reader
+
+    def _plain(self, part: str) -> "FileReaders":
+        """A part as a file that is not packed."""
+        if not part and _format(self._head) != "packed":
+            return self
+        path = self._unpack(part)
+        return FileReaders(path, path.stat().st_size, self._unpacked)._plain("")
+
+    def _scan_table(self, wanted: Sought) -> Contents:
+        from firnline.data.ingest.tables.reader import scan_table  # Arrow takes memory to load.
+
+        head, parquet = self._head, _format(self._head) == "parquet"
+        if not head:
+            raise FirnlineError("This file is empty. Fetch it again, or leave it out.")
+        is_wide = wanted.config.table.encoding.startswith(("utf-16", "utf-32"))
+        if not is_wide and (foreign := describe_foreign(head)):
+            raise FirnlineError(foreign)
+        is_table = (
+            parquet
+            or is_wide
+            or not (b"\0\0" in head or head.lstrip().startswith((b"<!", b"<?", b"<h")))
+        )
+        if is_table and (contents := scan_table(self._path, self.content, parquet, wanted)):
+            return contents
+        raise FirnlineError(
+            "This is not NetCDF, GRIB or Zarr, nor a table whose header names a date or a "
+            f"variable: it starts with {head[:24]!r}. Fetch it again, or narrow the pattern. If it "
+            "is a table without a header, name all its columns as in "
+            "`table: {header: [date, flow]}`."
+        )
 
     def _unpack(self, part: str) -> Path:
         # The name inside a zip may lead anywhere, so it is never used as a path.
@@ -145,11 +190,4 @@ class FileReaders:
                 raise ValueError(f"{size} of {promised} bytes")
             # From its path, because in memory the library reads past the end of a short header.
             return ArrayReader(lambda: open_netcdf(path, None))
-        if not self._head:
-            raise FirnlineError("This file is empty. Fetch it again, or leave it out.")
-        if self._head[257:262] == b"ustar" or self._head.startswith((b"\x1f\x9d", b"PK")):
-            raise FirnlineError("This is an archive of a kind that is not read. Unpack it first.")
-        raise FirnlineError(
-            f"This is not NetCDF, GRIB or Zarr: it starts with {self._head[:24]!r}. Fetch it "
-            "again, or narrow the pattern."
-        )
+        raise FirnlineError(describe_foreign(self._head) or "This is not NetCDF, GRIB or Zarr.")

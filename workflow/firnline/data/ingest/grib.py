@@ -11,9 +11,11 @@ import numpy as np
 
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.grib_grids import grid_of, optional, plane
+from firnline.data.ingest.grib_kinds import Kind, has_keys, kind_of, require_one_kind
 from firnline.data.ingest.grids import Grid, Selection
 from firnline.data.ingest.packing import is_code
 from firnline.data.ingest.series import PRESSURE, SUM_NAMES, Contents, Series, Sought, choose_levels
+from firnline.data.ingest.step_types import AT_START
 from firnline.data.ingest.timing import NONE, timing_of, whole_months
 from firnline.data.store.calendars import DAY, seconds_of
 
@@ -52,6 +54,7 @@ class Field(NamedTuple):
     step_type: str
     since: int
     """When its sum, mean or extreme began."""
+    quantity: Kind
 
 
 @contextlib.contextmanager
@@ -139,7 +142,8 @@ class GribReader:
             names = [eccodes.codes_get(handle, key) for key in ("cfVarName", "shortName")]
             present[names[names[0] == "unknown"]] = None
             for name in {*names} & {*wanted.variables, *wanted.static}:
-                fields[name].append(self._field(handle, place))
+                if has_keys(handle, (wanted.config.grib_keys or {}).get(name, {})):
+                    fields[name].append(self._field(handle, place))
             if wanted.positions and (axis := _POSITIONS.get(names[1].lower())) is not None:
                 positions[axis] = eccodes.codes_get_values(handle)
         contents = Contents(variables=list(present), lead_name="step")
@@ -193,6 +197,7 @@ class GribReader:
             lead=lead,
             step_type=step_type,
             since=valid - span if span and time == valid else NONE,
+            quantity=kind_of(handle),
         )
 
     def _open(self, place: Place) -> contextlib.AbstractContextManager[Any]:
@@ -230,6 +235,12 @@ def _totals(name: str, fields: list[Field]) -> list[Field]:
     return [f for f in fields if f.since == earliest[f.start, f.time]]
 
 
+def _step_types(fields: list[Field]) -> tuple[str, ...]:
+    """GRIB 1 calls a sum or an extreme an instant at a forecast's start, where it has no span."""
+    types = (AT_START if f.step_type == "instant" and not f.lead else f.step_type for f in fields)
+    return tuple(dict.fromkeys(types))
+
+
 def _timing(fields: list[Field]) -> np.ndarray:
     times, since, start, lead = np.array([(f.time, f.since, f.start, f.lead) for f in fields]).T
     upper = np.where(since == NONE, NONE, times)
@@ -255,6 +266,8 @@ def _series(name: str, fields: list[Field], wanted: Sought, contents: Contents) 
     for field in fields:
         if field.level in chosen:
             groups[field.level, field.member, field.units, field.grid].append(field)
+    for group in groups.values():
+        require_one_kind(name, [field.quantity for field in group])
     if wanted.is_total(name):
         groups = {key: _totals(name, group) for key, group in groups.items()}
     several = len({field.member for field in fields}) > 1
@@ -272,6 +285,7 @@ def _series(name: str, fields: list[Field], wanted: Sought, contents: Contents) 
             Places(tuple(field.place for field in group), codes=wanted.codes(name)),
             among_members=several,
             timing=_timing(group),
+            step_types=_step_types(group),
             summed=group[0].step_type == "accum" or bool(SUM_NAMES.fullmatch(name)),
         )
         for (level, member, units, grid), group in groups.items()

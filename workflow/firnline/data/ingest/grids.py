@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from firnline.core.errors import FirnlineError
+from firnline.data.ingest.stations import StationIndex
 from firnline.data.selection import Region
 
 _ROUNDING = 1e-4
@@ -34,6 +35,15 @@ class Grid:
     def key(self) -> bytes:
         text = repr((self.kind, self.lat.shape, self.stations, self.located)).encode()
         return hashlib.sha256(text + self.lat.tobytes() + self.lon.tobytes()).digest()
+
+    @functools.cached_property
+    def station_index(self) -> StationIndex:
+        return StationIndex(self.stations or ())
+
+    @property
+    def is_table(self) -> bool:
+        """Whether these are stations that came as rows, and so lie along no dimension."""
+        return bool(self.stations) and not (self.dims or self.names)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -105,6 +115,11 @@ def crop(grid: Grid, region: Region) -> tuple[Grid, Selection]:
         raise FirnlineError(
             "`region` needs latitudes and longitudes, and none were found. Name them as in "
             "`axes: {lat: NAME, lon: NAME}`, or name the file that has them in `static_files`."
+        )
+    if grid.is_table and grid.stations and (unplaced := np.isnan(grid.lat + grid.lon)).any():
+        raise FirnlineError(
+            f"`region` needs the position of station {grid.stations[unplaced.argmax()]}. Add it, "
+            "or leave that station out."
         )
     lon, in_lat, in_lon = grid.lon, np.ones(grid.lat.shape, bool), np.ones(grid.lon.shape, bool)
     if region.lat:

@@ -17,7 +17,8 @@ class Packing(NamedTuple):
     fills: tuple[float, ...] = ()
     scale: float = 1.0
     offset: float = 0.0
-    unsigned: bool = False
+    other_sign: bool = False
+    """Whether `_Unsigned` says that signed integers are meant as unsigned ones, or the reverse."""
     valid: tuple[float, float] | None = None
     valid_is_physical: bool = False
     precision: float = 0.0
@@ -29,7 +30,7 @@ class Packing(NamedTuple):
         """A code that no stored number unpacks to is meant as a stored number."""
         if not self.precision:
             return self._replace(codes=codes)
-        limits = np.iinfo(stored.str.replace("i", "u") if self.unsigned else stored)
+        limits = np.iinfo(_other_sign(stored) if self.other_sign else stored)
         raw = [
             c
             for c in codes
@@ -48,8 +49,8 @@ class Packing(NamedTuple):
 
         A `spare` array may be overwritten.
         """
-        if self.unsigned:
-            raw = raw.view(raw.dtype.str.replace("i", "u"))
+        if self.other_sign:
+            raw = raw.view(_other_sign(raw.dtype))
         masks, clipped = [raw == fill for fill in self.fills], False
         values = raw
         if (self.scale, self.offset) != (1, 0):
@@ -66,6 +67,23 @@ class Packing(NamedTuple):
         for mask in filter(np.any, masks):
             values[mask] = np.nan
         return values, clipped
+
+
+def _other_sign(stored: np.dtype) -> str:
+    return stored.str.translate(str.maketrans("iu", "ui"))
+
+
+def as_stored(number: Any, stored: np.dtype, other_sign: bool) -> Any:
+    """An attribute's number, as it compares with the stored ones."""
+    if stored.kind == "f":  # A double 1e20 marks the nearest float, which is not 1e20.
+        with np.errstate(over="ignore"):
+            return float(stored.type(number))
+    if not (other_sign and np.isfinite(number)):
+        return number
+    size = 256**stored.itemsize
+    if stored.kind == "i":
+        return number % size if number < 0 else number
+    return number - size if size / 2 <= number < size else number
 
 
 def is_code(values: np.ndarray, code: float, precision: float) -> np.ndarray:
@@ -99,13 +117,8 @@ def _packing(
                 raise ValueError(f"the {attribute} of {name} is not a number") from None
             return []
 
-    unsigned = stored.kind == "i" and text("_Unsigned") == "true"
-
-    def as_stored(number: Any) -> Any:
-        if stored.kind == "f":  # A double 1e20 marks the nearest float, which is not 1e20.
-            with np.errstate(over="ignore"):
-                return float(stored.type(number))
-        return number % 256**stored.itemsize if unsigned and -np.inf < number < 0 else number
+    other_sign = (stored.kind, text("_Unsigned")) in (("i", "true"), ("u", "false"))
+    comparable = functools.partial(as_stored, stored=stored, other_sign=other_sign)
 
     fills = numbers("_FillValue") + numbers("missing_value")
     if prefilled and "_FillValue" not in attrs and stored.itemsize > 1:
@@ -117,12 +130,12 @@ def _packing(
     # NCEP's files give the range of packed values in physical units, which shows in its type.
     physical = rounded and any(isinstance(limit, float) for limit in low + high)
     limits = [*(low[:1] or [-np.inf]), *(high[:1] or [np.inf])]
-    limits = sorted(limits if physical else map(as_stored, limits))
+    limits = sorted(limits if physical else map(comparable, limits))
     return Packing(
-        fills=tuple(dict.fromkeys(as_stored(fill) for fill in fills if not np.isnan(fill))),
+        fills=tuple(dict.fromkeys(comparable(fill) for fill in fills if not np.isnan(fill))),
         scale=scale[0] if scale else 1.0,
         offset=offset[0] if offset else 0.0,
-        unsigned=unsigned,
+        other_sign=other_sign,
         valid=(limits[0], limits[1]) if low or high else None,
         valid_is_physical=physical,
         precision=abs(scale[0] if scale else 1) / 2 if rounded else 0.0,

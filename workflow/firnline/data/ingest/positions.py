@@ -52,18 +52,19 @@ def curvilinear(lat: np.ndarray, lon: np.ndarray, **more: Any) -> Grid:
 
 
 def station_names(
-    variables: Iterable[Variable], dim: str | None, by_any_id: bool = False
+    variables: Iterable[Variable], dim: str | None, config: DatasetConfig, by_any_id: bool = False
 ) -> tuple[str, ...] | None:
     """`by_any_id` is for stations that no positions in their own file tell apart."""
 
     def rank(v: Variable) -> Any:
-        marked = v.text("cf_role") == "timeseries_id"
+        named = v.name == config.axes.station
+        marked = named or v.text("cf_role") == "timeseries_id"
         usual = v.name.lower() in _STATIONS or v.name == dim
         other = by_any_id and dim and _IDS.fullmatch(v.name.lower())
         fits = (marked or usual or other) and v.long_dims == ((dim,) if dim else ())
         # Plain 0, 1, 2 ... only count the stations, and name none.
         counts = fits and v.numeric and (v.values.ravel() == np.arange(v.values.size)).all()
-        return fits and not counts and (marked, usual, not v.numeric)
+        return fits and (named or not counts) and (named, marked, usual, not v.numeric)
 
     found = max(filter(rank, variables), key=rank, default=None)
     return tuple(found.labels()) if found else None
@@ -121,9 +122,21 @@ def grids_in(file: Mapping[str, Variable], config: DatasetConfig) -> Iterator[Gr
             elif lat.long_dims[0].lower() == "time" and y.ndim == 3:
                 yield Grid("curvilinear", y[0], x[0], dims=lat.long_dims[1:], names=names)
             else:
-                own = station_names(file.values(), lat.long_dims[0], by_any_id=True)
+                own = station_names(file.values(), lat.long_dims[0], config, by_any_id=True)
                 own = own if y.ndim == 1 else None
                 yield Grid("points", y.ravel(), x.ravel(), own, dims=lat.long_dims, names=names)
+
+
+def placed_by_name(grid: Grid, names: Sequence[str], known: Sequence[Grid]) -> Grid:
+    """Stations, with the positions that they lack taken from the known grids that name them."""
+    lat, lon = (values.ravel().copy() for values in grid.planes())
+    for other in (other for other in known if other.stations):
+        rows = other.station_index.places(names)
+        lacking = (rows >= 0) & np.isnan(lat + lon)
+        lat[lacking], lon[lacking] = other.lat[rows[lacking]], other.lon[rows[lacking]]
+    if np.array_equal(lat, grid.planes()[0].ravel(), equal_nan=True):
+        return grid
+    return replace(grid, lat=lat, lon=lon, located=True)
 
 
 def located(grid: Grid, known: Sequence[Grid]) -> Grid:

@@ -10,11 +10,13 @@ import numpy as np
 
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.grids import Grid, Selection
+from firnline.data.ingest.readings import Readings, Spooled
 from firnline.data.ingest.settings import DatasetConfig
 
 PRESSURE = "hPa"
 SUM_NAMES = re.compile(r"tp|cp|lsp|sf|[sr]?s?ro|e|pev|s[st]rd?|s[sl]hf|rainn?c|a_?pcp.*|tot_prec")
 """What ECMWF, WRF, NCEP and DWD call their sums over time."""
+_DEPTHS = ("m", "mm", "kg m-2", "kg m**-2", "kg/m2", "kg/m^2")
 _HEIGHTS = ("m", "heightAboveGround", "surface")
 
 
@@ -49,11 +51,26 @@ class Series(NamedTuple):
     """A `TIMING` for each step, if the file says more of them than their dates."""
     summed: bool = False
     """Whether it is described as a sum over time, which may be a running total."""
+    step_types: tuple[str, ...] = ()
+    """GRIB's words for what its steps are, such as `instant` and `avg`. All files must agree."""
+
+
+class Attribute(NamedTuple):
+    """A static value for each of some stations."""
+
+    variable: str
+    units: str
+    stations: tuple[str, ...]
+    values: np.ndarray
 
 
 @dataclass
 class Contents:
     series: list[Series] = field(default_factory=list)
+    readings: list[Readings] = field(default_factory=list)
+    """Of a file that has rows. The scan moves them to disk, and lists them in `spooled`."""
+    spooled: list[Spooled] = field(default_factory=list)
+    attributes: list[Attribute] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
     """All that the file has, wanted or not."""
     levels: dict[str, list[float]] = field(default_factory=dict)
@@ -77,6 +94,8 @@ class Sought:
     positions: bool = False
     date: str | None = None
     """What {date} matched in its name."""
+    has_station: bool = False
+    """Whether {station} matched in its name."""
 
     def codes(self, name: str) -> tuple[float, ...]:
         """The values that the config calls missing."""
@@ -121,6 +140,11 @@ def choose_levels(
         )
     screen = kind == "m" and 1.2 <= have[0] <= 2  # Models differ in their near-surface height.
     return [(0, None, f"{2 if screen else have[0]:g} {kind}".strip())]
+
+
+def is_named_as_sum(name: str, units: str, description: str = "") -> bool:
+    is_rain = units in _DEPTHS and re.search("precip|rain", f"{name} {description}".lower())
+    return bool(is_rain or SUM_NAMES.fullmatch(name.lower()))
 
 
 def levels_text(levels: Sequence[float]) -> str:

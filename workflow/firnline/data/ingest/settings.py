@@ -163,6 +163,12 @@ class DatasetConfig(Settings):
     """By variable, the values that mean "no data" where the files do not say so."""
     units: dict[Text, Text] | None = None
     """By variable, its units where the files do not say."""
+    packing: dict[Text, Literal["cf", "hdf4", "divide"]] | None = None
+    """By variable, how its scale and offset apply, for files that came from HDF4."""
+    zero_fill: dict[Text, Literal["value", "missing"]] | None = None
+    """By variable, what 0 is in a Zarr 2 store whose fill value is 0."""
+    grib_keys: dict[Text, dict[Text, Text]] | None = None
+    """By variable, the keys that choose among GRIB messages of one name: `{stepType: avg}`."""
     table: TableSettings = TableSettings()
     """How CSV and Parquet files are written, where they do not show it."""
     group: Annotated[Text, AfterValidator(lambda path: path.strip("/"))] | None = None
@@ -207,7 +213,7 @@ class DatasetConfig(Settings):
             raise ValueError(f"{STATION} must be in every pattern, or in none.")
         return patterns
 
-    @field_validator("deaccumulate", "missing", "units")
+    @field_validator("deaccumulate", "missing", "units", "packing", "zero_fill", "grib_keys")
     @classmethod
     def _of_variables(cls, named: Any, info: ValidationInfo) -> Any:
         known = list(info.data.get("variables", ()))

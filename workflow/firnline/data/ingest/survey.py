@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from firnline.core.errors import FirnlineError
+from firnline.data.ingest.attributes import match_attributes
 from firnline.data.ingest.catalogue import Catalogue
 from firnline.data.ingest.findings import Files
 from firnline.data.ingest.layout import Layout
@@ -76,6 +77,10 @@ def make_survey(catalogue: Catalogue, cpus: int) -> Survey:
     fixed = np.full((len(config.static), *lat.shape), np.nan, np.float32)
     for (name, station), values in static.items():
         layout.place(fixed, station, values, np.array([config.static.index(name)]))
+    matched = match_attributes(catalogue.attributes, grid.stations, problems, catalogue.warnings)
+    for name, column in matched.items():
+        own = fixed[config.static.index(name)]
+        np.copyto(own, column[:, None], where=~np.isnan(column[:, None]))
     units = [catalogue.units.get((name, False), "") for name, _ in channels]
     units += [catalogue.units.get((name, True), "") for name in config.static]
     header = Header(

@@ -1,9 +1,8 @@
-"""The variables of NetCDF files and Zarr stores, as they are stored."""
+"""Variables as they are stored, and those of NetCDF files."""
 
 import contextlib
 import functools
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +12,7 @@ import h5py
 import netCDF4
 import numpy as np
 
+from firnline.core.errors import FirnlineError
 from firnline.data.ingest.packing import Packing, read_packing
 
 Index = tuple[slice, ...]
@@ -32,6 +32,8 @@ class Variable:
     prefilled: bool = False
     absent_as: Callable[[], Any] = lambda: None
     """Gives the stored value that stands in for chunks without a file, if there are any."""
+    zero_fill: bool = False
+    """Whether Zarr 2 gives it the fill value 0, which may or may not mean "no data"."""
     numeric: bool = field(init=False)
     long_dims: tuple[str, ...] = field(init=False)
     """Without those of size 1, and without the one along the letters of a text."""
@@ -85,10 +87,11 @@ class Group(NamedTuple):
 def open_netcdf(path: Path, content: bytes | None) -> Iterator[Group]:
     # Always closed here: a handle left to the garbage collector can crash the next opening.
     with netCDF4.Dataset(os.fspath(path) if content is None else "memory", memory=content) as file:
-        yield _netcdf_group(file, {})._replace(below=lambda: dict(_netcdf_groups(file, {})))
+        root = _netcdf_group(path, file, {})
+        yield root._replace(below=lambda: dict(_netcdf_groups(path, file, {})))
 
 
-def _netcdf_group(group: Any, outer: dict[str, int]) -> Group:
+def _netcdf_group(path: Path, group: Any, outer: dict[str, int]) -> Group:
     sizes = outer | {name: len(dim) for name, dim in group.dimensions.items()}
     variables = {}
     for name, v in group.variables.items():
@@ -99,68 +102,55 @@ def _netcdf_group(group: Any, outer: dict[str, int]) -> Group:
             tuple(sizes[dim] for dim in dims),
             stored if isinstance(stored, np.dtype) else np.dtype(object),
             v.__dict__,
-            functools.partial(_read_netcdf, v),
+            functools.partial(_read_netcdf, path, v),
             v.chunking,
             prefilled=True,
         )
     return Group(variables, group.__dict__)
 
 
-def _netcdf_groups(parent: Any, outer: dict[str, int]) -> Iterator[tuple[str, Group]]:
+def _netcdf_groups(path: Path, parent: Any, outer: dict[str, int]) -> Iterator[tuple[str, Group]]:
     sizes = outer | {name: len(dim) for name, dim in parent.dimensions.items()}
     for group in parent.groups.values():
-        yield group.path.strip("/"), _netcdf_group(group, sizes)
-        yield from _netcdf_groups(group, sizes)
+        yield group.path.strip("/"), _netcdf_group(path, group, sizes)
+        yield from _netcdf_groups(path, group, sizes)
 
 
-def _read_netcdf(variable: Any, index: Index) -> np.ndarray:
-    if index and variable.dtype is not str:
-        # What indexing ends in. Its way there costs five times as much as a small read.
-        start, count = [s.start for s in index], [s.stop - s.start for s in index]
-        return np.asarray(variable._get(start, count, [1] * len(index)))
-    variable.set_auto_maskandscale(False)
-    return np.asarray(variable[...])
+def _read_netcdf(path: Path, variable: Any, index: Index) -> np.ndarray:
+    try:
+        if index and variable.dtype is not str:
+            # What indexing ends in. Its way there costs five times as much as a small read.
+            start, count = [s.start for s in index], [s.stop - s.start for s in index]
+            return np.asarray(variable._get(start, count, [1] * len(index)))
+        variable.set_auto_maskandscale(False)
+        return np.asarray(variable[...])
+    except RuntimeError as error:
+        if "filter" not in str(error).lower():
+            raise
+        return _read_filtered(path, variable, index)
 
 
-@contextlib.contextmanager
-def open_zarr(path: Path) -> Iterator[Group]:
-    def below() -> dict[str, Group]:
-        import zarr
+def _read_filtered(path: Path, variable: Any, index: Index) -> np.ndarray:
+    """For compression that the NetCDF library lacks, such as LZ4 and bitshuffle."""
+    import hdf5plugin  # noqa: F401 (It gives h5py the filters.)
 
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            members = zarr.open_group(path, mode="r", use_consolidated=False).members(None)
-        names = sorted(name for name, member in members if isinstance(member, zarr.Group))
-        return {name: _zarr_group(path / name) for name in names}
-
-    yield _zarr_group(path)._replace(below=below)
-
-
-def _zarr_group(path: Path) -> Group:
-    import xarray  # It knows how each version of Zarr holds dimensions and fill values.
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        # Consolidated metadata is left stale by tools that append to a store.
-        store = xarray.open_zarr(path, decode_cf=False, chunks=None, consolidated=False)
-
-    def variable(name: str, v: Any) -> Variable:
-        def read(index: Index) -> np.ndarray:
-            return np.asarray(v[index].values)
-
-        facts = (name, v.dims, v.shape, v.dtype, v.attrs, read, lambda: v.encoding["chunks"])
-        return Variable(*facts, absent_as=functools.partial(_absent_as, path / name))
-
-    return Group({n: variable(n, v) for n, v in sorted(store.variables.items())}, store.attrs)
-
-
-def _absent_as(path: Path) -> Any:
-    import zarr
-
-    array = zarr.open_array(path, mode="r")
-    pieces = np.prod(-(-np.array(array.shape) // (array.shards or array.chunks)))
-    names = (name for _, _, files in os.walk(path, followlinks=True) for name in files)
-    return (array.fill_value or 0) if sum(name[-1].isdigit() for name in names) < pieces else None
+    with h5py.File(path, locking=False) as file:
+        group = file[variable.group().path]
+        # NetCDF renames a variable that has a dimension's name and is not its coordinate.
+        stored = group.get(f"_nc4_non_coord_{variable.name}", group[variable.name])
+        settings = stored.id.get_create_plist()
+        for number, _, _, name in map(settings.get_filter, range(settings.get_nfilters())):
+            if not h5py.h5z.filter_avail(number):
+                raise FirnlineError(
+                    f"{variable.name} is compressed with the HDF5 filter {number} "
+                    f"({name.decode(errors='replace')}), for which there is no plugin here. Where "
+                    "there is one, convert the file with `h5repack -f GZIP=4 IN OUT`."
+                )
+        written = stored[index]
+        # Along an unlimited dimension, a variable may end before the others do.
+        values = np.full([s.stop - s.start for s in index], stored.fillvalue, stored.dtype)
+        values[tuple(map(slice, written.shape))] = written
+        return values
 
 
 class Hdf5Image:

@@ -1,0 +1,166 @@
+"""Stations' readings that came as rows, and their copy on disk.
+
+Rows cannot be read in part, as arrays can. So they are parsed once, by the scan, and *spooled*:
+written to the job's folder as plain arrays, from which the store is then filled.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from firnline.core.errors import FirnlineError
+from firnline.core.files import scratch_name
+from firnline.data.ingest.grids import Grid, Selection
+from firnline.data.store.calendars import date_text
+
+SPOOLED = "\0"
+"""Stands for the part of a file where its values are read from their copy."""
+
+
+class Readings(NamedTuple):
+    """What one file holds of one station."""
+
+    station: str
+    """Empty if only the file's name can tell."""
+    position: tuple[float, float] | None
+    calendar: str
+    units: Mapping[str, str]
+    times: np.ndarray
+    """Seconds since 1970, rising."""
+    values: Mapping[str, np.ndarray]
+
+
+class Tiles(NamedTuple):
+    """The address of spooled values: float32 (step, station) arrays, `width` stations at a time."""
+
+    spool: str
+    offset: int
+    steps: int
+    stations: int = 1
+    width: int = 1
+    chunk_steps: int = 1
+
+
+class Spooled(NamedTuple):
+    """`Readings` on disk: the times as int64, and then each variable of `units` as float32."""
+
+    station: str
+    position: tuple[float, float] | None
+    calendar: str
+    units: Mapping[str, str]
+    spool: str
+    offset: int
+    steps: int
+    span: tuple[int, int]
+    step: float
+    """The median distance between its times, or 0 if it has one."""
+    clock: bytes
+    """A hash of its times."""
+
+    def address(self, variable: str) -> Tiles:
+        before = 8 + 4 * list(self.units).index(variable)
+        return Tiles(self.spool, self.offset + before * self.steps, self.steps)
+
+    def times(self, folder: Path) -> np.ndarray:
+        return np.fromfile(folder / self.spool, np.int64, self.steps, offset=self.offset)
+
+    def values(self, folder: Path, variable: str) -> np.ndarray:
+        offset = self.address(variable).offset
+        return np.fromfile(folder / self.spool, np.float32, self.steps, offset=offset)
+
+
+def by_station(
+    grid: Grid,
+    stations: np.ndarray,
+    times: np.ndarray,
+    calendar: str,
+    values: Mapping[str, np.ndarray],
+    units: Mapping[str, str],
+    overlap: str,
+) -> list[Readings]:
+    """Sort rows. `stations` has each row's place in `grid`, and `overlap` is the setting."""
+    found, names = [], grid.stations or [""]
+    order = np.argsort(stations, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(stations[order])) + 1):
+        place, own_times = stations[rows[0]], times[rows]
+        own = {name: column[rows].astype(np.float32) for name, column in values.items()}
+        lat, lon = float(grid.lat[place]), float(grid.lon[place])
+        position = None if np.isnan(lat + lon) else (lat, lon)
+        readings = Readings(names[place], position, calendar, units, own_times, own)
+        found.append(readings if (np.diff(own_times) > 0).all() else _in_order(readings, overlap))
+    return found
+
+
+def _in_order(readings: Readings, overlap: str) -> Readings:
+    """With each time once. An empty cell does not contradict a value."""
+    times, at = np.unique(readings.times, return_inverse=True)
+    values = {}
+    for name, column in readings.values.items():
+        rows = np.flatnonzero(~np.isnan(column))[:: 1 if overlap == "last" else -1]
+        values[name] = kept = np.full(len(times), np.nan, np.float32)
+        kept[at[rows]] = column[rows]  # The last to be written wins.
+        differing = rows[kept[at[rows]] != column[rows]]
+        if differing.size and overlap == "refuse":
+            row = differing.min()
+            whose = f" of station {readings.station}" if readings.station else ""
+            mend = "Keep one, or choose with `overlap: first` or `overlap: last`."
+            if len(times) < 0.9 * len(column) and len(column) - len(times) > 1:
+                mend = (  # Choosing would throw away whole series.
+                    "Dates repeat throughout. If the rows are of different stations, name their "
+                    "column as in `axes: {station: NAME}`. If they are of different times of "
+                    "day, name the column that has those as in `axes: {time: NAME}`."
+                )
+            raise FirnlineError(
+                f"Two rows give {name}{whose} on {date_text(times[at[row]], readings.calendar)}, "
+                f"as {kept[at[row]]:g} and {column[row]:g}. {mend}"
+            )
+    return readings._replace(times=times, values=values)
+
+
+def write_spool(path: Path, arrays: Iterator[np.ndarray]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = scratch_name(path)
+    with scratch.open("wb") as file:
+        file.writelines(np.ascontiguousarray(array).data for array in arrays)
+    os.replace(scratch, path)
+
+
+def spool(path: Path, readings: Sequence[Readings]) -> list[Spooled]:
+    write_spool(path, (a for r in readings for a in (r.times, *(r.values[n] for n in r.units))))
+    found, offset = [], 0
+    for station, position, calendar, units, times, _ in readings:
+        span, clock = (int(times[0]), int(times[-1])), hashlib.sha256(times.data).digest()
+        step = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
+        found.append(
+            Spooled(
+                station, position, calendar, units, path.name, offset, len(times), span, step, clock
+            )
+        )
+        offset += len(times) * (8 + 4 * len(units))
+    return found
+
+
+class SpoolReader:
+    clipped = False
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def read(self, address: Tiles, steps: np.ndarray, selection: Selection) -> np.ndarray:
+        first, count = int(steps.min()), int(np.ptp(steps)) + 1
+        wanted, tiles = selection.box[0], []
+        start = wanted.start - wanted.start % address.width
+        with (self._folder / address.spool).open("rb") as file:
+            for station in range(start, wanted.stop, address.width):
+                width = min(address.width, address.stations - station)
+                file.seek(address.offset + 4 * (station * address.steps + first * width))
+                tile = np.frombuffer(file.read(4 * count * width), np.float32)
+                tiles.append(tile.reshape(count, width)[steps - first])
+        return selection.take(np.hstack(tiles)[:, wanted.start - start : wanted.stop - start, None])
+
+    def precision(self, address: Tiles) -> float:
+        return 0.0

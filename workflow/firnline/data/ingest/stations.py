@@ -1,0 +1,31 @@
+"""Matching stations by name, across files that spell the names in different ways."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def likeness(name: str) -> str:
+    """The same text for `Aare` and `aare`, and for 01013500 and a spreadsheet's 1013500."""
+    name = unicodedata.normalize("NFKC", name).casefold().strip()
+    return re.sub(r"^0+(?=\d+$)", "", name)
+
+
+class StationIndex:
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact = {name: place for place, name in enumerate(names)}
+        counts = Counter(map(likeness, names))
+        self._alike = {likeness(n): at for at, n in enumerate(names) if counts[likeness(n)] == 1}
+
+    def places(self, names: Sequence[str]) -> np.ndarray:
+        """-1 for a name that is not here. No two of `names` get one place by their likeness."""
+        counts = Counter(map(likeness, names))
+
+        def place(name: str) -> int:
+            alike = self._alike.get(likeness(name), -1) if counts[likeness(name)] == 1 else -1
+            return self._exact.get(name, alike)
+
+        return np.array([place(name) for name in names], int)

@@ -1,0 +1,1 @@
+"""Reading CSV and Parquet tables of gauge readings and of stations' attributes."""
