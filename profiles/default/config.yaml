@@ -2,7 +2,6 @@
 
 # Each key has a guard of its own, which lets launches overlap and a killed one be repeated.
 nolock: true
-ignore-incomplete: true
 # A result's path names its cause, so Snakemake need not look for changes.
 rerun-triggers: [mtime]
 # One failed sweep does not stop the others.

@@ -105,7 +105,7 @@ class Executor(AbstractExecutor):
         except FirnlineError as error:
             report(str(error))
             return None
-        job.register()
+        job.register(external_jobid=str(batch_job.folder.path))
         self.report_job_submission(info)
         return batch_job, report
 

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -72,7 +73,10 @@ def batch_job_of(job: Any) -> BatchJob:
     ours = job.params.get("job")
     if not isinstance(ours, BatchJob):
         return _plain_job(job)
-    return replace(ours, command=_shell_command(job))
+    *shell_words, line = _shell_command(job)
+    # The rule names this process's Python. The job gets that of its kept environment.
+    line = line.replace(shlex.quote(sys.executable), shlex.quote(ours.request.python), 1)
+    return replace(ours, command=(*shell_words, line))
 
 
 def _shell_command(job: Any) -> tuple[str, ...]:

@@ -30,6 +30,8 @@ class Campaign:
     """The manifests of results that must do all their work themselves."""
     is_submitted: bool = False
     """True in the controller of `firnline submit`, for which a cancelled run stays so."""
+    is_on_cluster: bool = False
+    """Whether its jobs go to a batch system, where they may pend for long."""
 
     @classmethod
     def of(

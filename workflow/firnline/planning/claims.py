@@ -9,6 +9,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from firnline.compute.batch.submitted import SubmittedFolder
@@ -55,7 +56,11 @@ def live_claims(results: Path) -> list[tuple[Claim, str]]:
 
 @contextmanager
 def launched(
-    campaign: Campaign, say: Callable[[str], None], choose: Callable[[], Campaign] | None = None
+    campaign: Campaign,
+    say: Callable[[str], None],
+    choose: Callable[[], Campaign] | None = None,
+    *,
+    is_on_cluster: bool = False,
 ) -> Iterator[Campaign]:
     """Launch, and claim the campaign's keys until the block ends or this process dies.
 
@@ -78,7 +83,7 @@ def launched(
             for result in campaign.planned:
                 if not result.snapshot and not result.folder.plan_file.exists():
                     raise FirnlineError(f"{result.folder.path} was deleted just now. Restore it.")
-            campaign = launch(campaign, say)
+            campaign = launch(replace(campaign, is_on_cluster=is_on_cluster), say)
         yield campaign
 
 

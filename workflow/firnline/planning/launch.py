@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from firnline.compute.jobs.spares import keep_spares
 from firnline.core.checks.acceptance import record_accepted
-from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError
-from firnline.core.files import create_once, is_whole_json, json_bytes, replace_file, replace_link
+from firnline.core.files import create_once, replace_file, replace_link
 from firnline.core.records import sources
-from firnline.core.records.environment import describe_environment
 from firnline.core.records.layout import committed, restore
 from firnline.planning.alike import with_alike
 from firnline.planning.campaign import Campaign
+from firnline.planning.environments import Environments
 from firnline.planning.planned import PlannedResult
 from firnline.planning.reasons import reasons
 
@@ -23,9 +21,8 @@ def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
     try:
         for line in reasons(campaign):
             say(line)
-        waiting = any(not result.finished for result in campaign.planned)
-        environment = _store_environment(campaign.results) if waiting else ""
-        stored = [_store(result, environment) for result in with_alike(campaign)]
+        environments = Environments(campaign, say)
+        stored = [_store(result, environments) for result in with_alike(campaign)]
         for result in stored if not campaign.is_submitted else ():
             if (mark := result.folder.job().cancel_mark).exists():
                 mark.unlink(missing_ok=True)
@@ -39,16 +36,7 @@ def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
     return replace(campaign, planned=stored)
 
 
-def _store_environment(results: Path) -> str:
-    environment = describe_environment()
-    name = f"environment-{digest(environment)[:12]}.json"
-    if not is_whole_json(file := results / "frozen" / name):
-        replace_file(file, json_bytes(environment))
-        file.chmod(0o444)
-    return name
-
-
-def _store(result: PlannedResult, environment: str) -> PlannedResult:
+def _store(result: PlannedResult, environments: Environments) -> PlannedResult:
     folder = result.folder
     record_accepted(folder, result.accepted)
     if restore(result.manifest):
@@ -59,12 +47,12 @@ def _store(result: PlannedResult, environment: str) -> PlannedResult:
                 replace_file(folder.request_file, result.request.to_bytes())
                 keep_spares(folder)
         return result
-    request = result.request
-    # A resumed launch is still compared with the packages of its own day.
-    request = request.model_copy(update={"environment": request.environment or environment})
+    request = environments.request_of(result)
     if result.snapshot and result.snapshot.name == result.plan.code.frozen:
         result.snapshot.write(folder.results)
-    if not result.is_only_input:
+    # The file's time tells a job when it was launched, and a resumed launch is of its own day.
+    is_stored = environments.is_resumed and request == folder.request()
+    if not (result.is_only_input or is_stored):
         replace_file(folder.request_file, request.to_bytes())
     for edge in result.plan.inputs.values():
         if edge.generations and not committed(folder.input_manifest(edge)).exists():

@@ -1,6 +1,5 @@
 """One key that a launch wants, and the jobs that make it."""
 
-import sys
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -83,7 +82,7 @@ class PlannedResult:
             folder=self.folder.job(part),
             manifest=self.folder.manifest(part, self.request.generations),
             request=self.request,
-            command=(sys.executable, "-B", str(self.code), *arguments),
+            command=(self.request.python, "-B", str(self.code), *arguments),
             arrays=self.folder.results / "launches" / "arrays",
         )
 

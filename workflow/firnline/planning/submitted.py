@@ -32,6 +32,8 @@ def freeze_launch(
         Wanted(folder=each.folder.relative, request=each.request, is_only_input=each.is_only_input)
         for each in campaign.planned
     ]
+    due = next(each for each in campaign.planned if not each.finished)
+    request = request.model_copy(update={"kept": due.request.kept})
     launch = SubmittedLaunch(
         start=start, wanted=wanted, code=snapshot.name, request=request, arguments=list(arguments)
     )

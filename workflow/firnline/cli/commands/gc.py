@@ -15,6 +15,7 @@ from firnline.planning.claims import hold_results
 from firnline.planning.entries import DEFAULT_CONFIG
 from firnline.planning.naming import key_around, named
 from firnline.results.garbage import removal
+from firnline.results.garbage.environments import release
 from firnline.results.garbage.unreached import Unreached, find_unreached
 from firnline.results.ranking.choice import checked
 
@@ -51,9 +52,9 @@ def run(args: argparse.Namespace) -> int:
     try:
         with hold():
             unreached = _find(files, args)
-            places = [u.path if u.kept_because else removal.set_aside(u.path) for u in unreached]
-        size = _show(unreached, places, "deleted")
-        asides = [at for at, u in zip(places, unreached, strict=True) if not u.kept_because]
+            moved = {each.path: _set_aside(each, results) for each in unreached}
+        size = _show(unreached, [aside or path for path, aside in moved.items()], "deleted")
+        asides = list(filter(None, moved.values()))
         for aside in asides:
             removal.erase(aside)
         with hold():
@@ -62,6 +63,12 @@ def run(args: argparse.Namespace) -> int:
         raise FirnlineError(f"Cannot delete: {error}. Put that right and run gc again.") from None
     print(f"Freed {size}." if size else "Nothing was deleted.")
     return 0
+
+
+def _set_aside(unreached: Unreached, results: Path) -> Path | None:
+    if unreached.is_environment:
+        return release(results, unreached.path)
+    return None if unreached.kept_because else removal.set_aside(unreached.path)
 
 
 def _find(files: list[Path], args: argparse.Namespace) -> list[Unreached]:

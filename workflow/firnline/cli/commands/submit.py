@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     planned = plan_mending(planning, partial(results_of, args), say)
     for warning in planned.warnings:
         say(f"warning: {warning}")
-    with launched(planned, say) as campaign:
+    with launched(planned, say, is_on_cluster=True) as campaign:
         if not (due := sum(not result.finished for result in campaign.planned)):
             print("Everything is finished, so nothing was submitted.")
             return 0

@@ -16,6 +16,7 @@ from snakemake_interface_executor_plugins.settings import ExecMode
 
 from firnline.cli.snakemake.ending import ending
 from firnline.cli.snakemake.options import config_file
+from firnline.cli.snakemake.own_rules import repeat_unfinished
 from firnline.cli.snakemake.progress import amounts
 from firnline.cli.snakemake.report_log import quiet_report
 from firnline.cli.snakemake.resources import share_this_machine
@@ -60,6 +61,12 @@ def launch_on_execute(workflow: Any, campaign: Campaign, use: Callable[[Campaign
         if workflow.exec_mode != ExecMode.DEFAULT:
             return execute(executor_plugin, *args, **kwargs)
         if kind.dryrun_exec:
+
+            def build_only() -> None:
+                repeat_unfinished(workflow, None)
+                build_dag()
+
+            workflow._build_dag = build_only
             outcome = execute(executor_plugin, *args, **kwargs)
             with plain_errors():
                 _explain_forcing(workflow.dag, campaign)
@@ -75,8 +82,12 @@ def launch_on_execute(workflow: Any, campaign: Campaign, use: Callable[[Campaign
         with ExitStack() as lifetime, terminal.attached():
 
             def build_and_launch() -> None:
+                repeat_unfinished(workflow, lifetime)
                 with plain_errors():
-                    stored = lifetime.enter_context(launched(campaign, say, choose))
+                    is_on_cluster = not kind.local_exec
+                    stored = lifetime.enter_context(
+                        launched(campaign, say, choose, is_on_cluster=is_on_cluster)
+                    )
                 due = [each for each in stored.planned if not each.finished]
                 lifetime.callback(_conclude, workflow, campaign, stored, due, terminal)
                 terminal.begin(stored.planned, due)
@@ -88,7 +99,7 @@ def launch_on_execute(workflow: Any, campaign: Campaign, use: Callable[[Campaign
             return execute(executor_plugin, *args, **kwargs)
 
     def prepare_dag_unlocked(*args: Any, **kwargs: Any) -> Any:
-        # `--report` ignores the profile, and would trip over a killed controller's marks.
+        # Not left to the profile, which `--report` ignores. See own_rules.py for the marks.
         return prepare_dag(*args, **kwargs | {"ignore_incomplete": True, "nolock": True})
 
     workflow.execute = launch_and_execute

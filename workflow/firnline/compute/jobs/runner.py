@@ -58,6 +58,8 @@ def enter(act: Callable[[Job], int]) -> None:
         set_variables(job.plan.settings.get("environment", {}))
         provide_writable_cache()
         job.code.isolate(job.campaign)
+        # So that a `python` or a console script that the user's code starts is of this environment.
+        os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         os.chdir(job.folder.path)
         sys.exit(act(job))
     except FirnlineError as error:

@@ -1,7 +1,6 @@
 """Submitting a controller as a job."""
 
 import os
-import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,12 +32,12 @@ def site_of(folder: SubmittedFolder) -> Site:
 
 def send_controller(folder: SubmittedFolder, more: Sequence[str] = ()) -> Submission:
     """The result has an id or an ending: a job in doubt is kept from ever working."""
-    site = site_of(folder)
+    site, request = site_of(folder), folder.read().request
     inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     paths = dict.fromkeys(filter(None, [str(folder.code() / "workflow"), *inherited]))
-    relay = (sys.executable, "-P", "-m", "firnline.compute.lsf.relay", str(folder.path))
+    relay = (request.python, "-P", "-m", "firnline.compute.lsf.relay", str(folder.path))
     command = ("env", f"PYTHONPATH={os.pathsep.join(paths)}", *relay)
-    job = BatchJob("controller", folder.job, command, folder.read().request)
+    job = BatchJob("controller", folder.job, command, request)
     order = Order(job, site, SubmissionFiles(folder.job, len(folder.submissions()) + 1))
     sender = Sender(Client(site.command_timeout), Path.cwd())
     sender.learn_site()

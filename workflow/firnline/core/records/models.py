@@ -1,5 +1,7 @@
 """The stored records that every stage shares. docs/lineage.md describes them."""
 
+import os
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,6 +13,9 @@ from firnline.core.files import json_bytes, read_json
 from firnline.core.records import releases
 
 FORMAT = 1
+
+OWN_ENVIRONMENT = "."
+"""In `Request.kept`, the name of the environment that Firnline runs in."""
 
 
 def now() -> str:
@@ -54,7 +59,7 @@ class PlannedCode(Record):
     roots: list[str] = []
     """Where the user's imports are found, relative to the frozen copy of the campaign folder."""
     environments: list[str] = []
-    """Python environments inside the campaign folder that a command names. They are not frozen."""
+    """Python environments inside the campaign folder that a command names."""
     libraries: list[str] = []
     """Which of numpy, ray and torch the user's code imports."""
     git_commit: str | None = None
@@ -117,10 +122,18 @@ class Request(Record):
     lsf: dict[str, Any] = {}
     environment: str = ""
     """The name of the file under results/frozen that lists the packages at launch."""
+    kept: dict[str, str] = {}
+    """The path of the kept copy of Firnline's environment, and of those that the plan names."""
     accept: list[str] = []
     """The checks that the entry overrules."""
     alike: list[str] = []
     """Other results, relative to results/, whose work may turn out to be the same as this one's."""
+
+    @property
+    def python(self) -> str:
+        """The interpreter of its jobs."""
+        copy = self.kept.get(OWN_ENVIRONMENT)
+        return os.path.join(copy, "bin", "python") if copy else sys.executable
 
     @property
     def as_argument(self) -> str:

@@ -14,6 +14,7 @@ from firnline.planning.claims import live_claims
 from firnline.planning.planned import PlannedResult
 from firnline.planning.stages.registry import sections
 from firnline.planning.stored import SHORTEST_KEY
+from firnline.results.garbage.environments import unneeded_copies
 from firnline.results.garbage.liveness import live_jobs
 from firnline.results.garbage.mentions import mentioned
 from firnline.results.garbage.removal import TRASH
@@ -27,6 +28,7 @@ class Unreached:
     path: Path
     kept_because: str | None = None
     remark: str = ""
+    is_environment: bool = False
 
 
 def find_unreached(campaigns: Sequence[Campaign], named: Sequence[str] = ()) -> list[Unreached]:
@@ -40,7 +42,8 @@ def find_unreached(campaigns: Sequence[Campaign], named: Sequence[str] = ()) -> 
     released = {folder for folders in chosen.values() for folder in folders}
 
     kept = live_jobs(unreached)
-    for claim, who in live_claims(results):
+    claims = live_claims(results)
+    for claim, who in claims:
         for key in claim.keys:
             kept.setdefault(KeyFolder(results / key), f"a live launch wants it: {who}")
     busy = list(kept)
@@ -68,7 +71,11 @@ def find_unreached(campaigns: Sequence[Campaign], named: Sequence[str] = ()) -> 
             why = [f"  {folder.relative}: {kept[folder]}" for folder in folders[:20]]
             raise FirnlineError("\n".join([f"'{word}' cannot go, so nothing was deleted.", *why]))
     found = [Unreached(f.path, kept.get(f), _remark(f, campaigns[0].folder)) for f in unreached]
-    return found + _frozen(results, kept, planned.values()) + _leftovers(results)
+    found += _frozen(results, kept, planned.values()) + _leftovers(results)
+    for copy, is_shared in ({} if claims else unneeded_copies(results, kept)).items():
+        because = "another campaign uses it" if is_shared else None
+        found.append(Unreached(copy, because, "a kept environment", is_environment=True))
+    return found
 
 
 def _may_take_over(folder: KeyFolder) -> bool:

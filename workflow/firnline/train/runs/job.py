@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from firnline.code.freezing.workspace import live_links
 from firnline.compute.jobs.job import Job, Outcome
@@ -41,10 +42,12 @@ def context_of(job: Job) -> Context:
     settings = RunSettings.of(job.plan)
     own = job.request.bundles[0]
     listing = read_listing(job.folder)
+    environments, kept = job.plan.code.environments, job.request.kept
+    links = live_links(settings.inputs, listing, environments, job.campaign)
     return Context(
         settings=settings,
         code=job.code,
-        links=live_links(settings.inputs, listing, job.plan.code.environments, job.campaign),
+        links=links | {name: Path(kept[name]) for name in environments if name in kept},
         windows=_windows(job),
         is_population=scheduler_of(settings).is_population,
         libraries=job.plan.code.libraries,
@@ -52,7 +55,7 @@ def context_of(job: Job) -> Context:
         threads=min(int(own["CPU"]), job.allocation.cpus),
         device="cuda" if own.get("GPU") and not job.request.workers else "cpu",
         campaign=job.campaign,
-        environments=job.plan.code.environments,
+        environments=environments,
         call_seconds=job.request.call_seconds,
         bundles=job.request.bundles,
         workers=job.request.workers,

@@ -152,6 +152,9 @@ def _other_machinery(own: Training, other: Training) -> str:
     records = Ledger(other.folder.path).entries()
     if own.room != other.room and any(record.status == "failed" for record in records):
         return "some of its calls failed, with other resources"
+    for name in own.plan.code.environments:
+        if other.request.kept.get(name) not in (None, own.request.kept.get(name)):
+            return f"it ran in a copy of {name} that may have had other packages"
     began = min((datetime.fromisoformat(r.start).timestamp() for r in records), default=None)
     for environment in _own_environments(own) if began else ():
         # Installing or upgrading a package makes a folder there.
