@@ -3,7 +3,6 @@
 import os
 import random
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,15 +10,12 @@ import pytest
 from firnline import load_run
 from firnline.planning.claims import launched
 from firnline.train.sharing import comparison
-from tests import chain
 from tests.campaigns import Campaign, wait_for
 from tests.quick import SWEEP, command, finish
 from tests.train.sharing.spied import CALLS, Spied
 
 SAME_TRAINING = {
     "evaluate's code": (lambda c: c.code.update(typo=1), 1),
-    "a function that only evaluate calls": (lambda c: c.code.update(bonus=1), 1),
-    "an unused function": (lambda c: c.campaign.write("helper.py", "def scale(): return 1"), 1),
     "another evaluate": (
         lambda c: (
             c.campaign.write("checks/score.py", "from spy import evaluate"),
@@ -45,6 +41,7 @@ OTHER_TRAINING = {
     "a longer variant": lambda c: c.entry("windows").update(length=[2, 4]),
     "the transform": lambda c: c.entry("windows").update(transform="anomaly"),
     "a helper": lambda c: c.campaign.write("helper.py", "def scale(): return 2"),
+    "a function beside evaluate": lambda c: c.code.update(bonus=1),
     "an input": lambda c: c.campaign.write("table.txt", "2"),
     "the seed": lambda c: c.entry("sweeps").update(seed=1),
 }
@@ -53,10 +50,8 @@ PRYING = [
     "data.n_times",
     "data.identity",
     "data.val.pointers.tolist()",
-    "bonus()",
-    "globals()['bonus']()",
+    "globals()['evaluate'].__code__.co_consts",
     "evaluate.__code__.co_consts",
-    "[hasattr(__import__('helper'), 'unused')]",
 ]
 
 
@@ -100,9 +95,9 @@ def test_no_two_campaigns_share_what_a_trainer_could_tell_apart(tmp_path, monkey
     """After any edits, a run equals the one made in an empty results folder."""
     monkeypatch.setenv("CALLS", "")
     rng, shared = random.Random(0), []
-    for number in range(18):
+    for number in range(14):
         spied = Spied(tmp_path / str(number))
-        spied.code["more"] = [*PRYING, 0, 0][number % 9]
+        spied.code["more"] = [*PRYING, 0, 0][number % 7]
         spied.run()
         edits = [edit for edit, _ in rng.sample(list(SAME_TRAINING.values()), 3)]
         edits += rng.sample(list(OTHER_TRAINING.values()), rng.random() < 0.25)
@@ -112,7 +107,7 @@ def test_no_two_campaigns_share_what_a_trainer_could_tell_apart(tmp_path, monkey
         history = spied.history
         shutil.rmtree(spied.campaign.results)
         assert spied.run()[0] == CALLS and spied.history == history, number
-    assert 3 < sum(shared) < 15
+    assert 2 < sum(shared) < 12
 
 
 def test_a_failed_evaluation_is_mended_without_training(spied):
@@ -182,8 +177,9 @@ def test_damaged_pruned_or_otherwise_made_checkpoints_are_not_taken(spied, monke
     trains_again("upgraded", "other versions of numpy")
 
 
-def test_a_checkpoint_that_holds_its_windows_is_not_taken_to_others(spied, capsys):
-    spied.code["more"] = "(trial.checkpoint_dir / 'data').write_bytes(pickle.dumps(data)) and 0"
+@pytest.mark.parametrize("pickled", ["data, 2", "trial, 5"])
+def test_a_checkpoint_that_holds_its_windows_is_not_taken_to_others(spied, capsys, pickled):
+    spied.code["more"] = f"(trial.checkpoint_dir / 'p').write_bytes(pickle.dumps({pickled})) and 0"
     spied.run()
     spied.add_days("second", range(40, 50))
     assert (
@@ -214,12 +210,22 @@ def test_a_program_trains_again_after_its_own_environment_has_changed(campaign, 
         assert bool(load_run(run).lineage.taken_over) == is_taken
 
 
-def test_a_transform_counts_as_far_as_it_reaches(spied):
-    spied.entry("windows")["transform"] = "helper.py:shift"
-    for shift, other, calls in [(1, 1, CALLS), (1, 2, 0), (2, 2, CALLS)]:
-        text = f"def scale(): pass\ndef shift(x): return x + {shift}\ndef other(): return {other}"
-        spied.campaign.write("helper.py", text)
+def test_a_transform_counts_without_the_evaluation_beside_it(spied):
+    spied.entry("windows")["transform"] = "own.py:shift"
+    spied.entry("sweeps")["evaluate"] = "own.py:test"
+    for shift, score, calls in [(1, 1, CALLS), (1, 2, 0), (2, 2, CALLS)]:
+        text = f"def shift(x): return x + {shift}\ndef test(t): return {{'a': {score}}}"
+        spied.campaign.write("own.py", text)
         assert spied.run()[0] == calls
+
+
+def test_a_predictor_is_added_and_mended_without_training(spied):
+    spied.run()
+    spied.config["predictions"] = {"p": {"model": "s", "predictor": "helper.py:load"}}
+    helper = (spied.campaign.path / "helper.py").read_text()
+    for fault in ("one", "another"):
+        spied.campaign.write("helper.py", f"{helper}\ndef load(trial): {fault}")
+        assert spied.run(status=1) == (0, 1)
 
 
 def test_a_program_shares_unless_it_can_read_what_changed(spied):
@@ -252,23 +258,6 @@ def test_prepared_variants_share_by_their_files(campaign):
         campaign.write("build.py", f"def build(settings, out): (out / 'x').write_text({text})")
         _, run = finish(campaign, windows={"w": {"prepare": "build.py:build"}}, sweeps=sweeps)
         assert bool(load_run(run).lineage.taken_over) == is_taken
-
-
-def test_a_run_of_the_first_release_is_taken_over(campaign):
-    archive = Path(__file__).parents[2] / "formats/format-1-unfinished.tar.xz"
-    subprocess.run(["tar", "-xf", archive], cwd=campaign.path, check=True)
-    config = campaign.path / "config/config.yaml"
-    config.write_text(config.read_text().replace("  population:\n", "  renamed:\n"))
-    for recorded in campaign.results.glob("frozen/environment-*"):  # Whatever is installed now.
-        recorded.unlink()
-        recorded.write_text(
-            f'{{"python": "{comparison.describe_environment()["python"]}", "packages": {{}}}}'
-        )
-    run = finish(campaign)[-1]
-    [lineage] = campaign.lineages("renamed")
-    assert lineage["taken_over"]["calls"] == 6 and chain.stored(lineage, run) == chain.rebuilt(
-        lineage
-    )
 
 
 def test_a_job_waits_for_the_same_training(tmp_path):

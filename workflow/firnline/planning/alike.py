@@ -27,6 +27,8 @@ def with_alike(campaign: Campaign) -> list[PlannedResult]:
                 plan = folder.plan()
                 by_recipe.setdefault(stage_of(plan).recipe(plan), {})[folder.relative] = plan
 
+    called_later = _called_later(campaign)
+
     def told(result: PlannedResult) -> PlannedResult:
         plans, own = by_recipe[recipes[result.folder]], result.plan
         others = sorted(
@@ -35,6 +37,19 @@ def with_alike(campaign: Campaign) -> list[PlannedResult]:
             reverse=True,
         )
         others = [] if result.manifest in campaign.unshared else others
-        return replace(result, request=result.request.model_copy(update={"alike": others[:_MOST]}))
+        later = sorted(called_later.get(result.folder.relative, ()))
+        update = {"alike": others[:_MOST], "called_later": later}
+        return replace(result, request=result.request.model_copy(update=update))
 
     return [told(each) if each.folder in recipes else each for each in campaign.planned]
+
+
+def _called_later(campaign: Campaign) -> dict[str, set[str]]:
+    """By result, the functions that entries of other sections call on it, as a predictor."""
+    found: dict[str, set[str]] = {}
+    for each in campaign.planned:
+        named = [each.plan.settings.get(setting) for setting in each.stage.references]
+        for edge in each.plan.inputs.values():
+            if each.folder.input(edge).section != each.plan.section:
+                found.setdefault(edge.folder, set()).update(n for n in named if isinstance(n, str))
+    return found

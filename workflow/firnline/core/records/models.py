@@ -128,6 +128,8 @@ class Request(Record):
     """The checks that the entry overrules."""
     alike: list[str] = []
     """Other results, relative to results/, whose work may turn out to be the same as this one's."""
+    called_later: list[str] = []
+    """The user's functions that later stages call on this result, as `file.py:name`."""
 
     @property
     def python(self) -> str:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +19,8 @@ from firnline.train.lineage.ledger import Ledger
 from firnline.train.lineage.origin import origin_of
 from firnline.train.lineage.run import finished_lineages
 from firnline.train.settings.runs import RunSettings
-from firnline.train.sharing.code import ReachedCode, all_statements, code_of, training_code
-from firnline.train.sharing.data_use import habits_of
+from firnline.train.sharing.code import TrainingCode, all_statements, training_code
+from firnline.train.sharing.data_use import uses_of
 
 _OPENS_ALL_STEPS = {"open_windows", "open_variant"}
 _MAY_NAME_CODE = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".gin")
@@ -44,30 +43,35 @@ class Training:
     request: Request
     campaign: Path
 
-    @cached_property
-    def code(self) -> ReachedCode:
+    @property
+    def called_later(self) -> set[str]:
+        """The functions that evaluate its winner or predict with it, as `file.py:name`."""
+        references = RunSettings.of(self.plan).references()
+        files = {reference.rpartition(":")[0] for reference in references.values()}
+        named = {f"{file}:{name}" for file in files for name in ("evaluate", "predictor")}
+        return named | {references.get(("evaluate",), ""), *self.request.called_later}
+
+    def code(self, without: set[str]) -> TrainingCode:
         texts = (
             locate(source.name, self.campaign).read_text(errors="replace")
             for source in read_listing(self.folder)
             if source.name.endswith(_MAY_NAME_CODE) and source.size < _LARGEST_SETTINGS
         )
-        return training_code(self.folder.results, self.plan, texts)
+        return training_code(self.folder.results, self.plan, without, texts)
+
+    def transforms(self, without: set[str]) -> TrainingCode | None:
+        """The code of its windows, if its batches pass through a function of the user's."""
+        variants = self.plan.settings.get("variants", [])
+        if not any(is_reference(variant.get("transform")) for variant in variants):
+            return None
+        windows = self.folder.input(self.plan.inputs["windows"]).plan()
+        return training_code(self.folder.results, windows, without)
 
     @property
-    def transforms(self) -> ReachedCode | None:
-        """The user's functions that its batches pass through."""
-        named = {
-            v.get("transform")
-            for v in self.plan.settings.get("variants", [])
-            if is_reference(v.get("transform"))
-        }
-        windows = self.folder.input(self.plan.inputs["windows"]).plan() if named else None
-        return code_of(self.folder.results, windows, named) if windows else None
-
-    @property
-    def room(self) -> dict[str, Any]:
+    def resources(self) -> dict[str, Any]:
         """What it asks for that can make a call fail, such as memory."""
-        apart = {"generations", "keep", "local_copy", "lsf", "environment", "alike", "minutes"}
+        apart = {"generations", "keep", "local_copy", "lsf", "environment", "minutes"}
+        apart |= {"alike", "called_later"}
         return self.request.model_dump(exclude=apart)
 
     @property
@@ -105,21 +109,23 @@ def compare(own: Training, other: Training) -> Verdict:
         or own.surroundings != other.surroundings
     ):
         return Verdict()
-    if own.code != other.code or own.transforms != other.transforms:
-        ours, theirs = own.code.fingerprints, other.code.fingerprints
-        changed = ", ".join(sorted({name for name, _ in ours.items() ^ theirs.items()})[:5])
-        return Verdict(remark=f"code that training can run differs, in {changed or 'a transform'}")
+    later = own.called_later | other.called_later
+    ours, theirs = own.code(later), other.code(later)
+    if ours != theirs or own.transforms(later) != other.transforms(later):
+        names = {name for name, _ in ours.fingerprints.items() ^ theirs.fingerprints.items()}
+        changed = ", ".join(sorted(names)[:5]) or "a transform or the import path"
+        return Verdict(remark=f"code that training can run differs, in {changed}")
     data = _data(own, other)
     if not data.open_steps:
         return Verdict(remark="the data that training may read differs")
-    if remark := _could_tell(own, other, data) or _other_machinery(own, other):
+    if remark := _could_tell(own, ours, data) or _other_machinery(own, other):
         return Verdict(remark=remark)
     alike = [
         (run.plan.code.fingerprints, run.plan.code.roots, RunSettings.of(run.plan).evaluate)
         for run in (own, other)
     ]
-    habits = habits_of(all_statements(own.folder.results, own.plan))
-    return Verdict(True, data.all_steps and alike[0] == alike[1] and not habits & data.differing)
+    uses = uses_of(all_statements(own.folder.results, own.plan))
+    return Verdict(True, data.all_steps and alike[0] == alike[1] and not uses & data.differing)
 
 
 def _data(own: Training, other: Training) -> Likeness:
@@ -135,13 +141,13 @@ def _data(own: Training, other: Training) -> Likeness:
     )
 
 
-def _could_tell(own: Training, other: Training, data: Likeness) -> str:
+def _could_tell(own: Training, code: TrainingCode, data: Likeness) -> str:
     """How a trainer might see the difference between datasets whose open steps are the same."""
-    habits = habits_of(own.code.statements)
-    if used := sorted(habits & data.differing):
+    uses = uses_of(code.statements)
+    if used := sorted(uses & data.differing):
         return f"the trainer uses the windows' {' and '.join(used)}, which differ"
     # A program gets the windows' folder.
-    if not data.all_steps and (own.plan.settings.get("command") or habits & _OPENS_ALL_STEPS):
+    if not data.all_steps and (own.plan.settings.get("command") or uses & _OPENS_ALL_STEPS):
         return "the test steps differ, and this trainer can read them"
     return ""
 
@@ -150,7 +156,7 @@ def _other_machinery(own: Training, other: Training) -> str:
     if own.devices != other.devices:
         return "its trials had other GPUs"
     records = Ledger(other.folder.path).entries()
-    if own.room != other.room and any(record.status == "failed" for record in records):
+    if own.resources != other.resources and any(record.status == "failed" for record in records):
         return "some of its calls failed, with other resources"
     for name in own.plan.code.environments:
         if other.request.kept.get(name) not in (None, own.request.kept.get(name)):

@@ -5,36 +5,33 @@ from collections.abc import Iterator, Sequence
 
 POINTERS = "pointers"
 """It may depend on their numbers, which shift for later members when a dataset grows."""
-HANDLES = "handles"
-"""It has pointers, and perhaps only hands them back to the windows."""
 
+_NOT_WINDOWS = {"np", "numpy", "jnp", "tf", "self"}
 _GIVE_POINTERS = {"pointers", "pointer_batches", "stretches", "pointer", "to_ray"}
 _TAKE_POINTERS = {"gather", "gather_targets", "frames", "physical", "climatology", "dates", "len"}
 _TAKE_POINTERS |= {"truth", "forcings", "target_climatology", "target_dates"}
 
 
-def habits_of(statements: Sequence[ast.stmt]) -> set[str]:
-    """The attributes that it asks for, and `POINTERS` and `HANDLES` where they apply."""
+def uses_of(statements: Sequence[ast.stmt]) -> set[str]:
+    """The attributes that it asks for, and `POINTERS` if it does more than hand them back."""
     nodes = [node for line in statements for node in ast.walk(line)]
-    words = {name for node in nodes for name in _asked_for(node)} - {POINTERS, HANDLES}
+    words = {name for node in nodes for name in _asked_for(node)} - {POINTERS}
     holders = [n for n in nodes if _word(n) in _GIVE_POINTERS and not isinstance(n, ast.Name)]
-    if not holders:
-        return words
     above = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
     followed: set[str] = set()
     while holders:
         names = _bound_to(holders.pop(), above)
         if names is None:
-            return words | {HANDLES, POINTERS}
+            return words | {POINTERS}
         reads = (n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load))
         holders += [node for node in reads if node.id in names - followed]
         followed |= names
-    return words | {HANDLES}
+    return words
 
 
 def _asked_for(node: ast.AST) -> Iterator[str]:
     match node:
-        case ast.Attribute(value=owner) if _word(owner) not in ("np", "numpy", "jnp", "tf"):
+        case ast.Attribute(value=owner) if _word(owner) not in _NOT_WINDOWS:
             yield node.attr
         case ast.Call(func=ast.Name(id="getattr"), args=[_, ast.Constant(value=str(name)), *_]):
             yield name

@@ -4,6 +4,7 @@ All is gathered in a hidden folder first, so that a kill leaves the run with all
 """
 
 import os
+import re
 import shutil
 from contextlib import suppress
 from mmap import ACCESS_READ, mmap
@@ -25,6 +26,8 @@ from firnline.train.sharing.comparison import Training, compare
 
 _GATHERED = ".taking-over"
 _RECORD = "taken-over.json"
+# The class's name as pickle's protocols spell it, whatever module a release had it in.
+_WINDOWS_CLASS = re.compile(rb"\nWindows\n|\x8c\x07Windows")
 
 
 class _Busy(Exception):
@@ -128,7 +131,7 @@ def _require_no_windows(run: Path, records: list[CallRecord]) -> None:
     for file in (run / (r.path or "") / name for r in records if r.path for name in r.files):
         if file.exists() and file.stat().st_size:
             with file.open("rb") as opened, mmap(opened.fileno(), 0, access=ACCESS_READ) as content:
-                if content.find(b"firnline.data.windows.reader") >= 0:
+                if content.find(b"firnline") >= 0 and _WINDOWS_CLASS.search(content):
                     raise FirnlineError(f"{file} holds a pickle of its own windows")
 
 
