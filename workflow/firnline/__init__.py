@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from firnline.core.lazy_imports import on_first_use
+from firnline.core.records.moved_modules import forward_moved_modules
 
 if TYPE_CHECKING:
     from firnline.core.errors import FirnlineError
@@ -38,3 +39,5 @@ _HOMES = {
     "open_windows": "results.notebook.windows",
 }
 __getattr__ = on_first_use(__name__, _HOMES)
+
+forward_moved_modules()

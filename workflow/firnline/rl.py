@@ -21,3 +21,6 @@ _HOMES = {
     "local_ray": "train.rl.session",
 }
 __getattr__ = on_first_use(__name__, _HOMES)
+
+# Pickles name modules such as `firnline.rl.module`, which Python looks for only inside a package.
+__path__: list[str] = []

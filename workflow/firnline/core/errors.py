@@ -7,6 +7,8 @@ from collections.abc import Iterable
 class FirnlineError(Exception):
     """The message names the cause and the fix."""
 
+    __module__ = "firnline"  # Pickles then hold the public name, which never moves.
+
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else lists them."""

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 
+from firnline.core.records.releases import CALLS_FOLDER
+
 _EXAMPLES = 3
 _FIRST_LINES = 10
 _LATER_LINES = 2
 _OWN_FRAME = re.compile(
-    r'(?m)^([ |]*)  File "[^"\n]*(?:/firnline/train/calls/|importlib).*\n(?:\1    .*\n)*'
+    rf'(?m)^([ |]*)  File "[^"\n]*(?:{CALLS_FOLDER}|importlib).*\n(?:\1    .*\n)*'
 )
 _CARETS = re.compile(r"(?m)^[ |]*[~^]+\n")
 

@@ -10,6 +10,21 @@ from firnline.core.checksums import digest
 MAIN_INPUT = {"windows": "dataset", "sweeps": "windows"}
 """The only input that a plan of 3130479 has. It has a place of its own in a key's hash."""
 
+CALLS_FOLDER = r"/firnline/(?:train/)?calls/"
+"""A pattern for where a frozen library has the code that calls a trainer."""
+
+MOVED_MODULES = {
+    "firnline.errors": "firnline.core.errors",
+    "firnline.training.trial": "firnline.train.calls.trial",
+    "firnline.calls": "firnline.train.calls",
+    "firnline.rl": "firnline.train.rl",
+    "firnline.store": "firnline.data.store",
+    "firnline.trainers": "firnline.train.builtin",
+    "firnline.training": "firnline.train.runs",
+    "firnline.windows": "firnline.data.windows",
+}
+"""Where the modules and packages are now that pickles in users' checkpoints may name."""
+
 _BUILT_IN_FILE = re.compile(r"firnline/(rl|trainers)/\w+\.py")
 
 

@@ -11,6 +11,8 @@ import firnline
 class Source:
     """The checkpoint that a call starts from. Read it; never change it."""
 
+    __module__ = "firnline"  # Pickles then hold the public name, which never moves.
+
     trial_id: str
     trial_dir: Path
     checkpoint_id: str
@@ -23,6 +25,8 @@ class Source:
 @dataclass(frozen=True, kw_only=True)
 class Trial:
     """One generation of one trial."""
+
+    __module__ = "firnline"
 
     id: str
     generation: int

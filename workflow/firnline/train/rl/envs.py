@@ -29,6 +29,8 @@ class ClimateEnv(gymnasium.Env[Observation, Any]):
     A subclass sets `action_space` and `state_space`, and writes `start` and `advance`.
     """
 
+    __module__ = "firnline.rl"  # Pickles then hold the public name, which never moves.
+
     state_space: spaces.Box
     episode_steps: int | None = None
     """None lets an episode run to the end of its stretch of data."""
@@ -102,6 +104,8 @@ class ClimateWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 
     Before each `reset` and `step`, `env.unwrapped.weather` is set to that step's fields.
     """
+
+    __module__ = "firnline.rl"
 
     def __init__(
         self,
