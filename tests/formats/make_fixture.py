@@ -1,8 +1,10 @@
-"""Stores small synthetic campaigns of this format: python -m tests.formats.make_fixture
+"""Stores small synthetic campaigns as a release makes them.
 
-Run it once for each new format. An existing fixture stands for users' results and never changes.
+In a checkout of that release, with its environment: python PATH/make_fixture.py RELEASE
+An existing fixture stands for users' results and never changes.
 """
 
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -10,10 +12,13 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from firnline.core.records.models import FORMAT
+if __name__ == "__main__":
+    sys.path.insert(0, "")  # The helpers below must be those of that release.
+
 from tests import chain
 from tests.campaigns import Campaign
 
+ARCHIVES = {"3130479": "format-1", "141421b": "141421b"}
 VALUES = np.arange(2 * 24 * 2 * 3, dtype="float32").reshape(2, 24, 2, 3)
 
 CODE = """
@@ -42,6 +47,17 @@ CONFIG = {
         "pruned": chain.SWEEP | {"scheduler": "pb2", "keep": "best"},
         "single": {"windows": "prepared", "trainer": "chain.py:train"},
     },
+}
+
+SMALL = {"scheduler": "random", "population": 2, "generations": 2}
+FORECAST = {"windows": "monthly", "trainer": "forecast", "params": {"width": 4, "epochs": 1}}
+SINCE_141421B = {
+    "sweeps": CONFIG["sweeps"]
+    | {
+        "built_in": FORECAST | SMALL | {"metric": "val_loss", "mode": "min"},
+        "program": {"command": "echo loss 1", "metrics_from": {"loss": r"loss (\d)"}},
+    },
+    "predictions": {"held_out": {"model": "built_in"}},
 }
 
 STOPPING_CODE = """
@@ -92,14 +108,14 @@ def store(name, code, config, env=None):
                 archive.add(campaign.path / member, member, filter=anonymous)
 
 
-def main():
+def main(release):
     for name, *making in (
-        (f"format-{FORMAT}.tar.xz", CODE, CONFIG),
-        (f"format-{FORMAT}-unfinished.tar.xz", STOPPING_CODE, STOPPING, {"DISK_IS_FULL": "1"}),
+        (f"{release}.tar.xz", CODE, CONFIG | SINCE_141421B),
+        (f"{release}-unfinished.tar.xz", STOPPING_CODE, STOPPING, {"DISK_IS_FULL": "1"}),
     ):
         if not Path(__file__).with_name(name).exists():
             store(name, *making)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

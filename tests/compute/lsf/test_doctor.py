@@ -67,7 +67,7 @@ def test_it_prints_the_lines_that_a_site_needs(doctor, campaign, lsf, personalit
 @pytest.mark.parametrize(
     ("personality", "status", "words"),
     [
-        ("local flock", 0, ["ok     file locks: fcntl locks hold", "`firnline submit` cannot"]),
+        ("local flock", 0, ["ok     file locks: a lock held", "`firnline submit` cannot"]),
         ("local locks", 1, ["FAILED file locks", "GPFS", "-o flock", "tuneUseGlobal", "nolock"]),
     ],
 )

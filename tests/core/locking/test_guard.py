@@ -1,6 +1,5 @@
 """Guards on file systems whose locks stay on one node. Each process stands for a node."""
 
-import fcntl
 import os
 import signal
 import subprocess
@@ -64,18 +63,6 @@ def test_one_node_at_a_time(node, tmp_path, local):
     second.stdin.close()
     assert (first.wait(), second.wait()) == (0, 0)
     assert (guard.holder(tmp_path / "guard"), os.listdir(tmp_path)) == (None, ["guard"])
-
-
-def test_a_job_of_the_first_release_and_a_new_one_exclude_each_other(node, tmp_path):
-    with (tmp_path / "guard").open("w") as old:
-        fcntl.flock(old, fcntl.LOCK_EX)
-        assert guard.holder(tmp_path / "guard")
-        new = node("a")
-        assert new.stdout.readline().startswith("waits")
-        fcntl.flock(old, fcntl.LOCK_UN)
-        assert new.stdout.readline() == "holds\n"
-        with pytest.raises(BlockingIOError):
-            fcntl.flock(old, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 @pytest.mark.parametrize("local", [("flock",), ("flock", "fcntl")])

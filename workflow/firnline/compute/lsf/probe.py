@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from firnline.compute.lsf.asking import refusal_of
@@ -47,13 +46,7 @@ def _locks(folder: Path) -> str:
             "a lock held on the login node does not hold here. Jobs then take turns by the clock, "
             f"and one that is suspended for a minute can lose its turn. {locks.CURES}"
         )
-    with locks.locked(folder / "free.guard"), suppress(FirnlineError):
-        if locks.is_locked(held, (locks.flock,)):
-            return "a lock held on the login node holds here too"
-    return (
-        "fcntl locks hold across nodes, which is enough. flock does not, as on GPFS, so a job "
-        "frozen by the first release can still meet another on its key"
-    )
+    return "a lock held on the login node holds here too"
 
 
 def _gpus(folder: Path) -> str:

@@ -1,7 +1,6 @@
 """File locks. The system frees one when its holder dies, and keeps it while that is suspended.
 
-Two kinds are taken together, on one open file. A record lock (`fcntl`) holds across nodes on GPFS,
-where `flock` does not. `flock` is all that jobs frozen by the first release take and respect.
+They are record locks (`fcntl`), which hold across nodes on GPFS, where `flock` does not.
 """
 
 import fcntl
@@ -37,41 +36,24 @@ def _let_go() -> None:
 os.register_at_fork(after_in_child=_let_go)
 
 
-def record_lock(descriptor: int, shared: bool, wait: bool) -> None:
+def _lock(descriptor: int, shared: bool, wait: bool) -> None:
     # Not `lockf`, whose lock is lost when the process closes any descriptor of the file.
-    whole_file = struct.pack("hhqqi4x", fcntl.F_RDLCK if shared else fcntl.F_WRLCK, 0, 0, 0, 0)
-    fcntl.fcntl(descriptor, _OFD_SETLKW if wait else _OFD_SETLK, whole_file)
+    if sys.platform == "linux":
+        whole_file = struct.pack("hhqqi4x", fcntl.F_RDLCK if shared else fcntl.F_WRLCK, 0, 0, 0, 0)
+        fcntl.fcntl(descriptor, _OFD_SETLKW if wait else _OFD_SETLK, whole_file)
+    else:  # Only Linux has record locks that belong to an open file.
+        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        fcntl.flock(descriptor, kind if wait else kind | fcntl.LOCK_NB)
 
 
-def flock(descriptor: int, shared: bool, wait: bool) -> None:
-    fcntl.flock(
-        descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
-    )
-
-
-Kind = Callable[[int, bool, bool], None]
-_KINDS: tuple[Kind, ...] = (record_lock, flock) if sys.platform == "linux" else (flock,)
-
-
-def take(
-    descriptor: int,
-    path: Path,
-    *,
-    shared: bool = False,
-    wait: bool = False,
-    kinds: tuple[Kind, ...] = _KINDS,
-) -> bool:
+def take(descriptor: int, path: Path, *, shared: bool = False, wait: bool = False) -> bool:
     """False if another holds it. What was taken lasts until the descriptor is closed."""
-    errors = []
-    for kind in kinds:
-        try:
-            kind(descriptor, shared, wait)
-        except (BlockingIOError, PermissionError):
-            return False
-        except OSError as error:
-            errors.append(error)
-    if len(errors) == len(kinds):
-        raise FirnlineError(f"Cannot lock {path}: {errors[-1].strerror}. {CURES}")
+    try:
+        _lock(descriptor, shared, wait)
+    except (BlockingIOError, PermissionError):
+        return False
+    except OSError as error:
+        raise FirnlineError(f"Cannot lock {path}: {error.strerror}. {CURES}") from None
     return True
 
 
@@ -93,13 +75,13 @@ def locked(path: Path, on_wait: Callable[[], None] | None = None) -> Iterator[in
         os.close(descriptor)
 
 
-def is_locked(path: Path, kinds: tuple[Kind, ...] = _KINDS) -> bool:
+def is_locked(path: Path) -> bool:
     """Writes nothing."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except FileNotFoundError:
         return False
     try:
-        return not take(descriptor, path, shared=True, kinds=kinds)
+        return not take(descriptor, path, shared=True)
     finally:
         os.close(descriptor)

@@ -19,7 +19,7 @@ from firnline.core.locking import guard, locks
 
 SCRATCH_VARIABLE = "FIRNLINE_STAGE_DIR"
 
-_held: dict[Path, tuple[int, int]] = {}
+_held: dict[Path, int] = {}
 
 
 def _root() -> Path:
@@ -49,16 +49,14 @@ def copy_of(store: Path) -> Path:
                 return store
             shutil.copytree(store, copy.with_suffix(".tmp"), copy_function=shutil.copyfile)
             copy.with_suffix(".tmp").rename(copy)
-        folder, file = _held[copy] = _open(copy)
-        locks.flock(folder, shared=True, wait=True)
-        locks.take(file, copy, shared=True, wait=True)
+        _held[copy] = _open_lock(copy)
+        locks.take(_held[copy], copy, shared=True, wait=True)
     return copy
 
 
-def _open(copy: Path) -> tuple[int, int]:
-    """Jobs of the first release lock the folder. A lock across nodes needs a file."""
-    file = os.open(copy / "zarr.json", os.O_RDWR | os.O_CREAT, 0o600)
-    return os.open(copy, os.O_RDONLY), file
+def _open_lock(copy: Path) -> int:
+    """A folder cannot carry a record lock, so one of its files does."""
+    return os.open(copy / "zarr.json", os.O_RDWR | os.O_CREAT, 0o600)
 
 
 @atexit.register
@@ -71,8 +69,7 @@ def release() -> None:
     """Give up this process's copies, and remove every copy on this node that nobody reads."""
     roots = {_root(), *(copy.parent for copy in _held)}
     while _held:
-        for descriptor in _held.popitem()[1]:
-            os.close(descriptor)
+        os.close(_held.popitem()[1])
     for root in filter(Path.is_dir, roots):
         with guard.hold(root / "guard"):
             _remove_unused(root)
@@ -80,15 +77,11 @@ def release() -> None:
 
 def _remove_unused(root: Path) -> None:
     for copy in filter(Path.is_dir, list(root.iterdir())):
-        folder, file = _open(copy)
+        descriptor = _open_lock(copy)
         try:
-            locks.flock(folder, shared=False, wait=False)
-            is_unused = locks.take(file, copy)
-        except BlockingIOError:
-            is_unused = False
+            is_unused = locks.take(descriptor, copy)
         finally:
-            os.close(folder)
-            os.close(file)
+            os.close(descriptor)
         if is_unused:  # And stays so, since a new reader needs the root's guard.
             # Renamed first, so that a kill cannot leave half a copy under a whole one's name.
             shutil.rmtree(copy.rename(copy.with_suffix(".tmp")))
