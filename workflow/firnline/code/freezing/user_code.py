@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from firnline.code.freezing import shell
+from firnline.code.freezing import hydra, shell
 from firnline.code.freezing.fingerprint import parse
 from firnline.code.freezing.frozen import environment_of, live_name
 from firnline.code.freezing.imports import Import, imports_of, module_files
@@ -143,6 +143,19 @@ class UserCode:
         for word in re.findall(r"[\w./+~-]+(?=/bin/)", text.replace("$HOME", "~")):
             if holder := environment_of(self._campaign / os.path.expanduser(word)):
                 self._outside.add_environment(holder)
+
+    def add_hydra_configs(self, command: str) -> None:
+        """Last, since any file that is frozen by now may be the app."""
+        apps = [n for n, text in self.files.items() if hydra.is_app(n, text)]
+        command = " ".join([command, *(os.fsdecode(self.files[name]) for name in self.scripts)])
+        for app in apps:
+            names = list(hydra.configs_of(self._campaign, app, self.files[app], command))
+            self._refuse_bulk(f"The Hydra config of {app}", names)
+            for name in names:
+                self._add_file(name)
+            texts = [command, *(os.fsdecode(text) for text in self.files.values())]
+            for target in hydra.targets_in("\n".join(texts)):
+                self._follow(Import(target), app)
 
     def _add_script(self, name: str) -> None:
         """A file that a shell is told to run, whatever its name and its first line."""
