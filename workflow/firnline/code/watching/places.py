@@ -4,11 +4,30 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 _INSTALLED = re.compile(r"/(?:(?:site|dist)-packages|lib(?:64)?/python\d[\d.]*t?|[^/]+\.egg)/")
 _STANDARD = os.path.dirname(os.__file__)
+_HERE = os.path.dirname(__file__)
+_SYSTEM = re.compile(
+    r"/(proc|sys|dev|etc|run(?!/media)|lib\w*|s?bin|nix|snap|var/(cache|lib|log|run|spool)"
+    r"|usr/(local/)?(s?bin|lib\w*|share|include|cuda[^/]*))/"
+)
+# Where libraries keep what they generate or download.
+_CACHES = re.compile(
+    r"/(\.cache/|\.triton/|torchinductor_|runtime_resources/|firnline-(cache|stage)-)"
+)
+_CACHE_VARIABLES = ["XDG_CACHE_HOME", "HF_HOME", "HF_MODULES_CACHE", "TORCH_HOME"]
+_CACHE_VARIABLES += ["TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"]
+_CACHE_VARIABLES += ["HF_HUB_CACHE", "HF_DATASETS_CACHE", "MPLCONFIGDIR", "FIRNLINE_SCRATCH"]
+# These modules do only what their caller asks.
+_HELPERS = {"os", "posixpath", "genericpath", "pathlib", "glob", "fnmatch", "configparser"}
+_HELPERS |= {"codecs", "collections", "_collections_abc"}
+
+SETTINGS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf", ".gin", ".nml", ".env")
 
 
 def frozen_name(path: str) -> str:
@@ -31,9 +50,56 @@ def is_within(path: str, folder: str) -> bool:
 
 def is_installed(folder: str) -> bool:
     """Whether an installer or the site's staff put the code in this folder there."""
+    return _is_packaged(folder) or _is_of_staff(folder)
+
+
+def is_cache(path: str) -> bool:
+    chosen = filter(None, map(os.environ.get, _CACHE_VARIABLES))
+    return bool(_CACHES.search(path)) or any(is_within(path, folder) for folder in chosen)
+
+
+@lru_cache(maxsize=1000)
+def is_of_the_machine(folder: str) -> bool:
+    """Whether the files in it are no one's data. Those of the site's staff may well be."""
+    if _SYSTEM.match(folder + "/") or folder.endswith((".dist-info", ".egg-info")):
+        return True
+    in_prefix = any(is_within(folder, f"{sys.prefix}/{name}") for name in ("lib", "share", "ssl"))
+    return in_prefix or is_cache(folder + "/") or _is_packaged(folder)
+
+
+def calling_frame() -> Any:
+    """That of the code which has caused the present audit event."""
+    frame = sys._getframe()
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(_HERE)
+        or frame.f_globals.get("__name__", "").partition(".")[0] in _HELPERS
+    ):
+        frame = frame.f_back
+    return frame
+
+
+def is_users_code(orders: dict[str, Any]) -> bool:
+    """Whether that code is the user's, and not a library's."""
+    frame = calling_frame()
+    file = frame.f_code.co_filename
+    if file.startswith("<"):
+        return frame.f_globals.get("__name__") == "__main__"
+    is_given = is_within(file, orders["frozen"]) or is_within(file, orders["work"])
+    return (is_given or not os.path.isabs(file)) and not _INSTALLED.search(file)
+
+
+def _is_packaged(folder: str) -> bool:
     if _INSTALLED.search(folder + "/") or is_within(folder, _STANDARD):
         return True
     return _is_provided(folder) or _is_recorded(folder)
+
+
+@lru_cache(maxsize=None)
+def _is_of_staff(folder: str) -> bool:
+    try:
+        return os.stat(folder).st_uid == 0 and not os.access(folder, os.W_OK)
+    except OSError:
+        return False
 
 
 @lru_cache(maxsize=None)
@@ -63,8 +129,6 @@ def _records(folder: str) -> str:
 def _is_provided(folder: str) -> bool:
     above = os.path.dirname(folder)
     try:
-        if os.stat(folder).st_uid == 0 and not os.access(folder, os.W_OK):
-            return True
         names = os.listdir(folder)
     except OSError:
         return False

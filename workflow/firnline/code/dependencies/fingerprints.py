@@ -1,0 +1,106 @@
+"""Fingerprints of files and variables, which tell of a change and give away nothing."""
+
+import fnmatch
+import glob
+import hashlib
+import hmac
+import os
+import secrets
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from firnline.core.checksums import file_sha256
+from firnline.core.files import scratch_name
+
+KEY_FILE = "dependencies.key"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files behind a path or a glob pattern, as they are now."""
+
+    files: list[tuple[str, int]]
+    """Each with its size."""
+    stamp: int
+    """The sum of their modification times."""
+    changed: float
+    """The latest time at which one was made or changed."""
+
+    @cached_property
+    def size(self) -> int:
+        return sum(size for _, size in self.files)
+
+    @cached_property
+    def shape(self) -> str:
+        """A hash of the names and sizes."""
+        return hashlib.sha256(ascii(self.files).encode()).hexdigest()[:16]
+
+
+def list_files(path: str, is_pattern: bool) -> Listing:
+    files, stamp, changed = [], 0, 0.0
+    for name in _matches(path) if is_pattern else [path]:
+        try:
+            status = os.stat(name)
+        except OSError:
+            continue
+        if stat.S_ISREG(status.st_mode):
+            files.append((name, status.st_size))
+            stamp += status.st_mtime_ns
+            if status.st_ctime > changed:
+                changed = status.st_ctime
+    return Listing(files, stamp % 2**63, changed)
+
+
+def _matches(pattern: str) -> list[str]:
+    """In half the time that `glob` takes over a large folder."""
+    above, _, last = pattern.rpartition("/")
+    found: list[str] = []
+    for folder in sorted(glob.glob(f"{above}/", recursive=True)):
+        with suppress(OSError):
+            names = sorted(fnmatch.filter(os.listdir(folder), last))
+            found += [folder + name for name in names if name[0] != "." or last[0] == "."]
+    return found
+
+
+class Hasher:
+    """A plain hash of a password could be guessed. These need a key that is kept from readers."""
+
+    def __init__(self, results: Path, *, may_write: bool = False) -> None:
+        self._file = results / KEY_FILE
+        self._may_write = may_write
+
+    def of_value(self, name: str, value: str | None) -> str | None:
+        return None if value is None else self._hashed(f"{name}={value}")
+
+    def of_content(self, listing: Listing) -> str | None:
+        """None if a file cannot be read."""
+        try:
+            checksums = [file_sha256(name) for name, _ in listing.files]
+        except OSError:
+            return None
+        return self._hashed(" ".join(checksums))
+
+    def _hashed(self, text: str) -> str:
+        return hmac.new(self._key, os.fsencode(text), "sha256").hexdigest()[:32]
+
+    @cached_property
+    def _key(self) -> bytes:
+        if not self._file.exists():
+            if not self._may_write:
+                return b""  # It was lost, so nothing will match.
+            self._create_key()
+        return self._file.read_bytes()
+
+    def _create_key(self) -> None:
+        """Those who may write the results may read it, since their launches need it."""
+        scratch = scratch_name(self._file)
+        scratch.touch(0o600)
+        scratch.write_text(secrets.token_hex())
+        writers = self._file.parent.stat().st_mode & 0o022
+        scratch.chmod(0o400 | writers << 1)
+        with suppress(FileExistsError):
+            os.link(scratch, self._file)
+        scratch.unlink()

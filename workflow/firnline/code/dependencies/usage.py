@@ -1,0 +1,112 @@
+"""What one call used from outside its key, worked out from its watch's events as it ends."""
+
+import fnmatch
+import glob
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from firnline.code.dependencies.shared_outputs import conflicts
+from firnline.code.watching.patterns import suffix_of
+from firnline.code.watching.places import SETTINGS, is_within
+
+Event = dict[str, Any]
+
+_CODE = (*SETTINGS, ".py", ".sh")
+
+
+@dataclass(frozen=True)
+class Read:
+    """A file, as it was when it was first opened."""
+
+    size: int
+    stamp: int
+    may_write: bool
+    """Whether a change since then may be the call's own doing."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    start: float = 0.0
+    """Files that are newer were made by the call."""
+    files: dict[str, Read] = field(default_factory=dict)
+    patterns: list[str] = field(default_factory=list)
+    """All their matches count as read."""
+    written: frozenset[str] = frozenset()
+    absent: list[str] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)
+    missing: dict[str, str] = field(default_factory=dict)
+    shared: dict[str, str] = field(default_factory=dict)
+
+
+def usage_of(events: list[Event], orders: dict[str, Any], words: frozenset[str]) -> Usage:
+    """`words` are those in the user's files and settings."""
+
+    def of(kind: str) -> list[Event]:
+        return [event for event in events if event["kind"] == kind]
+
+    written = {event["path"] for event in of("written")}
+    writable = written | {event["path"] for event in of("file") if event["may_write"]}
+    files = {
+        event["path"]: Read(event["size"], event["stamp"], event["path"] in writable)
+        for event in reversed(of("file"))
+    }
+    searches = {event["pattern"] for event in of("searched")}
+    folders = {event["folder"] for event in of("listed")}
+    patterns = {event["pattern"] for event in of("files")}
+    return Usage(
+        start=orders["start"],
+        files=files,
+        patterns=sorted(patterns.union(_read_whole(searches, folders, set(files)))),
+        written=frozenset(written),
+        absent=sorted({event["path"] for event in of("absent")} - written),
+        variables=sorted({event["name"] for event in of("variable")}),
+        missing=dict(_missing(of("missing"), orders, words, [*files, *patterns])),
+        shared=dict(conflicts(orders["outputs"], orders["writer"], written)),
+    )
+
+
+def _read_whole(searches: set[str], folders: set[str], read: set[str]) -> Iterator[str]:
+    """The searches whose every match was read. A new match would then be read too."""
+    # A search lists folders itself, and says more exactly what it wants from them.
+    unexplained = (
+        path
+        for path in read
+        if os.path.dirname(path) in folders
+        and not any(fnmatch.fnmatch(path, search.replace("**/", "*")) for search in searches)
+    )
+    listings = {f"{glob.escape(os.path.dirname(path))}/*{suffix_of(path)}" for path in unexplained}
+    for pattern in searches | listings if read else ():
+        matches = filter(os.path.isfile, glob.iglob(pattern, recursive=True))
+        if next(matches, None) in read and all(match in read for match in matches):
+            yield pattern
+
+
+def _missing(
+    events: list[Event], orders: dict[str, Any], words: frozenset[str], read: list[str]
+) -> Iterator[tuple[str, str]]:
+    for event in events:
+        live, sought = event["path"], event["sought"]
+        # Libraries look for many files of their own.
+        is_wanted = event["is_users"] or os.path.basename(live) in words
+        is_found_later = any(is_within(path, live) for path in read)
+        if is_wanted and not is_found_later and not _is_made_anew(sought, live):
+            is_code = live.endswith(_CODE) or is_within(sought, glob.escape(orders["frozen"]))
+            is_search = "*" in sought and os.path.dirname(live) != orders["campaign"]
+            path = Path(os.path.dirname(live) if is_search else live)
+            inside = path.is_relative_to(orders["campaign"])
+            name = path.relative_to(orders["campaign"]) if inside else path
+            yield str(name), "code" if is_code else "inputs"
+
+
+def _is_made_anew(sought: str, live: str) -> bool:
+    """As an output is, which a run by hand has left in the campaign folder.
+
+    Settings that come out otherwise are no such case: the call has then used its defaults.
+    """
+    made = next(glob.iglob(sought, recursive=True), None)
+    if made and live.endswith(SETTINGS) and not live.endswith(".json") and os.path.isfile(made):
+        return Path(made).read_bytes() == Path(live).read_bytes()
+    return made is not None

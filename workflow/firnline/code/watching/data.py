@@ -1,0 +1,210 @@
+"""Watching the files that no key covers: those that a call reads, writes, or fails to find."""
+
+from __future__ import annotations
+
+import fnmatch
+import glob
+import json
+import os
+import re
+import stat
+from contextlib import suppress
+from typing import Any, Callable
+
+from . import outputs
+from .events import UNKNOWN_MODE
+from .patterns import Patterns, suffix_of, widened
+from .places import (
+    SETTINGS,
+    calling_frame,
+    is_installed,
+    is_of_the_machine,
+    is_users_code,
+    is_within,
+    outside_name,
+)
+
+_MOST_WRITTEN = 100
+_MOST_LISTED = 500
+_MOST_MISSING = 20
+# Where libraries keep their own state, and what they look for in the folders above.
+_OF_LIBRARIES = re.compile(
+    r"/\.[^/]+/|/\.git\w*$|/\.[^/]*rc$|/(pyproject\.toml|setup\.cfg)$|\.(lock|pid)$"
+)
+
+
+class DataWatch:
+    def __init__(self, orders: dict[str, Any], report: Callable[..., None], file: str) -> None:
+        self.settled: dict[str, tuple[str, ...]] = {}
+        """By folder, as the program spells it: the endings of files whose reads tell no more."""
+        self._orders = orders
+        self._report = report
+        self._file = file
+        self._inputs = {*orders["inputs"], *map(os.path.realpath, orders["inputs"])}
+        self._seen: set[str] = set()
+        self._patterns = Patterns()
+        self._written: set[str] = set()
+        self._listed: set[str] = set()
+        self._missing: set[str] = set()
+        self._informed_process = 0
+
+    def opened(self, given: str, mode: str | None, flags: int) -> None:
+        if flags & os.O_TRUNC:
+            self.writes(given, is_replacing=True)
+        elif flags & (os.O_WRONLY | os.O_RDWR):
+            self.writes(given, is_replacing=False)
+            if flags & os.O_RDWR:  # Often nothing is written, and then it was only read.
+                self.reads(given, may_write=True)
+        elif mode == UNKNOWN_MODE:
+            if not os.path.exists(given) or outputs.claims_on(self._orders["outputs"], given):
+                self.writes(given, is_replacing=True)
+            self.reads(given, may_write=True)
+        else:
+            self.reads(given)
+
+    def reads(self, given: str, *, may_write: bool = False) -> None:
+        path = os.path.abspath(given)
+        if self._patterns.covers(path):
+            self._settle(given, suffix_of(path))
+        elif is_of_the_machine(os.path.dirname(path)) and not self._is_own(path):
+            self._settle(given, "")
+        elif path not in self._seen and not self._is_in_source(path):
+            self._seen.add(path)
+            self._note_read(path, may_write)
+
+    def _settle(self, given: str, ending: str) -> None:
+        folder = given[: given.rfind("/") + 1]
+        self.settled[folder] = (*self.settled.get(folder, ()), ending)
+
+    def _note_read(self, path: str, may_write: bool) -> None:
+        try:
+            status = os.stat(path)
+        except OSError:
+            self.misses(path)
+            return
+        if not stat.S_ISREG(status.st_mode):
+            return
+        outside = self._unlisted(path)
+        if outside and self._informed_process != os.getpid():
+            self._catch_up()
+        level = self._patterns.add(path)
+        if not outside or status.st_ctime >= self._orders["start"]:  # The call has made it.
+            return
+        facts = {"size": status.st_size, "stamp": status.st_mtime_ns, "may_write": may_write}
+        self._report("file", path=outside, **facts)
+        if level is not None:
+            self._report("files", pattern=widened(outside)[: level + 1][-1])
+
+    def reads_folder(self, path: str) -> None:
+        if outside := self._unlisted(path):
+            self._report("files", pattern=f"{glob.escape(outside)}/**/*")
+
+    def _catch_up(self) -> None:
+        """With the call's other processes. A DataLoader starts new ones for every epoch."""
+        self._informed_process = os.getpid()
+        with suppress(OSError, ValueError), open(self._file, encoding="utf-8") as lines:
+            for event in (json.loads(line) for line in lines if line.startswith('{"kind": "file')):
+                if event["kind"] == "files":
+                    self._patterns.found.add(event["pattern"])
+                elif event["path"] not in self._seen:
+                    self._seen.add(event["path"])
+                    self._patterns.add(event["path"])
+
+    def writes(self, given: str, *, is_replacing: bool) -> None:
+        if len(self._written) >= _MOST_WRITTEN or not (path := self._unlisted(given)):
+            return
+        self._report("written", path=path)
+        if is_replacing and path not in self._written and not os.path.isdir(path):
+            outputs.claim(self._orders["outputs"], self._orders["writer"], path)
+        self._written.add(path)
+
+    def lists(self, given: str) -> None:
+        path = os.path.abspath(given)
+        is_import = calling_frame().f_globals.get("__name__", "").startswith("importlib")
+        if is_import or len(self._listed) >= _MOST_LISTED or path in self._listed:
+            return
+        self._listed.add(path)
+        if not os.path.exists(path):
+            self.misses(path)
+        elif (outside := self._unlisted(path)) and not is_of_the_machine(outside):
+            self._report("listed", folder=outside)
+
+    def searches(self, given: str) -> None:
+        """`given` is a glob pattern."""
+        pattern = os.path.abspath(given)
+        start = os.path.dirname(re.split(r"[*?[]", pattern)[0])
+        if outside := self._unlisted(start):
+            self._report("searched", pattern=outside + pattern[len(start) :])
+        elif (name := self._live_name(pattern)) and not name.endswith(".py"):
+            # A search of the whole campaign folder could take long, so only its start is used.
+            name = re.sub(r"(^|/)\*\*.*|^\*$", "", name)
+            live = f"{glob.escape(self._orders['campaign'])}/{name}"
+            if name and (match := next(glob.iglob(live), None)):
+                self._note_missing(match, pattern)
+
+    def misses(self, given: str) -> None:
+        path = os.path.abspath(given)
+        if name := self._live_name(path):
+            self._note_missing(os.path.join(self._orders["campaign"], name), glob.escape(path))
+        elif path.endswith(SETTINGS) and is_users_code(self._orders) and self._unlisted(path):
+            self._report("absent", path=path)
+
+    def _live_name(self, path: str) -> str | None:
+        """What a path in the working folder or the frozen copy stands for, from the campaign."""
+        if not self._is_own(path):
+            return None
+        frozen = self._orders["frozen"]
+        name = os.path.relpath(path, frozen if is_within(path, frozen) else self._orders["work"])
+        return outside_name(name) or name
+
+    def _note_missing(self, live: str, sought: str) -> None:
+        """`sought` is a glob pattern, and `live` what it would find outside a job."""
+        live = os.path.normpath(live)
+        if len(self._missing) >= _MOST_MISSING or self._is_own(live) or live.endswith(".pyc"):
+            return
+        if (
+            _holds_anything(live)
+            and not self._is_of_libraries(live)
+            and not any(glob.iglob(sought))
+        ):
+            self._missing.add(live)
+            self._report("missing", path=live, sought=sought, is_users=is_users_code(self._orders))
+
+    def _unlisted(self, given: str) -> str | None:
+        """The full path, unless it is the job's, the machine's or an input."""
+        path = os.path.abspath(given)
+        real = os.path.realpath(path)
+        if self._is_own(real) or self.is_input(path) or self.is_input(real):
+            return None
+        if is_of_the_machine(os.path.dirname(real)) or path.endswith(".pyc"):
+            return None
+        if path.endswith(".py") and is_installed(os.path.dirname(real)):
+            return None
+        if self._is_of_libraries(real) and ("/.git" in real or not is_users_code(self._orders)):
+            return None
+        return real if self._is_own(path) else path
+
+    def _is_of_libraries(self, path: str) -> bool:
+        # The campaign itself may lie in a hidden folder.
+        shared = os.path.commonpath([path, self._orders["campaign"]]).rstrip("/")
+        return bool(_OF_LIBRARIES.search(path[len(shared) :]))
+
+    def _is_own(self, path: str) -> bool:
+        return any(is_within(path, own) for own in self._orders["own"])
+
+    def _is_in_source(self, path: str) -> bool:
+        return bool(self._orders["source"]) and is_within(path, self._orders["source"])
+
+    def is_input(self, path: str) -> bool:
+        return any(
+            is_within(path, entry) or fnmatch.fnmatch(path, entry.replace("**/", "*"))
+            for entry in self._inputs
+        )
+
+
+def _holds_anything(path: str) -> bool:
+    if not os.path.isdir(path):
+        return os.path.exists(path)
+    with suppress(OSError), os.scandir(path) as entries:
+        return any(entries)
+    return False
