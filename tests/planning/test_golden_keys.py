@@ -5,7 +5,7 @@ import os
 from firnline.planning.stages.registry import all_stages
 from tests import chain
 
-OVER_DATA = chain.SWEEP | {"windows": "w"}
+OVER_DATA = chain.SWEEP | {"windows": "w", "accept": "unlike-tasks"}
 BUILT_IN = OVER_DATA | {"params": {"lr": {"loguniform": [1e-4, 1e-1]}}}
 CONFIG = {
     "datasets": {"d": {"files": "data/{member}.nc", "variables": ["t"], "period": [1990, 2000]}},

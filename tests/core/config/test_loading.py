@@ -125,6 +125,8 @@ def test_a_bad_setting_names_its_cause(campaign, line, said):
         ("{trainer: chain.py:train, params: {augment: no}}", 'Write false, or "no" in quotes'),
         ("{trainer: chain.py:train, grid: {params.a.b: [on, Off]}}", "the text 'Off'"),
         ("{trainer: chain.py:train, params: {clip: {choice: [1, None]}}}", "Write null"),
+        ("{command: a, metrics_from: {x: {flie: a.csv}}}", "Did you mean 'file'?"),
+        ("{command: a, metrics_from: {x: {file: ../a.csv}}}", "inside the working folder"),
         ("[a]", "expected this entry's settings"),
     ],
 )
@@ -252,8 +254,6 @@ def test_a_typo_hides_no_other_fault_of_its_entry(campaign):
     ("text", "said"),
     [
         ("", "no datasets, windows or sweeps"),
-        ("sweeps: {s: {command: a, grid: {params.lr: [1, 2]}}}", "Put {lr} in it"),
-        ("sweeps: {s: {command: [ls, $HOME/x]}}", "no shell expands $HOME/x"),
         ("windows: {w: {prepare: chain.py:link, input: x}}", "Did you mean 'inputs'?"),
     ],
 )

@@ -1,31 +1,9 @@
-import math
-
 import psutil
 import pytest
 
-from firnline.train.calls.printed import printed_metrics
 from tests.campaigns import wait_for
 from tests.train.calls.programs import PBT
 from tests.train.runs.in_process import finished, train
-
-
-@pytest.mark.parametrize(
-    ("pattern", "last", "value"),
-    [
-        (r"loss ([0-9.]+)", "loss nan", math.nan),
-        (r"loss (\d+\.\d+) acc", "loss -NaN acc", math.nan),
-        (r"loss ([0-9.]+)", f"loss {math.nan:6.4f}", math.nan),
-        (r"loss (?P<x>[\d.()]+)", "loss inf", math.inf),
-        (r"(?:val )?loss ([0-9.]+)", "loss 2.5e-05", 2.5e-05),
-        (r"loss ([0-9.]+)", "loss -0.25", -0.25),
-        (r"loss ([0-9.]+)", "loss info follows", 0.5),
-        (r"loss.*?([0-9.]+)", "loss-0.25", 0.25),
-        (r"([0-9.]+)", "best so far: inf", 0.5),
-    ],
-)
-def test_the_last_number_is_read_as_it_was_printed(tmp_path, pattern, last, value):
-    (log := tmp_path / "log").write_text(f"loss 0.5 acc\n{last}\n")
-    assert printed_metrics(log, {"loss": pattern})["loss"] == pytest.approx(value, nan_ok=True)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +119,7 @@ def test_a_call_that_hangs_in_compiled_code_is_ended_on_ray_and_not_tried_again(
 
 
 def test_a_true_or_false_param_switches_a_bare_flag(campaign):
-    command = ["echo", "{amp?--amp}", "{ema?--ema:--no-ema}", "{amp}"]
-    for value, printed in (True, "--amp --ema true\n"), (False, "--no-ema false\n"):
+    command = ["echo", "{amp?--amp}", "{ema?--ema:--no-ema}", "amp={amp}"]
+    for value, printed in (True, "--amp --ema amp=true\n"), (False, "--no-ema amp=false\n"):
         finished(campaign, command=command, params={"amp": value, "ema": value})
         assert (campaign.folders("s")[-1] / "trials/t00/g0001-a1.log").read_text() == printed

@@ -51,7 +51,7 @@ def test_an_existing_script_is_a_sweep(campaign, monkeypatch):
     own = {"cpus": 2, "mem": "1GB", "walltime": "1h", "lsf": {"queue": "mine"}}
     asked, _ = request(campaign, resources=own)
     assert (asked.cpus, asked.mem_mb, asked.minutes, asked.lsf["queue"]) == (2, 1024, 60, "mine")
-    asked, _ = request(campaign, **PBT, resources={"cpus": 8})
+    asked, _ = request(campaign, **PBT, checkpoint="*.pt", resources={"cpus": 8})
     assert (asked.cpus, asked.bundles, asked.mem_mb) == (8, [{"CPU": 4}], 16384)
 
 

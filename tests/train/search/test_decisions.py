@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ray import tune
 
-from firnline.core.config.params import admits
+from firnline.core.config.choices import admits
 from firnline.train.lineage.models import Checkpoint
 from firnline.train.search import tune_schedulers as schedulers
 from firnline.train.search.gaussian_process import GaussianProcess

@@ -15,6 +15,8 @@ from contextlib import suppress
 from typing import Any
 
 from .files import FileWatch
+from .gpus import VARIABLE as GPUS
+from .gpus import confine
 from .places import frozen_name, is_installed, is_within
 
 VARIABLE = "FIRNLINE_WATCH"
@@ -216,12 +218,17 @@ def begin(file: str, script: str = "") -> Watch:
         _copy_as_writable()
         _keep_ages()
     current = watch
+    if watch.orders.get("gpus") is not None:
+        confine(lambda: current)
     return watch
 
 
 def end() -> None:
     global current
+    own_gpus = current.orders.get("gpus") if current else None
     current = None
+    if own_gpus is not None:  # The next call in this process starts with all of them.
+        os.environ[GPUS] = own_gpus
 
 
 def join() -> None:

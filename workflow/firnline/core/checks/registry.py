@@ -1,6 +1,6 @@
 """All checks by name, and the page of the docs that lists them. `make generated` writes it."""
 
-from firnline.core.checks import datasets, dependencies, training, windows
+from firnline.core.checks import commands, datasets, dependencies, training, windows
 from firnline.core.checks.check import Check
 
 TOPICS = {
@@ -8,6 +8,7 @@ TOPICS = {
     for title, module in {
         "Datasets": datasets,
         "Windows and models": windows,
+        "Sweeps and commands": commands,
         "Training": training,
         "Dependencies": dependencies,
     }.items()

@@ -44,6 +44,20 @@ def is_searched(param: Any) -> bool:
     return isinstance(param, dict) and any(kind in param for kind in (*RANGES, "choice"))
 
 
+def has_inner_spaces(param: Any) -> bool:
+    """Whether one of `leaves` is a choice whose options are params of their own, not values."""
+    return isinstance(param, dict) and any(map(_holds_space, param.get("choice", ())))
+
+
+def _holds_space(option: Any) -> bool:
+    if not isinstance(option, dict):
+        return False
+    if "fixed" in option:
+        return "decay" in option
+    is_space = any(isinstance(option.get(kind), list) for kind in (*RANGES, "choice"))
+    return is_space or any(map(_holds_space, option.values()))
+
+
 def decay_of(param: Any) -> str | None:
     """Of one of `leaves`."""
     return param.get("decay") if isinstance(param, dict) else None
@@ -70,11 +84,6 @@ def by_any_name(values: Mapping[str, Any]) -> dict[str, Any]:
     return inner | dict(values)
 
 
-def placeholder_names(params: Mapping[str, Any]) -> list[str]:
-    """The names by which a command can ask for a sweep's params."""
-    return list(by_any_name(with_values(params, lambda _, param: fixed_value(param))))
-
-
 def fixed_value(param: Any) -> Any:
     """Of one of `leaves`. None for a search space."""
     return param.get("fixed") if isinstance(param, dict) else param
@@ -90,17 +99,6 @@ def with_values(
         else value(prefix + name, param)
         for name, param in sorted(params.items())
     }
-
-
-def starting_values(point: Mapping[str, Any], names: Mapping[str, Any]) -> dict[str, Any]:
-    """An item of `start:`, which may nest or use dots. `names` are the searched settings."""
-    found: dict[str, Any] = {}
-    for name, value in point.items():
-        if isinstance(value, dict) and name not in names:
-            found |= starting_values({f"{name}.{k}": v for k, v in value.items()}, names)
-        else:
-            found[name] = value
-    return found
 
 
 def _walk(
@@ -189,6 +187,8 @@ def _choices(value: Any) -> list[Any]:
     choices = value if isinstance(value, list) else [value]
     if not choices:
         raise ValueError("`choice` needs at least one value.")
+    if any(map(_holds_space, choices)):
+        choices = [_normalised(choice) for choice in choices]
     if len({json.dumps(choice, sort_keys=True) for choice in choices}) < len(choices):
         raise ValueError("`choice` lists a value twice. List each once.")
     return sorted(choices) if all(map(is_number, choices)) else choices
@@ -205,14 +205,6 @@ def _bounds(kind: str, value: Any) -> list[float]:
     if kind == "int" and (low % 1 or high % 1):
         raise ValueError("`int` takes whole numbers. Use `uniform` for fractions.")
     return [int(low), int(high)] if kind == "int" else [float(low), float(high)]
-
-
-def admits(param: Any, value: Any) -> bool:
-    """Whether a search space holds `value`."""
-    if "choice" in param:
-        return value in param["choice"]
-    low, high = next(param[kind] for kind in RANGES if kind in param)
-    return is_number(value) and low <= value <= high and not ("int" in param and value % 1)
 
 
 _PAIR = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}

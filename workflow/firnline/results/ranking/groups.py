@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import sys
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ class Spread:
         values = [value for value in given if value is not None]
         if not values or len(values) < len(given):  # A mean that skipped a NaN would flatter.
             return cls(None, None)
-        return cls(statistics.mean(values), statistics.stdev(values) if len(values) > 1 else None)
+        return cls(statistics.mean(values), _deviation(values) if len(values) > 1 else None)
 
     @property
     def text(self) -> str:
@@ -129,7 +130,7 @@ class Group:
 def margin(own: Group, other: Group) -> Margin | None:
     if own.best.mean is None or other.best.mean is None:
         return None
-    value = own.best.mean - other.best.mean
+    value = finite(own.best.mean - other.best.mean)
     value = value if own.first.task.mode == "max" else 0 - value
     if min(len(own.finished), len(other.finished)) == 1:
         return Margin(value, other, "rests on one seed")
@@ -152,8 +153,21 @@ def _noise(own: Group, other: Group) -> float:
     factor = float(stdtrit(min(len(own.finished), len(other.finished)) - 1, 0.975))
     if first.keys() != second.keys() or len(first) < 2:
         return factor * error
-    paired = statistics.stdev(first[seed] - second[seed] for seed in first) / math.sqrt(len(first))
+    differences = [finite(first[seed] - second[seed]) for seed in first]
+    paired = _deviation(differences) / math.sqrt(len(first))
     return max(factor * paired, error)
+
+
+def finite(value: float) -> float:
+    """Two diverged scores can lie further apart than a float reaches, and JSON has no infinity."""
+    return min(max(value, -sys.float_info.max), sys.float_info.max)
+
+
+def _deviation(values: list[float]) -> float:
+    try:
+        return statistics.stdev(values)
+    except OverflowError:
+        return sys.float_info.max
 
 
 def _mean_baselines(scores: list[Score | None]) -> dict[str, float | None]:

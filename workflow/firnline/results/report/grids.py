@@ -15,7 +15,7 @@ from firnline.results.ranking.groups import Group
 from firnline.results.ranking.runs import is_seed
 from firnline.results.ranking.tasks import Task
 from firnline.results.report.drawing import COLOURS, INK, WINNER, new_figure, shortened
-from firnline.results.report.scales import before_gulf, fit_scores, log_scale
+from firnline.results.report.scales import before_gulf, drawable, fit_scores, log_scale
 
 _PANELS_PER_FIGURE = 6
 _MOST_TICKS = 12
@@ -41,12 +41,13 @@ class Grid:
     @property
     def axes(self) -> list[str]:
         labels = [group.first.status.label for group in self.groups]
+        scored = [group.first.status.label for group in self.groups if group.best.mean is not None]
         return [
             name
-            for name in labels[0]
+            for name in dict.fromkeys(name for label in scored for name in label)
             if name != "sample"
             and not is_seed(name)
-            and len({value_text(label.get(name)) for label in labels}) > 1
+            and len({value_text(label[name]) for label in labels if name in label}) > 1
         ]
 
     @property
@@ -92,20 +93,22 @@ def grid_figures(grid: Grid) -> Iterator[tuple[str, Figure]]:
 
 def _panel(axes: Any, grid: Grid, name: str) -> set[str]:
     """Returns the kinds of markers that it drew."""
-    labels = [group.first.status.label for group in grid.groups]
-    values = [label.get(name) for label in labels]
+    # A param inside a choice belongs to only some of the runs.
+    groups = [group for group in grid.groups if name in group.first.status.label]
+    labels = [group.first.status.label for group in groups]
+    values = [label[name] for label in labels]
     is_drawn = "sample" in labels[0] and any(len(value_text(value)) > 12 for value in values)
     places = _places(axes, values, is_drawn)
     markers: dict[str, list[tuple[float, float]]] = {kind: [] for kind in _STYLES}
     best: dict[float, float] = {}
     is_max = grid.task.mode == "max"
-    for x, group in zip(places, grid.groups, strict=True):
-        scores = [(x, run.value) for run in group.runs if run.value is not None]
+    for x, group in zip(places, groups, strict=True):
+        scores = [(x, float(drawable(run.value))) for run in group.runs if run.value is not None]
         markers[_RUN if group.is_complete else _PARTIAL] += scores
         markers[_FAILED] += [(x, 0.03 if is_max else 0.97)] * len(group.failed)
         if group.rank and group.is_complete and group.best.mean is not None:
-            best.setdefault(x, group.best.mean)
-    markers[_BEST] = list(best.items())[:1]
+            best.setdefault(x, float(drawable(group.best.mean)))
+    markers[_BEST] = list(best.items())[:1] if groups[0] is grid.groups[0] else []
     # Where every run has a value of its own, as draws do, a line would only join the dots.
     is_repeated = len(markers[_RUN]) > len(best)
     every = np.array([score for _, score in markers[_RUN] + markers[_PARTIAL]])

@@ -7,7 +7,7 @@ from firnline.core.records.labels import short_names
 from firnline.core.records.layout import RUNS
 from firnline.core.text import brief
 from firnline.results.ranking.board import Ranking, Table
-from firnline.results.ranking.groups import Group
+from firnline.results.ranking.groups import Group, finite
 from firnline.results.report.drawing import SYNTHETIC, shortened
 from firnline.results.report.pages import Markup, alarm, link, notices, rounded, some, table, tag
 from firnline.results.report.runs import name_of
@@ -128,7 +128,7 @@ def _margins(each: Table, leader: Group) -> Iterator[str]:
 def _against(each: Table, score: float | None, baselines: Metrics) -> str:
     sign = 1 if each.task.mode == "max" else -1
     margins = sorted(
-        (sign * (score - value), name, value)
+        (finite(sign * (score - value)), name, value)
         for name, value in baselines.items()
         if score is not None and value is not None
     )

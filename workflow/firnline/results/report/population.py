@@ -11,7 +11,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from firnline.core.config.params import by_any_name, decay_of, is_searched, leaves
+from firnline.core.config.choices import all_leaves, possible_values
+from firnline.core.config.params import (
+    by_any_name,
+    decay_of,
+    has_inner_spaces,
+    is_number,
+    is_searched,
+    leaves,
+)
 from firnline.core.text import brief
 from firnline.results.ranking.baselines import own_scores
 from firnline.results.report.drawing import (
@@ -24,7 +32,7 @@ from firnline.results.report.drawing import (
     shortened,
 )
 from firnline.results.report.runs import RunView
-from firnline.results.report.scales import fit_scores, is_near, log_scale
+from firnline.results.report.scales import drawable, fit_scores, is_near, log_scale
 from firnline.train.lineage import family
 from firnline.train.lineage.models import Checkpoint
 from firnline.train.lineage.scores import score_of
@@ -116,7 +124,7 @@ def scores(run: RunView) -> Figure:
     leaders = [family.winner(each, metric, run.mode) for each in by_generation.values()]
 
     def series(checkpoints: Sequence[Checkpoint], name: str = metric) -> Any:
-        return np.array([(c.generation, c.metrics.get(name)) for c in checkpoints], float).T
+        return drawable([(c.generation, c.metrics.get(name)) for c in checkpoints]).T
 
     every, best, line = series(healthy), series(leaders), series(run.ancestry)
     reported = [(repr(c.variant), score_of(metric, c.metrics).baselines) for c in healthy]
@@ -155,14 +163,27 @@ def scores(run: RunView) -> Figure:
     return figure
 
 
+def _spaces(run: RunView) -> dict[str, Any]:
+    """Each param that may change. What sets the options of a choice apart counts as a choice."""
+    found: dict[str, Any] = {}
+    for name, param in leaves(run.plan.settings.get("params", {})).items():
+        if has_inner_spaces(param):
+            possible = possible_values({name: param})
+            for inner, values in possible.items():
+                if not any(other.startswith(f"{inner}.") for other in possible):
+                    found[inner] = {"choice": values}
+        for inner, leaf in all_leaves({name: param}):
+            if decay_of(leaf) or (is_searched(leaf) and "choice" not in leaf):
+                found[inner] = leaf
+            elif is_searched(leaf):
+                found.setdefault(inner, leaf)
+    return found
+
+
 def searched(run: RunView) -> dict[str, list[Any]]:
     """The value at each checkpoint of every setting that the run searches."""
     given = [by_any_name(checkpoint.params) for checkpoint in run.checkpoints]
-    found = {
-        name: [params.get(name) for params in given]
-        for name, param in leaves(run.plan.settings.get("params", {})).items()
-        if is_searched(param) or decay_of(param)
-    }
+    found = {name: [params.get(name) for params in given] for name in _spaces(run)}
     variants = run.plan.settings.get("variants") or [{}]
     for name in variants[0]:
         if any(variant.get(name) != variants[0][name] for variant in variants):
@@ -181,7 +202,7 @@ def schedule(run: RunView) -> Figure:
     line = [order[checkpoint.id] for checkpoint in run.ancestry]
     generations = np.array([checkpoint.generation for checkpoint in run.checkpoints])
     for axes, name in zip(panels, names, strict=True):
-        values, space = settings[name], leaves(run.plan.settings.get("params", {})).get(name, {})
+        values, space = settings[name], _spaces(run).get(name, {})
         if not space or ("choice" in space and not decay_of(space)):
             listed = space.get("choice") or [v.get(name[8:]) for v in run.plan.settings["variants"]]
             levels = list(dict.fromkeys(map(repr, [*listed, *values])))
@@ -192,7 +213,7 @@ def schedule(run: RunView) -> Figure:
             axes.set_ylim(-0.5, len(levels) - 0.5)
         elif "loguniform" in space:
             log_scale(axes)
-        heights = np.array(values, float)
+        heights = np.array([value if is_number(value) else None for value in values], float)
         axes.plot(
             generations, heights, "o", color=FAINT, mew=0, ms=np.clip(400 / len(values), 2, 5)
         )

@@ -5,6 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import FuncFormatter
 
+LARGEST = 1e200
+"""Matplotlib's margins and ticks overflow near the largest float."""
+
+
+def drawable(scores: Any) -> np.ndarray:
+    return np.asarray(np.clip(np.array(scores, float), -LARGEST, LARGEST))
+
 
 def is_near(values: np.ndarray, core: np.ndarray) -> np.ndarray:
     return (values >= core.min() - 6 * np.ptp(core)) & (values <= core.max() + 6 * np.ptp(core))

@@ -15,7 +15,7 @@ from firnline.results.ranking.tasks import Task
 from firnline.results.ranking.terminal import value_cells
 from firnline.results.report.drawing import COLOURS, INK, new_figure, shortened
 from firnline.results.report.pages import Markup, notices, page, table, tag
-from firnline.results.report.scales import before_gulf
+from firnline.results.report.scales import LARGEST, before_gulf
 from firnline.train.search.schedulers import SCHEDULERS
 
 # Browsers refuse an embedded page past about 2 MB.
@@ -112,7 +112,7 @@ def leaderboard_figure(ranking: Ranking) -> Figure | None:
     for axes, (task, groups) in zip(grid[:, 0], panels, strict=True):
         drawn = groups[:_MOST_DRAWN]
         every = [run.value for group in drawn for run in group.runs if run.value is not None]
-        near = set(before_gulf(np.array(every), task.mode))
+        near = {each for each in before_gulf(np.array(every), task.mode) if abs(each) < LARGEST}
         for row, group in enumerate(drawn):
             _draw_setting(axes, row, group, near, colours[group.first.scheduler])
         axes.set_yticks(range(len(drawn)), [_tick(group) for group in drawn])

@@ -17,7 +17,8 @@ from firnline.core.config.params import by_any_name
 from firnline.core.processes.lifeline import process_group
 from firnline.core.processes.signals import Terminated
 from firnline.train.calls.bash import bash_start, require_no_quiet_crash
-from firnline.train.calls.call import Call, CallFailed, Context, log_tail
+from firnline.train.calls.call import Call, CallFailed, Context, JobFault, log_tail
+from firnline.train.calls.logged import LoggedMetrics
 from firnline.train.calls.own_folder import source_file
 from firnline.train.calls.printed import printed_metrics
 from firnline.train.calls.stragglers import left_processes, uptime, wait_for_saves
@@ -41,10 +42,11 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
     """Run the program and return the metrics that it reported."""
     settings, trial = context.settings, call.trial
     if call.evaluating and settings.evaluate:
-        words, patterns = settings.evaluate.command or [], settings.evaluate.metrics_from
+        words = settings.evaluate.command or []
+        sources = settings.evaluate.metrics_from or settings.metrics_from
     else:
         words = [*(settings.command or []), *(settings.resume_args if trial.source else [])]
-        patterns = settings.metrics_from
+        sources = settings.metrics_from
     facts = _facts(context, call)
     if "source_file" in placeholders(words) and "source_file" not in trial.params:
         facts["source_file"] = source_file(context, call)
@@ -65,6 +67,9 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
         script = "\n".join(["set -e", *map(keeping_watch, settings.setup), 'exec "$@"'])
         command = ["bash", "-c", script, "firnline-setup", *command]
 
+    patterns = {name: each for name, each in sources.items() if isinstance(each, str)}
+    files = {name: each for name, each in sources.items() if not isinstance(each, str)}
+    logged = LoggedMetrics(call, files)
     with bash_start(call) as variables:
         status = _run(command, call, _environment(context, call, trial_file) | variables)
     if status < 0:
@@ -72,9 +77,13 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
     if status:
         raise CallFailed(f"the command exited with status {status}{_last_line(call.log)}")
     require_no_quiet_crash(call)
-    if call.evaluating and not patterns:
-        patterns = settings.metrics_from
-    return _from_file(trial.checkpoint_dir / "metrics.json") | printed_metrics(call.log, patterns)
+    found = printed_metrics(call.log, patterns, _refuse_cut) | logged.read()
+    named = {name: found[name] for name in sources if name in found}
+    return _from_file(trial.checkpoint_dir / "metrics.json") | named
+
+
+def _refuse_cut(finding: str) -> None:
+    raise JobFault(finding)
 
 
 def _facts(context: Context, call: Call) -> dict[str, Any]:

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from firnline.code.freezing.oversight import Event, live_file_warnings, overseen, unfrozen_code
-from firnline.code.watching import watch
+from firnline.code.watching import gpus, watch
 from firnline.core.config.params import dotted
 from firnline.train.calls.call import Call, Context, log_tail
+from firnline.train.calls.port import own_port
 from firnline.train.calls.source import ADVICE
 from firnline.train.lineage.models import OptimizerRecord
 from firnline.train.settings.sweeps import BUILT_IN
@@ -86,16 +87,18 @@ def watched(context: Context, call: Call, observed: Observed) -> Iterator[None]:
     """Watch this process, and every Python that inherits its environment."""
     source, record = call.trial.source, call.source_record
     sealed = [source.checkpoint_dir / name for name in record.files] if source and record else []
+    has_workers = context.workers or context.settings.rllib  # Ray gives each its own GPUs.
     orders = {
         "source": str(source.checkpoint_dir) if source else "",
         "sealed": [os.stat(file).st_ino for file in sealed],
         "copies": [f"{call.trial.work_dir}/{name}" for name in record.files] if record else [],
         "writable": [str(call.trial.checkpoint_dir), str(call.trial.work_dir)],
         "optimizers": None if context.settings.trainer in BUILT_IN else _reapplying(context, call),
+        "gpus": None if has_workers else os.environ.get(gpus.VARIABLE),
     }
     inputs = [*context.settings.inputs, *context.environments]
     places = context.code, context.campaign, call.trial.work_dir, inputs
-    with overseen(call.watch_file, *places, observed.events, orders):
+    with own_port(), overseen(call.watch_file, *places, observed.events, orders):
         yield
 
 

@@ -40,6 +40,7 @@ from firnline.train.calls.stragglers import (
 )
 from firnline.train.calls.watched import Observed, has_spawned, missing_by_its_words, warn, watched
 from firnline.train.lineage.models import Metrics
+from firnline.train.settings.commands import MetricFile
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import BUILT_IN
 
@@ -110,6 +111,8 @@ def _run(context: Context, call: Call) -> CallOutcome:
         metrics = _metrics(returned)
         if settings.metric and not call.evaluating:
             _require_score(settings, metrics, returned, caller.metrics_hint)
+    except JobFault:
+        raise
     except Exception as error:
         return _failure(error, call, metrics)
     return CallOutcome(metrics)
@@ -154,10 +157,16 @@ def _metrics(returned: Any) -> Metrics:
 def _require_score(settings: RunSettings, metrics: Metrics, returned: Any, how: str) -> None:
     metric = settings.metric or ""
     if metric not in (returned or {}):
-        if pattern := settings.metrics_from.get(metric):
+        source = settings.metrics_from.get(metric)
+        if isinstance(source, MetricFile):
+            raise CallFailed(
+                f"the metric '{metric}' is missing: this call logged no '{source.name or metric}' "
+                f"to a CSV, JSON or event file that matches '{source.file}'"
+            )
+        if source:
             raise CallFailed(
                 f"the metric '{metric}' is missing: the command printed nothing that matches "
-                f"'{pattern}'. Compare `metrics_from:` with its log"
+                f"'{source}'. Compare `metrics_from:` with its log"
             )
         names = ", ".join(map(str, returned or {})) or "nothing"
         raise CallFailed(f"the metric '{metric}' is missing. The trainer returned{how}: {names}")

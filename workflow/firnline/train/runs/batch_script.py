@@ -1,13 +1,18 @@
 """A command that is an existing job script: what it asks for is the sweep's default."""
 
+import re
 from typing import Any
 
 from firnline.code.freezing.freezer import Frozen
 from firnline.compute.directives import read_directives
+from firnline.core.checks.commands import IGNORED_DIRECTIVE
 from firnline.core.config.resources import PerTrial
 from firnline.planning.stages.stage import Planning
 from firnline.train.search.schedulers import scheduler_of
 from firnline.train.settings.sweeps import SweepConfig
+
+# These decide what a script reads or how often it runs. The others only name or place its job.
+_CHANGING_WORK = re.compile(r"-J .*\[.*|-(w|i|is|E|f|env) .*")
 
 
 def with_script_defaults(sweep: SweepConfig, code: Frozen, planning: Planning) -> SweepConfig:
@@ -17,6 +22,14 @@ def with_script_defaults(sweep: SweepConfig, code: Frozen, planning: Planning) -
         return sweep
     given = sweep.resources
     asked = read_directives(code.scripts[name], planning.campaign, given.lsf)
+    for directive in filter(_CHANGING_WORK.fullmatch, asked.ignored):
+        if directive.split()[0] not in (given.lsf.extra_args or []):
+            planning.refuse(
+                IGNORED_DIRECTIVE,
+                ("command",),
+                f"{name} would run without its directive `{directive}`. Write an array as a "
+                "`grid:`, and pass any other under `resources.lsf.extra_args`.",
+            )
     if asked.ignored:
         doubt = (
             f"these directives of {name} are ignored: {', '.join(asked.ignored)}. Firnline names "

@@ -1,5 +1,7 @@
 """How Firnline's training has changed, with its built-in trainers and its schedulers."""
 
+from firnline.core.config.choices import possible_values
+from firnline.core.config.params import has_inner_spaces, leaves
 from firnline.core.records.models import PlannedCode
 from firnline.planning.stages.stage import Change
 from firnline.train.settings.sweeps import BUILT_IN, SweepConfig
@@ -9,6 +11,12 @@ def _may_resume_an_optimizer(sweep: SweepConfig, code: PlannedCode) -> bool:
     may_use_torch = bool(sweep.command) or "torch" in code.libraries
     has_settings = bool(sweep.params or sweep.init_from or sweep.scheduler)
     return sweep.reapply and sweep.trainer not in BUILT_IN and may_use_torch and has_settings
+
+
+def _has_escaped_text(sweep: SweepConfig, code: PlannedCode) -> bool:
+    values = (value for given in possible_values(sweep.params).values() for value in given)
+    nested = [value for value in values if isinstance(value, list | dict)]
+    return bool(sweep.commands()) and not repr(nested).isascii()
 
 
 CHANGES: tuple[Change[SweepConfig], ...] = (
@@ -38,4 +46,10 @@ CHANGES: tuple[Change[SweepConfig], ...] = (
         "a crash behind `tee`, or a last metric of nan, fails a call",
         lambda sweep, code: bool(sweep.command),
     ),
+    Change(
+        3,
+        "the spaces inside a `choice` are searched",
+        lambda sweep, code: any(map(has_inner_spaces, leaves(sweep.params).values())),
+    ),
+    Change(3, "a list on a command line keeps its letters beyond ASCII", _has_escaped_text),
 )

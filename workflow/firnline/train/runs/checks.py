@@ -1,22 +1,19 @@
 """Faults of a sweep that show only once its variants and its trainer are known."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
+from firnline.code.freezing.freezer import Frozen
+from firnline.code.freezing.frozen import USER_FOLDER
+from firnline.core.checks.commands import UNLIKE_TASKS
+from firnline.core.config.choices import admits, placeholder_names, possible_values, starting_values
 from firnline.core.config.document import Problem
-from firnline.core.config.params import (
-    admits,
-    is_searched,
-    leaves,
-    placeholder_names,
-    starting_values,
-)
+from firnline.core.config.params import is_searched, leaves
 from firnline.core.errors import suggest
 from firnline.data.windows.settings import is_reference
-from firnline.train.search.schedulers import scheduler_of
+from firnline.planning.stages.stage import Planning
 from firnline.train.settings.algorithms import defaults_of, setting_faults
-from firnline.train.settings.commands import FACTS, SOURCES, placeholders, switches
+from firnline.train.settings.commands import FACTS, SOURCES, placeholders, repeated, switches
 from firnline.train.settings.sweeps import BUILT_IN, SweepConfig
 from firnline.train.settings.variants import variant_axes
 
@@ -50,14 +47,23 @@ def check_sweep(
     known = [*placeholder_names(sweep.params), *(variants[0] if variants else ()), *FACTS, *SOURCES]
     known += ["data_dir"] if sweep.windows else []
     known += ["start_step", "end_step"] if sweep.steps_per_generation else []
+    values = possible_values(sweep.params)
     for key, words in sweep.commands().items():
         for name in switches(words):
-            if isinstance(sweep.params.get(name), str):
+            if values.get(name) and all(isinstance(value, str) for value in values[name]):
                 yield (key,), f"{name} is text, so it cannot switch a flag. Make it true or false."
+        optional = [*switches(words), *(name for word in words for name in repeated(word))]
         for name in placeholders(words):
-            if name in ("start_step", "end_step") and name not in known:
+            is_inner = name in values or name.rpartition(".")[0] in known
+            may_be_absent = placeholders(words).count(name) == optional.count(name)
+            if name in known or (is_inner and may_be_absent):
+                continue
+            if name in ("start_step", "end_step"):
                 yield (key,), f"{{{name}}} needs `steps_per_generation:`. Add it."
-            elif name not in known:
+            elif is_inner:
+                form = f'For what only some options have, write "--option={{{name}...}}".'
+                yield (key,), f"not every call has {{{name}}}. {suggest(name, known)} {form}"
+            else:
                 escape = f"For the plain text write {{{{{name}}}}}."
                 yield (key,), f"{{{name}}} is no placeholder. {suggest(name, known)} {escape}"
 
@@ -68,52 +74,41 @@ def check_sweep(
         for name, value in starting_values(point, spaces).items():
             if name not in spaces:
                 yield ("start", index, name), f"this is not searched. {suggest(name, spaces)}"
-            elif not admits(spaces[name], value):
+            elif not admits(spaces[name], value, partly=True):
                 yield ("start", index, name), f"{value!r} lies outside {spaces[name]}."
 
 
-def unlike_tasks(sweep: SweepConfig, variants: list[dict[str, Any]]) -> Iterator[Problem]:
+def check_tasks(
+    sweep: SweepConfig, variants: list[dict[str, Any]], code: Frozen, planning: Planning
+) -> None:
     """Scores of different tasks do not compare."""
     axes = variant_axes(variants) if sweep.variant != "each" else {}
     for name in ("lead", "targets", "horizon"):
         if name in axes:
             fault = f"the variants differ in `{name}`, so the easiest wins. Use `variant: each`."
-            yield ("windows",), fault
-    # The built-in trainers score in physical units, on all cells that no transform has masked.
+            planning.refuse(UNLIKE_TASKS, ("windows",), fault)
     transforms = axes.get("transform", [])
-    if transforms and (sweep.trainer not in BUILT_IN or any(map(is_reference, transforms))):
-        yield (
+    if any(map(is_reference, transforms)):
+        fault = (
+            "the variants differ in `transform`, and one of your own may mask cells or change the "
+            "units that are scored. Use `variant: each`."
+        )
+        planning.refuse(UNLIKE_TASKS, ("windows",), fault)
+    elif transforms and not _scores_physically(sweep, code):
+        planning.refuse(
+            UNLIKE_TASKS,
             ("windows",),
             "the variants differ in `transform`, so a score on transformed targets picks the "
             "smallest units. Score with `data.physical` and `data.truth`, or use `variant: each`.",
         )
     if sweep.trainer == "forecast" and sweep.variant == "mutate" and "inputs" in axes:
-        yield (
-            ("windows",),
+        note = (
             "`forecast` cannot share weights between lists of `inputs`, so each trial keeps the "
-            "list that its weights began with. The other settings of the variants still mutate.",
+            "list that its weights began with. The other settings of the variants still mutate."
         )
+        planning.warn([(("windows",), note)])
 
 
-def unused_by_command(sweep: SweepConfig) -> Iterator[Problem]:
-    """What a command is never told, so that searching it would have no effect."""
-    words = [word for each in sweep.commands().values() for word in each]
-    if any("FIRNLINE_TRIAL" in word for word in words):
-        return
-    used = placeholders(words)
-    for name, param in leaves(sweep.params).items():
-        is_mapping = isinstance(param, dict) and isinstance(param.get("fixed"), dict)
-        if not any(
-            f"{name}.".startswith(f"{each}.") or (is_mapping and each.startswith(f"{name}."))
-            for each in used
-        ):
-            yield ("params", name), f"the command never gets this. Put {{{name}}} in it."
-    if scheduler_of(sweep).is_population and not (sweep.checkpoint or {*SOURCES} & {*used}):
-        yield (
-            ("command",),
-            "it never gets {source_dir}, so it cannot resume. Add `resume_args:`. If the program "
-            "has no way to resume, write `samples:` in place of `scheduler:`.",
-        )
-    for word in words:
-        if re.match(r"(--?[\w.-]+=)?\$\{?\w+\}?/", word):
-            yield ("command",), f"no shell expands {word}. Write the path out, or start it with ~/."
+def _scores_physically(sweep: SweepConfig, code: Frozen) -> bool:
+    own = (text for name, text in code.snapshot.files.items() if name.startswith(f"{USER_FOLDER}/"))
+    return sweep.trainer in BUILT_IN or any(b".physical(" in text for text in own)

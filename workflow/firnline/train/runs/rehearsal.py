@@ -121,7 +121,7 @@ def _params(
     stale = set(not_arrived(source, entry)) if source else set()
     given = placeholders([*(settings.command or []), *(settings.resume_args if source else [])])
     for name, value in dotted(entry.params).items():
-        if source and dotted(source.params)[name] == value:
+        if source and dotted(source.params).get(name) == value:
             continue
         told, key = f"{name} = {brief(value)}", optimizer_key(name, value, entry)
         if name in stale:

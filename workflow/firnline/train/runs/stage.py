@@ -13,7 +13,8 @@ from firnline.planning.stages.stage import Draft, Planning, Stage
 from firnline.planning.stages.variants import VariantStage, other_statistics
 from firnline.train.runs.batch_script import with_script_defaults
 from firnline.train.runs.changes import CHANGES
-from firnline.train.runs.checks import check_sweep, unlike_tasks, unused_by_command
+from firnline.train.runs.checks import check_sweep, check_tasks
+from firnline.train.runs.command_line import check_commands
 from firnline.train.runs.request import run_request
 from firnline.train.search import points
 from firnline.train.search.schedulers import scheduler_of
@@ -104,10 +105,9 @@ class Training(Stage[SweepConfig]):
             trainer = settings.trainer or ""
             defaults = planning.library.trainer_defaults(trainer) if trainer in BUILT_IN else None
             planning.complain(check_sweep(settings, variants, is_prepared, defaults))
-        planning.warn(unlike_tasks(settings, variants))
+        check_tasks(settings, variants, code, planning)
         planning.warn(other_statistics(planning, "init_from"))
-        if settings.command and not code.reads_trial_file:
-            planning.warn(unused_by_command(settings))
+        check_commands(settings, variants, code, planning)
 
         def draft(own: list[dict[str, Any]], label: dict[str, Any]) -> Draft[SweepConfig]:
             # The windows' key stands for all that the label leaves out.

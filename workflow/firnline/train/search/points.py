@@ -5,11 +5,12 @@ from typing import Any
 
 from firnline.core.checksums import digest
 from firnline.core.config.document import Document, Location
-from firnline.core.config.params import decay_of, leaves, with_values
+from firnline.core.config.params import by_any_name, dotted, has_inner_spaces, is_searched, leaves
 from firnline.core.config.validation import validate
 from firnline.core.config.values import lowered
+from firnline.train.search.scheduler import has_decay
 from firnline.train.search.schedulers import SCHEDULERS
-from firnline.train.search.space import Point, Space
+from firnline.train.search.space import Space, fixed_at
 from firnline.train.settings import grid
 from firnline.train.settings.runs import RunSettings
 
@@ -41,7 +42,7 @@ def _runs(entry: dict[str, Any], location: Location, document: Document) -> Iter
         written["seed"] = entry.get("seed")
         is_sampled = written["samples"] is not None and not run.get("scheduler")
         settings = validate(RunSettings, written, lambda *_: None) if is_sampled else None
-        if settings is None or any(map(decay_of, leaves(settings.params).values())):
+        if settings is None or has_decay(settings):
             yield point, run  # Its faults are named when the whole of it is validated.
             continue
         for label, params in _draws(settings, len(runs), (*location, "samples"), document):
@@ -63,19 +64,25 @@ def _draws(
         count = 1
     seen = set()
     for index in range(count):
-        drawn = space.first_point(index)
+        point = space.first_point(index)
+        drawn = _drawn(settings, space.params(point, 1))
         if (identity := digest(drawn)) in seen:
             document.warn(location, "some draws are the same, and each is run only once.")
             continue
         seen.add(identity)
         label = {"sample": index} | {f"params.{name}": value for name, value in drawn.items()}
-        yield label, _fixed(settings, drawn)
+        yield label, fixed_at(settings.params, point)
 
 
-def _fixed(settings: RunSettings, drawn: Point) -> dict[str, Any]:
-    return with_values(
-        settings.params, lambda name, param: {"fixed": drawn[name]} if name in drawn else param
-    )
+def _drawn(settings: RunSettings, params: dict[str, Any]) -> dict[str, Any]:
+    """Those of a call's params that were searched."""
+    values, drawn = by_any_name(params), {}
+    for name, param in sorted(leaves(settings.params).items()):
+        if has_inner_spaces(param):
+            drawn |= dotted({name: values[name]})
+        elif is_searched(param):
+            drawn[name] = values[name]
+    return drawn
 
 
 def _with_equal_budgets(runs: list[Run], location: Location, document: Document) -> list[Run]:

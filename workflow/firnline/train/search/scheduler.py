@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from firnline.core.config.choices import all_leaves
 from firnline.core.config.document import Problem
-from firnline.core.config.params import decay_of, leaves
+from firnline.core.config.params import decay_of
 from firnline.train.lineage import family
 from firnline.train.lineage.models import Assignment, Checkpoint
 from firnline.train.search import widths
@@ -20,7 +21,7 @@ Exploits = dict[str, tuple[Checkpoint, Point]]
 
 
 def has_decay(sweep: SweepConfig) -> bool:
-    return any(map(decay_of, leaves(sweep.params).values()))
+    return any(decay_of(param) for _, param in all_leaves(sweep.params))
 
 
 class Scheduler:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from firnline.core.config.choices import all_leaves
 from firnline.core.config.document import Problem
 from firnline.core.config.params import decay_of, is_searched, leaves
 from firnline.train.lineage.models import Checkpoint
@@ -29,7 +30,7 @@ class SingleCall(Scheduler):
         if sweep.variant in ("mutate", "inherit"):
             yield ("variant",), needs
         for name, param in leaves(sweep.params).items():
-            if decay_of(param):
+            if any(decay_of(inner) for _, inner in all_leaves({name: param})):
                 yield ("params", name), "a `decay` spans generations, so it needs a `scheduler:`."
             elif is_searched(param):
                 draws = "For a run per random draw, add `samples:`."

@@ -3,20 +3,22 @@
 import copy
 import math
 import random
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from firnline.core.checksums import digest
+from firnline.core.config.choices import admits, starting_values
 from firnline.core.config.params import (
     DECAYS,
     RANGES,
     by_any_name,
     decay_of,
     fixed_value,
+    has_inner_spaces,
     is_number,
     is_searched,
     leaves,
-    starting_values,
     with_values,
 )
 from firnline.train.lineage.models import Assignment
@@ -24,7 +26,11 @@ from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.variants import SHAPE_FORECAST, variant_axes
 
 Point = dict[str, Any]
-"""A value for each dimension, by name."""
+"""A value for each dimension, by name.
+
+A choice that holds spaces is a dimension whose values name its options, as in `optimizer[0]`. The
+spaces in an option are dimensions too, as in `optimizer[0].momentum`, whichever option is chosen.
+"""
 
 
 def derive_seed(*parts: object) -> int:
@@ -75,21 +81,58 @@ class Dimension:
         return round(within) if self.kind == "int" else float(within)
 
 
-def _value(name: str, param: Any, point: Point) -> Any:
-    return point[name] if is_searched(param) else fixed_value(param)
+def _options(name: str, param: Any) -> dict[str, Any]:
+    """Those of a choice that holds spaces, as params under their names. Otherwise empty."""
+    options = param["choice"] if has_inner_spaces(param) else []
+    return {f"{name}[{index}]": option for index, option in enumerate(options)}
+
+
+def _dimensions(params: Mapping[str, Any]) -> Iterator[Dimension]:
+    for name, param in leaves(params).items():
+        if is_searched(param):
+            kind = next(kind for kind in (*RANGES, "choice") if kind in param)
+            options = _options(name, param)
+            yield Dimension(name, kind, list(options) or param[kind], param.get("mutate", True))
+            yield from _dimensions(options)
+
+
+def _located(params: Mapping[str, Any], values: Mapping[str, Any], partly: bool) -> Point:
+    """The dimensions that `values` decide."""
+    point = {}
+    for name, param in leaves(params).items():
+        if name in values and (options := _options(name, param)):
+            value = values[name]
+            option = next(each for each in options if admits(options[each], value, partly=partly))
+            point[name] = option
+            point |= _located({option: options[option]}, by_any_name({option: value}), partly)
+        elif name in values and is_searched(param):
+            point[name] = values[name]
+    return point
+
+
+def fixed_at(params: Mapping[str, Any], point: Point) -> dict[str, Any]:
+    """`params` with a fixed value in place of each search space."""
+
+    def fixed(name: str, param: Any) -> Any:
+        if options := _options(name, param):
+            option = point[name]
+            return fixed_at({option: options[option]}, point)[option]
+        return {"fixed": point[name], "decay": decay_of(param)} if is_searched(param) else param
+
+    return with_values(params, fixed)
+
+
+def _before_decay(value: Any, undecayed: Mapping[str, Any], name: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _before_decay(item, undecayed, f"{name}.{key}") for key, item in value.items()}
+    return undecayed.get(name, value)
 
 
 class Space:
     def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
         self._axes = variant_axes(settings.variants)
-        self._leaves = leaves(settings.params)
-        dimensions = [
-            Dimension(name, kind, param[kind], param.get("mutate", True))
-            for name, param in self._leaves.items()
-            for kind in (*RANGES, "choice")
-            if is_searched(param) and kind in param
-        ]
+        dimensions = list(_dimensions(settings.params))
         mutates = settings.variant == "mutate"
         fixed = SHAPE_FORECAST if settings.trainer == "forecast" else ()
         dimensions += [
@@ -106,7 +149,8 @@ class Space:
         """Where trial `index` starts. It is the same under every scheduler."""
         settings = self._settings
         written = settings.start[index] if index < len(settings.start) else {}
-        given = starting_values(written, self._leaves)
+        given = starting_values(written, leaves(settings.params))
+        given |= _located(settings.params, given, partly=True)
         point = {}
         for d in self.dimensions:
             if d.name in given:
@@ -122,10 +166,18 @@ class Space:
         return point
 
     def point(self, assignment: Assignment) -> Point:
-        params, variant = by_any_name(assignment.params) | assignment.undecayed, assignment.variant
-        return {
-            d.name: (variant if d.name in self._axes else params)[d.name] for d in self.dimensions
+        """The spaces of options that were not chosen are drawn afresh, for a mutation to take."""
+        params = {
+            name: _before_decay(value, assignment.undecayed, name)
+            for name, value in assignment.params.items()
         }
+        known = _located(self._settings.params, by_any_name(params), partly=False)
+        known |= {axis: assignment.variant[axis] for axis in self._axes}
+
+        def drawn(d: Dimension) -> Any:
+            return d.from_unit(random.Random(derive_seed(assignment.seed, d.name)).random())
+
+        return {d.name: known[d.name] if d.name in known else drawn(d) for d in self.dimensions}
 
     def params(self, point: Point, generation: int) -> dict[str, Any]:
         """A decay is taken at the middle of the generation, and keeps its last value."""
@@ -133,14 +185,14 @@ class Space:
         done = (min(generation, span) - 0.5) / span
 
         def value(name: str, param: Any) -> Any:
-            whole = _value(name, param, point)
+            whole = fixed_value(param)
             return whole * DECAYS[shape](done) if (shape := decay_of(param)) else whole
 
-        return copy.deepcopy(with_values(self._settings.params, value))
+        return copy.deepcopy(with_values(fixed_at(self._settings.params, point), value))
 
     def undecayed(self, point: Point) -> dict[str, Any]:
-        decaying = ((name, param) for name, param in self._leaves.items() if decay_of(param))
-        return {name: _value(name, param, point) for name, param in sorted(decaying)}
+        fixed = leaves(fixed_at(self._settings.params, point))
+        return {name: fixed_value(fixed[name]) for name in sorted(fixed) if decay_of(fixed[name])}
 
     def variant(self, point: Point) -> dict[str, Any]:
         matching = (

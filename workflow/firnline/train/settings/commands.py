@@ -1,5 +1,6 @@
 """Commands in the config, and their placeholders."""
 
+import itertools
 import json
 import os
 import re
@@ -7,9 +8,9 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Tag, WithJsonSchema
 
-from firnline.core.config.values import Text
+from firnline.core.config.values import Settings, Text
 
 FACTS = (
     "trial_id",
@@ -26,6 +27,7 @@ SOURCES = ("source_dir", "source_file")
 # `{{name}}` is the text {name}. `${name}` belongs to a shell, and other braces to the program.
 _PLACEHOLDER = re.compile(r"\{\{([A-Za-z_][\w.-]*)\}\}|(?<!\$)\{([A-Za-z_][\w.-]*)\}")
 _SWITCH = re.compile(r"\{([A-Za-z_][\w.-]*)\?([^:{}\s]*)(?::([^:{}\s]*))?\}")
+_EACH = "..."
 
 
 def switches(words: Iterable[str]) -> list[str]:
@@ -33,19 +35,39 @@ def switches(words: Iterable[str]) -> list[str]:
     return [match[1] for match in map(_SWITCH.fullmatch, words) if match]
 
 
+def repeated(word: str) -> list[str]:
+    """The params for each of whose items the word is given once, as in `--tag={tags...}`."""
+    names = (match[2] or "" for match in _PLACEHOLDER.finditer(word))
+    return list(dict.fromkeys(name.removesuffix(_EACH) for name in names if name.endswith(_EACH)))
+
+
+def placeholder_places(word: str) -> list[tuple[str, int]]:
+    """The name of each placeholder that becomes text in the word, and where it starts."""
+    matches = _PLACEHOLDER.finditer(word)
+    return [(match[2].removesuffix(_EACH), match.start()) for match in matches if match[2]]
+
+
 def placeholders(words: list[str]) -> list[str]:
-    plain = [match[2] for word in words for match in _PLACEHOLDER.finditer(word) if match[2]]
-    return [*plain, *switches(words)]
+    return [*(name for word in words for name, _ in placeholder_places(word)), *switches(words)]
 
 
 def filled(words: Iterable[str], values: Mapping[str, Any]) -> list[str]:
+    """To a switch or a repeated word, a name that the chosen option lacks is null."""
     arguments = []
     for word in words:
         if not (switch := _SWITCH.fullmatch(word)):
-            arguments.append(fill(word, values))
-        elif chosen := switch[2] if values[switch[1]] else switch[3]:
+            items = {name + _EACH: _items(values.get(name)) for name in repeated(word)}
+            for each in itertools.product(*items.values()):
+                arguments.append(fill(word, {**values, **dict(zip(items, each, strict=True))}))
+        elif chosen := switch[2] if values.get(switch[1]) else switch[3]:
             arguments.append(chosen)
     return arguments
+
+
+def _items(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def with_wildcards(word: str) -> str:
@@ -60,7 +82,7 @@ def fill(word: str, values: Mapping[str, Any]) -> str:
         if match[1]:
             return f"{{{match[1]}}}"
         value = values[match[2]]
-        return value if isinstance(value, str) else json.dumps(value)
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
     return _PLACEHOLDER.sub(text, word)
 
@@ -112,3 +134,22 @@ def _inside(pattern: str) -> str:
 
 
 SavedPattern = Annotated[Text, AfterValidator(_inside)]
+
+
+class MetricFile(Settings):
+    """A metric that the program logs as CSV, JSON, JSON lines or TensorBoard events."""
+
+    file: SavedPattern
+    """A glob in the working folder."""
+    name: Text | None = None
+    """Its column, key or tag. By default the metric's own name."""
+
+
+def _kind_of_source(value: Any) -> str:
+    return "logged" if isinstance(value, dict | MetricFile) else "printed"
+
+
+MetricSource = Annotated[
+    Annotated[Pattern, Tag("printed")] | Annotated[MetricFile, Tag("logged")],
+    Discriminator(_kind_of_source),
+]

@@ -24,7 +24,7 @@ from firnline.core.config.values import (
 )
 from firnline.core.config.variables import Variables
 from firnline.core.errors import suggest
-from firnline.train.settings.commands import Pattern, SavedPattern, Words
+from firnline.train.settings.commands import MetricSource, SavedPattern, Words
 from firnline.train.settings.rllib import RllibConfig
 
 BUILT_IN = ("forecast", "reservoir", "ppo")
@@ -54,7 +54,7 @@ class Evaluation(Settings):
 
     function: Reference | None = None
     command: Words | None = None
-    metrics_from: dict[str, Pattern] = {}
+    metrics_from: dict[str, MetricSource] = {}
 
 
 def _evaluation(value: Any) -> Any:
@@ -125,8 +125,8 @@ class SweepConfig(Settings):
     """Whether a resumed torch optimizer keeps the settings that its call built it with."""
     steps_per_generation: Count | None = None
     """For `tune:`, reports or calls of step(). A command gets {start_step} and {end_step}."""
-    metrics_from: dict[str, Pattern] = {}
-    """For each metric, a pattern whose last match in the command's output is its value."""
+    metrics_from: dict[str, MetricSource] = {}
+    """For each metric, a pattern to find in the command's output, or a file that it logs to."""
     setup: Many[Text] = []
     """Shell lines to run before the command, such as `module load cuda`."""
     env: Reference | None = None

@@ -1,0 +1,73 @@
+"""Calls that share a host keep to their own ports and GPUs. The GPUs here are only names."""
+
+import os
+import socket
+
+import pytest
+
+from firnline.code.watching.gpus import among_own
+from firnline.train.calls.port import own_port
+from tests.train.runs.in_process import finished
+
+VARIABLE = "CUDA_VISIBLE_DEVICES"
+
+
+def test_a_port_is_free_and_no_other_call_s():
+    with own_port():
+        first = int(os.environ["MASTER_PORT"])
+        with own_port():
+            assert int(os.environ["MASTER_PORT"]) != first
+    with socket.create_server(("127.0.0.1", first)), own_port():
+        assert int(os.environ["MASTER_PORT"]) != first
+
+
+@pytest.mark.parametrize(
+    ("asked", "own", "given"),
+    [
+        ("0", "5", "5"),
+        ("1", "4,6", "6"),
+        ("6", "4,6", "6"),
+        ("0,1,2,3", "4,6", "4,6"),
+        ("GPU-b", "GPU-a", "GPU-a"),
+        ("0", "", ""),
+        ("", "5", ""),
+        ("-1", "5", "-1"),
+    ],
+)
+def test_numbers_count_among_the_call_s_own_gpus(asked, own, given):
+    assert among_own(asked, own) == given
+
+
+@pytest.mark.parametrize(
+    ("shell", "python"),
+    [
+        ("", f"os.environ['{VARIABLE}'] = '0'"),
+        ("", f"del os.environ['{VARIABLE}']"),
+        (f"export {VARIABLE}=0,1", ""),
+        (f"unset {VARIABLE}", ""),
+    ],
+)
+def test_a_program_cannot_leave_its_gpu(campaign, monkeypatch, shell, python):
+    monkeypatch.setenv(VARIABLE, "5")
+    campaign.write("fit.py", f"import os\n{python}\nos.system('echo gpu ${VARIABLE} $MASTER_PORT')")
+    campaign.write("run.sh", f"{shell}\npython fit.py")
+    printed = {"gpu": r"gpu (\S+)", "port": r"gpu \S+ (\d+)"}
+    [call] = finished(campaign, command="sh run.sh", metrics_from=printed)["checkpoints"]
+    assert call["metrics"]["gpu"] == 5 and 20000 <= call["metrics"]["port"] < 29500
+
+
+def test_a_function_leaves_the_next_call_all_its_gpus(campaign, monkeypatch):
+    monkeypatch.setenv(VARIABLE, "4,6")
+    campaign.write(
+        "fit.py",
+        f"""
+        import os
+
+        def train(trial):
+            os.environ["{VARIABLE}"] = "1"
+            return {{"gpu": int(os.environ["{VARIABLE}"])}}
+        """,
+    )
+    lineage = finished(campaign, trainer="fit.py:train")
+    assert lineage["checkpoints"][0]["metrics"] == {"gpu": 6}
+    assert os.environ[VARIABLE] == "4,6" and VARIABLE in lineage["warnings"][0]
