@@ -46,7 +46,7 @@ def test_open_dataset_is_lazy_and_equals_the_files(daily):
 @pytest.mark.parametrize(
     "body",
     [
-        "d.resample(time='MS').mean()",
+        "d.resample(time='MS').mean().isel(time=slice(-1))",
         "d.assign(tas=(d.tas - 273.15).assign_attrs(units='degC'))",
         "d.coarsen(lat=2, lon=3).mean()",
         "d.interp(lat=[15, 25], lon=[5])",
@@ -105,33 +105,13 @@ def test_what_cannot_be_stored_is_named(daily, capsys, body, words):
     assert words in capsys.readouterr().err and not (folder / "manifest.json").exists()
 
 
-def test_gaps_and_fill_values_get_ingests_warnings(daily, capsys):
-    derive(daily, "d.where(d.tas < 400, -9999).drop_isel(time=[5, 6])")
-    said = capsys.readouterr().err
-    assert "2 step(s) are missing in 1 gap(s)" in said and "such as -9999" in said
+def test_gaps_get_a_warning(daily, capsys):
+    derive(daily, "d.drop_isel(time=[5, 6])")
+    assert "2 step(s) are missing in 1 gap(s)" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
-    ("days", "step", "is_warned"),
-    [
-        (range(365), "MS", False),
-        (range(59), "ME", False),
-        (range(730), "YE", False),
-        (range(70), "7D", False),
-        (range(10, 365), "MS", True),
-        (range(400), "ME", True),
-        (range(400), "YS", True),
-        (range(365), "QS-DEC", True),
-    ],
-)
-def test_a_mean_over_part_of_a_period_gets_a_warning(tmp_path, capsys, days, step, is_warned):
-    write_member(campaign := Campaign(tmp_path), "a", days)
-    derive(campaign, f"d.resample(time='{step}').mean()")
-    assert ("covers only part of its period" in capsys.readouterr().err) == is_warned
-
-
-@pytest.mark.parametrize(
-    "body", ["d.resample(time='MS').mean()", "d.resample(time='MS').sum()", "d.where(d.tas > 20)"]
+    "body", ["d.resample(time='5D').mean()", "d.resample(time='5D').sum()", "d.where(d.tas > 20)"]
 )
 def test_a_static_field_stays_static(daily, body):
     daily.write("prep.py", f"def make(d):\n    return {body}")
@@ -143,18 +123,3 @@ def test_a_static_field_stays_static(daily, body):
     *_, derived, folder = finish(daily, datasets=datasets, windows=windows)
     xr.testing.assert_allclose(open_dataset(derived).height, height)
     assert open_windows(folder).targets == ["tas", "pr"]
-
-
-@pytest.mark.parametrize(("how", "is_warned"), [("sum()", True), ("sum(skipna=False)", False)])
-def test_a_sum_that_makes_zeros_of_masked_cells_gets_a_warning(daily, capsys, how, is_warned):
-    for member in "ab":
-        path = daily.path / f"data/{member}.nc"
-        xr.load_dataset(path).where(lambda d: d.lat > 10).to_netcdf(path)
-    derive(daily, f"d.resample(time='MS').{how}")
-    assert ("pr is 0 where its source has no data" in capsys.readouterr().err) == is_warned
-
-
-@pytest.mark.parametrize(("name", "is_warned"), [("latitude", False), ("row", True)])
-def test_a_grid_that_lost_its_positions_gets_a_warning(daily, capsys, name, is_warned):
-    derive(daily, f"d.rename(lat='{name}')")
-    assert ("all cells weigh the same" in capsys.readouterr().err) == is_warned

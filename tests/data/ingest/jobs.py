@@ -5,11 +5,13 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 import xarray as xr
 import yaml
 
 from firnline.compute.cluster.allocation import Allocation
 from firnline.compute.jobs.job import Job, Outcome
+from firnline.core.checks.check import Refusal
 from firnline.core.records import sources
 from firnline.core.records.layout import KeyFolder
 from firnline.core.records.models import Plan, PlannedCode, Request
@@ -40,10 +42,11 @@ def _planned(campaign, stage, config, code=None, **more):
     return folder
 
 
-def job_for(folder, part="main", cpus=1):
+def job_for(folder, part="main", cpus=1, accept=()):
     folder.job(part).path.mkdir(parents=True, exist_ok=True)
     log, campaign = folder.job(part).path / "log", folder.results.parent
-    return Job(folder, folder.plan(), Request(), part, Allocation.local(cpus), campaign, log)
+    request = Request(accept=list(accept))
+    return Job(folder, folder.plan(), request, part, Allocation.local(cpus), campaign, log)
 
 
 @dataclass
@@ -74,9 +77,17 @@ def plan_dataset(campaign, blocks=1, code=None, **settings):
     return folder
 
 
-def ingest(campaign, cpus=1, **settings):
+def ingest(campaign, cpus=1, accept=(), **settings):
     folder = plan_dataset(campaign, **settings)
-    return Result(folder, ingest_job.run(job_for(folder, cpus=cpus)))
+    return Result(folder, ingest_job.run(job_for(folder, cpus=cpus, accept=accept)))
+
+
+def refused(campaign, check, **settings):
+    """The words with which this check, and no other, stops the job."""
+    with pytest.raises(Refusal) as refusal:
+        ingest(campaign, **settings)
+    assert re.findall(r"`accept: \[(.*?)\]`", str(refusal.value)) == [check]
+    return str(refusal.value)
 
 
 def advice(message):

@@ -9,7 +9,7 @@ from firnline.data.ingest.timeline import build_timeline
 from firnline.data.ingest.written_dates import read_date
 from firnline.data.store.calendars import date_text
 from tests.data.ingest.archives import at_times, dates, field, save
-from tests.data.ingest.jobs import advice, ingest
+from tests.data.ingest.jobs import advice, ingest, refused
 
 START = {"standard_name": "forecast_reference_time"}
 
@@ -82,7 +82,7 @@ def forecasts(starts, leads, name="step", **attrs):
 )
 def test_start_plus_lead(name, leads, attrs, kind, tmp_path):
     save(forecasts([0, 1], leads, name, **attrs).transpose(name, ...), tmp_path / "a.nc", kind)
-    result = ingest(tmp_path)
+    result = ingest(tmp_path, axes={"lead": name} if name == "ahead" else {})
     assert dates(result.open())[::3] == ["2000-01-01T12:00:00", "2000-01-03"]
     assert first_cell(result) == [0, 1, 100, 101]
 
@@ -122,7 +122,7 @@ def test_leads_without_units_or_values(tmp_path):
 )
 def test_leads_in_months(name, leads, attrs, tmp_path):
     save(forecasts([0, 31], leads, name, **attrs), tmp_path / "a.nc")
-    result = fixed(tmp_path, "Forecasts overlap")
+    result = fixed(tmp_path, "Forecasts overlap", axes={"lead": name} if name == "L" else {})
     assert [date[:7] for date in dates(result.open())] == ["2000-01", "2000-02"]
     assert first_cell(result) == [0, 100]
 
@@ -183,9 +183,11 @@ def test_date_in_attributes(attrs, tmp_path):
     assert dates(result.open()) == ["2002-05-20"] and not result.warnings
 
 
-def test_an_attribute_that_may_be_the_day_of_writing_gets_a_warning(tmp_path):
+def test_an_attribute_that_may_be_the_day_of_writing_counts_only_if_the_name_agrees(tmp_path):
     save(field(1).isel(time=0, drop=True).assign_attrs(Date="2024-01-01"), tmp_path / "a1990.nc")
-    assert "when the file was made, put {date}" in ingest(tmp_path).warnings
+    assert "put {date} in the pattern" in refused(tmp_path, "unclear-dates")
+    save(field(1).isel(time=0, drop=True).assign_attrs(Date="2024-01-01"), tmp_path / "b/20240101")
+    assert dates(ingest(tmp_path, files="b/*").open()) == ["2024-01-01"]
     result = ingest(tmp_path, files="a{date}.nc")
     assert dates(result.open()) == ["1990-01-01"] and not result.warnings
 
@@ -204,20 +206,32 @@ def test_date_in_the_name(pattern, name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("names", "is_warned"), [("011 012 013 021", True), ("011 012 013 014", False), ("011", False)]
+    ("names", "last"),
+    [
+        ("011 012 013 021 022 023 031 032", "2010-03-11"),
+        ("011 012 021 022 031 032", "2010-03-16"),
+        ("011 012 013 014", "2010-01-14"),
+        ("001 011 021 031", "2010-01-31"),
+        ("011 012 013 021", None),
+    ],
 )
-def test_days_of_the_year_that_may_be_dekads_get_a_warning(names, is_warned, tmp_path):
+def test_days_of_the_year_and_parts_of_months(names, last, tmp_path):
     for name in names.split():
         save(field(1).isel(time=0, drop=True), tmp_path / f"2010{name}.nc")
-    assert ("its dekad, rename" in ingest(tmp_path, files="{date}.nc").warnings) == is_warned
+    if last:
+        assert dates(ingest(tmp_path, files="{date}.nc").open())[-1] == last
+    else:
+        assert "its dekad" in refused(tmp_path, "unclear-dates", files="{date}.nc")
 
 
 def test_name_dates_hours_and_overrules_a_dummy_stamp(tmp_path):
     save(at_times([0, 12], "hours"), tmp_path / "20100130.nc")
     save(at_times([0]), tmp_path / "20100131.nc")
+    assert "write * in place of {date}" in refused(tmp_path, "unclear-dates", files="{date}.nc")
+    save(at_times([0]), tmp_path / "20100201.nc")
     result = ingest(tmp_path, files="{date}.nc")
-    assert dates(result.open()) == ["2010-01-30", "2010-01-30T12:00:00", "2010-01-31"]
-    assert "disagrees with the {date}" in result.warnings
+    assert dates(result.open())[:3] == ["2010-01-30", "2010-01-30T12:00:00", "2010-01-31"]
+    assert "stamp is a dummy" in result.warnings
 
 
 @pytest.mark.parametrize(
@@ -278,14 +292,30 @@ def test_time_step_of_a_model_is_no_lead(tmp_path):
     assert dates(ingest(tmp_path).open()) == ["2000-01-01", "2000-01-02"]
 
 
-def test_durations_taken_for_leads_are_told_of(tmp_path):
+def test_durations_taken_for_leads_are_refused(tmp_path):
     source = at_times([0, 1]).expand_dims(return_period=[2, 5])
     source.return_period.attrs["units"] = "years"
     save(source, tmp_path / "a.nc")
-    stored = ingest(tmp_path, levels=5, **advice(ingest(tmp_path).warnings)).open()
+    stored = ingest(tmp_path, levels=5, **advice(refused(tmp_path, "unclear-dates"))).open()
     assert dates(stored) == ["2000-01-01", "2000-01-02"]
 
 
 def test_digits_with_a_day_of_the_year(tmp_path):
     save(at_times([0, 1]).assign_coords(time=[2000366, 2001001]), tmp_path / "a.nc")
     assert dates(ingest(tmp_path).open()) == ["2000-12-31", "2001-01-01"]
+
+
+def test_a_lead_that_nothing_ties_to_the_time(tmp_path):
+    save(at_times([0, 1]).assign(lead_time=((), 2, {"units": "days"})), tmp_path / "a.nc")
+    store = ingest(tmp_path, **advice(refused(tmp_path, "unclear-dates"))).open()
+    assert dates(store) == ["2000-01-03", "2000-01-04"]
+
+
+def test_forecasts_that_have_lost_their_lead_are_refused_and_analyses_are_not(tmp_path):
+    source = at_times([0, 1])
+    source.time.attrs["standard_name"] = "forecast_reference_time"
+    save(source, tmp_path / "a.nc")
+    assert "dated by their start" in refused(tmp_path, "unclear-dates")
+    source.tas.attrs["GRIB_dataType"] = "an"
+    save(source, tmp_path / "a.nc")
+    assert dates(ingest(tmp_path).open()) == ["2000-01-01", "2000-01-02"]

@@ -13,7 +13,7 @@ from firnline.core.records import sources
 from firnline.data.ingest import formats
 from firnline.data.ingest.classic import promised_size
 from tests.data.ingest.archives import dates, field, grib_message, save
-from tests.data.ingest.jobs import ingest
+from tests.data.ingest.jobs import ingest, refused
 
 CLASSIC = ["NETCDF3_CLASSIC", "NETCDF3_64BIT", "NETCDF3_64BIT_DATA"]
 FRAME = np.arange(12.0).reshape(3, 4)
@@ -157,7 +157,7 @@ def test_steps_that_were_never_written_are_absent(tmp_path):
 
 def test_undeclared_fill_value_is_reported(tmp_path):
     write_raw(tmp_path / "a.nc", np.float32([1, 1e20]))
-    assert "tas has values beyond 1e19" in ingest(tmp_path).warnings
+    assert "tas holds 1e+20" in refused(tmp_path, "missing-code")
 
 
 def test_each_file_has_its_own_packing_and_overlaps_agree_within_it(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from firnline.core.errors import FirnlineError
 from firnline.data.store.calendars import date_text, decode, gives_dates
 from tests.data.ingest.archives import at_times, dates, field, grib_message, save
-from tests.data.ingest.jobs import ingest
+from tests.data.ingest.jobs import advice, ingest, refused
 
 
 @pytest.mark.parametrize(
@@ -61,17 +61,16 @@ def test_cds_monthly_means_dated_by_digits(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("scale", "shift", "first", "warning"),
-    [(0, 0, "2000-01-01", "absent or empty"), (1, 365, "2001-01-01T12:00:00", "far outside")],
+    ("scale", "shift", "words"), [(0, 0, "absent or empty"), (1, 365, "far outside")]
 )
-def test_bounds_that_contradict_the_stamps(scale, shift, first, warning, tmp_path):
+def test_bounds_that_contradict_the_stamps(scale, shift, words, tmp_path):
     source = field()
-    source.time.attrs["bounds"] = "edges"
+    source.time.attrs["bounds"], source.tas.attrs["cell_methods"] = "edges", "time: mean"
     source["edges"] = ("time", "nv"), np.c_[source.time, source.time + 1] * scale + shift
     save(source, tmp_path / "a.nc")
-    result = ingest(tmp_path)
-    assert dates(result.open())[0] == first
-    assert warning in result.warnings
+    assert words in refused(tmp_path, "unclear-dates")
+    assert dates(ingest(tmp_path, stamps="start").open())[0] == "2000-01-01"
+    assert dates(ingest(tmp_path, stamps="end").open())[0] == "1999-12-31T12:00:00"
 
 
 def test_three_hourly_means_beside_instants(tmp_path):
@@ -101,21 +100,65 @@ def test_axes_setting_that_names_nothing_or_text(tmp_path):
         ingest(tmp_path, axes={"time": "day"})
 
 
-@pytest.mark.parametrize(
-    ("attrs", "warning"),
-    [
-        ({}, "tas has values beyond 1e19, or such as -9999"),
-        ({"missing_value": -9999, "valid_range": [0, 300]}, "tas has values outside"),
-        ({"missing_value": -9999, "valid_range": [0, 600]}, ""),
-    ],
-)
-def test_values_that_may_be_wrongly_kept_or_masked(attrs, warning, tmp_path):
+def test_a_stale_valid_range_is_refused_until_it_is_ignored_or_accepted(tmp_path):
     source = field()
-    source.tas[0, 0, 0] = -9999
-    source.tas.attrs |= attrs
+    source.tas.attrs["valid_range"] = [0, 300]
     save(source, tmp_path / "a.nc")
-    told = ingest(tmp_path).warnings
-    assert warning in told if warning else not told
+    setting = advice(refused(tmp_path, "valid-range"))
+    np.testing.assert_array_equal(ingest(tmp_path, **setting).open().fields[0, :, 0], source.tas)
+    assert ingest(tmp_path, accept=["valid-range"]).open().fields.max() == 300
+
+
+@pytest.mark.parametrize(
+    ("kind", "valid", "flags"),
+    [("f4", [0, 600], [-999.9, -1, 5000]), ("u1", [0, 100], [200, 250]), ("u1", [0, 250], [251])],
+)
+def test_flags_outside_a_valid_range_are_masked(kind, valid, flags, tmp_path):
+    source = field(1)
+    source["tas"] = source.tas.astype(kind).assign_attrs(valid_range=np.array(valid, kind))
+    source.tas[0, 0, : len(flags)] = flags
+    save(source, tmp_path / "a.nc")
+    assert np.isnan(ingest(tmp_path).open().fields).sum() == len(flags)
+
+
+@pytest.mark.parametrize("offset", [0, -273.15])
+def test_a_file_without_units_among_kelvins(offset, tmp_path):
+    for name, start in {"a": 0, "b": 6}.items():
+        source = field(start=start)
+        source["tas"] = (source.tas / 100 + 280).assign_attrs(units="K")
+        if name == "b":
+            source["tas"] = (source.tas + offset).drop_attrs(deep=False)
+        save(source, tmp_path / f"{name}.nc")
+    said = refused(tmp_path, "unclear-units")
+    assert said.startswith("b.nc: tas has no units")
+    if offset:
+        assert "`units:" not in said
+        assert "seem to differ" in refused(tmp_path, "unclear-units", units={"tas": "K"})
+    else:
+        assert ingest(tmp_path, **advice(said)).open().present.sum() == 12
+
+
+def test_basins_in_separate_files_are_not_merged(tmp_path):
+    for number in (1, 2):
+        basin = field(rows=1, columns=1).squeeze(drop=True) * number
+        save(basin.assign(area=((), 10.0 * number, {"units": "km2"})), tmp_path / f"{number}.nc")
+    with pytest.raises(FirnlineError, match="each file is a station") as refusal:
+        ingest(tmp_path, static="area")
+    assert "`overlap: " not in str(refusal.value)
+    assert "{station}" in refused(tmp_path, "merged-stations", static="area", overlap="first")
+    store = ingest(tmp_path, files="{station}.nc", static="area").open()
+    assert store.static.values.ravel().tolist() == [10, 20]
+
+
+def test_dry_days_that_zarr_left_out_are_not_lost(tmp_path):
+    random, source = np.random.default_rng(0), field(40)
+    source.tas[:] = random.gamma(1, 2, source.tas.shape) * (random.random((40, 1, 1)) < 0.5)
+    encoding = {"tas": {"chunks": (1, 3, 4), "fill_value": 0, "_FillValue": None}}
+    store = save(source, tmp_path / "a.zarr", "zarr3", encoding=encoding, write_empty_chunks=False)
+    assert len(list(store.glob("tas/c/*/0/0"))) < 30
+    np.testing.assert_array_equal(
+        ingest(tmp_path, files="*.zarr").open().fields[0, :, 0], source.tas
+    )
 
 
 def test_zarr_store_that_lost_chunks(tmp_path):
@@ -123,7 +166,7 @@ def test_zarr_store_that_lost_chunks(tmp_path):
     store = save(field(), tmp_path / "a.zarr", "zarr3", encoding={"tas": packing})
     assert not ingest(tmp_path, files="*.zarr").warnings
     shutil.rmtree(store / "tas/c/3")
-    assert "read as 280 throughout" in ingest(tmp_path, files="*.zarr").warnings
+    assert "read as 280 throughout" in refused(tmp_path, "lost-chunks", files="*.zarr")
     shutil.rmtree(store / "lat/c")
     with pytest.raises(FirnlineError, match="latitudes or longitudes of tas are missing"):
         ingest(tmp_path, files="*.zarr")

@@ -14,7 +14,7 @@ from firnline.core.errors import FirnlineError
 from firnline.data.ingest import chunks, formats
 from firnline.data.windows.weights import area_weights
 from tests.data.ingest.archives import field, grib_message, save
-from tests.data.ingest.jobs import advice, ingest
+from tests.data.ingest.jobs import advice, ingest, refused
 
 equal = np.testing.assert_array_equal
 VALUES = np.arange(12.0).reshape(3, 4)
@@ -210,12 +210,12 @@ def test_a_station_is_placed_by_the_attributes_of_any_of_its_files(tmp_path):
     equal(opened.tas.sel(station="a")[0], [0, 100, 200, 300] * 3)
 
 
-@pytest.mark.parametrize(("days", "is_warned"), [([0, 7, 14], True), ([0, 7, 8, 20], False)])
-def test_a_station_with_longer_steps_gets_a_warning(tmp_path, days, is_warned):
+def test_a_station_with_longer_steps_is_refused_and_one_with_gaps_is_not(tmp_path):
     save(gauges("x", range(30)), tmp_path / "a.nc")
-    save(gauges("x", days), tmp_path / "b.nc")
-    said = ingest(tmp_path, files="{station}.nc").warnings
-    assert said.startswith("station b: The steps here are longer") == is_warned
+    save(gauges("x", [0, 7, 14]), tmp_path / "b.nc")
+    assert "(station b)" in refused(tmp_path, "unlike-steps", files="{station}.nc")
+    save(gauges("x", [0, 7, 9, 20]), tmp_path / "b.nc")
+    assert ingest(tmp_path, files="{station}.nc").open().sizes["time"] == 30
 
 
 def tile():

@@ -10,7 +10,7 @@ import xarray as xr
 
 from firnline.core.errors import FirnlineError
 from tests.data.ingest.archives import dates
-from tests.data.ingest.jobs import advice, ingest
+from tests.data.ingest.jobs import advice, ingest, refused
 
 CLIMATE = Path(__file__).resolve().parents[4] / "shared" / "climate"
 REPORTED = CLIMATE.with_name("reported")
@@ -138,9 +138,8 @@ def test_reported_case(case, tmp_path):
     np.testing.assert_allclose(store.fields[0, :6, 0, 0, 0], case["first_cell"], 1e-5)
     np.testing.assert_allclose(store.fields.values.flat[-1], case["last_value"], 1e-5)
     assert "deaccumulate" not in result.warnings
-    assert "missing" not in result.warnings
     if settings.pop("deaccumulate", None):
-        assert advice(ingest(tmp_path, **settings).warnings) == {"deaccumulate": ["tp"]}
+        assert advice(refused(tmp_path, "running-totals", **settings)) == {"deaccumulate": ["tp"]}
 
 
 @pytest.mark.skipif(not MORE, reason="../shared/reported is absent")
@@ -168,12 +167,11 @@ def test_reported_public_files(tmp_path):
 
 def test_river_with_an_undeclared_code(tmp_path):
     file, variables = "salmon_river_daily/*.nc", ["rain", "snow", "tmin", "tmax", "pet", "qobs"]
-    told = real(tmp_path, file, variables=variables).warnings
+    told = refused(tmp_path, "missing-code", files=str(CLIMATE / file), variables=variables)
     assert told.count("`missing") == 1
-    assert "qobs is -1.2345 in 1,697 places" in told
+    assert "qobs holds -1.2345" in told
     mended = real(tmp_path, file, variables=variables, **advice(told))
     assert np.isnan(mended.open().fields.values).sum() == 1697
-    assert "`missing" not in mended.warnings
 
 
 def test_time_units_from_the_config(tmp_path):

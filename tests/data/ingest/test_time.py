@@ -9,7 +9,7 @@ from firnline.data.ingest.settings import CALENDARS
 from firnline.data.ingest.timeline import build_timeline
 from firnline.data.store.calendars import DAY, MONTH, date_text, decode
 from tests.data.ingest.archives import at_times, dates, field, save
-from tests.data.ingest.jobs import ingest
+from tests.data.ingest.jobs import advice, ingest, refused
 
 MONTH_ENDS = np.cumsum([31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31] * 2)
 
@@ -49,7 +49,7 @@ def test_calendar_from_the_config_only_where_the_file_is_silent(tmp_path):
     source = at_times([58, 59, 60])
     del source.time.attrs["calendar"]
     save(source, tmp_path / "a.nc")
-    assert "No calendar is named" in ingest(tmp_path).warnings
+    assert dates(ingest(tmp_path).open())[1] == "2000-02-29"
     assert dates(ingest(tmp_path, calendar="360_day").open())[1] == "2000-02-30"
     save(field(), tmp_path / "b.nc")
     with pytest.raises(FirnlineError, match=r"b\.nc: .*calendar: 360_day.*says noleap"):
@@ -71,7 +71,9 @@ def test_bounds_date_a_month_stamped_at_its_end(tmp_path):
     source = at_times(MONTH_ENDS[:3])
     source.time.attrs["bounds"] = "edges"
     save(source, tmp_path / "a.nc")
-    assert "'edges' are absent" in ingest(tmp_path).warnings
+    setting = advice(refused(tmp_path, "unclear-dates"))
+    assert [time.month for time in ingest(tmp_path, **setting).open().time.values] == [1, 2, 3]
+    assert dates(ingest(tmp_path, stamps="start").open())[0] == "2000-02-01"
     source["edges"] = ("time", "two"), [[0, 31], [31, 59], [59, 90]]
     save(source, tmp_path / "a.nc")
     store = ingest(tmp_path, period=["2000-01", "2000-02"]).open()
@@ -196,3 +198,47 @@ def test_step_and_breaks(case):
     timeline = build_timeline(stamps, "noleap")
     assert (timeline.step_seconds, len(timeline.times), timeline.breaks) == (step, count, breaks)
     np.testing.assert_array_equal(timeline.times[timeline.place(stamps[0])], stamps[0])
+
+
+@pytest.mark.parametrize(("days", "first"), [([15.5, 45, 74.5], 16), ([0.5, 1.5, 2.5], 1)])
+def test_stamps_inside_their_steps_need_no_bounds(days, first, tmp_path):
+    source = at_times(days)
+    source.time.attrs["bounds"], source.tas.attrs["cell_methods"] = "edges", "time: mean"
+    save(source, tmp_path / "a.nc")
+    assert dates(ingest(tmp_path).open())[0] == f"2000-01-{first:02}T12:00:00"
+
+
+@pytest.mark.parametrize(
+    ("days", "calendar"),
+    [(np.arange(24) * 30 + 15, "360_day"), (np.arange(365) + 3650, "noleap")],
+)
+def test_steps_that_show_a_calendar_which_the_file_does_not_name(days, calendar, tmp_path):
+    source = at_times(days)
+    del source.time.attrs["calendar"]
+    save(source, tmp_path / "a.nc")
+    assert advice(refused(tmp_path, "unclear-dates")) == {"calendar": calendar}
+    assert ingest(tmp_path, calendar="standard").open().time.dt.calendar == "standard"
+
+
+@pytest.mark.parametrize("files", [1, 3])
+def test_a_first_step_of_zero_width_is_left_out(files, tmp_path):
+    source = field(3)
+    source.tas.attrs["cell_methods"] = "time: mean"
+    source["time_bnds"] = ("time", "two"), [[0, 0], [0, 1], [1, 2]]
+    for number, steps in enumerate(np.array_split(np.arange(3), files)):
+        save(source.isel(time=steps), tmp_path / f"{number}.nc")
+    result = ingest(tmp_path)
+    assert dates(result.open()) == ["2000-01-01T12:00:00", "2000-01-02T12:00:00"]
+    assert first_cell(result) == [100, 200] and not result.warnings
+
+
+@pytest.mark.parametrize("method", ["time: point", "time: mean"])
+def test_daily_files_that_go_on_hourly(method, tmp_path):
+    for name, days in {"daily": np.arange(10), "hourly": 10 + np.arange(48) / 24}.items():
+        source = at_times(days)
+        source.tas.attrs["cell_methods"] = method
+        save(source, tmp_path / f"{name}.nc")
+    if "point" in method:
+        assert ingest(tmp_path).open().present.sum() == 58
+    else:
+        assert refused(tmp_path, "unlike-steps").startswith("daily.nc: tas has longer steps")

@@ -7,7 +7,7 @@ import xarray as xr
 from firnline.core.errors import FirnlineError
 from firnline.data.store import shards
 from tests.data.ingest.archives import at_times, dates, grib_message, save
-from tests.data.ingest.jobs import advice, ingest
+from tests.data.ingest.jobs import advice, ingest, refused
 
 HOURS = "hours since 2020-06-01"
 equal = np.testing.assert_allclose
@@ -37,9 +37,9 @@ def stored(result):
 
 
 def mended(campaign, **settings):
-    """What the warning's own advice gives."""
+    """What the refusal's own advice gives."""
     settings = {"variables": "tp"} | settings
-    result = ingest(campaign, **settings, **advice(ingest(campaign, **settings).warnings))
+    result = ingest(campaign, **settings, **advice(refused(campaign, "running-totals", **settings)))
     assert "deaccumulate" not in result.warnings
     return result
 
@@ -51,7 +51,8 @@ def test_daily_totals_from_midnight_in_packed_files(cells, hours, tmp_path, monk
     day = 24 // hours
     amounts = showers(9 * day, cells)
     amounts[0] = 1
-    amounts[day] = 99  # More in the first step than in all the day before: nothing falls.
+    amounts[day] += 99  # More in the first step than in all the day before: nothing falls.
+    amounts[day, 0] += np.arange(cells[1])
     source = rain(hours * np.arange(1, 9 * day + 1), summed(amounts, day))
     for n, part in enumerate((slice(day - 1, 3 * day + 1), slice(3 * day + 1, None))):
         packing = {
@@ -102,7 +103,7 @@ def test_bounds_tell_buckets_and_totals_since_the_start(each_alone, bucket, tmp_
     source["time_bnds"] = ("time", "two"), np.c_[np.arange(8) // bucket * bucket * 3, hours]
     for n, part in enumerate(np.split(np.arange(8), 8 if each_alone else 1)):
         save(source.isel(time=part), tmp_path / f"{n}.nc")
-    plain, result = ingest(tmp_path, variables="tp"), mended(tmp_path)
+    plain, result = ingest(tmp_path, variables="tp", accept=["running-totals"]), mended(tmp_path)
     equal(stored(result), amounts, atol=1e-5)
     assert dates(plain.open()) == dates(result.open())
     assert dates(plain.open())[::7] == ["2020-06-01T03:00:00", "2020-06-02"]
@@ -187,10 +188,9 @@ def test_odd_value_is_named_and_can_be_masked(values, units, code, tmp_path, mon
     monkeypatch.setattr(shards, "_USUAL_BYTES", 600)
     coded = np.arange(400) >= 290
     save(series(np.where(coded, code, values), units), tmp_path / "a.nc")
-    fix = advice(ingest(tmp_path, variables="q").warnings)
+    fix = advice(refused(tmp_path, "missing-code", variables="q"))
     result = ingest(tmp_path, variables="q", **fix)
     equal(stored(result).ravel(), np.where(coded, np.nan, values), 1e-6)
-    assert "`missing" not in result.warnings
 
 
 @pytest.mark.parametrize(
@@ -253,14 +253,16 @@ def test_totals_under_a_name_of_the_users_own(tmp_path):
 )
 def test_customary_code_near_the_true_values(low, high, code, named, tmp_path):
     save(series(np.r_[np.linspace(low, high, 50), [code] * 5]), tmp_path / "a.nc")
-    assert (f"`missing: {{q: {code:.1f}}}`" in ingest(tmp_path, variables="q").warnings) == named
+    if named:
+        assert advice(refused(tmp_path, "missing-code", variables="q")) == {"missing": {"q": code}}
+    else:
+        assert np.count_nonzero(stored(ingest(tmp_path, variables="q")) == np.float32(code)) == 5
 
 
-def test_buckets_of_two_steps_get_a_warning_whose_fix_works(tmp_path):
+def test_buckets_of_two_steps(tmp_path):
     amounts = showers(40)
     save(rain(np.arange(1, 41) * 3, summed(amounts, 2)), tmp_path / "a.nc")
-    setting = advice(ingest(tmp_path, variables="tp").warnings)
-    equal(stored(ingest(tmp_path, variables="tp", **setting)), amounts, atol=1e-5)
+    equal(stored(mended(tmp_path)), amounts, atol=1e-5)
 
 
 @pytest.mark.parametrize("hours", [1, 24])
@@ -298,18 +300,120 @@ def test_a_forecast_that_cfgrib_padded_in_two_files_is_joined(tmp_path, are_tota
 
 
 @pytest.mark.parametrize("cells", [(3, 4), (1, 1)])
-def test_totals_at_noon_and_midnight_get_a_warning_and_sunshine_none(tmp_path, cells):
+def test_totals_at_noon_and_midnight_are_refused_and_sunshine_is_not(tmp_path, cells):
     hours, amounts = np.arange(1, 121) * 12, showers(120, cells)
     save(rain(hours, summed(amounts, 2)), tmp_path / "rain/a.nc")
-    assert advice(ingest(tmp_path / "rain", variables="tp").warnings) == {"deaccumulate": ["tp"]}
+    assert "`deaccumulate: [tp]`" in refused(tmp_path / "rain", "running-totals", variables="tp")
     sun = (1 + 9 * (hours % 24 == 0))[:, None, None] * (1 + amounts / 99)
     save(rain(hours, sun, GRIB_stepType="accum"), tmp_path / "sun/a.nc")
     assert not ingest(tmp_path / "sun", variables="tp").warnings
 
 
-@pytest.mark.parametrize(("every", "is_warned"), [(3, True), (100, False)])
-def test_restarts_that_one_cell_can_hide_get_a_warning(tmp_path, every, is_warned):
-    totals = summed(showers(300, (1, 1)), every)
-    save(rain(np.arange(1, 301) * 24, totals), tmp_path / "a.nc")
-    said = ingest(tmp_path, variables="tp", deaccumulate=["tp"]).warnings
-    assert ("some amounts may be too small" in said) == is_warned
+TOTALS = {"variables": "tp", "deaccumulate": "tp"}
+
+
+def test_restarts_that_one_cell_can_hide(tmp_path):
+    amounts, hours = showers(1200, (1, 1)), np.arange(1, 1201) * 24
+    save(rain(hours, summed(amounts, 200)), tmp_path / "a.nc")
+    equal(stored(ingest(tmp_path, **TOTALS)), amounts, atol=1e-4)
+    late = np.r_[summed(amounts[:1000], 200), summed(amounts[1000:], 7)]
+    save(rain(hours, late), tmp_path / "a.nc")
+    assert "can hide a restart" in refused(tmp_path, "unclear-restarts", **TOTALS)
+
+
+def sunshine(hours):
+    return np.maximum(0, -np.cos(hours / 24 * 2 * np.pi))[:, None, None]
+
+
+@pytest.mark.parametrize("cells", [(3, 4), (1, 1)])
+@pytest.mark.parametrize(("night", "day"), [(0.3, -3), (-1, -0.5), (5, 1)])
+def test_amounts_of_a_flux_are_not_differenced(tmp_path, cells, night, day):
+    hours = np.arange(1, 24 * 8 + 1)
+    amounts = (night + day * sunshine(hours)) * (1 + showers(len(hours), cells) / 200)
+    save(rain(hours, amounts, GRIB_stepType="accum"), tmp_path / "a.nc")
+    assert "take it out of `deaccumulate`" in refused(tmp_path, "unclear-restarts", **TOTALS)
+    equal(stored(ingest(tmp_path, variables="tp")), amounts, 1e-6)
+
+
+def test_totals_above_zero_whose_amounts_are_negative_at_night(tmp_path):
+    hours = np.arange(1, 24 * 8 + 1)
+    amounts = (3 * sunshine(hours + 8) - 0.4) * (1 + showers(len(hours)) / 20)
+    assert summed(amounts, 24).min() > 0
+    save(rain(hours, summed(amounts, 24)), tmp_path / "a.nc")
+    equal(stored(mended(tmp_path)), amounts, atol=1e-5)
+
+
+def test_signed_total_of_a_run_passes_through_zero(tmp_path):
+    hours = np.arange(1, 24 * 6 + 1)
+    amounts = 3 * sunshine(hours) - 0.4
+    source = rain(hours, amounts.cumsum(0))
+    save(source.assign_attrs(SIMULATION_START_DATE="2020-06-01_00:00:00"), tmp_path / "a.nc")
+    equal(stored(ingest(tmp_path, **TOTALS)), amounts, atol=1e-4)
+    save(source, tmp_path / "a.nc")
+    assert "restarts or negative amounts" in refused(tmp_path, "unclear-restarts", **TOTALS)
+
+
+def test_gauges_that_are_emptied_at_different_hours(tmp_path):
+    amounts, hours = showers(240, (2, 1)), np.arange(1, 241)
+    totals = summed(amounts, 24)
+    totals[:, 1] = np.r_[amounts[:7, 1].cumsum(0), summed(amounts[7:, 1], 24)]
+    source = rain(hours, totals)
+    for number in (0, 1):
+        save(source.isel(lat=[number]), tmp_path / f"{number}.nc")
+    equal(stored(mended(tmp_path, files="{station}.nc"))[1:], amounts[1:], atol=1e-5)
+    joined = source.isel(lon=0, drop=True).rename_dims(lat="station")
+    save(joined.assign_coords(lon=("station", [7.0, 8.0])), tmp_path / "all/a.nc")
+    assert "different stations" in refused(tmp_path / "all", "unclear-restarts", **TOTALS)
+
+
+def test_a_code_among_totals_is_found_before_they_are_differenced(tmp_path):
+    totals = summed(showers(96), 24)
+    totals[30, 1, 1] = -9999
+    save(rain(np.arange(1, 97), totals), tmp_path / "a.nc")
+    setting = advice(refused(tmp_path, "missing-code", **TOTALS))
+    assert np.isnan(stored(ingest(tmp_path, **TOTALS, **setting))).sum() == 2
+
+
+@pytest.mark.parametrize("step", [1, 3])
+def test_sunshine_of_a_short_day_is_no_total(tmp_path, step):
+    hours = np.arange(1, 24 * 8 // step) * step
+    values = np.maximum(0, sunshine(hours - 0.7) - 0.75)
+    save(rain(hours, values, GRIB_stepType="accum"), tmp_path / "a.nc")
+    equal(stored(ingest(tmp_path, variables="tp")), values, 1e-6)
+
+
+def test_daily_sunshine_that_grows_for_months_is_no_total(tmp_path):
+    days = np.arange(365)
+    values = (2 - np.cos(days / 365 * 2 * np.pi))[:, None, None]
+    save(rain(days * 24, values, GRIB_stepType="accum"), tmp_path / "a.nc")
+    equal(stored(ingest(tmp_path, variables="tp")), values, 1e-6)
+
+
+def test_means_since_the_start_of_a_forecast(tmp_path):
+    source = rain([3, 6, 9], showers(3), "flux", cell_methods="time: mean", units="W m-2")
+    source["time_bnds"] = ("time", "two"), [[0, 3], [0, 6], [0, 9]]
+    save(source, tmp_path / "a.nc")
+    assert "deaccumulate" not in refused(tmp_path, "running-totals", variables="flux")
+    with pytest.raises(FirnlineError, match="flux is no sum over time"):
+        ingest(tmp_path, variables="flux", deaccumulate="flux")
+
+
+def test_the_advice_keeps_the_codes_that_are_declared(tmp_path):
+    save(series(np.r_[KELVIN, -9999, -9999, -999, 1e20], "K"), tmp_path / "a.nc")
+    setting = advice(refused(tmp_path, "missing-code", variables="q", missing={"q": -9999}))
+    assert np.isnan(stored(ingest(tmp_path, variables="q", **setting))).sum() == 4
+
+
+@pytest.mark.parametrize("values", [KELVIN * 1e20, np.linspace(-99.9, 100, 400)])
+def test_true_values_that_equal_a_usual_code(values, tmp_path):
+    save(series(values, "J"), tmp_path / "a.nc")
+    equal(stored(ingest(tmp_path, variables="q")).ravel(), values, 1e-6)
+
+
+def test_code_in_a_static_field(tmp_path):
+    source = rain(np.arange(3), showers(3))
+    height = np.where(np.eye(3, 4), -9999, 10 * np.arange(12).reshape(3, 4))
+    save(source.assign(height=(("lat", "lon"), height)), tmp_path / "a.nc")
+    settings = {"variables": "tp", "static": "height"}
+    settings |= advice(refused(tmp_path, "missing-code", **settings))
+    assert np.isnan(ingest(tmp_path, **settings).open().static).sum() == 3

@@ -1,20 +1,24 @@
 """The job that stores what the user's function makes of datasets, a few shards at a time."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import dask
 import numpy as np
 
 from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.own_code import watched, workspace
+from firnline.core.checks.datasets import MASKED_AS_ZERO, MISSING_CODE, PARTIAL_PERIOD
 from firnline.core.checksums import file_sha256
 from firnline.core.errors import FirnlineError
 from firnline.core.files import is_whole_json, replace_file, walk_files
 from firnline.core.records.models import Record
+from firnline.data.derive.coverage import describe_partial_periods, describe_zeros
 from firnline.data.derive.layout import Layout, lay_out
+from firnline.data.derive.observing import observe
 from firnline.data.derive.settings import DerivedConfig
-from firnline.data.ingest.extremes import Edge, describe_codes, edges, merged
+from firnline.data.ingest.extremes import Edge, customary_codes, edges, merged
+from firnline.data.ingest.findings import Doubts
 from firnline.data.ingest.summary import describe_gaps, summarize
 from firnline.data.store.dataset import open_dataset
 from firnline.data.store.layout import STORE
@@ -37,9 +41,7 @@ class _Receipt(Record):
 
 def run(job: Job) -> Outcome:
     config = DerivedConfig.model_validate(job.plan.settings)
-    stores = {
-        name: Store(job.input(f"from.{n}").path / STORE) for n, name in enumerate(config.made_from)
-    }
+    sources = [Store(job.input(f"from.{n}").path / STORE) for n in range(len(config.made_from))]
     with (
         workspace(job, config.inputs),
         watched(job, config.derive, config.inputs),
@@ -47,29 +49,29 @@ def run(job: Job) -> Outcome:
     ):
         function = job.code.load(config.derive)
         try:
-            inspect.signature(function).bind(*stores)
+            inspect.signature(function).bind(*sources)
         except TypeError as error:
             raise FirnlineError(
                 f"{config.derive} must take one argument for each of `from` ({error})."
             ) from None
-        returned = function(*(open_dataset(store.path) for store in stores.values()))
+        with observe() as observed:
+            returned = function(*(open_dataset(store.path) for store in sources))
         try:
-            layout = lay_out(returned, [store.header for store in stores.values()])
-            warnings = [
-                f"{name} has steps without data, which {config.derive} gets as NaN. A `sum` counts "
-                "them as 0, unless it has `skipna=False`."
-                for name, store in stores.items()
-                if not store.present.all()
-            ]
-            outcome = _store(job, layout, stores.values(), warnings)
+            doubts = Doubts()
+            layout = lay_out(returned, [store.header for store in sources], doubts)
+            if not observed.counts_values:
+                for found in describe_partial_periods(
+                    observed.aggregations, layout.fields, sources
+                ):
+                    doubts[PARTIAL_PERIOD].note(found)
+            doubts.refuse(job.checks)
+            return _store(job, layout, [] if observed.handles_nan else sources)
         except FirnlineError as error:
-            raise FirnlineError(
-                f"The result of {config.derive} cannot be stored. {error}"
-            ) from None
-    return outcome
+            raise type(error)(f"The result of {config.derive} cannot be stored. {error}") from None
 
 
-def _store(job: Job, layout: Layout, sources: Iterable[Store], warnings: list[str]) -> Outcome:
+def _store(job: Job, layout: Layout, masks: Sequence[Store]) -> Outcome:
+    """Where one of `masks` has no data, the result must not be 0."""
     header, path = layout.header, job.folder.path / STORE
     sharding = Sharding.choose(header.shape, header.step_seconds)
     each = max(1, _PASS_BYTES // (sharding.steps * sharding.step_bytes))
@@ -83,7 +85,8 @@ def _store(job: Job, layout: Layout, sources: Iterable[Store], warnings: list[st
                 job.advance()
             receipts.append(_Receipt.read(file))
     present = np.concatenate([receipt.present for receipt in receipts]).reshape(header.shape[:2])
-    warnings = [*warnings, *layout.warnings, *describe_gaps(header, present)]
+    warnings = [*layout.warnings, *describe_gaps(header, present)]
+    doubts, may_be_zero = Doubts(), []
     for n, name in enumerate(header.channels):
         if not any(receipt.has_values[n] for receipt in receipts):
             raise FirnlineError(
@@ -91,10 +94,19 @@ def _store(job: Job, layout: Layout, sources: Iterable[Store], warnings: list[st
                 "and positions are equal, and `interp` gives NaN outside the grid."
             )
         low, high = (merged(receipt.ends[n][side] for receipt in receipts) for side in (0, 1))
-        codes = describe_codes(name, name, header.units[name], low, high)
-        warnings += [f"{code} That setting belongs to the dataset under `from`." for code in codes]
+        for code in customary_codes(low, high):
+            doubts[MISSING_CODE].note(
+                f"{name} holds {code:g}, which would be stored as a true value. If it means "
+                '"no data", leave those places NaN.'
+            )
+        if low[0][0] <= 0 <= -high[0][0]:
+            may_be_zero.append(name)
     write_metadata(path, header, sharding, present)
-    warnings += [said for source in sources for said in _zeros_for_nothing(Store(path), source)]
+    for source in masks:
+        own = [name for name in may_be_zero if name in source.header.channels or len(masks) == 1]
+        for finding in describe_zeros(Store(path), own, source):
+            doubts[MASKED_AS_ZERO].note(finding)
+    doubts.refuse(job.checks)
     for warning in warnings:
         job.say(f"warning: {warning}")
     written = {name: sha256 for receipt in receipts for name, sha256 in receipt.shards.items()}
@@ -106,22 +118,6 @@ def _store(job: Job, layout: Layout, sources: Iterable[Store], warnings: list[st
     return Outcome(
         outputs, {"summary": summary, "warnings": warnings, "synthetic": header.synthetic}
     )
-
-
-def _zeros_for_nothing(result: Store, source: Store) -> list[str]:
-    """Judged by the first and the last step, where stations most often have no data."""
-    ours, theirs = result.header, source.header
-    is_longer = ours.step_seconds > theirs.step_seconds or len(ours.times) == 1
-    if not is_longer or ours.lat.shape != theirs.lat.shape or not source.present.any():
-        return []
-    made, given = (s.read(np.flatnonzero(s.present)[[0, -1]])[:, 0] for s in (result, source))
-    return [
-        f"{name} is 0 where its source has no data. A `sum` counts NaN as 0, unless it has "
-        "`skipna=False`."
-        for n, name in enumerate(ours.channels)
-        if name in theirs.channels
-        and (np.isnan(given[:, theirs.channels.index(name)]) & (made[:, n] == 0)).any()
-    ]
 
 
 def _write(job: Job, layout: Layout, sharding: Sharding, member: int, numbers: range) -> _Receipt:

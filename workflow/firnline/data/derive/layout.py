@@ -7,10 +7,13 @@ import cftime
 import numpy as np
 import xarray
 
+from firnline.core.checks.datasets import CHANGED_STATIC, LOST_POSITIONS, UNCLEAR_UNITS
 from firnline.core.errors import FirnlineError
+from firnline.data.derive.conversions import describe_outdated_units
+from firnline.data.ingest.findings import Doubts
 from firnline.data.ingest.settings import CALENDARS
 from firnline.data.ingest.timeline import build_timeline
-from firnline.data.store.calendars import DAY, EPOCH, GREGORIAN, date_text, step_text
+from firnline.data.store.calendars import EPOCH, GREGORIAN, date_text
 from firnline.data.store.layout import Header
 
 _SPELLINGS = {"latitude": "lat", "longitude": "lon"}
@@ -27,9 +30,11 @@ class Layout:
     warnings: list[str]
 
 
-def lay_out(returned: Any, sources: list[Header]) -> Layout:
+def lay_out(returned: Any, sources: list[Header], doubts: Doubts) -> Layout:
     fixed = {name for source in sources for name in source.static_channels}
     dataset = _with_static(_as_dataset(returned), fixed)
+    for finding in describe_outdated_units(dataset):
+        doubts[UNCLEAR_UNITS].note(finding)
     moving = [str(name) for name, values in dataset.items() if "time" in values.dims]
     if not moving or "time" not in dataset.coords:
         raise FirnlineError(
@@ -47,7 +52,7 @@ def lay_out(returned: Any, sources: list[Header]) -> Layout:
     if len(set(members)) < len(members):
         raise FirnlineError("Two members have one name. Give them others with `assign_coords`.")
 
-    seconds, calendar = _seconds(dataset["time"].values, sources[0].calendar)
+    seconds, calendar = seconds_of_dates(dataset["time"].values, sources[0].calendar)
     order = np.argsort(seconds, kind="stable")
     timeline = build_timeline([np.unique(seconds)], calendar)
     assert timeline
@@ -89,18 +94,16 @@ def lay_out(returned: Any, sources: list[Header]) -> Layout:
     warnings = [
         f"{name} has no units. Set them with `assign_attrs(units=...)`." for name in unstated
     ]
-    warnings += _partial_steps(header, sources[0])
-    warnings += [
-        f"The static field {name} now changes with time, and so is a target unless `targets` "
-        f"leaves it out. To keep it as it was, end with `.assign({name}=source.{name})`."
-        for name in moving
-        if name in fixed
-    ]
+    for name in filter(fixed.__contains__, moving):
+        doubts[CHANGED_STATIC].note(
+            f"The static field {name} now changes with time, as after a `where` on the whole "
+            f"dataset. To keep it as it was, end with `.assign({name}=source.{name})`."
+        )
     is_placed = any(np.isfinite(source.lat).any() for source in sources)
     if is_placed and len(grid) == 2 and np.isnan(header.lat).all():
-        warnings.append(
-            f"The grid ({', '.join(grid)}) has no coordinates `lat` and `lon`, so all cells weigh "
-            "the same in scores. Give its positions those names."
+        doubts[LOST_POSITIONS].note(
+            f"The grid ({', '.join(grid)}) has no coordinates `lat` and `lon`, so cells cannot "
+            "be weighted by their area. Give its positions those names."
         )
     ordered = fields.transpose("member", "time", *grid, missing_dims="ignore")
     return Layout(header, ordered, places, timeline.warnings + warnings)
@@ -114,22 +117,6 @@ def _with_static(dataset: xarray.Dataset, names: set[str]) -> xarray.Dataset:
         if low.compute().equals(high := high.compute()):
             dataset = dataset.assign({name: high})
     return dataset
-
-
-def _partial_steps(result: Header, source: Header) -> list[str]:
-    """`resample` makes a whole step of however few it finds at either end."""
-    fine, coarse = source.step_seconds, result.step_seconds
-    if not 0 < 1.5 * fine < coarse:
-        return []
-    excess = np.ptp(result.times) + coarse - np.ptp(source.times) - fine
-    # A month may be three days off the mean length, and a year of 360 days is six off.
-    if excess <= fine / 2 + DAY * (6 if coarse > 100 * DAY else 3 if coarse >= 28 * DAY else 0):
-        return []
-    first, last = (date_text(source.times[n], source.calendar) for n in (0, -1))
-    return [
-        f"The data runs from {first} to {last}, so the first or last step of {step_text(coarse)} "
-        "covers only part of its period. Leave that step out, or narrow the dataset's `period`."
-    ]
 
 
 def _as_dataset(returned: Any) -> xarray.Dataset:
@@ -146,7 +133,20 @@ def _as_dataset(returned: Any) -> xarray.Dataset:
                 f"Its `{name}` is empty. A `slice` must run the way the axis does, and two "
                 "datasets are combined only where their coordinates are equal."
             )
-    return returned.rename({old: new for old, new in _SPELLINGS.items() if old in returned.coords})
+    return _with_positions(returned)
+
+
+def _with_positions(dataset: xarray.Dataset) -> xarray.Dataset:
+    """Coordinates that the function has renamed still say that they are lat and lon."""
+    for meaning, usual in _SPELLINGS.items():
+        found = [
+            name
+            for name, values in dataset.coords.items()
+            if meaning in (name, values.attrs.get("standard_name"))
+        ]
+        if found and usual not in dataset.variables and usual not in dataset.dims:
+            dataset = dataset.rename({found[0]: usual})
+    return dataset
 
 
 def _grid(dataset: xarray.Dataset, name: str) -> tuple[str, ...]:
@@ -174,8 +174,8 @@ def _require_fit(name: str, values: xarray.DataArray, grid: tuple[str, ...], fir
         raise FirnlineError(f"{name} holds {values.dtype}, not numbers. Drop it, or convert it.")
 
 
-def _seconds(dates: np.ndarray, usual: str) -> tuple[np.ndarray, str]:
-    """With their calendar."""
+def seconds_of_dates(dates: np.ndarray, usual: str) -> tuple[np.ndarray, str]:
+    """With their calendar, which for NumPy's dates is the `usual` one if that is Gregorian."""
     if dates.dtype.kind == "M" and not np.isnat(dates).any():
         seconds = dates.astype("datetime64[s]").astype(np.int64)
         return seconds, usual if usual in GREGORIAN else "proleptic_gregorian"

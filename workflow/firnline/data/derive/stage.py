@@ -6,7 +6,7 @@ from typing import Any
 from firnline.code.freezing.freezer import NamedCode
 from firnline.core.records.sources import SourceFile
 from firnline.data.derive.settings import DerivedConfig
-from firnline.planning.stages.stage import Link, Planning, Stage, names_in
+from firnline.planning.stages.stage import Change, Link, Planning, Stage, names_in
 
 
 class Derive(Stage[DerivedConfig]):
@@ -14,6 +14,7 @@ class Derive(Stage[DerivedConfig]):
     section = "datasets"
     marker = "derive"
     model = DerivedConfig
+    changes = (Change(2, "a grid keeps the latitudes that the function has renamed"),)
     inputs = {"from": "datasets"}
     paths = ("inputs", "code")
     references = ("derive",)

@@ -1,5 +1,6 @@
 """The listed files of a dataset, and a look at what each holds."""
 
+import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from firnline.data.ingest.listing import captures, covers
 from firnline.data.ingest.readings import SPOOLED, SpoolReader, spool
 from firnline.data.ingest.series import Contents, Reader, Sought
 from firnline.data.ingest.settings import DATE, STATION, DatasetConfig
+from firnline.data.ingest.written_dates import first_day_of_part, parts_of_month
 
 
 class FileScan(NamedTuple):
@@ -115,6 +117,14 @@ class Archive:
                 return found[token.strip("{}")]
         return None
 
+    @functools.cached_property
+    def dates_in_names(self) -> list[str]:
+        return [date for file in range(len(self.sources)) if (date := self.named(file, DATE))]
+
+    @functools.cached_property
+    def parts_of_month(self) -> int | None:
+        return parts_of_month(self.dates_in_names)
+
     def station(self, file: int) -> str:
         name, config = self.sources[file].name, self.config
         # A table of attributes may lie among the stations' files, and so match their pattern.
@@ -128,10 +138,12 @@ class Archive:
 
     def wanted(self, file: int) -> Sought:
         config, name, date = self.config, self.sources[file].name, self.named(file, DATE)
+        if date and self.parts_of_month:
+            date = first_day_of_part(date, self.parts_of_month)
         has_station = bool(self.station(file))
         if self.is_static(file):
             both = any(covers(pattern, name, self.campaign) for pattern in config.files)
             moving = [v for v in config.variables if both and v not in config.static]
-            return Sought(config, moving, config.static, True, date, has_station)
+            return Sought(config, moving, config.static, True, date, has_station, name)
         static = [v for v in config.static if v not in config.variables]
-        return Sought(config, config.variables, static, False, date, has_station)
+        return Sought(config, config.variables, static, False, date, has_station, name)

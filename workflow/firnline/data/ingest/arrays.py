@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from firnline.core.checks.check import Check
+from firnline.core.checks.datasets import LOST_CHUNKS, UNCLEAR_DATES
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.axes import Axes, AxisFinder
 from firnline.data.ingest.chunks import ZlibChunks
@@ -20,11 +22,19 @@ from firnline.data.ingest.conventions import packing_of
 from firnline.data.ingest.dating import Dater, time_method
 from firnline.data.ingest.grids import Selection
 from firnline.data.ingest.groups import Groups
+from firnline.data.ingest.lost_chunks import value_of_lost_chunks
 from firnline.data.ingest.packing import Packing
 from firnline.data.ingest.positions import grids_in, placed_by_attributes
 from firnline.data.ingest.ragged import ragged_index, read_ragged
 from firnline.data.ingest.readings import Readings
-from firnline.data.ingest.series import Contents, Series, Sought, choose_levels, is_named_as_sum
+from firnline.data.ingest.series import (
+    Contents,
+    Series,
+    Sought,
+    choose_levels,
+    is_named_as_sum,
+    method_of,
+)
 from firnline.data.ingest.settings import STATION
 from firnline.data.ingest.timing import NONE, Dates
 from firnline.data.ingest.variables import Group, Hdf5Image, Index, Variable
@@ -104,7 +114,7 @@ class ArrayReader(contextlib.ExitStack):
                     if 0 in data.shape:
                         contents.warnings.append(f"{data.name} has no steps.")
                         continue
-                    contents.warnings += _lost_chunks(data)
+                    contents.doubts += _lost_chunks(data)
                     if not static and (index := ragged_index(data, scope.variables)):
                         contents.readings += _ragged(data, index, scope, wanted, contents)
                         continue
@@ -170,15 +180,14 @@ class ArrayReader(contextlib.ExitStack):
         return float(address.packing.precision)
 
 
-def _lost_chunks(data: Variable) -> list[str]:
-    """Zarr cannot tell a chunk that a copy lost from one that was left out as all fill."""
-    fill = data.absent_as()
-    if fill is None or np.isnan(value := data.packing.decode(np.array([fill], data.dtype))[0]):
+def _lost_chunks(data: Variable) -> list[tuple[Check, str]]:
+    if (value := value_of_lost_chunks(data)) is None:
         return []
-    return [
-        f"Some chunks of {data.name} have no file, and read as {value:g} throughout. If that is "
-        "not their value, the store is incomplete: copy it again."
-    ]
+    finding = (
+        f"Some chunks of {data.name} have no file, and would be read as {value:g} throughout. If "
+        "the store is incomplete, copy it again."
+    )
+    return [(LOST_CHUNKS, finding)]
 
 
 def _find(
@@ -190,11 +199,13 @@ def _find(
         time = dater.time()
         dims = time.long_dims if time else tuple(d for d in data.long_dims if d.lower() == "time")
     else:
-        dates = dater.dates(scope.attrs, wanted.date, wanted.is_total(data.name))
+        dates = dater.dates(scope.attrs, wanted)
+        contents.overruled_stamp = dates.overruled_stamp
         dims, contents.lead_name = dates.dims, dates.lead_name or contents.lead_name
     axes = AxisFinder(data, scope.variables, wanted.config).find(dims)
     if STATION in wanted.config.files[0]:
         axes = replace(axes, grid=placed_by_attributes(axes.grid, scope.attrs))
+    contents.doubts += [(UNCLEAR_DATES, doubt) for doubt in dater.doubts]
     contents.warnings += dater.warnings + axes.warnings
     return dates, dims, axes
 
@@ -203,7 +214,8 @@ def _ragged(
     data: Variable, index: Variable, scope: Group, wanted: Sought, contents: Contents
 ) -> list[Readings]:
     dater = Dater(data, scope.variables, wanted.config)
-    dates = dater.dates(scope.attrs, None, wanted.is_total(data.name))
+    dates = dater.dates(scope.attrs, replace(wanted, date=None))
+    contents.doubts += [(UNCLEAR_DATES, doubt) for doubt in dater.doubts]
     contents.warnings += dater.warnings
     return read_ragged(data, index, scope, dates, packing_of(data, scope, wanted), wanted.config)
 
@@ -267,4 +279,5 @@ def _series(
             copies=sizes[running] if static and running else 1,
             timing=timing if telling else None,
             summed=summed,
+            method=method_of(time_method(data) or data.text("GRIB_stepType")),
         )

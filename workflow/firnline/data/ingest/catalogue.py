@@ -5,21 +5,22 @@ from collections import defaultdict
 
 import numpy as np
 
+from firnline.core.checks.datasets import UNCLEAR_DATES
 from firnline.core.errors import FirnlineError, suggest
 from firnline.data.ingest.archive import Archive, FileScan
 from firnline.data.ingest.attributes import read_attribute
 from firnline.data.ingest.cells import Cells
 from firnline.data.ingest.clocks import Clocks
-from firnline.data.ingest.findings import Findings, Numbered, Tally
+from firnline.data.ingest.findings import Doubts, Findings, Numbered, Tally
 from firnline.data.ingest.gauges import Gauge, series_of
 from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.readings import SPOOLED
 from firnline.data.ingest.series import Address, Attribute, Contents, Series, levels_text
-from firnline.data.ingest.settings import DATE, STATION
+from firnline.data.ingest.settings import STATION
 from firnline.data.ingest.step_types import mixed_step_types
 from firnline.data.ingest.timing import NONE
 from firnline.data.ingest.units import canonical
-from firnline.data.ingest.written_dates import may_be_dekads
+from firnline.data.ingest.written_dates import may_be_parts_of_months
 from firnline.data.store.calendars import GREGORIAN, seconds_of
 
 _COLUMNS = ("file", "address", "selection", "member", "channel", "clock", "timing", "station")
@@ -33,7 +34,7 @@ class Catalogue:
     def __init__(self, archive: Archive, positions: dict[str, list[Grid]]) -> None:
         self.archive, self.config = archive, archive.config
         self.files = 0
-        self.problems, self.warnings = Findings(), Findings()
+        self.problems, self.doubts, self.warnings = Findings(), Doubts(), Findings()
         self.synthetic = self.config.synthetic
         self.digests = np.zeros((len(archive.sources), 32), np.uint8)
         self.members: Numbered[str] = Numbered()
@@ -46,7 +47,10 @@ class Catalogue:
         self.attributes: list[tuple[str, Attribute]] = []
         """Static values that are matched to stations by name, each with its file."""
         self._gauges: list[Gauge] = []
-        self.summed: set[str] = set()
+        self.methods: dict[str, set[str]] = defaultdict(set)
+        """By variable, each `Series.method` that it has, and `sum` if it is described as one."""
+        self.files_without_units: dict[str, array[int]] = defaultdict(lambda: array("i"))
+        self._overruled_stamps = Tally()
         self.lead_name = ""
         self.unreadable = False
         self.units: dict[tuple[str, bool], str] = {}
@@ -109,6 +113,10 @@ class Catalogue:
     def _note(self, name: str, contents: Contents) -> None:
         for problem in contents.problems:
             self.problems.add(problem, name)
+        for check, doubt in contents.doubts:
+            self.doubts[check].add(doubt, name)
+        if contents.overruled_stamp is not None:
+            self._overruled_stamps.add(contents.overruled_stamp, name)
         for warning in contents.warnings:
             self.warnings.add(warning, name)
         told = contents.problems or contents.warnings
@@ -141,8 +149,11 @@ class Catalogue:
         if not static:
             self.calendars.add(series.calendar, name)
             member = self.members[label]
+            self.methods[series.variable].add(series.method)
             if series.summed:
-                self.summed.add(series.variable)
+                self.methods[series.variable].add("sum")
+            if not series.units:
+                self.files_without_units[series.variable].append(file)
             for step_type in series.step_types:
                 self._step_types[series.variable].add(step_type, name)
             family = (series.variable, series.vertical.startswith("GRIB"))
@@ -182,8 +193,8 @@ class Catalogue:
         rows = np.frombuffer(self._rows[False], ROW)
         for (variable, _), channel in self.channels.items():
             own = rows[rows["channel"] == channel]
-            if self.clocks.redate(variable, own):
-                rows[rows["channel"] == channel] = own
+            self.clocks.redate(variable, own)
+            rows[rows["channel"] == channel] = own
 
     def calendar(self) -> str:
         """The first file's."""
@@ -203,12 +214,7 @@ class Catalogue:
                 "Nothing is read from `static_files`: they have no positions that the other files "
                 "lack. Name the variables to read from them, as in `static: [lsm]`."
             )
-        if may_be_dekads(filter(None, (self.archive.named(n, DATE) for n in range(self.files)))):
-            self.warnings.note(
-                "The three digits after the year in {date} were taken for a day of the year. If "
-                "they are a month and its dekad, rename the files by their first days, as in "
-                "20100211."
-            )
+        self._check_dates_in_names()
         if self.config.leads and not (self.clocks.has_leads or self.problems):
             self.problems.note("No file holds forecasts with leads. Remove `leads`.")
         times = np.frombuffer(b"".join(self.clocks.times), np.int64)
@@ -234,6 +240,23 @@ class Catalogue:
                     f"{variable} lies on different levels in different files. Name the levels to "
                     f"read with `levels:` (for heights, also `axes: {{level: NAME}}`), or leave "
                     f"some files out.{kinds}"
+                )
+
+    def _check_dates_in_names(self) -> None:
+        if may_be_parts_of_months(self.archive.dates_in_names) and not self.archive.parts_of_month:
+            self.doubts[UNCLEAR_DATES].note(
+                "The three digits after the year in {date} would be taken for a day of the year. "
+                "If they are a month and its dekad, add the files of the other dekads and months, "
+                "or link to the files by their first days, as in 20100211."
+            )
+        for files in self._overruled_stamps.values():
+            if files.count > 1:  # A stamp that several files share dates none of them.
+                self.warnings.add("The one stamp is a dummy, so {date} dates the file.", str(files))
+            else:
+                self.doubts[UNCLEAR_DATES].add(
+                    "The file's stamp disagrees with the {date} that would date it. If the stamp "
+                    "is right, write * in place of {date}.",
+                    str(files),
                 )
 
     def _check_complete(self) -> None:

@@ -9,7 +9,7 @@ from firnline.data.ingest.findings import Numbered
 from firnline.data.ingest.series import Series
 from firnline.data.ingest.settings import DatasetConfig, lead_seconds
 from firnline.data.ingest.timeline import JITTER
-from firnline.data.ingest.timing import NONE, TIMING, dated_by, redated, share_starts
+from firnline.data.ingest.timing import NONE, TIMING, dated_by, lacks_width, redated, share_starts
 from firnline.data.store.calendars import DAY, period_bounds
 
 
@@ -67,17 +67,22 @@ class Clocks:
     def share_starts(self, variable: str) -> bool:
         return share_starts(self._joined(self._of_variable[variable]))
 
-    def redate(self, variable: str, rows: np.ndarray) -> bool:
+    def redate(self, variable: str, rows: np.ndarray) -> None:
         """With a file for each step, only all files together show what the bounds are.
 
-        Changes the variable's `rows`, and says whether any date moved.
+        Changes the variable's `rows`.
         """
-        by = dated_by(self._joined(self._of_variable[variable]))
-        moved, known = False, list(self.timing)
-        for row in rows if by else ():
+        joined = self._joined(self._of_variable[variable])
+        by, known = dated_by(joined), list(self.timing)
+        # Among means or sums, a step that covers no time has no value of their kind.
+        spans = np.count_nonzero(joined["upper"] > joined["lower"])
+        drops = 0 < np.count_nonzero(lacks_width(joined)) <= spans
+        for row in rows if by or drops else ():
             if row["timing"] >= 0:
-                timing = redated(np.frombuffer(known[row["timing"]], TIMING), by or "")
-                moved |= timing.tobytes() != known[row["timing"]]
+                timing = np.frombuffer(known[row["timing"]], TIMING)
+                timing = redated(timing, by) if by else timing
+                times = self._chosen(timing, self._is_total(variable))
                 row["timing"] = self.timing[timing.tobytes()]
-                row["clock"] = self.times[self._chosen(timing, self._is_total(variable)).tobytes()]
-        return moved
+                row["clock"] = self.times[
+                    np.where(drops & lacks_width(timing), NONE, times).tobytes()
+                ]

@@ -34,6 +34,8 @@ def packing_of(data: Variable, scope: Group, wanted: Sought) -> Packing:
     if data.zero_fill and _zero_is_no_data(data, packing, wanted):
         fills.append(0)
     packing = packing._replace(fills=(*packing.fills, *fills))
+    if data.name in (wanted.config.ignore_valid_range or ()):
+        packing = packing._replace(valid=None)
     codes = wanted.codes(data.name)
     return packing.with_codes(codes, data.dtype) if codes else packing
 

@@ -15,6 +15,8 @@ class Coordinates:
         dims = set(data.dims)
         self.fitting = [v for v in file.values() if v is not data and dims >= set(v.long_dims)]
         self.warnings: list[str] = []
+        self.doubts: list[str] = []
+        """About the dates of the steps."""
 
     def attached(self, variable: Variable) -> bool:
         return variable.name in self.listed or variable.name in self.data.dims

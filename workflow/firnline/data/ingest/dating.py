@@ -9,7 +9,9 @@ import numpy as np
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest import leads, written_dates
 from firnline.data.ingest.forecasts import ForecastCoordinates
+from firnline.data.ingest.series import Sought, method_of
 from firnline.data.ingest.settings import CALENDARS
+from firnline.data.ingest.stamps import fitting_calendar, may_be_ends
 from firnline.data.ingest.time_numbers import FROM_YEAR_ZERO, seconds_of
 from firnline.data.ingest.timing import NONE, Dates, dated_by, redated, timing_of
 from firnline.data.ingest.variables import Variable
@@ -55,8 +57,8 @@ class Dater(ForecastCoordinates):
         has_start = any(self.is_dated_start(v) for v in self.fitting)
         return self.best("time", rank)
 
-    def dates(self, attrs: Mapping[Any, Any], in_name: str | None, totals: bool) -> Dates:
-        """`in_name` is what {date} matched, and `totals` says that these are running totals."""
+    def dates(self, attrs: Mapping[Any, Any], wanted: Sought) -> Dates:
+        in_name, totals = wanted.date, wanted.is_total(self.data.name)
         time = self.time()
         calendar = self._calendar(time, attrs)
         try:
@@ -65,20 +67,23 @@ class Dater(ForecastCoordinates):
             raise FirnlineError(f"In the file's name, {error}. Correct the pattern.") from None
         stamps = self._stamps(time, calendar) if time else None
         if time is None or stamps is None:
-            return self._from_outside(time, attrs, named, calendar)
-        dates = Dates(time.long_dims, self._bounded(time, *stamps, calendar), calendar)
+            return self._from_outside(time, attrs, named, wanted.name, calendar)
+        self._check_calendar(time, *stamps)
         method = time_method(self.data)
-        instant = re.fullmatch(r"point|instant\w*|snapshot", method) and not totals
+        instant = method_of(method) == "point" and not totals
         if instant or "over years" in method or time.text("climatology"):
-            dates.timing = timing_of(dates.timing["stamp"])
-        elif by := "upper" if totals else dated_by(dates.timing.ravel()):
-            dates.timing = redated(dates.timing, by)
+            dates = Dates(time.long_dims, timing_of(stamps[0]), calendar)
+        else:
+            timing = self._bounded(time, *stamps, calendar)
+            by = "upper" if totals else dated_by(timing.ravel())
+            dates = Dates(time.long_dims, redated(timing, by) if by else timing, calendar)
         self.as_forecast(dates, time)
         if totals:
             self._note_beginning(dates, stamps[1], attrs)
         lone = dates.timing.size == 1 and not dates.lead_name and dates.timing["lower"] == NONE
         if named and lone and not named[0] <= dates.timing["time"] < named[1]:
-            self.warnings.append(f"'{time.name}' disagrees with the {{date}} that dates this file.")
+            if dates.timing["stamp"] != named[1]:  # Else it marks the end of the named period.
+                dates.overruled_stamp = int(dates.timing["stamp"].item())
             dates.timing = timing_of(np.array(named[0]))
         return dates
 
@@ -122,6 +127,7 @@ class Dater(ForecastCoordinates):
         time: Variable | None,
         attrs: Mapping[Any, Any],
         named: tuple[int, int] | None,
+        file_name: str,
         calendar: str,
     ) -> Dates:
         """For a file whose date is in its name or its attributes, or nowhere."""
@@ -136,10 +142,11 @@ class Dater(ForecastCoordinates):
         # The attributes of a file with several steps do not date a field that has none.
         others = (v for v in self.file.values() if v.name.lower() == "time" and v.long_dims)
         if start is not None and not steps and (named or not any(others)):
-            if attribute in written_dates.VAGUE_ATTRIBUTES:
-                self.warnings.append(
-                    f"The attribute '{attribute}' was taken for the date of the values. If it says "
-                    "when the file was made, put {date} in the pattern."
+            is_vague = attribute in written_dates.VAGUE_ATTRIBUTES
+            if is_vague and not written_dates.is_in_name(start, file_name, calendar):
+                self.doubts.append(
+                    f"Only the attribute '{attribute}' dates the values, and it may say when the "
+                    "file was made. If the name has their date, put {date} in the pattern."
                 )
             dates = Dates((), timing_of(np.array(start)), calendar)
             self.as_forecast(dates, None)
@@ -173,24 +180,47 @@ class Dater(ForecastCoordinates):
         edge = [d for d in bounds.long_dims if d not in time.long_dims] if bounds else []
         if bounds and bounds.numeric and units and len(edge) == 1:
             edges = np.moveaxis(bounds.values, bounds.long_dims.index(edge[0]), 0)
-            if edges.shape[1:] == stamps.shape and np.isfinite(edges).all() and edges.any():
+            is_filled = np.isfinite(edges).all() and (edges.any() or not time.values.any())
+            if edges.shape[1:] == stamps.shape and is_filled:
                 text = bounds.text("units")
                 own = text if calendars.gives_dates(text, calendar) else units
                 far = np.abs(edges.mean(0) - time.values) > 1.5 * np.ptp(edges, axis=0) + 1
-                if own == units and far.any() and time_method(self.data) != "point":
-                    self.warnings.append(
-                        f"The stamps of '{time.name}' lie far outside their bounds, which date the "
-                        f"steps. If the stamps are right, remove {bounds.name} from the file."
+                if own == units and far.any() and not leads.is_start(time):
+                    if self.config.stamps:
+                        return self._unbounded(stamps, stated, calendar)
+                    self.doubts.append(
+                        f"The stamps of '{time.name}' lie far outside their bounds, which would "
+                        "date the steps. If the stamps are right, set `stamps: start`, or "
+                        "`stamps: end` if each marks the end of its step."
                     )
                 three = np.stack([edges.mean(0), edges.min(0), edges.max(0)])
                 middle, lower, upper = seconds_of(time, three, own, calendar)
                 return timing_of(np.asarray(middle), stamp=stamps, lower=lower, upper=upper)
-        if stated:
-            self.warnings.append(
-                f"The time bounds '{stated}' are absent or empty, so steps are dated by their "
-                "stamps, which some models put at the end of a step."
+        return self._unbounded(stamps, stated, calendar)
+
+    def _unbounded(self, stamps: np.ndarray, lost_bounds: str, calendar: str) -> np.ndarray:
+        if self.config.stamps == "end" and not (stamps % calendars.DAY).any():
+            # Noon before lies in the step, be that a day, a month or a year.
+            return timing_of(np.asarray(stamps - calendars.DAY // 2), stamp=stamps)
+        method = time_method(self.data)
+        if not self.config.stamps and may_be_ends(stamps, method, bool(lost_bounds), calendar):
+            lost = f"The time bounds '{lost_bounds}' are absent or empty" if lost_bounds else ""
+            self.doubts.append(
+                f"{lost or 'There are no time bounds'}, and the stamps may mark the end of each "
+                "step, as CESM stamps January as 1 February. Say which with `stamps: end` or "
+                "`stamps: start`."
             )
         return timing_of(stamps)
+
+    def _check_calendar(self, time: Variable, stamps: np.ndarray, units: str) -> None:
+        """CF takes the standard calendar where none is named, but the stamps may show another."""
+        if self.config.calendar or time.text("calendar") or time.text("calendar_type"):
+            return
+        if other := fitting_calendar(time, stamps, units):
+            self.doubts.append(
+                "No calendar is named, and the steps drift through the months of the standard one. "
+                f"Set `calendar: {other}`, which they fit, or else `calendar: standard`."
+            )
 
     def _note_beginning(self, dates: Dates, units: str, attrs: Mapping[Any, Any]) -> None:
         if " since " in units and calendars.gives_dates(units, dates.calendar):
@@ -204,10 +234,6 @@ class Dater(ForecastCoordinates):
         if time and not (stated or time.numeric):  # MPAS
             stated = str(attrs.get("config_calendar_type", "")).strip().removeprefix("gregorian_")
         given = self.config.calendar
-        if time and not stated and not given and time.numeric:
-            self.warnings.append(
-                "No calendar is named, so the standard one is used. Set `calendar:` if it is not."
-            )
         calendar = CALENDARS.get((stated or "").lower()) or given or ("" if stated else "standard")
         if not calendar:
             raise FirnlineError(

@@ -1,7 +1,7 @@
 """Noticing a code for "no data" that the files do not declare."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,9 +12,13 @@ Edge = list[tuple[float, int]]
 
 _KEPT = 3
 _HUGE = 1e19
-"""Fill values such as 1e20 and 9.97e36 lie above this, and measurements below."""
-_USUAL_FILLS = np.array([-99.9, -99.99, -999, -999.9, -9999, -9999.9, -99999, -32767, -32768], "f4")
-_LIKELY_CODES = np.array([-99, 99.9, 99.99, 255, 999, 999.9, 9999, 9999.9, 99999, 32767], "f4")
+"""Fill values such as 1e20 and 9.97e36 lie above this, and nearly all measurements below."""
+_USUAL_FILLS = np.array(
+    [-99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999, -32767, -32768], "f4"
+)
+_LIKELY_CODES = np.array(
+    [-99, -888, -8888, 99.9, 99.99, 255, 999, 999.9, 9999, 9999.9, 99999, 32767, 65535], "f4"
+)
 """Measurements may have these values too, so they count only at some distance from the others."""
 _NEVER_ZERO = tuple(map(canonical, ("K", "Pa", "hPa")))
 
@@ -44,7 +48,42 @@ def merged(parts: Iterable[Edge]) -> Edge:
     return sorted(counts.items())[:_KEPT]
 
 
-def _codes(low: Edge, high: Edge, units: str) -> list[float]:
+def ends_of(values: np.ndarray, units: str = "") -> tuple[Edge, Edge]:
+    """As `edges`, for values whose extremes are not known yet."""
+    low, high = edges(values, np.fmin.reduce(values, (1, 2)), np.fmax.reduce(values, (1, 2)), units)
+    return low, high
+
+
+def is_customary(values: np.ndarray) -> np.ndarray:
+    """Whether each value is one that people use for "no data"."""
+    with np.errstate(over="ignore"):
+        single = values.astype("f4")
+    return np.isin(single, np.r_[_USUAL_FILLS, _LIKELY_CODES]) | (np.abs(single) > _HUGE)
+
+
+def customary_codes(low: Edge, high: Edge) -> list[float]:
+    """The extreme values that people use for "no data", unless they blend in with the others."""
+    found = []
+    for sign, own, other in ((1, low, high), (-1, high, low)):
+        far = next((-end for end, _ in other if not is_customary(np.array(-sign * end))), np.nan)
+        for (value, count), (near, _) in zip(own, [*own[1:], (np.nan, 0)], strict=False):
+            code, gap, spread = sign * value, near - value, far - near
+            if abs(code) > _HUGE:
+                is_code = abs(value) > 10 * abs(near) or len(own) == 1
+            elif np.float32(code) in _USUAL_FILLS:
+                is_code = (count > 2 and code < -100) or not gap <= spread / 100
+            elif np.float32(code) in _LIKELY_CODES:
+                is_remote = gap > spread > 0 and not 0 < code < 999
+                is_code = is_remote or (count > 2 and gap > spread / 10 > 0)
+            else:
+                is_code = False
+            if not is_code:
+                break
+            found.append(code)
+    return list(dict.fromkeys(found))
+
+
+def _odd_codes(low: Edge, high: Edge, units: str) -> list[float]:
     """The extreme values that repeat, apart from all others."""
     found = []
     for sign, own, other in ((1, low, high), (-1, high, low)):
@@ -58,29 +97,22 @@ def _codes(low: Edge, high: Edge, units: str) -> list[float]:
         # Such as -1.2345 among river flows: it lies close to them, and on the wrong side of zero.
         lone_sign = sign == 1 and count > 2 and value <= -0.01 and near >= -1e-4 * far
         lone_sign = lone_sign and (not more or gap > 1.5 * (more[0][0] - near))
-        likely = sign * value in _LIKELY_CODES and count > 2 and gap > spread / 10
-        if (0 < spread < gap / 2 or lone_sign or likely) and (spread > 0 or near == 0):
+        if (0 < spread < gap / 2 or lone_sign) and (spread > 0 or near == 0):
             found.append(sign * value)
     return found
 
 
-def describe_codes(channel: str, variable: str, units: str, low: Edge, high: Edge) -> list[str]:
-    def setting(codes: list[float]) -> str:
-        texts = [str(np.float32(code + 0.0)) for code in codes]
-        listed = texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
-        return f"`missing: {{{variable}: {listed}}}`"
+def suspected_codes(low: Edge, high: Edge, units: str) -> list[float]:
+    return list(dict.fromkeys(customary_codes(low, high) + _odd_codes(low, high, units)))
 
-    ends = [value for value, _ in low] + [-value for value, _ in high]
-    usual = [v for v in ends[:1] + ends[len(low) :][:1] if abs(v) > _HUGE or v in _USUAL_FILLS]
-    odd = _codes(low, high, units)
-    if usual:
-        return [
-            f"{channel} has values beyond 1e19, or such as -9999. If they mark missing data, set "
-            f"{setting(list(dict.fromkeys(usual + odd)))}."
-        ]
-    counts = dict(low) | {-value: count for value, count in high[:1]}
-    return [
-        f"{channel} is {np.float32(code + 0.0)!s} in {counts[code]:,} places, apart from all its "
-        f"other values. If that marks missing data, set {setting(odd)}."
-        for code in odd
-    ]
+
+def describe_codes(variable: str, codes: list[float], declared: Sequence[float]) -> str:
+    """`declared` are the variable's codes in `missing`, which the advice must keep."""
+    new, every = (
+        [str(np.float32(code + 0.0)) for code in of] for of in (codes, [*declared, *codes])
+    )
+    listed = every[0] if len(every) == 1 else f"[{', '.join(every)}]"
+    return (
+        f"{variable} holds {' and '.join(new)}, apart from all its other values. If that means "
+        f'"no data", set `missing: {{{variable}: {listed}}}`.'
+    )

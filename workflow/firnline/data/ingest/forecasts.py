@@ -38,15 +38,19 @@ class ForecastCoordinates(Coordinates):
         if meant or (leads.is_lead(lead) and self.attached(lead)):
             return lead
         if set(lead.long_dims) - set(time.long_dims):
-            self.warnings.append(
-                f"'{lead.name}' was taken for a forecast's leads, and added to '{time.name}'. If "
-                f"it is none, set `axes: {{level: {lead.name}}}` and choose `levels`."
-            )
+            if not leads.is_lead(lead):
+                self.doubts.append(
+                    f"'{lead.name}' would be taken for a forecast's leads, and added to "
+                    f"'{time.name}'. If it is none, set `axes: {{level: {lead.name}}}` and choose "
+                    f"`levels`. If it is, set `axes: {{lead: {lead.name}}}`."
+                )
         elif lead.values.any() and not any(map(self.is_dated_start, self.fitting)):
             unit = leads.lead_unit(lead, self.config)
             if _is_added(lead, time, time.long_dims, has_start=False, unit=unit):
-                self.warnings.append(
-                    f"'{lead.name}' was not added to '{time.name}'. If it is a forecast's lead "
+                may_be_lead = leads.is_lead(lead) and lead.name.lower() not in ("step", "steps")
+                told = self.doubts if may_be_lead else self.warnings
+                told.append(
+                    f"'{lead.name}' is not added to '{time.name}'. If it is a forecast's lead "
                     f"that counts from there, set `axes: {{lead: {lead.name}}}`."
                 )
                 return None
@@ -90,8 +94,15 @@ class ForecastCoordinates(Coordinates):
             dates.timing["start"] = self._spread(begun, start.long_dims, dates.dims)
             dates.timing["lead"] = dates.timing["stamp"] - dates.timing["start"]
         else:
-            if time and time.text("standard_name") == "forecast_reference_time":
-                self.warnings.append("Forecasts are dated by their start: no valid time was found.")
+            is_start = time and time.text("standard_name") == "forecast_reference_time"
+            is_at_start = self.data.text("GRIB_dataType") == "an" or (
+                lead and not lead.values.any()
+            )
+            if is_start and not is_at_start:
+                self.doubts.append(
+                    "Forecasts would be dated by their start, since no lead or valid time was "
+                    "found. Name the variable that has it, as in `axes: {lead: NAME}`."
+                )
             return
         dates.lead_name = lead.name if lead else "time"
         timing = dates.timing

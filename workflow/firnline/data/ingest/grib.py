@@ -14,7 +14,15 @@ from firnline.data.ingest.grib_grids import grid_of, optional, plane
 from firnline.data.ingest.grib_kinds import Kind, has_keys, kind_of, require_one_kind
 from firnline.data.ingest.grids import Grid, Selection
 from firnline.data.ingest.packing import is_code
-from firnline.data.ingest.series import PRESSURE, SUM_NAMES, Contents, Series, Sought, choose_levels
+from firnline.data.ingest.series import (
+    PRESSURE,
+    SUM_NAMES,
+    Contents,
+    Series,
+    Sought,
+    choose_levels,
+    method_of,
+)
 from firnline.data.ingest.step_types import AT_START
 from firnline.data.ingest.timing import NONE, timing_of, whole_months
 from firnline.data.store.calendars import DAY, seconds_of
@@ -287,6 +295,7 @@ def _series(name: str, fields: list[Field], wanted: Sought, contents: Contents) 
             timing=_timing(group),
             step_types=_step_types(group),
             summed=group[0].step_type == "accum" or bool(SUM_NAMES.fullmatch(name)),
+            method=method_of(group[0].step_type),
         )
         for (level, member, units, grid), group in groups.items()
     ]

@@ -13,6 +13,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from firnline.compute.jobs.job import Job, Outcome
+from firnline.core.checks.check import Refusal
+from firnline.core.checks.datasets import MISSING_CODE, VALID_RANGE
 from firnline.core.checksums import file_sha256
 from firnline.core.config.values import size_text
 from firnline.core.errors import FirnlineError
@@ -23,7 +25,8 @@ from firnline.core.records.layout import MAIN
 from firnline.data.ingest.archive import Archive
 from firnline.data.ingest.catalogue import Catalogue
 from firnline.data.ingest.earlier import WORK, Scans, earlier_keys, known_checksums, load
-from firnline.data.ingest.extremes import describe_codes, merged
+from firnline.data.ingest.extremes import Edge, describe_codes, merged, suspected_codes
+from firnline.data.ingest.findings import Doubts
 from firnline.data.ingest.frames import Frames
 from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.settings import DatasetConfig
@@ -96,7 +99,9 @@ def _survey(job: Job, archive: Archive) -> Survey:
         if not catalogue.digests[file].any():
             catalogue.digests[file] = np.frombuffer(bytes.fromhex(sha256), np.uint8)
     try:
-        return make_survey(catalogue, job.allocation.cpus)
+        return make_survey(catalogue, job.checks, job.allocation.cpus)
+    except Refusal:
+        raise  # With `accept`, the job goes on from what it has unpacked.
     except FirnlineError:
         shutil.rmtree(archive.unpacked, ignore_errors=True)
         raise
@@ -179,6 +184,26 @@ def _write(job: Job, writer: ShardWriter, shards: Sequence[int]) -> None:
         raise
 
 
+def _check_values(
+    survey: Survey, config: DatasetConfig, edges: list[list[list[Edge]]], clipped: set[int]
+) -> Doubts:
+    """`edges` are by shard, and `clipped` are the channels that a valid range has cut."""
+    doubts, header = Doubts(), survey.header
+    for n, (name, variable) in enumerate(zip(header.channels, survey.variables, strict=True)):
+        low, high = (merged(shard[n][side] for shard in edges) for side in (0, 1))
+        if codes := suspected_codes(low, high, header.units[name]):
+            declared = (config.missing or {}).get(variable, ())
+            doubts[MISSING_CODE].note(describe_codes(variable, codes, declared))
+    if cut := list(dict.fromkeys(survey.variables[channel] for channel in sorted(clipped))):
+        every = ", ".join([*(config.ignore_valid_range or ()), *cut])
+        doubts[VALID_RANGE].note(
+            f"The files' valid range masks values of {' and '.join(cut)} that look like "
+            "measurements. If it is stale, as after a change of units, set "
+            f"`ignore_valid_range: [{every}]`."
+        )
+    return doubts
+
+
 def _finish(job: Job, writer: ShardWriter) -> Outcome:
     survey, archive = writer.survey, writer.archive
     header, present = survey.header, np.zeros(survey.header.shape[:2], bool)
@@ -200,6 +225,7 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
         clipped.update(receipt.clipped)
     for source in archive.sources:
         sources.require_unchanged(source, job.campaign, checksums[source.name])
+    _check_values(survey, archive.config, edges, clipped).refuse(job.checks)
     if not present.any():
         raise FirnlineError(
             f"Every value of {', '.join(header.channels)} is masked. Check `region`, and the "
@@ -210,14 +236,6 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
     shutil.rmtree(archive.unpacked, ignore_errors=True)
 
     warnings = [*survey.warnings, *describe_gaps(header, present)]
-    for n, (name, variable) in enumerate(zip(header.channels, survey.variables, strict=True)):
-        low, high = (merged(shard[n][side] for shard in edges) for side in (0, 1))
-        warnings += describe_codes(name, variable, header.units[name], low, high)
-    warnings += [
-        f"{header.channels[channel]} has values outside its files' valid range, which were masked. "
-        "If the range is stale, as after a change of units, remove it from the files."
-        for channel in sorted(clipped)
-    ]
     for warning in warnings:
         job.say(f"warning: {warning}")
     summary = summarize(header, present, sum(map(writer.size, range(len(survey.shards)))))

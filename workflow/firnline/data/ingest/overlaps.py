@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from firnline.core.checks.datasets import MERGED_STATIONS
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.archive import Archive
 from firnline.data.ingest.catalogue import Catalogue
@@ -133,15 +134,19 @@ def read_static(catalogue: Catalogue, cpus: int) -> dict[tuple[str, int], np.nda
                 continue
             name, file = names[row["channel"]], archive.name(row["file"])
             key = name, int(row["station"])
-            if key not in kept or rule == "last":
-                kept[key] = found, file
-            first, origin = kept[key]
+            first, origin = kept.setdefault(key, (found, file))
             apart = _differs(first.values, found.values, first.precision + found.precision).any()
-            if rule == "refuse" and (apart or found.varies):
+            if rule == "last":
+                kept[key] = found, file
+            seen = f"The static field {name} differs from its copy in {origin}."
+            if apart and found.values.size == 1 and not archive.station(row["file"]):
+                # To choose among these would give every station the attributes of one.
+                told = catalogue.problems if rule == "refuse" else catalogue.doubts[MERGED_STATIONS]
+                told.add(f"{seen} If each file is a station, put {{station}} in the pattern.", file)
+            elif rule == "refuse" and (apart or found.varies):
                 catalogue.problems.add(
-                    f"The static field {name} differs from its first copy, in {origin}. If it "
-                    "changes with time, move it to `variables:`. Else choose with "
-                    "`overlap: first` or `overlap: last`.",
+                    f"{seen} If it changes with time, move it to `variables:`. If these are "
+                    "versions of one field, choose with `overlap: first` or `overlap: last`.",
                     file,
                 )
     return {key: found.values for key, (found, _) in kept.items()}

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 import netCDF4
 import numpy as np
 
+from firnline.data.ingest.extremes import is_customary
+
+_MOST_FLAGS = 16
 _ATTRIBUTES = (
     *("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"),
     *("valid_range", "valid_min", "valid_max"),
@@ -45,7 +48,7 @@ class Packing(NamedTuple):
     def unpack(
         self, raw: np.ndarray, dtype: Any = np.float32, spare: bool = False
     ) -> tuple[np.ndarray, bool]:
-        """As `decode`, and whether the valid range masked anything but fill values.
+        """As `decode`, and whether the valid range masked what look like measurements.
 
         A `spare` array may be overwritten.
         """
@@ -60,7 +63,8 @@ class Packing(NamedTuple):
         if self.valid:
             checked, slack = (values, 2 * self.precision) if self.valid_is_physical else (raw, 0)
             outside = (checked < self.valid[0] - slack) | (checked > self.valid[1] + slack)
-            clipped = bool((outside & ~np.any(masks, axis=0)).any())
+            if (masked := outside & ~np.any(masks, axis=0)).any():
+                clipped = not _are_flags(checked[masked], self.valid)
             masks.append(outside)
         with np.errstate(over="ignore"):
             values = np.array(values, dtype, copy=None if spare else True)
@@ -84,6 +88,22 @@ def as_stored(number: Any, stored: np.dtype, other_sign: bool) -> Any:
     if stored.kind == "i":
         return number % size if number < 0 else number
     return number - size if size / 2 <= number < size else number
+
+
+def _are_flags(values: np.ndarray, valid: tuple[float, float]) -> bool:
+    """Whether values outside a valid range are a few codes, such as MODIS's for water and cloud."""
+    if len(np.unique(values[:: len(values) // 4096 + 1])) > _MOST_FLAGS:
+        return False
+    low, high = valid
+    width = high - low if np.isfinite(high - low) else min(abs(low), abs(high))
+    is_apart = (
+        (values > high + width / 10) | (values < low - width / 10) | (values < 0) & (low >= 0)
+    )
+    are_flags = is_customary(values) | is_apart & (values == np.rint(values))
+    if values.dtype.kind in "iu":
+        limits = np.iinfo(values.dtype)
+        are_flags |= (values > limits.max - _MOST_FLAGS) | (values == limits.min)
+    return bool(are_flags.all())
 
 
 def is_code(values: np.ndarray, code: float, precision: float) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from firnline.core.checks.check import Check
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.grids import Grid, Selection
 from firnline.data.ingest.readings import Readings, Spooled
@@ -51,6 +52,8 @@ class Series(NamedTuple):
     """A `TIMING` for each step, if the file says more of them than their dates."""
     summed: bool = False
     """Whether it is described as a sum over time, which may be a running total."""
+    method: str = ""
+    """If the file says so: `point` for instants, and `mean` for means and extremes over time."""
     step_types: tuple[str, ...] = ()
     """GRIB's words for what its steps are, such as `instant` and `avg`. All files must agree."""
 
@@ -76,7 +79,10 @@ class Contents:
     levels: dict[str, list[float]] = field(default_factory=dict)
     """All that it has of each wanted variable."""
     problems: list[str] = field(default_factory=list)
+    doubts: list[tuple[Check, str]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    overruled_stamp: int | None = None
+    """The file's one stamp, if {date} says otherwise."""
     synthetic: bool = False
     unreadable: bool = False
     positions: list[Grid] = field(default_factory=list)
@@ -96,6 +102,7 @@ class Sought:
     """What {date} matched in its name."""
     has_station: bool = False
     """Whether {station} matched in its name."""
+    name: str = ""
 
     def codes(self, name: str) -> tuple[float, ...]:
         """The values that the config calls missing."""
@@ -118,6 +125,13 @@ class Reader(Protocol):
 
     def precision(self, address: Any) -> float:
         """How far packing may have moved a value."""
+
+
+def method_of(words: str) -> str:
+    """`Series.method`, from what `cell_methods` says of time or from GRIB's `stepType`."""
+    if re.fullmatch(r"point|instant\w*|snapshot", words):
+        return "point"
+    return "mean" if re.fullmatch(r"mean|average|avg|max(imum)?|min(imum)?", words) else ""
 
 
 def choose_levels(

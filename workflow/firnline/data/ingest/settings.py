@@ -161,6 +161,8 @@ class DatasetConfig(Settings):
     """Variables whose running totals become the amount in each step."""
     missing: dict[Text, Annotated[Many[Number], AfterValidator(sorted)]] | None = None
     """By variable, the values that mean "no data" where the files do not say so."""
+    ignore_valid_range: Annotated[Names, AfterValidator(sorted)] | None = None
+    """Variables whose valid range is stale in the files, and so masks nothing."""
     units: dict[Text, Text] | None = None
     """By variable, its units where the files do not say."""
     packing: dict[Text, Literal["cf", "hdf4", "divide"]] | None = None
@@ -181,6 +183,8 @@ class DatasetConfig(Settings):
     """The calendar of files that name none."""
     time_units: Text | None = None
     """Such as `days since 1950-01-01`, for files whose time has no CF units."""
+    stamps: Literal["start", "end"] | None = None
+    """Where in its day, month or year a stamp lies, for files whose bounds are lost or wrong."""
     lead_units: Annotated[Text, AfterValidator(_lead_unit)] | None = None
     """Such as `hours`, for forecasts whose leads have no units."""
     synthetic: bool = False
@@ -213,7 +217,15 @@ class DatasetConfig(Settings):
             raise ValueError(f"{STATION} must be in every pattern, or in none.")
         return patterns
 
-    @field_validator("deaccumulate", "missing", "units", "packing", "zero_fill", "grib_keys")
+    @field_validator(
+        "deaccumulate",
+        "missing",
+        "ignore_valid_range",
+        "units",
+        "packing",
+        "zero_fill",
+        "grib_keys",
+    )
     @classmethod
     def _of_variables(cls, named: Any, info: ValidationInfo) -> Any:
         known = list(info.data.get("variables", ()))

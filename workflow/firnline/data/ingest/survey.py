@@ -5,10 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from firnline.core.checks.acceptance import Checks
+from firnline.core.checks.datasets import MISSING_CODE, UNCLEAR_DATES
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.attributes import match_attributes
 from firnline.data.ingest.catalogue import Catalogue
-from firnline.data.ingest.findings import Files
+from firnline.data.ingest.consistency import check_step_lengths, check_units
+from firnline.data.ingest.extremes import customary_codes, describe_codes, ends_of
+from firnline.data.ingest.findings import Files, Findings
 from firnline.data.ingest.layout import Layout
 from firnline.data.ingest.listing import natural
 from firnline.data.ingest.overlaps import Overlap, compare, find_overlaps, find_padding, read_static
@@ -16,7 +20,7 @@ from firnline.data.ingest.settings import lead_text
 from firnline.data.ingest.timeline import Timeline, build_timeline
 from firnline.data.ingest.timing import NONE, TIMING
 from firnline.data.ingest.totals import Totals, find_totals
-from firnline.data.store.calendars import date_text, period_bounds, step_text
+from firnline.data.store.calendars import date_text, period_bounds
 from firnline.data.store.layout import Header
 from firnline.data.store.shards import Sharding
 
@@ -40,8 +44,8 @@ class Survey:
     warnings: list[str]
 
 
-def make_survey(catalogue: Catalogue, cpus: int) -> Survey:
-    """Raises one FirnlineError for all the problems of an archive."""
+def make_survey(catalogue: Catalogue, checks: Checks, cpus: int) -> Survey:
+    """Raises one error for all the problems of an archive, or else one for all doubts."""
     config, problems = catalogue.config, catalogue.problems
     catalogue.redate()
     catalogue.check()
@@ -70,7 +74,6 @@ def make_survey(catalogue: Catalogue, cpus: int) -> Survey:
         problems.refuse()
     assert timeline
     layout = _layout(catalogue, rows, timeline, station_rows)
-    _check_station_steps(catalogue, layout, timeline.step_seconds)
     lat, lon = grid.planes()
     if catalogue.lead_name and config.overlap == "refuse" and not problems:
         layout = replace(layout, padding=find_padding(catalogue, layout, lat.size))
@@ -101,9 +104,19 @@ def make_survey(catalogue: Catalogue, cpus: int) -> Survey:
     )
     sharding = Sharding.choose(header.shape, header.step_seconds)
     shards, hashed_by = _check_members(catalogue, header, layout, sharding, cpus)
+    if problems:  # Misdated steps overlap, so a doubt may name the cause.
+        for doubt in catalogue.doubts.get(UNCLEAR_DATES, Findings()).messages():
+            problems.note(doubt)
     problems.refuse()
     variables = [name for name, _ in channels]
-    totals = find_totals(catalogue, layout, variables, timeline.step_seconds)
+    check_step_lengths(catalogue, layout, variables, timeline.step_seconds)
+    check_units(catalogue, layout, variables)
+    for name, field in zip(config.static, fixed, strict=True):
+        if codes := customary_codes(*ends_of(field[None])):
+            declared = (config.missing or {}).get(name, ())
+            catalogue.doubts[MISSING_CODE].note(describe_codes(name, codes, declared))
+    totals = find_totals(catalogue, layout, variables, timeline.step_seconds, grid.kind == "points")
+    catalogue.doubts.refuse(checks)
     warnings = [*timeline.warnings, *catalogue.warnings.messages()]
     return Survey(
         header, sharding, layout, totals, variables, shards, catalogue.digests, hashed_by, warnings
@@ -133,24 +146,6 @@ def _layout(
     first = np.minimum.reduceat(np.where(places < 0, len(timeline.times), places), starts[:-1])
     spans = np.stack([first, np.maximum.reduceat(places, starts[:-1])], 1)
     return Layout(rows, list(catalogue.addresses), selections, places, starts, spans, station_rows)
-
-
-def _check_station_steps(catalogue: Catalogue, layout: Layout, seconds: float) -> None:
-    if layout.station_rows is None:
-        return
-    clocks = np.split(layout.places, layout.clock_starts[1:-1])
-    distances = (np.diff(np.unique(places[places >= 0])) for places in clocks)
-    apart = np.array([each.min() if len(each) > 1 else np.inf for each in distances])
-    shortest = np.full(len(catalogue.stations), np.inf)
-    np.minimum.at(shortest, layout.rows["station"], apart[layout.rows["clock"]])
-    for station, steps in zip(catalogue.stations, shortest, strict=True):
-        if 1 < steps < np.inf:
-            catalogue.warnings.add(
-                f"The steps here are longer than the dataset's {step_text(seconds)}, so a mean or "
-                "a sum over one is stored as if it were of that shorter step. Make a dataset for "
-                "each length of step.",
-                f"station {station}",
-            )
 
 
 def _check_members(
@@ -244,9 +239,25 @@ def _check_overlaps(
                 f"{who} two versions of {header.channels[row['channel']]} for member "
                 f"{header.members[row['member']]} at "
                 f"{date_text(header.times[found.times[0]], header.calendar)}, which differ {how}. "
-                "Choose with `overlap: first` or `overlap: last`; or, if they are different "
-                "members or stations, put {member} or {station} in the pattern."
+                + _overlap_advice(layout, found.overlap)
             )
+
+
+def _overlap_advice(layout: Layout, overlap: Overlap) -> str:
+    """`overlap` is offered only where it would not drop one of two files whole."""
+    rows = layout.rows[list(overlap.rows)]
+    one, other = layout.clock_spans[rows["clock"]]
+    is_within = (one[0] - other[0]) * (one[1] - other[1]) <= 0
+    if is_within and rows["file"][0] != rows["file"][1]:
+        return (
+            "If they are different stations, members or dates, put {station}, {member} or {date} "
+            "in the pattern. If one file replaces the other, leave that out, or see `overlap` in "
+            "the docs."
+        )
+    return (
+        "If they are different stations or members, put {station} or {member} in the pattern. If "
+        "they are versions of one series, choose with `overlap: first` or `overlap: last`."
+    )
 
 
 def _overlapping_leads(catalogue: Catalogue, layout: Layout) -> str:

@@ -23,6 +23,7 @@ class Dates:
     """Over `dims`, of which there are two where forecasts have start and lead."""
     calendar: str
     lead_name: str = ""
+    overruled_stamp: int | None = None
 
 
 def timing_of(times: np.ndarray, **known: np.ndarray | int) -> np.ndarray:
@@ -38,8 +39,8 @@ def whole_months(leads: Any) -> Any:
 
 
 def _spans(timing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct lower and upper bounds, in order."""
-    timing = timing[timing["lower"] != NONE]
+    """The distinct lower and upper bounds, in order, of the steps that have a width."""
+    timing = timing[timing["upper"] > timing["lower"]]
     order = np.lexsort((timing["upper"], timing["lower"]))
     lower, upper = timing["lower"][order], timing["upper"][order]
     new = np.ones(len(lower), bool)
@@ -52,6 +53,12 @@ def share_starts(timing: np.ndarray) -> bool:
     lower, _ = _spans(timing)
     counts = np.unique(lower, return_counts=True)[1]
     return len(lower) > 1 and bool(counts[counts > 1].sum() >= len(lower) / 2)
+
+
+def lacks_width(timing: np.ndarray) -> np.ndarray:
+    """Whether each step covers no time, as the first output of CESM or a sum at lead 0 does."""
+    at_start = (timing["lower"] == NONE) & (timing["time"] == timing["start"])
+    return at_start | (timing["lower"] != NONE) & (timing["lower"] == timing["upper"])
 
 
 def dated_by(timing: np.ndarray) -> str | None:

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from firnline.core.checks.datasets import MISSING_CODE, RUNNING_TOTALS, UNCLEAR_RESTARTS
+from firnline.core.errors import FirnlineError
 from firnline.data.ingest.archive import Archive
 from firnline.data.ingest.catalogue import Catalogue
+from firnline.data.ingest.extremes import customary_codes, describe_codes, ends_of
 from firnline.data.ingest.layout import Layout
 from firnline.data.ingest.restarts import Sample, changes, has_fallen, noise
 from firnline.data.ingest.timing import NONE, TIMING
@@ -14,6 +17,9 @@ from firnline.data.store.calendars import DAY
 
 _SAMPLED_ROWS = 64
 _SAMPLED_CELLS = 2**21
+_SAMPLED_STATIONS = 8
+_MOST_GAUGES = 4096
+"""More points than this are a model's mesh."""
 
 
 class Rule(enum.IntEnum):
@@ -109,27 +115,41 @@ def _lane(layout: Layout, timing: list[bytes], rows: np.ndarray) -> _Lane:
     return _Lane(row, step, joined, kept)
 
 
-def _sample(archive: Archive, layout: Layout, lane: _Lane, seconds: float, sure: bool) -> Sample:
-    """Look at a lane's first steps. Unless it is `sure` to hold totals, the look is shorter."""
-    sample = Sample(seconds or DAY)
+def _sample(
+    archive: Archive, layout: Layout, lane: _Lane, seconds: float, sure: bool, whole: bool = False
+) -> tuple[Sample, list[float]]:
+    """Look at a lane's first steps, or at the `whole` lane. Also gives its codes for "no data".
+
+    Unless it is `sure` to hold totals, the look is shorter.
+    """
+    sample, codes = Sample(seconds or DAY), []
     before = lane.previous(lane.timing["start"], seconds, archive.config.overlap == "last")
     pairs = np.flatnonzero((before >= 0) & (lane.kept | sure))
-    pairs = pairs[np.argsort(lane.timing["time"][pairs], kind="stable")][: 2400 if sure else 400]
+    pairs = pairs[np.argsort(lane.timing["time"][pairs], kind="stable")]
+    pairs = pairs if whole else pairs[: 2400 if sure else 400]
     # A band across the middle of a large grid says as much as all of it.
     bands = []
-    for whole in layout.selections:
-        axis = "columns" if whole.transposed else "rows"
-        height = len(getattr(whole, axis))
-        first = max(0, (height - _SAMPLED_ROWS) // 2)
-        bands.append(replace(whole, **{axis: getattr(whole, axis)[first : first + _SAMPLED_ROWS]}))
+    for chosen in layout.selections:
+        axis = "columns" if chosen.transposed else "rows"
+        first = max(0, (len(getattr(chosen, axis)) - _SAMPLED_ROWS) // 2)
+        band = getattr(chosen, axis)[first : first + _SAMPLED_ROWS]
+        bands.append(chosen if whole else replace(chosen, **{axis: band}))
     banded = replace(layout, selections=bands)
-    most, size = max(2, _SAMPLED_CELLS // (bands[0].rows.size * bands[0].columns.size)), 12
-    while len(pairs) and not sample.is_enough and (sure or not sample.rules_out_totals):
+    most = max(2, _SAMPLED_CELLS // (bands[0].rows.size * bands[0].columns.size))
+    size = most if whole else 12
+    while len(pairs):
         now, pairs, size = pairs[: min(size, most)], pairs[min(size, most) :], 2 * size
         needed, at = np.unique(np.r_[before[now], now], return_inverse=True)
         values, rough = archive.gather(banded, lane.row[needed], lane.step[needed])
         sample.add(lane.timing["time"][now], values[at[: len(now)]], values[at[len(now) :]], rough)
-    return sample
+        if sure:  # Differences would hide a code from the later look at the stored values.
+            codes += [code for code in customary_codes(*ends_of(values)) if not 0 < code < 999]
+            is_done = sample.is_enough and not whole
+        else:
+            is_done = sample.rules_out_totals or (sample.is_enough and sample.has_shrunk)
+        if is_done:
+            break
+    return sample, list(dict.fromkeys(codes))
 
 
 def _links(lane: _Lane, declared: bool, sample: Sample, seconds: float, last: bool) -> np.ndarray:
@@ -137,7 +157,8 @@ def _links(lane: _Lane, declared: bool, sample: Sample, seconds: float, last: bo
     told = declared & (timing["lower"] != NONE)
     time, since = timing["time"], np.where(told, timing["lower"], timing["start"])
     before = lane.previous(since, seconds, last)
-    watched = ~told & (not (sample.signed and restarts))
+    # A signed total can fall without a restart, so a fall counts only if nothing else tells.
+    watched = ~told & ~(sample.signed & (bool(restarts) | (since != NONE)))
     rule = np.select(
         [
             ((since != NONE) & _is_step(time - since, seconds)) | np.isin(time % DAY, restarts),
@@ -154,45 +175,95 @@ def _links(lane: _Lane, declared: bool, sample: Sample, seconds: float, last: bo
     return links
 
 
-def find_totals(catalogue: Catalogue, layout: Layout, names: list[str], seconds: float) -> Totals:
-    """`names` has the variable of each channel. Totals that stay totals are warned of."""
-    archive, config, timing = catalogue.archive, catalogue.config, list(catalogue.clocks.timing)
-    totals = Totals({}, {})
+def find_totals(
+    catalogue: Catalogue, layout: Layout, names: list[str], seconds: float, points: bool
+) -> Totals:
+    """`names` has the variable of each channel, and `points` says that the grid is a list."""
+    totals, timing = Totals({}, {}), list(catalogue.clocks.timing)
     for channel, name in enumerate(names):
-        wanted = name in (config.deaccumulate or ())
-        if not (wanted or name in catalogue.summed) or not (lanes := _lanes(layout, channel)):
+        lanes = _lanes(layout, channel)
+        if name not in (catalogue.config.deaccumulate or ()):
+            _check_no_totals(catalogue, layout, name, lanes, seconds)
             continue
-        shared, first = catalogue.clocks.share_starts(name), _lane(layout, timing, lanes[0])
-        if not wanted:
-            if shared or _sample(archive, layout, first, seconds, sure=False).shows_totals():
-                catalogue.warnings.note(
-                    f"{name} holds running totals, which are stored as they are. For the amount "
-                    f"in each step, set `deaccumulate: [{name}]`."
-                )
-            continue
-        sample = _sample(archive, layout, first, seconds, sure=True)
-        totals.signed[channel] = sample.signed
-        # Bounds that begin with each step are believed, unless the values contradict them.
-        bounded = bool((first.timing["lower"] != NONE).any())
-        declared = shared or (bounded and not sample.shows_totals())
-        are_amounts = not declared and sample.rules_out_totals
-        if are_amounts and seconds < DAY:
-            catalogue.warnings.note(
-                f"{name} falls too often to be a running total, so it is stored as it is. Take it "
-                "out of `deaccumulate`."
-            )
-        is_one_cell = layout.selections[0].rows.size * layout.selections[0].columns.size == 1
-        if is_one_cell and not (declared or are_amounts) and sample.could_miss_restarts():
-            catalogue.warnings.note(
-                f"The totals of {name} start again at no fixed time of day. In a single cell a "
-                "restart shows only as a fall, so some amounts may be too small. Use files with "
-                "time bounds, or leave out `deaccumulate` and take the differences in a `derive`."
-            )
+        is_shared = catalogue.clocks.share_starts(name)
+        if is_shared and catalogue.methods[name] == {"mean"}:
+            raise FirnlineError(f"{name} is no sum over time. Take it out of `deaccumulate`.")
+        learnt: dict[int, tuple[Sample, bool]] = {}  # Each gauge may be emptied at its own hour.
         for rows in lanes:
-            lane = _lane(layout, timing, rows)
-            links = _links(lane, declared, sample, seconds, config.overlap == "last")
-            if are_amounts:
+            lane, station = _lane(layout, timing, rows), int(layout.rows["station"][rows[0]])
+            if station not in learnt:
+                learnt[station] = _learn(catalogue, layout, name, lane, seconds, points, is_shared)
+            sample, declared = learnt[station]
+            totals.signed[channel] = totals.signed.get(channel, False) or sample.signed
+            links = _links(lane, declared, sample, seconds, catalogue.config.overlap == "last")
+            if sample.shows_amounts and not declared:
                 links[:] = -1, -1, Rule.OWN
             parts = np.split(links, np.flatnonzero(np.diff(lane.row)) + 1)
             totals.links.update(zip(rows.tolist(), parts, strict=True))
     return totals
+
+
+def _check_no_totals(
+    catalogue: Catalogue, layout: Layout, name: str, lanes: list[np.ndarray], seconds: float
+) -> None:
+    is_shared = bool(lanes) and catalogue.clocks.share_starts(name)
+    if is_shared and "mean" in catalogue.methods[name]:
+        catalogue.doubts[RUNNING_TOTALS].note(
+            f"Each value of {name} covers the time since a start that several steps share, and "
+            "not its own step. Choose one lead with `leads`, or accept this and convert them in a "
+            "`derive`."
+        )
+        return
+    if not (is_shared or "sum" in catalogue.methods[name]):
+        return
+    timing = list(catalogue.clocks.timing)
+    by_station = list({layout.rows["station"][rows[0]]: rows for rows in lanes[::-1]}.values())
+    some = by_station[:: len(by_station) // _SAMPLED_STATIONS + 1]
+    samples = (
+        _sample(catalogue.archive, layout, _lane(layout, timing, rows), seconds, sure=False)[0]
+        for rows in some
+    )
+    if is_shared or any(sample.shows_totals() for sample in samples):
+        every = ", ".join([*(catalogue.config.deaccumulate or ()), name])
+        catalogue.doubts[RUNNING_TOTALS].note(
+            f"{name} holds running totals, so a sum of its steps would count each amount many "
+            f"times. For the amount in each step, set `deaccumulate: [{every}]`."
+        )
+
+
+def _learn(
+    catalogue: Catalogue,
+    layout: Layout,
+    name: str,
+    lane: _Lane,
+    seconds: float,
+    points: bool,
+    is_shared: bool,
+) -> tuple[Sample, bool]:
+    """What a lane's values show, and whether its time bounds say when its totals start."""
+    row, timing = layout.rows[lane.row[0]], lane.timing
+    selection, file = layout.selections[row["selection"]], catalogue.archive.name(row["file"])
+    cells = selection.rows.size * selection.columns.size
+    gauges = cells if cells == 1 or (points and cells <= _MOST_GAUGES) else 0
+    sample, codes = _sample(catalogue.archive, layout, lane, seconds, sure=True, whole=bool(gauges))
+    # Bounds that begin with each step are believed, unless the values contradict them.
+    bounded = bool((timing["lower"] != NONE).any())
+    declared = is_shared or (bounded and not sample.shows_totals())
+    if codes:
+        known = (catalogue.config.missing or {}).get(name, ())
+        catalogue.doubts[MISSING_CODE].add(describe_codes(name, codes, known), file)
+    elif not declared and sample.shows_amounts:
+        if seconds < DAY:
+            catalogue.warnings.add(
+                f"{name} falls too often to be a running total, so it is stored as it is. Take it "
+                "out of `deaccumulate`.",
+                file,
+            )
+    elif not declared and (doubt := sample.doubt(gauges, bool((timing["start"] != NONE).all()))):
+        catalogue.doubts[UNCLEAR_RESTARTS].add(
+            f"{name} {doubt}. If it holds no totals, take it out of `deaccumulate`. Otherwise use "
+            "files whose time bounds say when the totals start, or a file for each {station}, or "
+            "take the differences in a `derive`.",
+            file,
+        )
+    return sample, declared

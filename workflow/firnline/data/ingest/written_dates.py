@@ -1,7 +1,7 @@
 """Dates that are written out: as text, as digits, in a file's name or in its attributes."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ _WRITTEN = re.compile(
     r")?)?)?\s*(?:Z|UTC|GMT)?",
     re.IGNORECASE,
 )
+_PART_OF_MONTH = re.compile(r"\d{4}[-_.]?(?P<month>0[1-9]|1[0-2])[1-6]")
 _ZONE = re.compile(r"(.*:\d\d(?:\.\d*)?)\s*([+-])(\d\d):?(\d\d)?")
 _ATTRIBUTES = (
     ("time_coverage_start", "", "time_coverage_end"),
@@ -54,14 +55,37 @@ def read_date(text: str, calendar: str) -> tuple[int, int]:
     return start, next((start + size for name, size in lengths.items() if name in part), after)
 
 
-def may_be_dekads(texts: Iterable[str]) -> bool:
-    """Whether dates such as 2010021 look like a month and its third, rather than a day's number."""
-    months = set()
-    for text in texts:
-        if not (found := re.fullmatch(r"\d{4}[-_.]?(0[1-9]|1[0-2])[123]", text)):
-            return False
-        months.add(found[1])
-    return len(months) > 1
+def may_be_parts_of_months(texts: Sequence[str]) -> bool:
+    """Whether dates such as 2010021 look like a month and its part, rather than a day's number."""
+    found = [_PART_OF_MONTH.fullmatch(text) for text in texts]
+    return all(found) and len({match["month"] for match in found if match}) > 1
+
+
+def parts_of_month(texts: Sequence[str]) -> int | None:
+    """2, 3 or 6 if these can only be halves, dekads or pentads of months."""
+    if not may_be_parts_of_months(texts):
+        return None
+    # As days of the year, they would be 11 to 13, 21 to 23, 31 to 33 and so on.
+    parts, months = {int(text[-1]) for text in texts}, {text[-3:-1] for text in texts}
+    is_whole = len(parts) == max(parts) and len(parts) in (2, 3, 6)
+    return len(parts) if is_whole and len(months) > 2 else None
+
+
+def first_day_of_part(text: str, parts: int) -> str:
+    """20100211 for the second dekad, 2010022."""
+    return f"{text[:4]}{text[-3:-1]}{1 + (int(text[-1]) - 1) * 30 // parts:02}"
+
+
+def is_in_name(seconds: int, name: str, calendar: str) -> bool:
+    """Whether the first date in a file's name, or the one that its folders spell, is this one."""
+    for text in (name.rpartition("/")[2], name):
+        for match in re.finditer(r"(?<!\d)\d{4}(?:[-_./]?\d\d[-_./]?\d\d|\d{3}|[-_.]?\d\d)", text):
+            try:
+                start, _ = read_date(match[0], calendar)
+            except ValueError:
+                continue
+            return seconds // DAY == start // DAY
+    return False
 
 
 def date_in_attributes(attrs: Mapping[Any, Any], calendar: str) -> tuple[int, str] | None:
