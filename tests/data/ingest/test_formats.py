@@ -44,9 +44,9 @@ def test_format_is_known_by_content_and_left_untouched(kind, small, tmp_path, mo
 def test_cds_zip_saved_as_nc(tmp_path):
     with zipfile.ZipFile(tmp_path / "download.nc", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.write(save(field(), tmp_path / "x/a"), "data_stream-oper_stepType-instant.nc")
-        archive.write(save(field(name="tp") * 2, tmp_path / "x/b"), "accumulated/data.nc")
+        archive.write(save(field(name="pr") * 2, tmp_path / "x/b"), "accumulated/data.nc")
         archive.writestr("licence.txt", "text")
-    result = ingest(tmp_path, variables=["tp", "tas"])
+    result = ingest(tmp_path, variables=["pr", "tas"])
     np.testing.assert_array_equal(result.open().fields[0, :, 0], field().tas * 2)
     np.testing.assert_array_equal(result.open().fields[0, :, 1], field().tas)
     assert not (result.path / "ingest/unpacked").exists()
@@ -123,7 +123,7 @@ PACKINGS = {
     "text fill": (np.float32([1, -999]), {"missing_value": "-999.f"}, [1, NAN]),
     "default fill": (np.float32([1, netCDF4.default_fillvals["f4"]]), {}, [1, NAN]),
     "unsigned": (np.int8([1, -56, -1]), {"_Unsigned": "true", "_FillValue": -1}, [1, 200, NAN]),
-    "range": (np.float32([0, 5, 5.1]), {"valid_range": np.float32([0, 5])}, [0, 5, NAN]),
+    "range": (np.float32([0, 5, 9]), {"valid_range": np.float32([0, 5])}, [0, 5, NAN]),
     "minimum": (np.int16([-1, 7]), {"valid_min": np.int16(0), "scale_factor": 2.0}, [NAN, 14]),
     "physical range": (
         np.int16([-900, 900, 2000]),

@@ -97,7 +97,9 @@ def _odd_codes(low: Edge, high: Edge, units: str) -> list[float]:
         # Such as -1.2345 among river flows: it lies close to them, and on the wrong side of zero.
         lone_sign = sign == 1 and count > 2 and value <= -0.01 and near >= -1e-4 * far
         lone_sign = lone_sign and (not more or gap > 1.5 * (more[0][0] - near))
-        if (0 < spread < gap / 2 or lone_sign) and (spread > 0 or near == 0):
+        # Three values, such as the classes 0, 1 and 100, have no bulk to stand apart from.
+        is_remote = bool(more) and more[0][0] < far and spread < gap / 2
+        if is_remote or (lone_sign and (spread > 0 or near == 0)):
             found.append(sign * value)
     return found
 
