@@ -87,7 +87,7 @@ def test_a_search_that_chooses_its_lead_is_warned_of(tables, space):
 
 def test_so_is_one_that_chooses_the_unit_of_its_score(tables):
     windows = {"dataset": "d", "length": 1, "transform": ["none", "standardize"]}
-    [table] = tables(windows, s=SEARCH | {"windows": "w"})
+    [table] = tables(windows, s=SEARCH | {"windows": "w", "accept": "unlike-tasks"})
     assert "own `transform`" in table.notes[0]
 
 

@@ -50,6 +50,7 @@ def begin(work, name="loss", file="**", source=None):
         ("result.json", '{"loss": 1}\n{"loss": NaN}\n', math.nan),
         ("a.json", '{\n "final": {"loss": 2}\n}', 2),
         ("history.json", '{"loss": [3, 2, 1]}', 1),
+        ("a.jsonl", '{"loss": 0.{"loss": 1}\n{"loss": 2}\n', 2),
         ("a.json", '[{"loss": 1}, {"loss": 2}, {}]', 2),
         ("model.pt", '{"loss": 1}', None),
     ],

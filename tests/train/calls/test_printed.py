@@ -43,6 +43,7 @@ def read(tmp_path, pattern, text):
         (r"loss ([0-9.]+)", "loss 0.25.", 0.25),
         (r"loss ([0-9.]+)", "loss 2.5K", 2.5),
         (r"loss ([0-9.]+)", "loss 85%", 85),
+        (r"loss ([0-9.]+)M", "loss 85M", 85),
         (r"loss (\d+)", "loss 3/10", 3),
         (r"loss (\d+)", "loss 3.0", 3),
         (r"loss -([0-9.]+)", "loss -0.25", 0.25),

@@ -86,10 +86,20 @@ def _json(file: Path, name: str) -> Iterator[Logged]:
 
 
 def _json_lines(file: Path, name: str) -> Iterator[Logged]:
-    ending = _key_ending(name)
+    """A broken line, as a killed attempt leaves, matters only if no later one has the name."""
+    ending, damage = _key_ending(name), None
     for line in _lines(file):
         if ending in line and line.lstrip().startswith("{"):
-            yield from _within(json.loads(line), name, is_history=True)
+            try:
+                record = json.loads(line)
+            except ValueError as error:
+                damage = error
+                continue
+            for logged in _within(record, name, is_history=True):
+                damage = None
+                yield logged
+    if damage:
+        raise damage
 
 
 def _key_ending(name: str) -> str:

@@ -22,7 +22,8 @@ _DECIMAL_COMMA = r"(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+),\d+"
 # As other languages and locales print it. Fortran leaves out the E before a third digit.
 _ANY_NUMBER = re.compile(
     r"(?:(?<![\w.-])[-\u2212])?(?<![\d.])"
-    rf"(?:(?<!\d,)(?:{_THOUSANDS}|{_DECIMAL_COMMA})(?![.,]?\d)|0\.\d+[-+]\d{{3}}\b|\d*\.?\d+)"
+    rf"(?:(?<!\d,)(?:{_THOUSANDS}|{_DECIMAL_COMMA})(?![.,]?\d)|0\.\d+[-+]\d{{3}}\b"
+    r"|\d+(?:\.\d+)?|\.\d+)"
     r"(?:\.?[eEdD][-+]?\d+(?![A-Za-z])| ?[x\xd7*] ?10\^[-+]?\d+|[kM]\b)?"
 )
 _SPELLINGS = {
@@ -137,7 +138,9 @@ def _missed_number(pattern: str, match: re.Match[str] | None, text: str) -> str 
     for number in _ANY_NUMBER.finditer(text, max(start - _NEARBY, 0), end + _NEARBY):
         if number.start() < end and start < number.end():
             before, after = text[number.start() : start], text[end : number.end()]
-            is_sign_meant = before == "-" and "-(" in pattern
-            if (before and not is_sign_meant) or not re.fullmatch(r"(\.0+)?", after):
+            # A sign or a unit that the pattern spells out is left out on purpose.
+            is_start_whole = not before or (before == "-" and "-(" in pattern)
+            is_unit = after.isalpha() and f"){after}" in pattern
+            if not (is_start_whole and (is_unit or re.fullmatch(r"(\.0+)?", after))):
                 return number[0]
     return None

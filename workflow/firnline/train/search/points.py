@@ -76,7 +76,8 @@ def _draws(
 
 def _drawn(settings: RunSettings, params: dict[str, Any]) -> dict[str, Any]:
     """Those of a call's params that were searched."""
-    values, drawn = by_any_name(params), {}
+    values = by_any_name(params)
+    drawn: dict[str, Any] = {}
     for name, param in sorted(leaves(settings.params).items()):
         if has_inner_spaces(param):
             drawn |= dotted({name: values[name]})
