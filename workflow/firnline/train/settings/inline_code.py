@@ -19,47 +19,47 @@ _LATE_OPTIONS = {
     r"env": r"-S|--split-string",
 }
 # These join their arguments into a line for a shell.
-_JOINING = r"eval|ssh|rsh|pdsh|clush|parallel|watch|bsub|blaunch|lsrun"
-_WRAPPERS = r"env|srun|time|timeout|nice|nohup|stdbuf|taskset|numactl|sudo|sshpass|xargs|conda"
+_JOINING = r"ssh|rsh|pdsh|clush|bsub|blaunch|lsrun"
+# So do these. But they are usual arguments too, as in `./model eval`, so they count only as the
+# first word or behind a known wrapper.
+_JOINING_WORDS = r"eval|parallel|watch"
+_WRAPPERS = r"env|srun|time|timeout|nice|nohup|stdbuf|taskset|numactl|sudo|xargs|conda"
 # A script may do the same with its own arguments.
 _RUNS_ARGUMENTS = re.compile(r"\b(eval|ssh)\b[^;\n]*\$\{?[0-9@*]")
-# What follows one of these is a program's own argument, even if it is spelt like another program.
+# What follows one of these is that program's own argument, unless it names an interpreter.
 _PROGRAM_FILE = re.compile(r"[^=\s]+\.(py|R|jl)")
 
 
 def code_places(words: Sequence[str]) -> set[int]:
     """An interpreter counts wherever it stands, since `env`, `srun` and the like may come first."""
     found: set[int] = set()
+    is_argument = False
     for place, word in enumerate(words):
-        if _PROGRAM_FILE.fullmatch(word) or _is_module(words, place):
-            break
-        found.update(_code_after(words, place))
+        program, later = os.path.basename(word), range(place + 1, len(words))
+        is_module = word == "-m" and place > 0 and "python" in words[place - 1]
+        is_argument = is_argument or is_module or bool(_PROGRAM_FILE.fullmatch(word))
+        for name, option in _CODE_OPTIONS.items():
+            if re.fullmatch(name, program):
+                found.update(_first_operand_if_code(option, words, later))
+        if not is_argument:
+            found.update(_code_of_tool(words, place))
         if place in found and _RUNS_ARGUMENTS.search(word):
-            found.update(range(place, len(words)))
+            found.update(later)
     return found
 
 
-def _is_module(words: Sequence[str], place: int) -> bool:
-    return words[place] == "-m" and place > 0 and "python" in words[place - 1]
-
-
-def _may_be_program(words: Sequence[str], place: int) -> bool:
-    """`eval` is a usual argument too, as in `./model eval`, so it counts only behind a wrapper."""
-    return place == 0 or bool(re.fullmatch(_WRAPPERS, os.path.basename(words[0])))
-
-
-def _code_after(words: Sequence[str], start: int) -> Iterator[int]:
+def _code_of_tool(words: Sequence[str], start: int) -> Iterator[int]:
     program, later = os.path.basename(words[start]), range(start + 1, len(words))
-    if re.fullmatch(_JOINING, program) and _may_be_program(words, start):
+    may_be_program = start == 0 or re.fullmatch(_WRAPPERS, os.path.basename(words[0]))
+    if re.fullmatch(_JOINING, program) or (
+        may_be_program and re.fullmatch(_JOINING_WORDS, program)
+    ):
         yield from later
     if re.fullmatch(r"[gmn]?awk", program):
         yield from (place for place in later if words[place - 1] not in ("-v", "-F", "-f"))
     for name, option in _LATE_OPTIONS.items():
         if re.fullmatch(name, program):
             yield from (place for place in later if _follows(option, words, place))
-    for name, option in _CODE_OPTIONS.items():
-        if re.fullmatch(name, program):
-            yield from _first_operand_if_code(option, words, later)
 
 
 def _follows(option: str, words: Sequence[str], place: int) -> bool:
