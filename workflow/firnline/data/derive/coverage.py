@@ -59,10 +59,10 @@ def _cut_periods(periods: Periods) -> xarray.DataArray:
         return counts < periods.size
     before, after, is_even = _neighbours(times)
     # A period is cut if one more step at either end would fall into it.
-    longer = np.maximum(
-        *(count(more).reindex_like(counts) for more in (np.r_[before, times], np.r_[times, after]))
+    earlier, later = (
+        count(more).reindex_like(counts) for more in (np.r_[before, times], np.r_[times, after])
     )
-    cut = (longer > counts) & counts["time"].isin(counts["time"][[0, -1]])
+    cut = ((earlier > counts) | (later > counts)) & counts["time"].isin(counts["time"][[0, -1]])
     if is_even:
         return cut
     return cut & (counts < counts.where(counts > 0).median())  # Such as each year's summer.
@@ -127,7 +127,7 @@ def _over(marks: xarray.DataArray, other: xarray.DataArray | xarray.Dataset) -> 
         if dim in other.indexes and dim in marks.indexes and other[dim].isin(marks[dim]).all():
             marks = marks.sel({dim: other[dim].values})
         elif dim in other.indexes or other.sizes.get(dim) != marks.sizes[dim]:
-            marks = marks.any(dim)
+            marks = marks.any([dim])
     return marks
 
 
@@ -177,6 +177,6 @@ def _coincide(zero: xarray.DataArray, masked: xarray.DataArray) -> bool:
         if is_named and is_resized and dim in ("lat", "lon"):
             masked = masked.sortby(dim).reindex({dim: zero[dim]}, method="nearest")
         elif is_resized and not is_named:  # As after a mean along it.
-            masked = masked.all(dim)
+            masked = masked.all([dim])
     both = zero & masked
     return bool(both.size and both.any())

@@ -39,9 +39,7 @@ def check_step_lengths(
                 continue
         file = catalogue.archive.name(rows["file"][at])
         catalogue.doubts[UNLIKE_STEPS].add(
-            f"{name} has longer steps here than the dataset's {step_text(seconds)}, so a sum or a "
-            "mean over one would be stored as that of the shorter step. Make a dataset for each "
-            "length of step; a `derive` can join them.",
+            describe_longer_steps(name, seconds),
             f"{file} (station {stations[station]})" if stations[station] else file,
         )
 
@@ -50,13 +48,27 @@ def _row_with_longer_steps(layout: Layout, rows: np.ndarray) -> int | None:
     parts = [layout.places[slice(*layout.clock_starts[n : n + 2])] for n in rows["clock"]]
     owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     places, first = np.unique(np.concatenate(parts), return_index=True)
-    distances, owners = np.diff(places[places >= 0]), owners[first[places >= 0]]
+    at = longer_steps_at(places[places >= 0])
+    return None if at is None else int(owners[first[places >= 0]][at])
+
+
+def longer_steps_at(places: np.ndarray) -> int | None:
+    """Where these rising steps of the store first follow each other at a regular, long distance."""
+    distances = np.diff(places)
     if len(distances) < 2 or distances.max() == 1:
         return None
     runs = np.lib.stride_tricks.sliding_window_view(distances, min(_REGULAR, len(distances)))
     # February is a tenth shorter than January.
     regular = (runs.min(axis=1) > 1) & (runs.max(axis=1) <= 1.15 * runs.min(axis=1))
-    return int(owners[regular.argmax() + 1]) if regular.any() else None
+    return int(regular.argmax()) + 1 if regular.any() else None
+
+
+def describe_longer_steps(name: str, seconds: float) -> str:
+    return (
+        f"{name} has longer steps here than the dataset's {step_text(seconds)}, so a sum or a mean "
+        "over one would be stored as that of the shorter step. Make a dataset for each length of "
+        "step; a `derive` can join them."
+    )
 
 
 def check_units(catalogue: Catalogue, layout: Layout, variables: list[str]) -> None:

@@ -15,6 +15,7 @@ from firnline.data.ingest.extremes import customary_codes, describe_codes, ends_
 from firnline.data.ingest.findings import Files, Findings
 from firnline.data.ingest.layout import Layout
 from firnline.data.ingest.listing import natural
+from firnline.data.ingest.odd_stations import check_stations
 from firnline.data.ingest.overlaps import Overlap, compare, find_overlaps, find_padding, read_static
 from firnline.data.ingest.settings import lead_text
 from firnline.data.ingest.timeline import Timeline, build_timeline
@@ -116,6 +117,7 @@ def make_survey(catalogue: Catalogue, checks: Checks, cpus: int) -> Survey:
             declared = (config.missing or {}).get(name, ())
             catalogue.doubts[MISSING_CODE].note(describe_codes(name, codes, declared))
     totals = find_totals(catalogue, layout, variables, timeline.step_seconds, grid.kind == "points")
+    check_stations(catalogue, layout, header, variables)
     catalogue.doubts.refuse(checks)
     warnings = [*timeline.warnings, *catalogue.warnings.messages()]
     return Survey(

@@ -18,7 +18,7 @@ from firnline.data.store.calendars import DAY
 _SAMPLED_ROWS = 64
 _SAMPLED_CELLS = 2**21
 _SAMPLED_STATIONS = 8
-_MOST_GAUGES = 4096
+MOST_GAUGES = 4096
 """More points than this are a model's mesh."""
 
 
@@ -244,7 +244,7 @@ def _learn(
     row, timing = layout.rows[lane.row[0]], lane.timing
     selection, file = layout.selections[row["selection"]], catalogue.archive.name(row["file"])
     cells = selection.rows.size * selection.columns.size
-    gauges = cells if cells == 1 or (points and cells <= _MOST_GAUGES) else 0
+    gauges = cells if cells == 1 or (points and cells <= MOST_GAUGES) else 0
     sample, codes = _sample(catalogue.archive, layout, lane, seconds, sure=True, whole=bool(gauges))
     # Bounds that begin with each step are believed, unless the values contradict them.
     bounded = bool((timing["lower"] != NONE).any())
