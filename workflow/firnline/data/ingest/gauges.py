@@ -6,7 +6,7 @@ Otherwise each station's readings are series of their own, and are checked as an
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from firnline.data.ingest.stations import likeness
 from firnline.data.ingest.timing import timing_of
 from firnline.data.store.calendars import DAY, period_bounds
 
-_TILE_CELLS = 2**21
+_TILE_CELLS = 2**20
 
 
 class Gauge(NamedTuple):
@@ -140,14 +140,14 @@ def _joined(archive: Archive, gauges: Sequence[Gauge]) -> list[Found] | None:
     grid, clocks = _grid([positions[name] for name in names], names), {}
     for (_, variable), lane in lanes.items():
         kinds = {(gauge.readings.units[variable], gauge.readings.calendar) for gauge in lane}
-        key = frozenset(gauge.readings.clock for gauge in lane)
+        key = frozenset(map(_clock, lane))
         if key not in clocks:
             clocks[key] = _shared_clock(archive, lane)
         if len(kinds) > 1 or clocks[key] is None or _overlaps(lane):
             return None
     found = []
     for (_, variable), lane in lanes.items():
-        times, files = clocks[frozenset(gauge.readings.clock for gauge in lane)], Files()
+        times, files = clocks[frozenset(map(_clock, lane))], Files()
         assert times is not None
         for gauge in lane:
             files.add(archive.name(gauge.file))
@@ -155,6 +155,11 @@ def _joined(archive: Archive, gauges: Sequence[Gauge]) -> list[Found] | None:
         series = _series(archive, lane[0].readings, variable, times, grid, address)
         found.append(Found(lane[0].file, str(files), "", series))
     return found
+
+
+def _clock(gauge: Gauge) -> Hashable:
+    """Equal for gauges with equal times."""
+    return gauge.readings.span, gauge.readings.steps, gauge.readings.clock
 
 
 def _overlaps(lane: Sequence[Gauge]) -> bool:
@@ -165,7 +170,7 @@ def _overlaps(lane: Sequence[Gauge]) -> bool:
 def _shared_clock(archive: Archive, lane: Sequence[Gauge]) -> np.ndarray | None:
     """All times of these gauges. None if some have longer steps, or stamp theirs differently."""
     times = lane[0].readings.times(archive.unpacked)
-    for readings in {gauge.readings.clock: gauge.readings for gauge in lane}.values():
+    for readings in {_clock(gauge): gauge.readings for gauge in lane}.values():
         own, at = readings.times(archive.unpacked), np.searchsorted(times, readings.span[0])
         if not np.array_equal(times[at : at + len(own)], own):
             times = np.sort(np.r_[times, own], kind="stable")
@@ -189,10 +194,10 @@ def _write_tiles(
             for readings in of_station[station]:
                 first, last = np.searchsorted(times, readings.span)
                 if last - first + 1 == readings.steps:
-                    row[first : last + 1] = readings.values(folder, variable)
+                    readings.read_into(row[first : last + 1], folder, variable)
                 else:
-                    at = np.searchsorted(times, readings.times(folder))
-                    row[at] = readings.values(folder, variable)
+                    readings.read_into(own := np.empty(readings.steps, "f4"), folder, variable)
+                    row[np.searchsorted(times, readings.times(folder))] = own
         return values.T
 
     name = digest([variable, names, [(g.station, g.readings.spool) for g in lane]])[:24]

@@ -6,14 +6,13 @@ written to the job's folder as plain arrays, from which the store is then filled
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from firnline.core.errors import FirnlineError
-from firnline.core.files import scratch_name
 from firnline.data.ingest.grids import Grid, Selection
 from firnline.data.store.calendars import date_text
 
@@ -46,7 +45,7 @@ class Tiles(NamedTuple):
 
 
 class Spooled(NamedTuple):
-    """`Readings` on disk: the times as int64, and then each variable of `units` as float32."""
+    """`Readings` on disk: each variable of `units` as float32, and then uneven times as int64."""
 
     station: str
     position: tuple[float, float] | None
@@ -59,18 +58,22 @@ class Spooled(NamedTuple):
     step: float
     """The median distance between its times, or 0 if it has one."""
     clock: bytes
-    """A hash of its times."""
+    """A hash of its times, or nothing if they are evenly spaced."""
 
     def address(self, variable: str) -> Tiles:
-        before = 8 + 4 * list(self.units).index(variable)
+        before = 4 * list(self.units).index(variable)
         return Tiles(self.spool, self.offset + before * self.steps, self.steps)
 
     def times(self, folder: Path) -> np.ndarray:
-        return np.fromfile(folder / self.spool, np.int64, self.steps, offset=self.offset)
+        if not self.clock:
+            return np.arange(self.span[0], self.span[1] + 1, int(self.step) or 1)
+        offset = self.offset + 4 * len(self.units) * self.steps
+        return np.fromfile(folder / self.spool, np.int64, self.steps, offset=offset)
 
-    def values(self, folder: Path, variable: str) -> np.ndarray:
-        offset = self.address(variable).offset
-        return np.fromfile(folder / self.spool, np.float32, self.steps, offset=offset)
+    def read_into(self, values: np.ndarray, folder: Path, variable: str) -> None:
+        with open(f"{folder}/{self.spool}", "rb", buffering=0) as file:
+            if os.preadv(file.fileno(), [values.data], self.address(variable).offset) < values.nbytes:
+                raise FirnlineError(f"{file.name} is cut short. Launch again.")
 
 
 def by_station(
@@ -84,14 +87,18 @@ def by_station(
 ) -> list[Readings]:
     """Sort rows. `stations` has each row's place in `grid`, and `overlap` is the setting."""
     found, names = [], grid.stations or [""]
-    order = np.argsort(stations, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(stations[order])) + 1):
-        place, own_times = stations[rows[0]], times[rows]
+    groups: Sequence[slice | np.ndarray] = [slice(None)]
+    if len(names) > 1:
+        order = np.argsort(stations, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(stations[order])) + 1)
+    for rows in groups:
+        place, own_times = stations[rows][0], times[rows]
         own = {name: column[rows].astype(np.float32) for name, column in values.items()}
         lat, lon = float(grid.lat[place]), float(grid.lon[place])
         position = None if np.isnan(lat + lon) else (lat, lon)
         readings = Readings(names[place], position, calendar, units, own_times, own)
-        found.append(readings if (np.diff(own_times) > 0).all() else _in_order(readings, overlap))
+        rises = (own_times[1:] > own_times[:-1]).all()
+        found.append(readings if rises else _in_order(readings, overlap))
     return found
 
 
@@ -121,26 +128,26 @@ def _in_order(readings: Readings, overlap: str) -> Readings:
     return readings._replace(times=times, values=values)
 
 
-def write_spool(path: Path, arrays: Iterator[np.ndarray]) -> None:
+def write_spool(path: Path, arrays: Iterable[np.ndarray]) -> None:
+    """Only a survey that was saved afterwards relies on it, so it need not appear at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = scratch_name(path)
-    with scratch.open("wb") as file:
+    with path.open("wb") as file:
         file.writelines(np.ascontiguousarray(array).data for array in arrays)
-    os.replace(scratch, path)
 
 
 def spool(path: Path, readings: Sequence[Readings]) -> list[Spooled]:
-    write_spool(path, (a for r in readings for a in (r.times, *(r.values[n] for n in r.units))))
-    found, offset = [], 0
-    for station, position, calendar, units, times, _ in readings:
-        span, clock = (int(times[0]), int(times[-1])), hashlib.sha256(times.data).digest()
-        step = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
-        found.append(
-            Spooled(
-                station, position, calendar, units, path.name, offset, len(times), span, step, clock
-            )
-        )
-        offset += len(times) * (8 + 4 * len(units))
+    found, arrays, offset = [], [], 0
+    for station, position, calendar, units, times, values in readings:
+        own, distances = [values[name] for name in units], np.diff(times)
+        step, clock = float(distances[0]) if len(distances) else 0.0, b""
+        if (distances != int(step)).any():
+            step, clock = float(np.median(distances)), hashlib.sha256(times.tobytes()).digest()
+            own.append(times)
+        where, span = (path.name, offset, len(times)), (int(times[0]), int(times[-1]))
+        found.append(Spooled(station, position, calendar, units, *where, span, step, clock))
+        arrays += own
+        offset += sum(array.nbytes for array in own)
+    write_spool(path, arrays)
     return found
 
 

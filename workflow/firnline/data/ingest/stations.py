@@ -1,5 +1,6 @@
 """Matching stations by name, across files that spell the names in different ways."""
 
+import functools
 import re
 import unicodedata
 from collections import Counter
@@ -17,15 +18,19 @@ def likeness(name: str) -> str:
 class StationIndex:
     def __init__(self, names: Sequence[str]) -> None:
         self._exact = {name: place for place, name in enumerate(names)}
-        counts = Counter(map(likeness, names))
-        self._alike = {likeness(n): at for at, n in enumerate(names) if counts[likeness(n)] == 1}
+
+    @functools.cached_property
+    def _alike(self) -> dict[str, int]:
+        counts = Counter(map(likeness, self._exact))
+        return {likeness(n): at for n, at in self._exact.items() if counts[likeness(n)] == 1}
 
     def places(self, names: Sequence[str]) -> np.ndarray:
         """-1 for a name that is not here. No two of `names` get one place by their likeness."""
         counts = Counter(map(likeness, names))
 
         def place(name: str) -> int:
-            alike = self._alike.get(likeness(name), -1) if counts[likeness(name)] == 1 else -1
-            return self._exact.get(name, alike)
+            if name in self._exact:
+                return self._exact[name]
+            return self._alike.get(likeness(name), -1) if counts[likeness(name)] == 1 else -1
 
         return np.array([place(name) for name in names], int)

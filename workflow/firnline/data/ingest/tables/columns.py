@@ -117,14 +117,14 @@ def find_columns(header: Sequence[str], wanted: Sought) -> Columns:
         if not (spelt_out and name in (config.units or ())):  # Brackets may hold other things.
             units[name] = _name_and_units(header[place])[1]
 
-    ranked: dict[str, list[tuple[int, int]]] = {role: [] for role in _USUAL}
+    ranked: dict[str, list[tuple[int, int]]] = {"time": [], "station": [], "lat": [], "lon": []}
     for place, column in enumerate(header):
         for role, rank in _usual_roles(column):
             if place not in variables.values() or role in ("lat", "lon"):
-                ranked[role].append((rank, place))
+                ranked.setdefault(role, []).append((rank, place))
     roles = {}
     for role, candidates in ranked.items():
-        named = getattr(config.axes, role, None)
+        named = vars(config.axes).get(role)
         places = _called(named, header) if named else []
         places = places or [n for rank, n in candidates if rank == min(candidates)[0]]
         if places:

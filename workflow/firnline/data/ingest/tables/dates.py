@@ -40,6 +40,8 @@ _WORDS = {"name": _MONTHS, "half": ["", "am", "pm"], "sign": ["", "+", "-"]}
 _ZONES = {"utc": 0, "gmt": 0, "z": 0, "ast": -4, "est": -5, "cst": -6, "mst": -7, "pst": -8}
 _ZONES |= {"edt": -4, "cdt": -5, "mdt": -6, "pdt": -7, "akst": -9, "akdt": -8, "hst": -10}
 """Hours ahead of UTC, for the names in USGS files."""
+_GREGORIAN_SINCE = seconds_of("standard", 1583)
+"""Arrow counts earlier days in another way than the standard calendar does."""
 _MEND = 'Mend it, or say how dates are written, as in `table: {date_format: "%d/%m/%y %H:%M"}`.'
 
 
@@ -47,6 +49,8 @@ def date_columns(table: Table) -> list[int]:
     """Those that date a row, the main one first. Empty if the table has no dates."""
     roles = table.columns.roles
     by_parts = [roles[part] for part in ("year", "month", "day") if part in roles]
+    if "time" in roles and not by_parts:
+        return [roles["time"]]
     first = table.cells[roles.get("time", 0)].drop_null()[:1]
     text = str(first[0].as_py()).strip().lower() if len(first) else ""
     if "time" in roles:
@@ -71,14 +75,14 @@ def read_dates(table: Table, config: DatasetConfig) -> np.ndarray:
         local, ahead = _seconds(table, main, parts, calendar), np.zeros(1, np.int64)
     else:
         local, ahead = _of_column(table, main, config, calendar)
-    if not (local % DAY).any():
+    if roles.keys() & {"clock", "hour"} and not (local % DAY).any():
         if (clock := roles.get("clock", main)) != main:
             since_midnight, ahead = _time_of_day(table, clock)
             local = local + since_midnight
         elif "hour" in roles:
             parts = {n: _whole(table, roles[n], config) for n in ("hour", "minute") if n in roles}
             local = local + _clock_seconds(table, roles["hour"], parts)
-    if not (local % DAY).any():
+    if not (ahead.any() or "zone" in roles) or not (local % DAY).any():
         return local  # Local days stay days, though their midnights are not those of UTC.
     if "zone" in roles and not ahead.any():
         zones = pc.index_in(tidy(table.cells[roles["zone"]].cast(pa.string())), pa.array([*_ZONES]))
@@ -106,7 +110,8 @@ def _of_column(
     if pa.types.is_temporal(cells.type) and calendar in GREGORIAN:
         zoned = getattr(cells.type, "tz", None)
         local = _in_seconds(pc.local_timestamp(cells) if zoned else cells)
-        return local, local - _in_seconds(cells)
+        if local.min() >= _GREGORIAN_SINCE:
+            return local, local - _in_seconds(cells) if zoned else np.zeros(1, np.int64)
     cells = cells.cast(pa.string())
     if config.time_units and re.fullmatch(r"[-\d][\d.,]*", cells[0].as_py().strip()):
         counts = read_numbers(table, column, config.table)
@@ -116,7 +121,7 @@ def _of_column(
         return seconds.astype(np.int64), np.zeros(1, np.int64)
     if calendar in GREGORIAN and not (form or "").startswith("%Y"):
         with contextlib.suppress(pa.ArrowInvalid):  # The fast way, for ISO 8601.
-            if (seconds := _in_seconds(cells)).min() >= seconds_of(calendar, 1583):
+            if (seconds := _in_seconds(cells)).min() >= _GREGORIAN_SINCE:
                 return seconds, np.zeros(1, np.int64)
     parts = _by_format(table, column, form) if form else _by_spelling(table, column)
     return _seconds(table, column, parts, calendar), _ahead(parts)
@@ -124,7 +129,8 @@ def _of_column(
 
 def _in_seconds(cells: pa.Array) -> np.ndarray:
     kind = pa.timestamp("s", getattr(cells.type, "tz", None))
-    return np.asarray(cells.cast(kind, safe=is_text(cells)).cast(pa.int64()).to_numpy())
+    cells = cells if cells.type == kind else cells.cast(kind, safe=is_text(cells))
+    return np.asarray(cells.view(pa.int64()).to_numpy())
 
 
 def _by_format(table: Table, column: int, form: str) -> Parts:

@@ -14,7 +14,7 @@ from firnline.data.ingest.tables.table import Table, flags, is_text
 _MISSING = (
     *("", "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "<na>", "nd", "missing", "m"),
     *("-", "--", "---", ".", "?", "\u2013", "\u2014"),
-    *("#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?"),
+    *("#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "inf", "-inf"),
     # What the USGS writes for ice, a broken gauge, a seasonal one, and so on.
     *("ice", "eqp", "ssn", "dis", "rat", "mnt", "bkw", "fld", "***"),
 )
@@ -54,13 +54,10 @@ def read_numbers(table: Table, column: int, settings: TableSettings) -> np.ndarr
     elif pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
         raise table.fault(column, flags(cells.is_valid()), "which is no number. Leave it out.")
     else:
-        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    if (infinite := np.isinf(values)).any():
-        what = "which is no finite number. Mend it, or set `table: {missing: [CELL]}`."
-        if not is_text(cells):
-            return np.where(infinite, np.nan, values)
-        raise table.fault(column, infinite, what)
-    return values
+        cells = cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)
+        values = cells.to_numpy(zero_copy_only=False)
+    infinite = np.isinf(values)  # What a program's division by zero leaves.
+    return np.where(infinite, np.nan, values) if infinite.any() else values
 
 
 def _plain(table: Table, cells: pa.Array, settings: TableSettings) -> np.ndarray | None:
@@ -109,7 +106,7 @@ def _decimal_mark(
     if not (fits["."].all() and fits[","].all()):
         return max(fits, key=lambda mark: fits[mark][at].sum())
     points, commas = (flags(pc.match_substring(cells, mark)) for mark in ".,")
-    shown = _marks_shown(table.sample)
+    shown = _marks_shown(table.sample())
     if not (points | commas).any():
         return "."
     if len(shown) == 1:

@@ -49,7 +49,7 @@ def scan_table(path: Path, content: bytes | None, parquet: bool, wanted: Sought)
         contents.warnings.append("This table has no rows.")
         return contents
     names, stations = _stations(table, wanted, bool(moving))
-    lat, lon = (_position(table, axis, stations, wanted) for axis in ("lat", "lon"))
+    lat, lon = (_position(table, axis, stations, len(names), wanted) for axis in ("lat", "lon"))
     for name in static:
         values = _of_each(table, columns.variables[name], _values(table, name, wanted), stations)
         contents.attributes.append(Attribute(name, _units(table, name), names, values))
@@ -81,6 +81,11 @@ def _without_empty_rows(table: Table, wanted: Sought) -> Table:
     if any(not table.cells[n].null_count and _holds_dates(table.cells[n]) for n in dated):
         return table
     kept = np.zeros(len(table), bool)
+    for column in dated:
+        texts = table.cells[column].cast(pa.string())
+        kept |= flags(pc.match_substring_regex(texts, r"\d" if column else r"^\s*\d"))
+    if kept.all():
+        return table
     for column in valued:
         cells = table.cells[column]
         if column == 0 and is_text(cells):  # A note starts in the first column.
@@ -88,9 +93,6 @@ def _without_empty_rows(table: Table, wanted: Sought) -> Table:
         else:
             cells = tidy(cells, wanted.config.table.missing) if is_text(cells) else cells
             kept |= flags(cells.is_valid())
-    for column in dated:
-        texts = table.cells[column].cast(pa.string())
-        kept |= flags(pc.match_substring_regex(texts, r"\d" if column else r"^\s*\d"))
     if not dated and len(table.cells) > 1:  # A station whose attributes are all unknown.
         named = table.cells[roles.get("station", roles.get("id", 0))].cast(pa.string())
         kept |= flags(pc.match_substring_regex(named, r"\w"))
@@ -98,11 +100,10 @@ def _without_empty_rows(table: Table, wanted: Sought) -> Table:
 
 
 def _holds_dates(cells: pa.Array) -> bool:
-    """Whether every cell starts with a digit."""
-    if not is_text(cells):
+    """A quick test: whether the first cell starts with a digit, and all are of its length."""
+    if not is_text(cells) or not len(cells):
         return True
-    ends = pc.min_max(cells).as_py()
-    return all(str(text)[:1].isdigit() for text in ends.values())
+    return cells[0].as_py()[:1].isdigit() and not np.ptp(pc.binary_length(cells).to_numpy())
 
 
 def _stations(table: Table, wanted: Sought, dated: bool) -> tuple[tuple[str, ...], np.ndarray]:
@@ -174,18 +175,14 @@ def _of_each(table: Table, column: int, values: np.ndarray, stations: np.ndarray
     return found
 
 
-def _position(table: Table, axis: str, stations: np.ndarray, wanted: Sought) -> np.ndarray:
-    column = table.columns.roles.get(axis)
+def _position(table: Table, axis: str, stations: np.ndarray, count: int, wanted: Sought) -> np.ndarray:
+    column, limit = table.columns.roles.get(axis), 90 if axis == "lat" else 360
     if column is None:
-        found = _POSITION[axis].findall(table.above) if not stations.any() else []
-        values = np.full(stations.max() + 1, float(found[0]) if found else np.nan)
-    else:
-        values = read_numbers(table, column, wanted.config.table)
-        values = _of_each(
-            table, column, np.where(np.isin(values, _NOWHERE), np.nan, values), stations
-        )
-    beyond = np.abs(values) > (90 if axis == "lat" else 360)
-    if column is not None and beyond.any():
+        said = _POSITION[axis].search(table.above) if count == 1 else None
+        return np.full(count, float(said[1]) if said and abs(float(said[1])) <= limit else np.nan)
+    values = read_numbers(table, column, wanted.config.table)
+    values = np.where(np.isin(values, _NOWHERE), np.nan, values)
+    if (beyond := np.abs(values) > limit).any():
         what = f"which is no {axis} in degrees. Name another as in `axes: {{{axis}: NAME}}`."
-        raise table.fault(column, beyond[stations], what)
-    return np.where(beyond, np.nan, values)
+        raise table.fault(column, beyond, what)
+    return _of_each(table, column, values, stations)

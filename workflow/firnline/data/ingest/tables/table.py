@@ -28,8 +28,8 @@ class Table:
     """The text above the header."""
     units: dict[int, str] = field(default_factory=dict)
     """From a row of units below the header."""
-    sample: Sequence[str] = ()
-    """The cells of the first rows, in all columns."""
+    sample: Callable[[], list[str]] = list
+    """Gives the cells of the first rows, in all columns."""
 
     def __len__(self) -> int:
         return len(self.cells[0])
@@ -61,11 +61,15 @@ def read_parquet(path: Path, wanted: Sought) -> Table:
         stored = file.read([names[place] for place in places], use_threads=False)
     cells = {}
     for place in places:
-        column = stored[names[place]].combine_chunks()
+        column = joined(stored[names[place]])
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
         cells[place] = column.cast(pa.string()) if is_text(column) else column
     return Table(header, columns, cells, lambda row: f"Row {row + 1}")
+
+
+def joined(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def is_text(cells: pa.Array) -> bool:

@@ -13,9 +13,10 @@ import pyarrow.csv
 
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.series import Sought
+from firnline.data.ingest.settings import DatasetConfig
 from firnline.data.ingest.tables.columns import Columns, find_columns
 from firnline.data.ingest.tables.numbers import is_word
-from firnline.data.ingest.tables.table import Table
+from firnline.data.ingest.tables.table import Table, joined
 
 _SPACES = " "
 _SEPARATORS = (",", ";", "\t", "|", _SPACES)
@@ -26,6 +27,7 @@ _LINE = re.compile(r".*\n")
 _COMMENT = r'^"?#(?![A-Z/0]+[!?]|N/A)%s.*'
 """A spreadsheet's errors, such as #N/A, are cells."""
 _STARTS_A_NUMBER = re.compile(r"[-+.,]?\d")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:]+)?")
 _RDB_FORMAT = re.compile(r"\d*[sdn]")
 """Below its header, a USGS file gives each column's width and type."""
 
@@ -72,7 +74,7 @@ def _find_header(text: str, wanted: Sought) -> _Header | None:
             )
             if columns.used() and len(names) > 1 and score >= top:
                 best, top = _Header(names, columns, separator, *found.span()), score
-        if best and top[0] and top[1] and top[2] and best.separator != _SPACES:
+        if best and all(top):  # No later line is needed.
             break
     if not (best and best.columns.variables) and wanted.config.table.header:
         return _given_header(text, wanted) or best
@@ -140,8 +142,17 @@ def read_text(content: bytes, wanted: Sought) -> Table | None:
         return f"Line {first_line + number}"
 
     places = sorted({0, *header.columns.used()})
-    cells = _even_cells(body, header, places) or _uneven_cells(body, header, places, first_line)
-    lines = itertools.islice(_data_lines(body, 0), _SAMPLED_LINES)
+    texts, types = dict.fromkeys(places, pa.string()), _plain_types(body, header, wanted.config)
+    cells = (
+        (types and _even_cells(body, header, texts | types))
+        or _even_cells(body, header, texts)
+        or _uneven_cells(body, header, places, first_line)
+    )
+
+    def sample() -> list[str]:
+        lines = itertools.islice(_data_lines(body, 0), _SAMPLED_LINES)
+        return [cell for line in lines for cell in _split(line[0], header.separator)]
+
     return Table(
         header.names,
         header.columns,
@@ -150,7 +161,7 @@ def read_text(content: bytes, wanted: Sought) -> Table | None:
         separator=header.separator,
         above=text[: header.start],
         units=units,
-        sample=[cell for line in lines for cell in _split(line[0], header.separator)],
+        sample=sample,
     )
 
 
@@ -158,30 +169,45 @@ def _single_spaced(body: str) -> str:
     return "\n".join(" ".join(line.split()) for line in body.split("\n"))
 
 
-def _even_cells(body: str, header: _Header, places: list[int]) -> dict[int, pa.Array] | None:
-    """The fast way. None unless every row has as many cells as the header."""
+def _plain_types(body: str, header: _Header, config: DatasetConfig) -> dict[int, pa.DataType]:
+    """Of the columns that Arrow can convert as it reads, if a program wrote them."""
+    settings, columns = config.table, header.columns
+    if header.separator != "," or settings.decimal or settings.missing:
+        return {}
+    types = dict.fromkeys(set(columns.variables.values()) - {*columns.roles.values()}, pa.float64())
+    first, time = body[: body.find("\n")].split(","), columns.roles.get("time", len(header.names))
+    is_iso = time < len(first) and _ISO_DATE.fullmatch(first[time])
+    if is_iso and not (settings.date_format or config.calendar):
+        types[time] = pa.timestamp("s")
+    return types
+
+
+def _even_cells(
+    body: str, header: _Header, types: dict[int, pa.DataType]
+) -> dict[int, pa.Array] | None:
+    """The fast way. None unless every row has as many cells as the header, of these types."""
     if header.separator == _SPACES:
         body = _single_spaced(body)
-    elif ' "' in body:  # Arrow takes a quote that follows a space for part of the cell.
+    elif '"' in body and ' "' in body:  # Arrow takes a quote that follows a space for part of the cell.
         return None
     names = [str(place) for place in range(len(header.names))]
-    chosen = [names[place] for place in places]
+    chosen = {names[place]: kind for place, kind in types.items()}
     with contextlib.suppress(pa.ArrowInvalid):
         table = pyarrow.csv.read_csv(
             pa.BufferReader(body.encode()),
-            pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=2**24),
+            pyarrow.csv.ReadOptions(use_threads=False, column_names=names),
             pyarrow.csv.ParseOptions(delimiter=header.separator, newlines_in_values='"' in body),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
-                column_types=dict.fromkeys(chosen, pa.string()),
-                include_columns=chosen,
+                column_types=chosen,
+                include_columns=list(chosen),
                 null_values=[""],
                 strings_can_be_null=True,
             ),
         )
         # A quote that is never closed would swallow the rows after it.
         if '"' not in body or table.num_rows == len(re.findall(r"(?m)^.", body)):
-            return {place: table[str(place)].combine_chunks() for place in places}
+            return {place: joined(table[str(place)]) for place in types}
     return None
 
 
