@@ -17,7 +17,7 @@ from firnline.data.ingest.formats import FileReaders
 from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.layout import Layout
 from firnline.data.ingest.listing import captures, covers
-from firnline.data.ingest.readings import SPOOLED, SpoolReader, spool
+from firnline.data.ingest.readings import SPOOLED, Spool, SpoolReader
 from firnline.data.ingest.series import Contents, Reader, Sought
 from firnline.data.ingest.settings import DATE, STATION, DatasetConfig
 from firnline.data.ingest.written_dates import first_day_of_part, parts_of_month
@@ -73,7 +73,11 @@ class Archive:
         return np.concatenate(parts)[np.argsort(np.argsort(rows, kind="stable"))], rough
 
     def scan(self, files: Sequence[int]) -> list[FileScan]:
-        scans = [self._scan(file) for file in files]
+        # Named by all that its content follows from, since a shard's recipe relies on the name.
+        settings = self.config.model_dump_json(exclude={"resources", "jobs", "accept"})
+        name = digest([[self.sources[file][:3] for file in files], settings])[:24]
+        with Spool(self.unpacked / name) as spool:
+            scans = [self._scan(file, spool) for file in files]
         grids: dict[bytes, Grid] = {}  # Equal grids travel between processes as one.
         for contents in (part for scan in scans for part in scan.parts.values()):
             contents.series = [
@@ -81,7 +85,7 @@ class Archive:
             ]
         return scans
 
-    def _scan(self, file: int) -> FileScan:
+    def _scan(self, file: int, spool: Spool) -> FileScan:
         scan, wanted = FileScan({}, None), self.wanted(file)
         try:
             source = self._source(file)
@@ -89,9 +93,7 @@ class Archive:
                 scan = FileScan({}, hashlib.sha256(source.content).hexdigest())
             for part in source.parts():
                 scan.parts[part] = contents = source.scan(part, wanted)
-                if contents.readings:
-                    contents.spooled = spool(self._spool_file(file, part), contents.readings)
-                    contents.readings = []
+                contents.spooled, contents.readings = list(map(spool.add, contents.readings)), []
         except FirnlineError as error:
             scan.parts[""] = Contents(problems=[str(error)], unreadable=True)
         except Exception as error:
@@ -102,11 +104,6 @@ class Archive:
         except FirnlineError as error:
             return FileScan({"": Contents(problems=[str(error)], unreadable=True)}, None)
         return scan
-
-    def _spool_file(self, file: int, part: str) -> Path:
-        """Named by all that its content follows from, since a shard's recipe relies on the name."""
-        settings = self.config.model_dump(mode="json", exclude={"resources", "jobs", "accept"})
-        return self.unpacked / digest([self.sources[file][:3], part, settings])[:24]
 
     def named(self, file: int, token: str) -> str | None:
         """What {station} or {date} matched in a file's name."""
@@ -127,6 +124,8 @@ class Archive:
 
     def station(self, file: int) -> str:
         name, config = self.sources[file].name, self.config
+        if STATION not in config.files[0]:
+            return ""
         # A table of attributes may lie among the stations' files, and so match their pattern.
         if any(STATION not in p and covers(p, name, self.campaign) for p in config.static_files):
             return ""

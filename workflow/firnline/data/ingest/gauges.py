@@ -17,13 +17,13 @@ from firnline.data.ingest.archive import Archive
 from firnline.data.ingest.findings import Files
 from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.listing import natural
-from firnline.data.ingest.readings import Spooled, Tiles, write_spool
+from firnline.data.ingest.readings import Spool, Spooled, Tiles
 from firnline.data.ingest.series import Series, is_named_as_sum
 from firnline.data.ingest.stations import likeness
 from firnline.data.ingest.timing import timing_of
 from firnline.data.store.calendars import DAY, period_bounds
 
-_TILE_CELLS = 2**20
+_TILE_CELLS = 2**19
 
 
 class Gauge(NamedTuple):
@@ -169,8 +169,11 @@ def _overlaps(lane: Sequence[Gauge]) -> bool:
 
 def _shared_clock(archive: Archive, lane: Sequence[Gauge]) -> np.ndarray | None:
     """All times of these gauges. None if some have longer steps, or stamp theirs differently."""
+    distinct = {_clock(gauge): gauge.readings for gauge in lane}.values()
     times = lane[0].readings.times(archive.unpacked)
-    for readings in {_clock(gauge): gauge.readings for gauge in lane}.values():
+    # Those that reach furthest come first, so that most others add nothing.
+    latest = max(distinct, key=lambda readings: readings.span[1])
+    for readings in (latest, *sorted(distinct, key=lambda readings: readings.span)):
         own, at = readings.times(archive.unpacked), np.searchsorted(times, readings.span[0])
         if not np.array_equal(times[at : at + len(own)], own):
             times = np.sort(np.r_[times, own], kind="stable")
@@ -200,6 +203,10 @@ def _write_tiles(
                     row[np.searchsorted(times, readings.times(folder))] = own
         return values.T
 
-    name = digest([variable, names, [(g.station, g.readings.spool) for g in lane]])[:24]
-    write_spool(folder / name, (tile(names[at : at + width]) for at in range(0, len(names), width)))
+    name = digest(
+        [variable, names, [(g.station, g.readings.spool, g.readings.offset) for g in lane]]
+    )[:24]
+    with Spool(folder / name) as spool:
+        for at in range(0, len(names), width):
+            spool.write(tile(names[at : at + width]))
     return Tiles(name, 0, len(times), len(names), width)

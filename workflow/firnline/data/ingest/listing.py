@@ -116,6 +116,7 @@ def covers(pattern: str, name: str, campaign: Path) -> bool:
     return captures(pattern, name, campaign) is not None
 
 
+@functools.lru_cache(maxsize=16)  # Each file is asked about several times in a row.
 def captures(pattern: str, name: str, campaign: Path) -> dict[str, str] | None:
     """The `station` and `date` in a listed file's name. None if the pattern does not match it."""
 

@@ -4,11 +4,13 @@ Rows cannot be read in part, as arrays can. So they are parsed once, by the scan
 written to the job's folder as plain arrays, from which the store is then filled.
 """
 
+import contextlib
+import functools
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from firnline.data.store.calendars import date_text
 
 SPOOLED = "\0"
 """Stands for the part of a file where its values are read from their copy."""
+_REGULAR = 8
+"""So many long distances in a row are longer steps, and no gaps."""
 
 
 class Readings(NamedTuple):
@@ -55,8 +59,8 @@ class Spooled(NamedTuple):
     offset: int
     steps: int
     span: tuple[int, int]
-    step: float
-    """The median distance between its times, or 0 if it has one."""
+    step: int
+    """The longest distance between its times that is no gap, or 0 if it has one time."""
     clock: bytes
     """A hash of its times, or nothing if they are evenly spaced."""
 
@@ -66,13 +70,16 @@ class Spooled(NamedTuple):
 
     def times(self, folder: Path) -> np.ndarray:
         if not self.clock:
-            return np.arange(self.span[0], self.span[1] + 1, int(self.step) or 1)
+            return np.arange(self.span[0], self.span[1] + 1, self.step or 1)
         offset = self.offset + 4 * len(self.units) * self.steps
         return np.fromfile(folder / self.spool, np.int64, self.steps, offset=offset)
 
     def read_into(self, values: np.ndarray, folder: Path, variable: str) -> None:
         with open(f"{folder}/{self.spool}", "rb", buffering=0) as file:
-            if os.preadv(file.fileno(), [values.data], self.address(variable).offset) < values.nbytes:
+            if (
+                os.preadv(file.fileno(), [values.data], self.address(variable).offset)
+                < values.nbytes
+            ):
                 raise FirnlineError(f"{file.name} is cut short. Launch again.")
 
 
@@ -128,27 +135,38 @@ def _in_order(readings: Readings, overlap: str) -> Readings:
     return readings._replace(times=times, values=values)
 
 
-def write_spool(path: Path, arrays: Iterable[np.ndarray]) -> None:
-    """Only a survey that was saved afterwards relies on it, so it need not appear at once."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        file.writelines(np.ascontiguousarray(array).data for array in arrays)
+class Spool(contextlib.ExitStack):
+    """A file that arrays are added to. Nothing relies on it before the survey is saved."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+
+    @functools.cached_property
+    def _file(self) -> BinaryIO:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        return self.enter_context(self._path.open("wb", buffering=2**18))
+
+    def write(self, array: np.ndarray) -> None:
+        self._file.write(np.ascontiguousarray(array).data)
+
+    def add(self, readings: Readings) -> Spooled:
+        station, position, calendar, units, times, values = readings
+        where, distances = (self._path.name, self._file.tell(), len(times)), np.diff(times)
+        for name in units:
+            self.write(values[name])
+        step, clock = int(distances[0]) if len(distances) else 0, b""
+        if (distances != step).any():
+            step, clock = _longest_step(distances), hashlib.sha256(times.tobytes()).digest()
+            self.write(times)
+        span = int(times[0]), int(times[-1])
+        return Spooled(station, position, calendar, units, *where, span, step, clock)
 
 
-def spool(path: Path, readings: Sequence[Readings]) -> list[Spooled]:
-    found, arrays, offset = [], [], 0
-    for station, position, calendar, units, times, values in readings:
-        own, distances = [values[name] for name in units], np.diff(times)
-        step, clock = float(distances[0]) if len(distances) else 0.0, b""
-        if (distances != int(step)).any():
-            step, clock = float(np.median(distances)), hashlib.sha256(times.tobytes()).digest()
-            own.append(times)
-        where, span = (path.name, offset, len(times)), (int(times[0]), int(times[-1]))
-        found.append(Spooled(station, position, calendar, units, *where, span, step, clock))
-        arrays += own
-        offset += sum(array.nbytes for array in own)
-    write_spool(path, arrays)
-    return found
+def _longest_step(distances: np.ndarray) -> int:
+    count = min(_REGULAR, len(distances))
+    runs = [distances[n : len(distances) - count + 1 + n] for n in range(count)]
+    return int(np.min(runs, axis=0).max())
 
 
 class SpoolReader:

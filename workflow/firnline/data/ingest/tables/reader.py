@@ -175,7 +175,9 @@ def _of_each(table: Table, column: int, values: np.ndarray, stations: np.ndarray
     return found
 
 
-def _position(table: Table, axis: str, stations: np.ndarray, count: int, wanted: Sought) -> np.ndarray:
+def _position(
+    table: Table, axis: str, stations: np.ndarray, count: int, wanted: Sought
+) -> np.ndarray:
     column, limit = table.columns.roles.get(axis), 90 if axis == "lat" else 360
     if column is None:
         said = _POSITION[axis].search(table.above) if count == 1 else None

@@ -188,7 +188,9 @@ def _even_cells(
     """The fast way. None unless every row has as many cells as the header, of these types."""
     if header.separator == _SPACES:
         body = _single_spaced(body)
-    elif '"' in body and ' "' in body:  # Arrow takes a quote that follows a space for part of the cell.
+    elif (
+        '"' in body and ' "' in body
+    ):  # Arrow takes a quote that follows a space for part of the cell.
         return None
     names = [str(place) for place in range(len(header.names))]
     chosen = {names[place]: kind for place, kind in types.items()}
