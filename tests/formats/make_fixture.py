@@ -4,6 +4,7 @@ In a checkout of that release, with its environment: python PATH/make_fixture.py
 An existing fixture stands for users' results and never changes.
 """
 
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -54,7 +55,7 @@ FORECAST = {"windows": "monthly", "trainer": "forecast", "params": {"width": 4, 
 SINCE_141421B = {
     "sweeps": CONFIG["sweeps"]
     | {
-        "built_in": FORECAST | SMALL | {"metric": "val_loss", "mode": "min"},
+        "built_in": FORECAST | SMALL | {"metric": "val_rmse", "mode": "min"},
         "program": {"command": "echo loss 1", "metrics_from": {"loss": r"loss (\d)"}},
     },
     "predictions": {"held_out": {"model": "built_in"}},
@@ -80,6 +81,12 @@ STOPPING = {
 }
 
 
+def unpack(campaign, name):
+    archive = Path(__file__).with_name(f"{name}.tar.xz")
+    subprocess.run(["tar", "-xf", archive], cwd=campaign.path, check=True)
+    return campaign
+
+
 def anonymous(entry):
     entry.uid = entry.gid = 0
     entry.uname = entry.gname = ""
@@ -101,7 +108,8 @@ def store(name, code, config, env=None):
             axes = {"time": time, "lat": [10.0, 20.0], "lon": [0.0, 10.0, 20.0]}
             xr.Dataset({"t": field}, axes).to_netcdf(campaign.path / f"data/{member}.nc")
         campaign.snakemake("--cores", "2", env=env, check=not env)
-        for log in (*campaign.results.rglob("*.log"), *campaign.results.rglob("attempt-*.json")):
+        patterns = ("*.log", "attempt-*.json", "g*-a*.json")
+        for log in (file for pattern in patterns for file in campaign.results.rglob(pattern)):
             log.write_text(log.read_text().replace(f"{campaign.path}/", ""))
         with tarfile.open(Path(__file__).with_name(name), "x:xz") as archive:
             for member in ("config", "data", "own.py", "chain.py", "results"):

@@ -1,32 +1,25 @@
 """A run that an earlier release froze and left half done goes on by its own frozen code."""
 
 import json
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from firnline.core.records.models import FORMAT
 from tests import chain
 from tests.compute.lsf.launches import LSF
-
-LAUNCHES = {
-    "the same command": lambda campaign: campaign.snakemake("--cores", "2"),
-    "resume through LSF": lambda campaign: campaign.firnline("resume", *LSF),
-}
+from tests.formats.make_fixture import ARCHIVES, unpack
 
 
-@pytest.mark.parametrize("launch", LAUNCHES)
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-def test_it_is_resumed_and_replayed_by_its_own_code(campaign, lsf, number, launch):
-    archive = Path(__file__).with_name(f"format-{number}-unfinished.tar.xz")
-    subprocess.run(["tar", "-xf", archive], cwd=campaign.path, check=True)
+@pytest.mark.parametrize(
+    ("release", "is_local"), [("3130479", True), ("141421b", False), ("141421b", True)]
+)
+def test_it_is_resumed_and_replayed_by_its_own_code(campaign, lsf, release, is_local):
+    unpack(campaign, f"{ARCHIVES[release]}-unfinished")
     [folder] = campaign.folders("population")
     plan = (folder / "plan.json").read_bytes()
     before = {file: file.read_bytes() for file in folder.glob("ledger/*.json")}
-    assert len(before) == 6
+    assert 4 < len(before) < 8
 
-    LAUNCHES[launch](campaign)
+    campaign.firnline("resume", *(("--cores", "2") if is_local else LSF))
     [lineage] = campaign.lineages("population")
     assert chain.stored(lineage, folder) == chain.rebuilt(lineage)
     assert len(lineage["checkpoints"]) == 12 and lineage["best"]["test"]
@@ -36,5 +29,5 @@ def test_it_is_resumed_and_replayed_by_its_own_code(campaign, lsf, number, launc
     frozen = f"frozen/{json.loads(plan)['code']['frozen']}/firnline"
     assert sum("library:" in log for log in logs) == sum(frozen in log for log in logs) == 12
     campaign.firnline("verify")
-    if launch == "the same command":
+    if is_local:
         assert "the same checkpoint bytes" in campaign.firnline("replay", "population").stdout

@@ -1,8 +1,6 @@
 """What users stored with any release opens whole in this one."""
 
 import json
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,19 +8,16 @@ import xarray as xr
 
 import firnline
 from firnline.cli import main
-from firnline.core.records.models import FORMAT
 from tests import chain
-from tests.formats.make_fixture import VALUES
+from tests.formats.make_fixture import ARCHIVES, VALUES, unpack
 from tests.results.report.pages import Page, assemble
 from tests.train.runs.in_process import finished
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=ARCHIVES)
 def stored(request, campaign, monkeypatch):
-    archive = Path(__file__).with_name(f"format-{request.param}.tar.xz")
-    subprocess.run(["tar", "-xf", archive], cwd=campaign.path, check=True)
     monkeypatch.chdir(campaign.path)
-    return campaign
+    return unpack(campaign, ARCHIVES[request.param])
 
 
 def test_the_store_and_its_windows_hold_their_values(stored):
@@ -56,7 +51,7 @@ def test_it_verifies_and_every_key_is_known_as_finished(stored, capsys):
     capsys.readouterr()
     assert main(["status", "--json"]) == 0
     states = [key["state"] for key in json.loads(capsys.readouterr().out)["keys"] if key["folder"]]
-    assert states.count("finished") == 6
+    assert states.count("finished") == len(list(stored.results.glob("*/*/*/plan.json")))
 
 
 def test_a_stored_run_continues(stored):
@@ -78,3 +73,9 @@ def test_the_report_has_a_page_for_each_result(stored, monkeypatch):
     pages = [Page(file.read_text()) for file in pages if file]
     assert len(pages) == len(list(stored.results.glob("*/*/*/plan.json")))
     assert all("Python" in dict(row for row in page.rows if len(row) == 2) for page in pages)
+
+
+def test_it_is_ranked_and_exported(stored, capsys):
+    assert main(["results"]) == 0
+    assert "population" in capsys.readouterr().out
+    assert main(["export", str(stored.folders("population")[0]), "crate"]) == 0

@@ -15,7 +15,7 @@ from firnline.planning.launch import launch
 from firnline.planning.reasons import reasons
 from firnline.planning.stages.registry import stage_for
 from firnline.planning.stages.stage import Change
-from tests import chain
+from tests import chain, quick
 from tests.campaigns import Campaign
 from tests.train.runs.in_process import finished
 
@@ -230,3 +230,19 @@ def test_the_runs_of_a_grid_are_created_in_its_order(campaign):
     campaign.configure(sweeps={"s": {"command": "true", "grid": {"seed": list(range(50))}}})
     created = [task.plan.created for task in campaign.plan().planned]
     assert created == sorted(set(created))
+
+
+@pytest.mark.parametrize("fault", ["1 / 0", "1 / (2 - t.generation)"])
+def test_an_upgrade_tries_anew_only_what_failed_with_nothing_finished(campaign, monkeypatch, fault):
+    campaign.write("t.py", f"import chain\ndef train(t): return {fault} and chain.train(t)")
+    [failed] = quick.finish(
+        campaign, sweeps={"s": quick.SWEEP | {"trainer": "t.py:train"}}, status=1
+    )
+    assert campaign.plan().planned[0].folder.path == failed
+    files = Library().files | {"firnline/new.py": b""}
+    monkeypatch.setattr(Library, "files", files)
+    said = list(reasons(campaign.plan()))
+    [retried] = quick.finish(campaign, status=1)
+    is_new = "  another release of Firnline failed on it" in said
+    assert (retried != failed) == is_new == (fault == "1 / 0")
+    assert campaign.plan().planned[0].folder.path == retried

@@ -1,16 +1,19 @@
 """A key names a cause: settings, code, the inputs' keys and the source files."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from firnline.code.freezing.frozen import FrozenCode
+from firnline.code.freezing.library import Library
 from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError
 from firnline.core.files import json_bytes, read_json, replace_file
 from firnline.core.records import releases, sources
-from firnline.core.records.layout import KeyFolder, key_folders
+from firnline.core.records.layout import KeyFolder, committed, key_folders
 from firnline.core.records.models import Edge, PlannedCode
 from firnline.core.records.sources import SourceFile
 
@@ -63,29 +66,47 @@ class _StoredKeys:
 class Keys:
     """Gives each cause its key, which is a stored one wherever that is the same computation."""
 
-    def __init__(self, campaign: Path, results: Path) -> None:
+    def __init__(self, campaign: Path, results: Path, library: Library) -> None:
         self.readable_bytes = math.inf
         """How much of touched files may still be read, for a caller that must be quick."""
         self._campaign = campaign
         self._results = results
+        self._library = library
         self._cache_file = results / "touched.json"
         self._cache: dict[str, list[Any]] | None = None
         self._learnt = False
         self._stored = cache(lambda section, name: _StoredKeys(results, section, name))
 
     def folder(self, name: str, cause: Cause) -> KeyFolder:
-        key = digest([cause.identity, [source.stamp for source in cause.listing]])[:KEY_LENGTH]
-        folder = KeyFolder(self._results / cause.section / name / key)
-        if not folder.plan_file.exists():
-            for earlier in self._stored(cause.section, name).of(cause):
-                if self._only_touched(earlier, cause.listing):
-                    return earlier
-        return folder
+        def hashed(*more: str) -> KeyFolder:
+            key = digest([cause.identity, [source.stamp for source in cause.listing], *more])
+            return KeyFolder(self._results / cause.section / name / key[:KEY_LENGTH])
+
+        usual = hashed()
+        is_stored = usual.plan_file.exists()
+        if is_stored and not self._failed_in_other_release(usual):
+            return usual
+        for earlier in self._stored(cause.section, name).of(cause):
+            is_usable = not self._failed_in_other_release(earlier)
+            if is_usable and self._only_touched(earlier, cause.listing):
+                return earlier
+        return hashed(cause.code.frozen) if is_stored else usual
 
     def save(self) -> None:
         """Keep the checksums of touched files, so that the next launch need not read them."""
         if self._learnt:
             replace_file(self._cache_file, json_bytes(self._cache), durable=False)
+
+    def _failed_in_other_release(self, folder: KeyFolder) -> bool:
+        """And has nothing to show. Its frozen code might fail for ever where today's does not."""
+        if committed(folder.manifest()).exists() or any(folder.path.glob("ledger/*.json")):
+            return False
+        with suppress(FirnlineError, OSError, ValueError):  # Its job reports damaged records.
+            attempts = (job.attempts() for job in folder.jobs())
+            if any(each[-1].exit == 1 for each in attempts if each):
+                frozen = FrozenCode.of(self._results, folder.plan()).checksums()
+                return not self._library.checksums.items() <= frozen.items()
+        return False
 
     def _only_touched(self, earlier: KeyFolder, listing: list[SourceFile]) -> bool:
         known = sources.read_checksums(earlier)

@@ -33,13 +33,13 @@ class Planner:
     """
 
     def __init__(self, config: Config, campaign: Path, results: Path) -> None:
-        self.keys = Keys(campaign, results)
         self.entries: dict[EntryName, list[PlannedResult]] = {}
         self.campaign = campaign
         self.results = results
         self._config = config
         self._freezer = Freezer(campaign, results)
         self.library = self._freezer.library
+        self.keys = Keys(campaign, results, self.library)
         self._listed = cache(lambda paths: list_inputs(paths, campaign, results))
         self._plans: dict[KeyFolder, Plan] = {}
         self._inputs: dict[str, PlannedResult | None] = {}

@@ -34,6 +34,8 @@ def _new_keys(campaign: Campaign, section: str, name: str) -> Iterator[str]:
         alike = [pair for pair in earlier if pair[0].label == result.plan.label]
         plan, folder = (alike or earlier)[-1]
         causes = differences(plan, result.plan, sources.read_listing(folder), result.sources)
+        if not causes and plan.code.frozen != result.plan.code.frozen:
+            causes = ["another release of Firnline failed on it"]
         if alike or not result.plan.label:
             groups.setdefault(tuple(causes), []).append((result, plan.key))
         else:

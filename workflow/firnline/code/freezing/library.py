@@ -1,6 +1,7 @@
 """Firnline's own files, as they are when a launch reads them."""
 
 import ast
+import hashlib
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,10 @@ class Library:
         """All of it, since a user's trainer may import any part."""
         names = (f"firnline/{n}" for n in walk_files(SOURCE_ROOT / "firnline", follow_links=True))
         return {name: (SOURCE_ROOT / name).read_bytes() for name in names if name.endswith(".py")}
+
+    @cached_property
+    def checksums(self) -> dict[str, str]:
+        return {name: hashlib.sha256(content).hexdigest() for name, content in self.files.items()}
 
     def trainer_defaults(self, trainer: str) -> dict[str, Any] | None:
         """A built-in trainer's params, read without importing torch. None if it takes any."""
