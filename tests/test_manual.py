@@ -110,7 +110,7 @@ def test_the_other_configs_can_be_planned(reader):
 def test_every_setting_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
     models = (DatasetConfig, WindowsConfig, SweepConfig, PredictionsConfig, Resources)
-    names = {name for model in models for name in model.model_fields}
+    names = {name for model in models for name in model.attributes()}
     assert {name for name in names if not re.search(rf"`{name}[`:]", manual)} == set()
 
 

@@ -180,9 +180,9 @@ def _add(
 
 
 def _repaired(model: type[Settings], data: dict[str, Any]) -> dict[str, Any]:
-    known = {key: value for key, value in data.items() if key in model.model_fields}
+    known = {key: value for key, value in data.items() if key in model.attributes()}
     for key in data.keys() - known.keys():
-        for close in difflib.get_close_matches(key, model.model_fields, 1):
+        for close in difflib.get_close_matches(key, model.attributes(), 1):
             known.setdefault(close, data[key])
     return known | {"resources": None}
 
@@ -199,14 +199,15 @@ def _add_pin(config: Config, stage: Stage[Any], name: str, data: dict[str, Any])
     def complain(inner: Location, message: str) -> None:
         config.document.complain((stage.section, name, *inner), message)
 
-    known = [*stage.model.model_fields, "pin", "grid"]
+    known = [*stage.model.attributes(), "pin", "grid"]
     for key in data if stage.model.model_config.get("extra") != "allow" else ():
         if key not in known:
             complain((key,), f"unknown key. {suggest(key, known)}")
-    if ignored := [key for key in data if key not in (*stage.beside_pin, "pin")]:
+    beside_pin = _beside_pin(stage.section).attributes()
+    if ignored := [key for key in data if key not in (*beside_pin, "pin")]:
         message = f"the stored plan is used, whatever these say: {', '.join(ignored)}."
         config.document.warn((stage.section, name, "pin"), message)
-    applying = {key: data[key] for key in stage.beside_pin if key in data}
+    applying = {key: data[key] for key in beside_pin if key in data}
     kept = validate(_beside_pin(stage.section), applying, complain)
     given = {key: getattr(kept, key) for key in kept.model_fields_set} if kept else {}
     if (pin := validate(Pin, {"pin": data["pin"], "given": given}, complain)) and kept:

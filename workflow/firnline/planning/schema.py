@@ -43,7 +43,7 @@ def config_schema() -> dict[str, Any]:
         entry["properties"] |= {"pin": _PIN, "accept": _ACCEPT}
         if required := entry.pop("required", None):
             entry["anyOf"] = [{"required": required}, {"required": ["pin"]}]
-    models["SweepConfig"]["properties"]["grid"] = _GRID
+    models["SweepEntry"]["properties"]["grid"] = _GRID
     models["RllibConfig"]["additionalProperties"] = True
     return schema | {"patternProperties": {r"^(x-|\.)": {}}}
 

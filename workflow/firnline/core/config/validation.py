@@ -26,7 +26,8 @@ _EXPECTED = {
 def validate(model: type[M], data: Any, complain: Complain) -> M | None:
     """The validated settings, or None after a complaint about each fault."""
     if isinstance(data, dict):  # A key with nothing after it is left at its default.
-        data = {k: v for k, v in data.items() if v is not None or k not in model.model_fields}
+        known = _keys(model, ())
+        data = {k: v for k, v in data.items() if v is not None or k not in known}
     try:
         return model.model_validate(data)
     except ValidationError as error:

@@ -19,6 +19,11 @@ class Settings(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
 
+    @classmethod
+    def attributes(cls) -> dict[str, str]:
+        """The attribute of each setting, by its spelling in the config."""
+        return {field.alias or name: name for name, field in cls.model_fields.items()}
+
 
 def plain(value: Any) -> Any:
     """`value` with ordinary numbers in place of those that remember their spelling."""

@@ -26,7 +26,11 @@ def run_request(sweep: SweepConfig) -> Request:
             f"one trial needs {describe(bundles)}, which can never fit {resources.nodes} node(s) "
             f"of {cpus} CPU(s) and {gpus} GPU(s). Raise `cpus` or `gpus`, or ask less per trial."
         )
-    run = {"generations": sweep.generations or 1, "keep": sweep.keep, "local_copy": sweep.stage}
+    run = {
+        "generations": sweep.generations or 1,
+        "keep": sweep.keep,
+        "local_copy": sweep.local_copy,
+    }
     run["workers"] = (resources.per_trial and resources.per_trial.workers) or 0
     return job_request(resources).model_copy(
         update=run | {"cpus": cpus, "gpus": gpus, "bundles": bundles}

@@ -17,7 +17,7 @@ from firnline.train.runs.checks import check_sweep, check_tasks
 from firnline.train.runs.command_line import check_commands
 from firnline.train.runs.request import run_request
 from firnline.train.search import points
-from firnline.train.search.schedulers import scheduler_of
+from firnline.train.search.schedulers import SweepEntry, scheduler_of
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import BUILT_IN, NOT_IN_KEY, SweepConfig
 from firnline.train.settings.variants import variant_axes
@@ -27,7 +27,7 @@ from firnline.train.sharing.comparison import recipe_of
 class Training(Stage[SweepConfig]):
     name = "train"
     section = RUNS
-    model = SweepConfig
+    model = SweepEntry
     changes = CHANGES
     inputs = {"windows": "windows", "init_from": RUNS}
     not_in_key = beside_pin = NOT_IN_KEY
@@ -87,7 +87,7 @@ class Training(Stage[SweepConfig]):
         run = {
             "generations": given.get("generations", request.generations),
             "keep": given.get("keep", request.keep),
-            "local_copy": given.get("stage", request.local_copy),
+            "local_copy": given.get("local_copy", request.local_copy),
         }
         if "resources" in given:
             request = run_request(sweep.model_copy(update={"resources": given["resources"]}))

@@ -1,10 +1,15 @@
-"""The schedulers that a sweep can name."""
+"""The schedulers that a sweep can name. To add one, write its class here, with `@_declared`."""
 
 from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
 
 from firnline.core.config.choices import all_leaves
 from firnline.core.config.document import Problem
 from firnline.core.config.params import decay_of, is_searched, leaves
+from firnline.core.config.values import lowered
+from firnline.core.errors import FirnlineError
 from firnline.train.lineage.models import Checkpoint
 from firnline.train.search import short_horizon, widths
 from firnline.train.search.scheduler import TUNING, Exploits, Scheduler
@@ -12,15 +17,21 @@ from firnline.train.search.space import Space
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import SweepConfig
 
+SCHEDULERS: dict[str | None, Scheduler] = {}
 
+
+def _declared(kind: type[Scheduler]) -> type[Scheduler]:
+    SCHEDULERS[kind.name] = kind()
+    return kind
+
+
+@_declared
 class SingleCall(Scheduler):
     name, title = None, "one call"
     is_population = False
 
     def problems(self, sweep: SweepConfig) -> Iterator[Problem]:
-        needs = (
-            "needs a `scheduler:` (halving, pbt, pb2 or random). To try listed values, use `grid:`."
-        )
+        needs = f"needs a `scheduler:` ({', '.join(_NAMES)}). To try listed values, use `grid:`."
         for key in ("population", "generations"):
             if (getattr(sweep, key) or 1) > 1:
                 yield (key,), needs
@@ -49,6 +60,7 @@ class SingleCall(Scheduler):
         return settings.seed
 
 
+@_declared
 class Random(Scheduler):
     name, title = "random", "control"
     is_control = True
@@ -60,6 +72,7 @@ class Random(Scheduler):
         return widths.spread_evenly(settings, generation)
 
 
+@_declared
 class Halving(Scheduler):
     name, title = "halving", "halving"
 
@@ -87,6 +100,7 @@ class _Exploiting(Scheduler):
         return short_horizon.signs(settings, past)
 
 
+@_declared
 class Pbt(_Exploiting):
     name, title = "pbt", "PBT"
     tuning = TUNING
@@ -99,6 +113,7 @@ class Pbt(_Exploiting):
         return tune_schedulers.by_pbt(settings, space, past, among)
 
 
+@_declared
 class Pb2(_Exploiting):
     name, title = "pb2", "PB2"
     tuning = ("quantile", "exploit_every", "burn_in")
@@ -111,10 +126,17 @@ class Pb2(_Exploiting):
         return tune_schedulers.by_pb2(settings, space, past, among)
 
 
-SCHEDULERS: dict[str | None, Scheduler] = {
-    each.name: each for each in (Pbt(), Pb2(), Halving(), Random(), SingleCall())
-}
+_NAMES = tuple(sorted(filter(None, SCHEDULERS)))
+
+
+class SweepEntry(SweepConfig):
+    """An entry of `sweeps:`."""
+
+    scheduler: Annotated[Literal[_NAMES] | None, BeforeValidator(lowered)] = None  # type: ignore[valid-type]
+    """Left out, the trainer is called once, without Ray."""
 
 
 def scheduler_of(sweep: SweepConfig) -> Scheduler:
+    if sweep.scheduler not in SCHEDULERS:
+        raise FirnlineError(f"There is no scheduler '{sweep.scheduler}'. Upgrade Firnline.")
     return SCHEDULERS[sweep.scheduler]

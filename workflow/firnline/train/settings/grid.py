@@ -99,15 +99,15 @@ def _axes(grid: Any, location: Location, document: Document) -> dict[str, Sequen
     if not isinstance(grid, dict):
         document.complain(location, "expected settings with their values, as in {seed: [0, 1]}.")
         return {}
-    axes = {}
+    axes, attributes = {}, SweepConfig.attributes()
     for path, value in sorted(grid.items()):
         key = path.partition(".")[0]
         if (values := _values(value, (*location, path), document)) is None:
             continue
-        if key in (*NOT_IN_KEY, "samples"):
+        if attributes.get(key) in (*NOT_IN_KEY, "samples"):
             problem = f"`{key}` does not make another run. Set it outside the grid."
-        elif key not in SweepConfig.model_fields:
-            guess = suggest(key, SweepConfig.model_fields)
+        elif key not in attributes:
+            guess = suggest(key, attributes)
             problem = f"not a setting of a sweep. For a param write params.{key}. {guess}"
         elif not values:
             problem = "list at least one value."

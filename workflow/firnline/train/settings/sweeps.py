@@ -29,7 +29,7 @@ from firnline.train.settings.rllib import RllibConfig
 
 BUILT_IN = ("forecast", "reservoir", "ppo")
 USES_RLLIB = ("reservoir", "ppo")
-NOT_IN_KEY = ("generations", "resources", "keep", "stage")
+NOT_IN_KEY = ("generations", "resources", "keep", "local_copy")
 
 _LOWER = BeforeValidator(lowered)
 
@@ -74,8 +74,8 @@ class SweepConfig(Settings):
     """A program to run in place of a trainer function."""
     init_from: Text | None = None
     """A sweep, or NAME/KEY. Its winner is every trial's source in generation 1."""
-    scheduler: Annotated[Literal["halving", "pbt", "pb2", "random"] | None, _LOWER] = None
-    """Left out, the trainer is called once, without Ray."""
+    scheduler: str | None = None
+    """search/schedulers.py has the names that a config may give."""
     population: Annotated[Count, Field(le=4096)] | None = None
     generations: Count | None = None
     metric: Text | None = None
@@ -134,7 +134,7 @@ class SweepConfig(Settings):
     rllib: RllibConfig | None = None
     keep: Annotated[Literal["all", "best"], _LOWER] = "all"
     """Which checkpoints' files stay. Records always stay."""
-    stage: bool = False
+    local_copy: bool = Field(False, alias="stage")
     """Copy the store once per node to local scratch."""
     resources: Resources = Resources()
 
