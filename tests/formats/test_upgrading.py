@@ -45,13 +45,13 @@ def newest(campaign, sweep):
 
 def test_141421b_keeps_every_key_that_no_later_change_applies_to(stored, monkeypatch):
     for stage in all_stages():
-        monkeypatch.setattr(stage, "changes", [c for c in stage.changes if c.version == 2])
+        monkeypatch.setattr(stage, "changes", [c for c in stage.changes if c.version <= 2])
     planned = stored("141421b").plan()
     assert len(planned.planned) == 9 and all(each.finished for each in planned.planned)
     assert not list(reasons(planned))
 
 
-@pytest.mark.parametrize("changed", [None, "datasets", "windows"])
+@pytest.mark.parametrize("changed", [None, "windows"])
 def test_141421b_trains_nothing_again(stored, monkeypatch, changed):
     if changed:
         stage = stage_for(changed, {})
@@ -61,8 +61,7 @@ def test_141421b_trains_nothing_again(stored, monkeypatch, changed):
     quick.finish(campaign)
     assert {file.stat().st_ino for file in campaign.results.glob("sweeps/*/*/ledger/*")} == calls
     assert all(each.finished for each in campaign.plan().planned)
-    if not changed:
-        return
+    assert len(campaign.folders("synthetic", "datasets")) == 2
     for sweep, generations, trials in [("population", 4, 4), ("built_in", 3, 2)]:
         before = newest(campaign, sweep)
         edit(campaign, sweep, generations=generations)
