@@ -19,6 +19,7 @@ from tests.train.runs.in_process import finished
 
 SIZE, INPUTS = 16 << 20, 1000
 SWEEP = chain.SWEEP | {"scheduler": "random", "generations": 4, "trainer": "writer.py:train"}
+SWEEP["accept"] = ["not-resumed", "not-trained"]  # It only writes.
 WRITER = """
     def train(trial):
         (trial.checkpoint_dir / "weights").write_bytes(bytes(trial.params["size"]))

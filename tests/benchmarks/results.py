@@ -17,7 +17,7 @@ from tests.campaigns import Campaign
 from tests.quick import finish
 
 LIMIT = 3.0
-TRAINER = "def train(trial): return {'loss': trial.params['lr'] + trial.seed}"
+TRAINER = "def train(trial): return {'loss': trial.params['lr'] + trial.seed, **trial.params}"
 READING = (
     "import glob, json; "
     "[json.load(open(n)) for n in glob.glob('results/sweeps/*/*/committed.*.json')]"

@@ -42,6 +42,7 @@ def ours(campaign, stamps):
     sweep = chain.SWEEP | {"trainer": None, "tune": "timed.py:train", "resources": {"cpus": CPUS}}
     sweep |= {"population": POPULATION, "generations": GENERATIONS}
     sweep["params"] = sweep["params"] | {"stamps": str(stamps)}
+    sweep["accept"] = ["unused-param"]  # It only measures what a call costs.
     campaign.configure(sweeps={"s": sweep})
     campaign.run_here()
     return overhead(stamps, SECONDS)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from firnline.compute.cluster.allocation import Allocation
@@ -23,19 +25,29 @@ def test_a_sweep_is_rehearsed_with_its_data_and_nothing_is_stored(campaign, tmp_
     assert not campaign.results.exists() and not list(scratch.glob("firnline-check-*"))
 
 
+def script(text, **more):
+    return PROGRAM | {"command": ["sh", "-c", f"{text}; echo loss 1"], "checkpoint": "w*"} | more
+
+
+STALE = "cat w.ckpt; f=w.ckpt; [ -e $f ] && f=w-v{generation}.ckpt; echo {lr} {depth} $f > $f"
+
+
 @pytest.mark.parametrize(
     ("sweep", "faults"),
     [
-        ({"trainer": "t.py:train"} | PBT | PARAMS, ["depth = 3 was never read", *["not seen"] * 2]),
         (
-            PROGRAM | {"command": "sh -c 'cat w; echo {lr} > w; echo loss 1'", "checkpoint": "w"},
-            ["Put {depth} in the command"],
+            {"trainer": "t.py:train"} | PBT | PARAMS,
+            ["depth = 3 was never read", *["[not-resumed]", "[not-trained]"] * 2],
         ),
-        (
-            PROGRAM | {"command": "sh -c 'echo {lr} {depth} > w; echo loss 1'", "checkpoint": "w"},
-            ["not seen"] * 2,
-        ),
-        (PROGRAM | {"command": "echo {lr} {depth} loss 1"}, ["no checkpoint was saved"] * 3),
+        (script("cat w; echo {lr} {generation} > w"), ["Put {depth} in the command"]),
+        (script("cat w; echo {depth} {generation} > w"), ["[unused-param]"] * 3),
+        (script("cat w $FIRNLINE_TRIAL; echo {generation} > w"), []),
+        (script("echo {generation} {lr} {depth} > w"), ["[not-resumed]"] * 2),
+        (script("echo {generation} {lr} {depth} > w", accept=["not-resumed"]), []),
+        (script(STALE, generations=3), ["[stale-checkpoint]"]),
+        (script("cat w || echo {lr} {depth} > w; touch w"), ["[not-trained]"] * 2),
+        (script("cat w; echo {generation} {lr} {depth} > w; ./t.py"), ["[crashed-step]"] * 3),
+        (PROGRAM | {"command": "echo {lr} {depth} loss 1"}, ["no checkpoint"] * 3),
         (PROGRAM | {"command": "echo {lr} {depth} error 1"}, ["the metric 'loss' is missing"]),
     ],
 )
@@ -50,6 +62,6 @@ def test_a_rehearsal_names_each_fault(campaign, sweep, faults):
     job = Job(
         task.folder, task.plan, task.request, "main", Allocation.local(1), campaign.path, None
     )
-    context = context_of(job)
+    context = replace(context_of(job), is_rehearsal=True)
     found = [t for fine, t in rehearsal._findings(job, context, InProcess(context)) if not fine]
     assert len(found) == len(faults) and all(map(str.__contains__, found, faults)), found

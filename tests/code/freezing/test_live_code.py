@@ -143,6 +143,7 @@ def test_a_resumed_program_may_name_the_arguments_of_copystat(campaign):
         """,
     )
     search = {"scheduler": "random", "population": 1, "generations": 2, "metric": "v"}
+    search["accept"] = ["not-resumed", "not-trained"]
     sweep = search | VALUE | {"command": "python fit.py {checkpoint_dir}", "mode": "min"}
     assert [each["status"] for each in finished(campaign, **sweep)["checkpoints"]] == ["ok", "ok"]
 

@@ -76,7 +76,7 @@ def watched(tmp_path):
     """Runs a function as a call whose source had `before`. Returns its value and optimizers."""
 
     def run(function, params, before=None, source=(), **more):
-        changes = [[before[name], params[name]] for name in params if before]
+        changes = {name: [before[name], params[name]] for name in params if before}
         own = {"reapply": True, "has_source": bool(before), "is_retry": False, "source": source}
         own |= {"values": list(params.values()), "changes": changes} | more
         orders = {"campaign": "/none", "work": "/none", "own": ["/"], "inputs": [], "source": ""}

@@ -71,6 +71,7 @@ def test_held_jobs_run_what_was_there_at_launch(campaign, lsf, submit, tmp_path)
         """,
     )
     searched = SMALL | {"trainer": "train.py:train", "params": SMALL["params"] | {"extra": 300}}
+    searched["accept"] = ["not-resumed", "unused-param"]
     command = {
         "command": ["python", "main.py"],
         "pythonpath": ["lib"],

@@ -42,6 +42,7 @@ SEARCH_CODE = """
 def search(pbt, random, **more):
     params = {"x": {"uniform": [0, 1]}, "pbt": pbt, "random": random} | more.pop("params", {})
     sweep = {"trainer": "search.py:train", "population": 2, "generations": 1, "params": params}
+    sweep["accept"] = ["not-resumed", "not-trained", "unused-param"]
     grid = {"scheduler": ["pbt", "random"], "seed": list(range(len(pbt)))}
     return sweep | {"metric": "v", "mode": "min", "grid": grid} | more
 

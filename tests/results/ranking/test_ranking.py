@@ -34,6 +34,7 @@ SWEEP = {
     "metric": "v",
     "mode": "min",
     "params": {"x": {"uniform": [0, 1]}},
+    "accept": ["not-resumed", "unused-param"],
 }
 
 

@@ -46,7 +46,7 @@ CODE = """
     def fragile(trial):
         if trial.id == "t00":
             raise ValueError("too wide")
-        return {"loss": 1}
+        return {"loss": 1, "params": len({**trial.params})}
 
     def load(trial):
         return lambda pointers: trial.data.gather(pointers)[:, -1]

@@ -26,7 +26,11 @@ CODE = f"""
             raise ValueError({AWKWARD!r})
         return {{{METRIC!r}: 1 / trial.generation, {METRIC + "_$b^$"!r}: 2}}
 """
-ODD = SWEEP | {"trainer": "odd.py:train", "metric": METRIC}
+ODD = SWEEP | {
+    "trainer": "odd.py:train",
+    "metric": METRIC,
+    "accept": ["not-resumed", "unused-param"],
+}
 
 
 @pytest.fixture(scope="module")

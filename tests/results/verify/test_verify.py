@@ -40,7 +40,13 @@ def original(tmp_path_factory):
         "s": SWEEP | {"windows": "w", "evaluate": "own.py:test"},
         "once": {"trainer": "own.py:once", "windows": "p", "inputs": "events.csv"},
         "pruned": SWEEP | {"keep": "best", "generations": 4},
-        "scratch": SWEEP | {"trainer": "own.py:forgetful", "keep": "best", "generations": 3},
+        "scratch": SWEEP
+        | {
+            "trainer": "own.py:forgetful",
+            "keep": "best",
+            "generations": 3,
+            "accept": ["not-resumed", "unused-param"],
+        },
     }
     finish(campaign, CONFIG | {"windows": windows, "sweeps": sweeps})
     return campaign

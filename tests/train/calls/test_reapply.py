@@ -3,7 +3,6 @@ import re
 
 import pytest
 
-from firnline.train.calls.resuming import NOT_TRAINED
 from tests.train.calls.programs import COSINE, LIGHTNING, PBT
 from tests.train.runs.in_process import finished, train
 
@@ -69,59 +68,93 @@ def test_a_lightning_script_trains_at_the_recorded_rate(campaign):
         ("optimizer = saved; saved.param_groups[0]['lr'] = trial.params['lr']", False, True),
     ],
 )
-def test_a_rate_that_did_not_arrive_is_warned_of(campaign, load, reapply, arrives):
+def test_a_rate_that_did_not_arrive_is_refused(campaign, load, reapply, arrives):
     campaign.write("t.py", FUNCTION.replace("LOAD", load))
-    lineage = finished(campaign, **SWEEP, trainer="t.py:train", reapply=reapply)
+    sweep = SWEEP | {"trainer": "t.py:train", "reapply": reapply}
+    status, log = train(campaign, **sweep)
+    assert (status == 0, "did not reach the optimizer" in log) == (arrives, not arrives), log
+    lineage = finished(campaign, **sweep, accept=["other-setting"])
     checkpoints = lineage["checkpoints"]
     assert all(c["metrics"]["rate"] == c["params"]["lr"] for c in checkpoints) == arrives
     assert all(c["metrics"]["rate"] == c["optimizers"][0]["groups"][0]["lr"] for c in checkpoints)
-    assert ["lr did not reach the optimizer" in w for w in lineage["warnings"]] == [True][arrives:]
 
 
-def test_a_rate_that_the_trainer_ignores_is_warned_of(campaign):
-    campaign.write("t.py", FUNCTION.replace("LOAD", "").replace('lr=trial.params["lr"]', "lr=0.1"))
-    lineage = finished(campaign, **SWEEP | {"generations": 1}, trainer="t.py:train")
-    assert "lr did not reach the optimizer in t01-g0001" in lineage["warnings"][0]
-
-
-def test_a_resume_that_trains_nothing_is_told_of(campaign):
-    text = FUNCTION.replace("LOAD", "").replace(
-        "optimizer.step()", "trial.source or optimizer.step()"
+def test_a_rate_that_is_a_tensor_is_this_calls(campaign):
+    text = FUNCTION.replace("LOAD", "optimizer.load_state_dict(saved.state_dict())")
+    campaign.write(
+        "t.py", text.replace('lr=trial.params["lr"]', 'lr=torch.tensor([trial.params["lr"]])')
     )
-    campaign.write("t.py", text)
-    assert finished(campaign, **SWEEP, trainer="t.py:train")["warnings"] == [NOT_TRAINED]
-    campaign.write("t.py", text.replace("return {", "return {} if trial.source else {"))
-    status, log = train(campaign, **SWEEP, trainer="t.py:train")
-    assert status == 1 and NOT_TRAINED in log
+    for c in finished(campaign, **SWEEP, trainer="t.py:train")["checkpoints"]:
+        assert c["metrics"]["rate"] == pytest.approx(c["params"]["lr"], rel=1e-6)
+
+
+RATES = """
+    import torch
+
+    def train(trial):
+        lr, decay = trial.params["lr"], trial.params["weight_decay"]
+        weights = [torch.ones(1, requires_grad=True) for _ in range(2)]
+        optimizers = [torch.optim.SGD([w], lr=rate) for w, rate in zip(weights, BUILT)]
+        if trial.source:
+            for each, state in zip(optimizers, torch.load(trial.source.checkpoint_dir / "o.pt")):
+                each.load_state_dict(state)
+        for step in range(4):
+            EACH_STEP
+            (decay * sum(weights)).sum().backward()
+            for each in optimizers:
+                each.step()
+        torch.save([each.state_dict() for each in optimizers], trial.checkpoint_dir / "o.pt")
+        return {"loss": lr}
+"""
+WARM_UP = "optimizers[0].param_groups[0]['lr'] = 1e-6 + lr * step / 9"
+
+
+@pytest.mark.parametrize("how", [PBT, {"samples": 1}], ids=["pbt", "samples"])
+@pytest.mark.parametrize(
+    ("built", "each_step", "arrives"),
+    [("[0.1]", "pass", False), ("[lr / 7, 0.1]", "pass", True), ("[1e-6]", WARM_UP, True)],
+    ids=["ignored", "scaled, beside a fixed one", "warmed up by hand"],
+)
+def test_only_a_rate_without_effect_is_refused(campaign, how, built, each_step, arrives):
+    campaign.write("t.py", RATES.replace("BUILT", built).replace("EACH_STEP", each_step))
+    params = SWEEP["params"] | {"weight_decay": {"uniform": [0, 1]}}
+    status, log = train(campaign, **how, trainer="t.py:train", params=params)
+    assert (status == 0, "accept: [other-setting]" in log) == (arrives, not arrives), log
+    assert arrives or not list(campaign.results.rglob("g0002*"))
+
+
+def test_a_resume_that_trains_nothing_is_refused_unless_others_train_on(campaign):
+    text = FUNCTION.replace("LOAD", "").replace("optimizer.step()", "IDLE or optimizer.step()")
+    sweep = SWEEP | {"trainer": "t.py:train", "generations": 3}
+    campaign.write("t.py", text.replace("IDLE", "trial.source"))
+    for _ in range(2):
+        status, log = train(campaign, **sweep)
+        assert status == 1 and "Generation 2 is refused" in log and "[not-trained]" in log
+    campaign.write("t.py", text.replace("IDLE", "(trial.source and trial.id == 't01')"))
+    [warning] = finished(campaign, **sweep | {"scheduler": "random"})["warnings"]
+    assert "stopped early" in warning
 
 
 PICKLING = """
-    import pickle, types, torch
+    import pickle
+    from sklearn.linear_model import SGDRegressor
 
     def train(trial):
-        model, file = types.SimpleNamespace(**trial.params), trial.checkpoint_dir / "model.pkl"
+        model = SGDRegressor(eta0=trial.params["lr"])
         if trial.source:
-            source = trial.source.checkpoint_dir / file.name
-            model = LOAD
-        model.steps = trial.generation
-        SAVE
-        return {"loss": model.lr}
+            model = pickle.loads((trial.source.checkpoint_dir / "model.pkl").read_bytes())
+            AFTER_LOADING
+        model.partial_fit([[1.0], [2.0]], [1.0, 2.0])
+        (trial.checkpoint_dir / "model.pkl").write_bytes(pickle.dumps(model))
+        return {"loss": model.eta0}
 """
 
 
-@pytest.mark.parametrize("is_set", [False, True])
-@pytest.mark.parametrize(
-    ("load", "save"),
-    [
-        ("pickle.loads(source.read_bytes())", "file.write_bytes(pickle.dumps(model))"),
-        ("torch.load(source, weights_only=False)", "torch.save(model, file)"),
-    ],
-)
-def test_a_param_that_came_back_with_a_pickle_is_warned_of(campaign, load, save, is_set):
-    load += "; model.lr = trial.params['lr']" * is_set
-    campaign.write("t.py", PICKLING.replace("LOAD", load).replace("SAVE", save))
-    warnings = finished(campaign, **SWEEP, trainer="t.py:train")["warnings"]
-    assert ["saved its source's lr" in each for each in warnings] == [True][is_set:]
+@pytest.mark.parametrize(("line", "status"), [("pass", 1), ("model.eta0 = trial.params['lr']", 0)])
+def test_a_param_that_came_back_with_a_pickled_model_is_refused(campaign, line, status):
+    campaign.write("t.py", PICKLING.replace("AFTER_LOADING", line))
+    found, log = train(campaign, **SWEEP, trainer="t.py:train")
+    assert (found, "with its source's lr" in log) == (status, bool(status)), log
 
 
 def test_only_sweeps_that_may_resume_an_optimizer_have_its_version(campaign):

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 import firnline
 from firnline.results.verify.verifier import Verifier, keys_at
 from firnline.train.calls import stragglers
-from firnline.train.calls.resuming import NOT_RESUMED
 from tests.campaigns import Campaign
 from tests.train.calls.programs import PBT
 from tests.train.runs.in_process import finished, train
 
 TRAINER = """
-    import concurrent.futures, logging, os, pathlib, shutil, subprocess, threading, time
+    import concurrent.futures, logging, multiprocessing
+    import os, pathlib, shutil, subprocess, threading, time
 
     POOL = concurrent.futures.ThreadPoolExecutor(1)
     KEPT = []
@@ -44,6 +44,7 @@ BACKBONE = (
     "file.write_text(text); LINK(source / 'backbone', out / 'backbone') if source "
     "else ((out / 'backbone').write_text('b'))"
 )
+LATE = "multiprocessing.get_context('HOW').Process(target=file.write_text, args=[text]).start()"
 WORKING = {
     "plain": "file.write_text(text)",
     "link to the source": BACKBONE.replace("LINK", "os.symlink"),
@@ -60,6 +61,8 @@ WORKING = {
     "in a pool": "POOL.submit(slowly, file, text)",
     "in a child": "subprocess.Popen(['sh', '-c', 'sleep 0.1; printf %s \"$0\" > $1', text, file])",
     "in an orphan": "os.system(f'(sleep 0.1; printf %s \"{text}\" > {file}) &')",
+    "in a spawned child": LATE.replace("HOW", "spawn"),
+    "in a fork server's child": LATE.replace("HOW", "forkserver"),
     "never closed": "KEPT.append(open(file, 'w')); KEPT[-1].write(text)",
     "beside a logger": (
         "file.write_text(text); KEPT.append(logging.FileHandler(out / 'log')); "
@@ -181,11 +184,11 @@ def test_weights_beside_another_file_are_named_or_kept(campaign):
     script = 'mkdir -p out; echo 1 > out/model.pt; echo 2 > "$0/args.json"'
     status, log = train(campaign, **shell(script, resume_args=["--resume={source_dir}/model.pt"]))
     assert status == 1 and "it wrote out/model.pt in its working folder" in log
-    [warning] = finished(campaign, **shell(script))["warnings"]
-    assert "left out/model.pt in its working folder" in warning
-    assert len(list(campaign.folders("s")[1].rglob("model.pt"))) == 4
+    status, log = train(campaign, **shell(script))
+    assert status == 1 and "left out/model.pt in its working folder" in log
+    assert len(list(campaign.folders("s")[1].rglob("model.pt"))) == 1
     script = 'echo 1 > train.log; echo 2 > "$0/model.pt"'
-    assert finished(campaign, **shell(script))["warnings"] == []
+    assert finished(campaign, **shell(script, generations=1))["warnings"] == []
     assert not list(campaign.folders("s")[2].rglob("train.log"))
 
 
@@ -212,20 +215,6 @@ def test_a_program_finds_its_checkpoint_where_it_left_it(campaign, script, patte
     for c in lineage["checkpoints"][-2:]:
         assert (folder / c["path"] / last).read_text().split() == ["1", "2", "3"]
     assert (lineage["warnings"], findings(campaign)) == ([], [])
-
-
-@pytest.mark.parametrize(
-    ("script", "resumes"),
-    [
-        ("seq {generation} -1 1 > w.pt", False),
-        ("echo {generation} > e{generation}.pt", False),
-        ("cat w.pt; echo {generation} > w.pt", True),
-        ("cat w.pt > new; echo {generation} > new; mv new w.pt", True),
-    ],
-)
-def test_a_program_that_never_loads_its_checkpoint_is_found_out(campaign, script, resumes):
-    warnings = finished(campaign, **shell(script, checkpoint="*.pt"))["warnings"]
-    assert warnings == ([] if resumes else [NOT_RESUMED])
 
 
 NEWEST = """

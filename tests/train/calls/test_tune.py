@@ -111,6 +111,7 @@ COUNTING = """
 def counting(campaign, steps=None, **params):
     campaign.write("count.py", COUNTING)
     sweep = {"scheduler": "random", "population": 2, "params": SWEEP["params"] | params}
+    sweep["accept"] = ["unused-param"]
     return SWEEP | sweep | {"tune": "count.py:train", "steps_per_generation": steps}
 
 

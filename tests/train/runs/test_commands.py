@@ -36,6 +36,7 @@ def test_placeholders_stay_single_arguments_and_the_trial_file_agrees(campaign):
         command=["python", "show.py", "{note}", "--lr={lr}", "{end_step}", "{{lr}}", "${HOME}"],
         resume_args=["--from", "{source_dir}/x", "{source_trial_id}", "{start_step}"],
         steps_per_generation=5,
+        accept=["not-resumed"],
         metrics_from={"loss": r"loss: (\S+)"},
         setup="export SET=by-setup",
         params={"lr": {"uniform": [0, 1]}, "note": AWKWARD},
@@ -61,6 +62,7 @@ def test_a_shell_script_reports_by_file_and_a_command_evaluates(campaign):
         campaign,
         **POPULATION,
         command="./run.sh {checkpoint_dir} {generation}",
+        accept=["not-resumed"],
         evaluate=["cp", "{source_dir}/metrics.json", "{checkpoint_dir}"],
     )
     assert [c["metrics"]["loss"] for c in lineage["checkpoints"]] == [1, 1, 2, 2]
@@ -183,7 +185,9 @@ def test_weights_left_in_the_working_folder_are_never_lost_in_silence(campaign):
     saving["command"] = ["sh", "-c", "echo 1 | tee model.pt"]
     status, log = train(campaign, **saving, resume_args=["{source_dir}/model.pt"])
     assert status == 1 and "it wrote model.pt in its working folder" in log
-    assert "wrote no checkpoint" in finished(campaign, **saving)["warnings"][0]
+    status, log = train(campaign, **saving)
+    assert status == 1 and "saved no checkpoint" in log and "left model.pt" in log
+    finished(campaign, **saving, accept=["not-resumed"])
     assert len(list(campaign.folders("s")[1].rglob("model.pt"))) == 4
 
 

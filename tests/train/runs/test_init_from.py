@@ -48,7 +48,11 @@ def test_one_launch_runs_both_and_replay_repeats_both(campaign, lsf, where):
 def test_a_programs_steps_count_on(campaign):
     script = 'echo "$0 {start_step} {end_step}" > {checkpoint_dir}/said; echo loss {generation}'
     program = SWEEP | {"trainer": None, "params": {}, "mode": "max", "population": 1}
-    program |= {"command": ["sh", "-c", script], "resume_args": ["resumed"]}
+    program |= {
+        "command": ["sh", "-c", script],
+        "resume_args": ["resumed"],
+        "accept": ["not-resumed"],
+    }
     program |= {"metrics_from": {"loss": r"loss (\d+)"}, "steps_per_generation": 30}
     child = program | {"init_from": "pre", "steps_per_generation": 5}
     _, fine = finish(campaign, sweeps={"pre": program, "fine": child})

@@ -49,7 +49,7 @@ class FileWatch:
             source, work = self._orders["source"], self._orders["work"]
             is_source = source and (is_within(path, source) or path in self._orders["copies"])
             if event == "open" and is_source:
-                self._report("read")
+                self._report("read", path=path)
             self._note_live(path)
             if is_within(path, work) and not os.path.lexists(path):
                 self._note_missing(path)

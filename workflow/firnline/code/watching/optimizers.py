@@ -10,6 +10,9 @@ import math
 import weakref
 from typing import Any, Callable
 
+from .params import is_same
+from .steps import Steps, Tracked
+
 Group = dict  # One of `param_groups`.
 
 _USUAL = ("momentum", "weight_decay", "betas", "eps", "dampening", "alpha", "rho", "nesterov")
@@ -26,7 +29,10 @@ def _plain(value: Any) -> Any:
         return items if items and None not in items else None
     if isinstance(value, (bool, int, float)):
         return value if abs(value) < float("inf") else None
-    return _plain(float(value)) if getattr(value, "ndim", None) == 0 else None
+    is_one_number = hasattr(value, "item") and all(
+        size == 1 for size in getattr(value, "shape", [0])
+    )
+    return _plain(float(value.item())) if is_one_number else None
 
 
 def settings_of(group: Group) -> dict[str, Any]:
@@ -45,15 +51,10 @@ def _write(group: Group, key: str, value: Any) -> None:
         group[key] = tuple(value) if isinstance(value, list) else value
 
 
-class _Known:
-    """What is known of one optimizer."""
-
+class _Known(Tracked):
     def __init__(self, place: int) -> None:
-        self.place = place
-        self.built: list[dict[str, Any]] = []
-        self.loaded: list[dict[str, Any]] | None = None
+        super().__init__(place)
         self.saved: set[str] = set()
-        self.has_stepped = False
         self.schedules: list[Any] = []
         self.moves: dict[int, _Move] = {}
 
@@ -66,11 +67,9 @@ class _Move:
         self.written = rate
 
 
-class Optimizers:
-    def __init__(self, orders: dict[str, Any], script: str, report: Callable[..., None]) -> None:
-        self._orders = orders
-        self._script = script
-        self._report = report
+class Optimizers(Steps):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._known: Any = weakref.WeakKeyDictionary()
         self._sources: Any = weakref.WeakKeyDictionary()
         self._loading: list[Any] = []
@@ -92,16 +91,20 @@ class Optimizers:
 
     def step(self, optimizer: Any) -> None:
         known = self._of(optimizer)
-        if known.has_stepped:
-            return
-        used = list(map(settings_of, optimizer.param_groups))
+
+        def settings() -> list[dict[str, Any]]:
+            return list(map(settings_of, optimizer.param_groups))
+
         # A warm-up may begin at zero, and a distributed checkpoint takes an empty step to load.
-        if all(group.get("lr") == 0 for group in used) and any(g.get("lr") for g in known.built):
-            return
-        known.has_stepped = True
-        facts = {"built": known.built, "loaded": known.loaded, "groups": used}
-        name = type(optimizer).__name__
-        self._report("optimizer", name=name, script=self._script, place=known.place, **facts)
+        is_empty = not known.steps and all(group.get("lr") == 0 for group in settings())
+        if not (is_empty and any(group.get("lr") for group in known.built)):
+            self.count(known, type(optimizer).__name__, settings)
+
+    def unpickle(self, optimizer: Any, proceed: Callable[[], Any]) -> None:
+        """Nothing tells what this call would have built it with, so it can only be reported."""
+        proceed()
+        if optimizer not in self._known:
+            self._of(optimizer).loaded = list(map(settings_of, optimizer.param_groups))
 
     def load(self, optimizer: Any, proceed: Callable[[], Any]) -> None:
         known = self._of(optimizer)
@@ -113,7 +116,7 @@ class Optimizers:
         known.loaded, known.moves = loaded, {}
         if not self._orders["reapply"] or len(known.built) != len(loaded):
             return
-        earlier = self._earlier(optimizer, known)
+        earlier = self.earlier(type(optimizer).__name__, known)
         for index, group in enumerate(optimizer.param_groups):
             built, before = known.built[index], earlier[index] if earlier else None
             self._keep_settings(group, built, before)
@@ -123,20 +126,14 @@ class Optimizers:
             self._keep_added(group, added, known.moves.get(index))
         self._settle(optimizer)
 
-    def _earlier(self, optimizer: Any, known: _Known) -> list[dict[str, Any]] | None:
-        """What the source's call built this optimizer with."""
-        alike = [
-            each
-            for each in self._orders["source"]
-            if each["name"] == type(optimizer).__name__ and len(each["built"]) == len(known.built)
-        ]
-        alike.sort(key=lambda each: (each["script"] != self._script, each["place"] != known.place))
-        return alike[0]["built"] if alike else None
-
     def _is_meant(self, *values: Any) -> bool:
         """Without a source the state is the program's own affair, unless it overrides a param."""
         flat = [v for value in values for v in (value if isinstance(value, list) else [value])]
-        return self._orders["has_source"] or any(v in self._orders["values"] for v in flat if v)
+        params = self._orders["values"]
+        is_param = any(
+            v == param or is_same(param, _plain(v)) for v in flat if v for param in params
+        )
+        return bool(self._orders["has_source"] or is_param)
 
     def _keep_settings(self, group: Group, built: Group, before: Group | None) -> None:
         for key, value in built.items():
@@ -219,7 +216,7 @@ class Optimizers:
 
     def was_changed(self, value: Any, loaded: Any) -> bool:
         """Whether a param went from the loaded value to this one, as a searched `gamma` does."""
-        return self._orders["reapply"] and [loaded, value] in self._orders["changes"]
+        return self._orders["reapply"] and [loaded, value] in self._orders["changes"].values()
 
     def _settle(self, optimizer: Any) -> None:
         """The optimizer and its schedule are loaded in either order, so this follows each."""

@@ -11,9 +11,9 @@ import json
 import os
 import sys
 import threading
-from contextlib import suppress
 from typing import Any
 
+from . import keras_hooks, sklearn_hooks, torch_hooks
 from .files import FileWatch
 from .gpus import VARIABLE as GPUS
 from .gpus import confine
@@ -27,7 +27,9 @@ _EVENTS = {"exec", "tempfile.mkdtemp", *_SPAWNING, *FileWatch.EVENTS}
 _CACHES = ("/.cache/", "/.triton/", "/torchinductor_", "/runtime_resources/")
 _CACHE_VARIABLES = ["XDG_CACHE_HOME", "HF_HOME", "HF_MODULES_CACHE", "TORCH_HOME"]
 _CACHE_VARIABLES += ["TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"]
-_HOOKED = ("torch", "timm.scheduler.scheduler", "lightning.pytorch.cli", "pytorch_lightning.cli")
+_HOOKED = {
+    name: hooks for hooks in (torch_hooks, keras_hooks, sklearn_hooks) for name in hooks.MODULES
+}
 
 current: Watch | None = None
 _inside = threading.local()
@@ -45,7 +47,8 @@ class Watch:
         """The name of this process's program. Empty where Firnline calls a function."""
         self.has_spawned = False
         self.files = FileWatch(self.orders, self.report)
-        self.optimizers: Any = None
+        self.observers: dict[Any, Any] = {}
+        """What each library's hooks know of this call."""
         self._file = file
         self._told: set[str] = set()
         self._own = [*self.orders["own"], *filter(None, map(os.environ.get, _CACHE_VARIABLES))]
@@ -159,9 +162,7 @@ def _after_loading(loader: Any, then: Any) -> None:
 
 
 def _hook(module: Any) -> None:
-    from .torch_hooks import Hooks
-
-    Hooks(lambda: current).install(module)
+    _HOOKED[module.__name__].install(module, lambda: current)
 
 
 def _copy_as_writable() -> None:
@@ -267,30 +268,9 @@ def _report_ending(watch: Watch, script: str) -> None:
             fault = f"raised {type(error).__name__}: {error}".splitlines()[0][:200]
         if os.getpid() == process:
             name = sys.argv[0] if script == "-m" and sys.argv else script
-            facts = {"is_before_tee": bool(fault) and _is_before_tee(), "has_raised": bool(error)}
-            watch.report("ending", script=os.path.basename(name), fault=fault, **facts)
+            facts = {"fault": fault, "has_raised": bool(error), "process": process}
+            watch.report("ending", script=os.path.basename(name), **facts)
 
     if is_top:
-        watch.report("start", script="python -m" if script == "-m" else os.path.basename(script))
         sys.exit = exit
         atexit.register(ended)
-
-
-def _is_before_tee() -> bool:
-    """Whether the output goes to `tee`, unless Bash pipes it straight there and so tells itself."""
-    import glob
-
-    def program(process: object) -> str:
-        return os.path.basename(os.readlink(f"/proc/{process}/exe"))
-
-    readers = {}
-    for link in glob.glob("/proc/[0-9]*/fd/0"):
-        with suppress(OSError):
-            if (pipe := os.readlink(link)).startswith("pipe:"):
-                readers[pipe] = link.split("/")[2]
-    writer = "self"
-    with suppress(OSError, KeyError):
-        while program(reader := readers.pop(os.readlink(f"/proc/{writer}/fd/1"))) != "tee":
-            writer = reader
-        return writer != "self" or program(os.getppid()) != "bash"
-    return False

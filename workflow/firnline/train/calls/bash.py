@@ -1,51 +1,97 @@
 """What every Bash of a program's call reads first, and the crashes that a script kept quiet."""
 
 import os
+import re
 import shlex
+import shutil
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
+from pathlib import Path
 
-from firnline.code.freezing.oversight import Event, read_events
+from firnline.code.freezing.oversight import Event
 from firnline.code.freezing.shell import BOOT_VARIABLE
 from firnline.code.watching.watch import VARIABLE
-from firnline.train.calls.call import Call, CallFailed, log_tail
-from firnline.train.calls.watched import warn
+from firnline.core.checks.training import CRASHED_STEP
+from firnline.train.calls.call import Call, Context, log_tail
+from firnline.train.lineage.models import Findings
 
-# These fail in scripts that work, as `grep` does when it finds nothing.
-_UTILITIES = "*grep|head|diff|cmp|git|ls|which|nvidia-smi|module|pip|conda|du|df|find|bjobs|lscpu"
-_CRASHES = (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL)
-_EXCUSES = ("checked", "forgiven")
+# These fail in scripts that work, as `grep` does when it finds nothing, and they run no code.
+_UTILITIES = (
+    "*grep|head|tail|cat|diff|cmp|git|ls|which|nvidia-smi|module|pip|conda|du|df|find|bjobs|lscpu|"
+    "cp|mv|rm|ln|mkdir|rmdir|rsync|scp|tar|chmod|wc|stat|test|echo|printf|cd|kill|pkill|read|type"
+)
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
+_AS_SH = "FIRNLINE_AS_SH"
 
+# Bash runs the ERR trap where `set -e` would stop it, so that is a status which nothing tests. The
+# DEBUG trap runs before each command, and reports such a failure if the script goes on regardless.
+# Bash also runs it before the other traps, with the last command's text once more.
+#
 # `pipefail` is on only for pipelines that end in `tee`. Elsewhere it would break working scripts,
 # as with `ls *.pt | tail -1` under `set -e`. Passing "$_" last keeps that variable as it was.
-_START = f"""
+_START = rf"""
+[ -z "${{{_AS_SH}-}}" ] || {{ unset {_AS_SH}; set -o posix; }}
 _firnline_tell() {{
-    [ ! -e "${VARIABLE}" ] ||
-        echo "{{\\"kind\\": \\"$1\\", \\"status\\": ${{2-0}}}}" >> "${VARIABLE}"
+    local step="${{3-}}" words="${{4-}}" rest="${{3-}}" name
+    while [[ $rest == *'$'* ]]; do
+        rest=${{rest#*\$}}
+        name=${{rest#\{{}}
+        name=${{name%%[!A-Za-z0-9_]*}}
+        [[ $name != [A-Za-z_]* ]] || {{ name="$name[*]"; words="$words ${{!name-}}"; }}
+    done
+    step=${{step//[\\\"[:cntrl:]]/ }}
+    words=${{words//[\\\"[:cntrl:]]/ }}
+    [ ! -e "${{{VARIABLE}-}}" ] ||
+        printf '{{"kind": "%s", "status": %d, "step": "%s", "words": "%s"}}\n' \
+            "$1" "${{2-0}}" "$step" "$words" >> "${VARIABLE}"
 }}
-_firnline_failed() {{
-    case "$2" in
-        timeout*|*grep*|*kill*|which*) ;;
-        *python*|*torchrun*|*accelerate*|./*.py*) _firnline_tell unchecked "$1" ;;
+_firnline_review_pipeline() {{
+    local index=0 each
+    [ "$#" -gt 1 ] && [ "$#" = "${{#_firnline_steps[@]}}" ] || return 0
+    for each in "${{@:1:$#-1}}"; do
+        [ "$each" = 0 ] || _firnline_tell untested "$each" "${{_firnline_steps[index]}}"
+        index=$((index + 1))
+    done
+}}
+_firnline_review() {{
+    local status=$1 next=$2 statuses=$3 line=$4 arguments=$5 is_tested=
+    case "$next" in
+        true|:|exit|return|*PIPESTATUS*) is_tested=yes ;;
+        echo*|printf*) ;;
+        *'$?'*) is_tested=yes ;;
     esac
+    if [ "$status:${{statuses##* }}" != 0:0 ] || [[ $next == *PIPESTATUS* ]]; then
+        _firnline_tell status "$status"
+    fi
+    if [ -n "$_firnline_failure" ] && [ -z "$is_tested" ]; then
+        [[ $_firnline_step == *'$'[@*0-9]* || $_firnline_step == *'${{'[@*0-9]* ]] || arguments=
+        [ "${{statuses##* }}" != 0 ] || _firnline_review_pipeline $statuses
+        _firnline_tell untested "$_firnline_failure" "$_firnline_step" "$arguments"
+    fi
+    if [ "$line" != "$_firnline_line" ]; then
+        [ -n "$is_tested" ] || [[ -o pipefail ]] || _firnline_review_pipeline $statuses
+        _firnline_steps=()
+    fi
+    [ "${{#_firnline_steps[@]}}" -gt 9 ] || _firnline_steps+=("$next")
+    _firnline_failure= _firnline_line=$line _firnline_step=$next
+}}
+_firnline_end() {{
+    [ "$1:${{2##* }}" = 0:0 ] || _firnline_tell status "$1"
+    [[ -o pipefail ]] || _firnline_review_pipeline $2
 }}
 _firnline_before() {{
+    local IFS=' '
+    [ "$2" = "$_firnline_step" ] || _firnline_review "$@"
     _firnline_now="${{2%% *}}"
     _firnline_now="${{_firnline_now##*/}}"
-    case "$1:$2" in
-        0:*) ;;
-        *:true|*::) _firnline_tell forgiven ;;
-        *:echo*|*:printf*) ;;
-        *'$?'*) _firnline_tell checked ;;
-    esac
     if [ "$_firnline_now" != tee ] && [ -n "${{_firnline_tee-}}" ]; then
         [ "$_firnline_tee" = was-on ] || set +o pipefail
         _firnline_tee=
         case "$1:$2" in
             0:*|141:*|*:true|*::) ;;
-            *) [ "$3:$1" = "1:$_firnline_old" ] || _firnline_tell tee "$1" ;;
+            *) [ "$3" = "$_firnline_old" ] || _firnline_tell tee "$1" ;;
         esac
     elif [ "$_firnline_now" = tee ] && [ -z "${{_firnline_tee-}}" ]; then
         _firnline_old=$1
@@ -63,10 +109,14 @@ _firnline_before() {{
 if ! type module >/dev/null 2>&1 && [ -r "${{MODULESHOME-}}/init/bash" ]; then
     . "$MODULESHOME/init/bash"
 fi
-trap '{{ _firnline_failed "$?" "$BASH_COMMAND" "$_"; }} 2>/dev/null' ERR
-set -T
-trap '{{ _firnline_before "$?" "$BASH_COMMAND" "${{#PIPESTATUS[@]}}" "$_"; }} 2>/dev/null' DEBUG
-"""
+_firnline_failure= _firnline_line= _firnline_step= _firnline_steps=()
+_firnline_failed() {{ _firnline_failure=$1; }}
+_firnline_tell bash
+trap '{{ _firnline_failed "$?" "$_"; }} 2>/dev/null' ERR
+trap '{{ _firnline_end "$?" "${{PIPESTATUS[*]}}"; }} 2>/dev/null' EXIT
+set -ET
+trap '{{ _firnline_before "$?" "$BASH_COMMAND" "${{PIPESTATUS[*]}}" "$LINENO" "${{*-}}" "$_"; }} 2>/dev/null' DEBUG
+"""  # noqa: E501
 
 # A copy of a read-only source file would be read-only too.
 _COPY = """
@@ -93,41 +143,74 @@ def bash_start(call: Call) -> Iterator[dict[str, str]]:
         file.unlink(missing_ok=True)
 
 
-def _with_dropped_statuses(events: list[Event]) -> Iterator[Event]:
-    """Adds the ending of each Python script that failed where `set -e` would have stopped Bash."""
-    latest = None
-    for event, after in pairwise([*events, {"kind": None}]):
-        if event["kind"] != "unchecked":
-            yield event
-        if event["kind"] in ("start", "ending"):
-            latest = event
-        elif event["kind"] == "unchecked" and latest and after["kind"] not in _EXCUSES:
-            fault, number = latest.get("fault"), event["status"] - 128
-            if latest["kind"] == "start" and number in _CRASHES:
-                fault = f"was killed by signal {number}"
-            if fault:
-                plain = {"kind": "ending", "has_raised": False, "is_before_tee": False}
-                yield latest | plain | {"fault": fault, "is_dropped": True}
+def with_bash_for_sh(command: list[str], work: Path) -> list[str]:
+    """`sh` tells nothing of failed steps, so Bash runs its script, in its POSIX mode."""
+    program, arguments = command[0], command[1:]
+    if program not in ("sh", "/bin/sh", "/usr/bin/sh"):
+        first_line = b""
+        with suppress(OSError), open(work / program, "rb") as script:
+            first_line = script.readline(100)
+        if "/" not in program or not re.fullmatch(rb"#! ?(/usr)?/bin/(env )?sh\s*", first_line):
+            return command
+        arguments = command
+    if not (bash := shutil.which("bash")):
+        return command
+    is_dash = Path("/bin/sh").resolve().name == "dash"
+    like_dash = ["+B", "-O", "xpg_echo"] if is_dash else []
+    return ["env", f"{_AS_SH}=1", bash, *like_dash, *arguments]
 
 
-def require_no_quiet_crash(call: Call) -> None:
+def crash_findings(context: Context, call: Call, events: list[Event]) -> Findings:
     """For a command that exited with status 0."""
-    events = list(_with_dropped_statuses(read_events(call.watch_file)))
-    last = {event["script"]: event for event in events if event["kind"] == "ending"}
-    # As in `python plot.py || true`.
-    forgiven = [event for event, after in pairwise(events) if after["kind"] == "forgiven"]
-    for script, ending in last.items():
-        if not ending["fault"]:
-            continue
-        fault = f"{script} {ending['fault']}"
-        has_crashed = ending["has_raised"] or ending.get("is_dropped")
-        if has_crashed and len(last) == 1 and ending not in forgiven:
-            raise CallFailed(f"{fault}, though the command exited with status 0")
-        if ending["is_before_tee"] and ending not in forgiven:
-            raise CallFailed(f"{fault}, behind `tee`")
-        if has_crashed:
-            warn(call, f"{script} crashed in a call, and the command went on.")
-    for event in events:
-        if event["kind"] == "tee":
-            line = log_tail(call.log, 1).strip()[:200]
-            raise CallFailed(f"a program behind `tee` exited with status {event['status']}: {line}")
+    for crash in _crashes(context, events):
+        said = log_tail(call.log, 3).strip()[-300:]
+        text = (
+            f"{crash}, and the command went on. Mend that step, or test its status, as with "
+            f"`|| true`. The output ends with: {said!r}."
+        )
+        return {CRASHED_STEP.name: text}
+    return {}
+
+
+def _crashes(context: Context, events: list[Event]) -> Iterator[str]:
+    is_in_bash = any(event["kind"] == "bash" for event in events)
+    told = [event for event in events if event["kind"] in ("ending", "status", "untested", "tee")]
+    ending = None
+    for event, after in pairwise([*told, {"kind": None}]):
+        if event["kind"] == "ending":
+            ending = event if event["fault"] else None
+            # No status reaches a shell from the background, or from the middle of a pipeline.
+            if ending and after["kind"] != "status" and (ending["has_raised"] or is_in_bash):
+                yield f"{ending['script']} {ending['fault']}"
+        elif event["kind"] == "tee":
+            yield f"A program behind `tee` exited with status {event['status']}"
+        elif event["kind"] == "untested" and _is_crash(context, event, ending):
+            is_its = ending and Path(ending["script"]).stem in f"{event['step']} {event['words']}"
+            cause = f": {ending['script']} {ending['fault']}" if ending and is_its else ""
+            yield f"`{event['step'].strip()[:100]}` {_in_words(event['status'])}{cause}"
+        if event["kind"] == "untested" or after["kind"] not in ("status", "untested"):
+            ending = None
+
+
+def _is_crash(context: Context, step: Event, ending: Event | None) -> bool:
+    """Whether a step that failed had run the user's code."""
+    text = re.sub(r"^\s*(\w+=\s*)?(\$?\(|`)", "", step["step"])  # As in `loss=$(grep ...)`.
+    words = [word for word in text.split() if not re.match(r"\w+=", word)]
+    program, status = os.path.basename(words[0]) if words else "", step["status"]
+    is_utility = re.fullmatch(_UTILITIES.replace("*", ".*"), program) or program.startswith("[")
+    is_timed_out = program == "timeout" and status == 124
+    if not words or is_utility or is_timed_out or status - 128 in (signal.SIGPIPE, signal.SIGTERM):
+        return False
+    if ending or status - 128 in _CRASHES or words[0].startswith("./"):
+        return True
+    if program == "wait":  # A script may itself have killed what it waits for.
+        return not 127 <= status < 160
+    names = re.split(r"[\s'`()<>=;|&]+", f"{step['step']} {step['words']}")
+    frozen = [path for path in context.code.user_folder.rglob("*") if path.is_file()]
+    if "-m" in names:  # As in `python -m package.train`.
+        names += [f"{name.rpartition('.')[2]}.py" for name in names]
+    return not {file.name for file in frozen}.isdisjoint(map(os.path.basename, names))
+
+
+def _in_words(status: int) -> str:
+    return f"was killed by signal {status - 128}" if 128 < status < 160 else f"exited with {status}"

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from firnline.code.freezing.frozen import FrozenCode
 from firnline.planning.stages.variants import VariantStage
 from firnline.train.calls.trial import Trial
-from firnline.train.lineage.models import CallRecord, Metrics, OptimizerRecord
+from firnline.train.lineage.models import CallRecord, Findings, Metrics, OptimizerRecord, SourceRead
 from firnline.train.lineage.origin import Origin
 from firnline.train.settings.runs import RunSettings
 
@@ -46,6 +46,10 @@ class Context:
     workers: int = 0
     """How many workers of Ray Train a trial may start. They then have the bundles."""
     is_on_ray: bool = False
+    varied_params: list[str] = field(default_factory=list)
+    params_in_doubt: list[str] = field(default_factory=list)
+    """Those of them that each call must be seen to read."""
+    is_rehearsal: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,11 @@ class Call:
     @property
     def source_metrics(self) -> Metrics:
         return self.source_record.metrics if self.source_record else {}
+
+    @property
+    def trial_file(self) -> Path:
+        """What a program finds under $FIRNLINE_TRIAL."""
+        return self.log.with_suffix(".json")
 
     @property
     def watch_file(self) -> Path:
@@ -85,10 +94,10 @@ class CallOutcome:
     carried: list[str] = field(default_factory=list)
     optimizers: list[OptimizerRecord] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    has_read_source: bool = False
-    """As far as was seen."""
+    findings: Findings = field(default_factory=dict)
+    source_read: SourceRead | None = None
     read_params: list[str] = field(default_factory=list)
-    """Known only in a rehearsal."""
+    """Known in a rehearsal, and for params in doubt."""
     host: str = ""
     node: str | None = None
     start: str = ""

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from firnline.code.freezing.frozen import USER_FOLDER
+from firnline.core.checks.training import NOT_RESUMED
 from firnline.core.checksums import file_sha256
 from firnline.core.files import walk_files
 from firnline.train.calls import own_folder
@@ -28,7 +29,7 @@ def collect(
     sealer.make_whole()
     saved = [name for name in walk_files(folder) if name != METRICS]
     made = [] if call.evaluating else _made(context, call)
-    warnings = sealer.warnings
+    warnings, findings = sealer.warnings, dict(outcome.findings)
     if is_source:
         held = {(folder / name).stat().st_ino for name in saved}
         made = [
@@ -40,10 +41,15 @@ def collect(
             raise CallFailed(
                 f"the trainer saved nothing that matches `checkpoint:`{_instead(made, saved)}"
             )
-        warnings += _require_resumable(context, call, saved, made)
+        _require_resumable(context, call, saved, made)
         own_folder.clear(context, call)
         suspects = _suspects(saved, made)
-        if saved and suspects:
+        if saved and any(map(is_surely_weights, suspects)) and not any(map(is_like_weights, saved)):
+            findings[NOT_RESUMED.name] = (
+                f"It left {suspects[0]} in its working folder, which the next generation does not "
+                "get. Save it in checkpoint_dir, or name it with `checkpoint:`."
+            )
+        elif saved and suspects:
             warnings.append(
                 f"A call left {_without_numbers(suspects[0])} in its working folder, which "
                 "the next generation does not get, so that folder is kept. If these are weights, "
@@ -62,6 +68,7 @@ def collect(
         work_files=work_files,
         stamps={name: stamp(result / name) for name in names},
         carried=sealer.carried,
+        findings=findings,
         warnings=[*outcome.warnings, *warnings],
     )
 
@@ -89,16 +96,13 @@ def _instead(made: list[str], saved: list[str]) -> str:
     return f"; its checkpoint holds {_likeliest(saved)[0]}" if saved else ""
 
 
-def _require_resumable(
-    context: Context, call: Call, saved: list[str], made: list[str]
-) -> list[str]:
+def _require_resumable(context: Context, call: Call, saved: list[str], made: list[str]) -> None:
     settings = context.settings
     words = [*(settings.command or []), *settings.resume_args]
     fix = "Have it save in {checkpoint_dir}, or name what it saves with `checkpoint:`"
     if not saved and set(SOURCES) & set(placeholders(words)):
         nothing = "the command saved nothing in {checkpoint_dir} to resume from"
         raise CallFailed(f"{nothing}{_instead(made, [])}. {fix}")
-    warnings = []
     for name in _named_in_source(words):
         # The name may also be the start of several, as TensorFlow's is.
         if any(glob.glob(name + end, root_dir=call.trial.checkpoint_dir) for end in ("", ".*")):
@@ -110,8 +114,6 @@ def _require_resumable(
             raise CallFailed(f"{fault}{_instead(*alike)}. {fix}")
         if "." in base or _suspects(saved, made):
             raise CallFailed(f"{fault}{_instead(_suspects(saved, made), saved)}. {fix}")
-        warnings.append(f"T{fault[1:]}.")
-    return warnings
 
 
 def _named_in_source(words: list[str]) -> Iterator[str]:

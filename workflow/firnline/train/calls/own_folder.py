@@ -8,7 +8,6 @@ from collections import Counter
 from pathlib import Path
 
 from firnline.train.calls.call import Call, CallFailed, Context
-from firnline.train.calls.resuming import mark_unread
 from firnline.train.calls.source import stamp
 from firnline.train.calls.weights import METRICS, matches, natural_order
 
@@ -95,7 +94,6 @@ def lay_out(context: Context, call: Call) -> Stamps:
             else:
                 shutil.copy2(source.checkpoint_dir / name, work / name)
                 (work / name).chmod((work / name).stat().st_mode | 0o200)
-                mark_unread(work / name)
         _copy_aliases(context, source.checkpoint_dir, work)
         _date_folders(work, given)
     is_given = (context.code.user_folder / n for n in _saved(context, work))

@@ -1,10 +1,89 @@
-"""What a trainer reads of its params, for a rehearsal to tell."""
+"""Whether the params that a sweep varies reach its trainer."""
 
 import copy
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from yaml.representer import Representer, SafeRepresenter
+
 from firnline.code.watching import watch
+from firnline.core.checks.training import UNUSED_PARAM
+from firnline.core.config.params import is_searched, leaves
+from firnline.train.calls.call import Call, Context
+from firnline.train.lineage.models import Findings
+from firnline.train.settings.commands import placeholders
+from firnline.train.settings.runs import RunSettings
+from firnline.train.settings.sweeps import BUILT_IN
+
+ALL = "*"
+"""Stands for all params, as when the trainer passes them on whole."""
+# These refuse a subclass of dict.
+_STRICT_LIBRARY = re.compile(r"(import|from) (omegaconf|hydra|jax|ruamel)\b")
+
+
+def varied_params(settings: RunSettings, label: Iterable[str]) -> list[str]:
+    """Those that a scheduler searches, or that tell this run from the others of its sweep."""
+    searched = [name for name, param in leaves(settings.params).items() if is_searched(param)]
+    in_label = [key.removeprefix("params.") for key in label if key.startswith("params.")]
+    return sorted({*searched, *in_label})
+
+
+def params_in_doubt(settings: RunSettings, varied: Iterable[str], code: Path) -> list[str]:
+    """Those that must be seen to arrive in each call.
+
+    A function that asks for one by name may rightly skip it in some calls, as it does a momentum
+    that only one optimizer has.
+    """
+    if settings.trainer in BUILT_IN or not varied:
+        return []
+    if settings.command:
+        return [name for name in varied if not is_on_command_line(settings, name)]
+    if not can_track(code):
+        return []
+    asked = re.findall(
+        r"""(?:[\w)\]]\[|\.(?:get|pop|setdefault)\()\s*["']([^"'\n]+)["']""", _text(code)
+    )
+    return [name for name in varied if name.partition(".")[0] not in asked]
+
+
+def can_track(code: Path) -> bool:
+    return not _STRICT_LIBRARY.search(_text(code))
+
+
+def _text(code: Path) -> str:
+    return "".join(file.read_text(errors="replace") for file in code.rglob("*.py"))
+
+
+def is_on_command_line(settings: RunSettings, name: str) -> bool:
+    given = placeholders([word for words in settings.commands().values() for word in words])
+    return any(f"{name}.".startswith(f"{each}.") or each.startswith(f"{name}.") for each in given)
+
+
+def with_tracking(context: Context, call: Call) -> Call:
+    is_asked = context.params_in_doubt or (
+        context.is_rehearsal and can_track(context.code.user_folder)
+    )
+    if context.settings.command or call.evaluating or not is_asked:
+        return call
+    return replace(call, trial=replace(call.trial, params=TrackedParams(call.trial.params)))
+
+
+def param_findings(context: Context, read: Collection[str]) -> Findings:
+    for name in context.params_in_doubt:
+        if ALL in read or name.partition(".")[0] in read:
+            continue
+        if context.settings.command:
+            text = (
+                f"The param {name} never reached the program: it is not in the command, and the "
+                f"file $FIRNLINE_TRIAL was not read. Put {{{name}}} in the command."
+            )
+        else:
+            text = f"The trainer never read the param {name}. Use it, or take it out of the sweep."
+        return {UNUSED_PARAM.name: text}
+    return {}
 
 
 def _report_read(name: Any) -> None:
@@ -13,8 +92,6 @@ def _report_read(name: Any) -> None:
 
 
 class TrackedParams(dict[str, Any]):
-    """`*` stands for all of them, as when the trainer passes them on whole."""
-
     def __getitem__(self, name: str) -> Any:
         _report_read(name)
         return super().__getitem__(name)
@@ -23,25 +100,33 @@ class TrackedParams(dict[str, Any]):
         _report_read(name)
         return super().get(name, default)
 
+    def setdefault(self, name: str, default: Any = None) -> Any:
+        _report_read(name)
+        return super().setdefault(name, default)
+
     def pop(self, name: str, *default: Any) -> Any:
         _report_read(name)
         return super().pop(name, *default)
 
     def __iter__(self) -> Iterator[str]:
-        _report_read("*")
+        _report_read(ALL)
         return super().__iter__()
 
     def items(self) -> Any:
-        _report_read("*")
+        _report_read(ALL)
         return super().items()
 
     def values(self) -> Any:
-        _report_read("*")
+        _report_read(ALL)
         return super().values()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "TrackedParams":
         return TrackedParams(copy.deepcopy(list(super().items()), memo))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """What a trainer saves must be the plain dict that it would get in a real call."""
-        return dict if watch.current else TrackedParams, (list(self.items()),)
+        """What a trainer saves must be a plain dict."""
+        return dict, (list(self.items()),)
+
+
+for _representer in (SafeRepresenter, Representer):
+    _representer.add_representer(TrackedParams, _representer.represent_dict)

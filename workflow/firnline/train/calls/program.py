@@ -16,7 +16,7 @@ from firnline.compute.systems import batch_system
 from firnline.core.config.params import by_any_name
 from firnline.core.processes.lifeline import process_group
 from firnline.core.processes.signals import Terminated
-from firnline.train.calls.bash import bash_start, require_no_quiet_crash
+from firnline.train.calls.bash import bash_start, with_bash_for_sh
 from firnline.train.calls.call import Call, CallFailed, Context, JobFault, log_tail
 from firnline.train.calls.logged import LoggedMetrics
 from firnline.train.calls.own_folder import source_file
@@ -61,8 +61,9 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
     if context.windows and context.windows.stage.has_windows:  # For `current_trial().data`.
         described["windows"] = {"test": call.evaluating, "is_local": context.local_copy}
     source = asdict(trial.source) if trial.source else None
-    trial_file = call.log.with_suffix(".json")
+    trial_file = call.trial_file
     trial_file.write_text(json.dumps(facts | described | {"source": source}, indent=1, default=str))
+    command = with_bash_for_sh(command, trial.work_dir)
     if settings.setup:  # The arguments reach the shell as "$@", never as script text.
         script = "\n".join(["set -e", *map(keeping_watch, settings.setup), 'exec "$@"'])
         command = ["bash", "-c", script, "firnline-setup", *command]
@@ -76,7 +77,6 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
         raise CallFailed(f"the command was killed by signal {-status}", killed=True)
     if status:
         raise CallFailed(f"the command exited with status {status}{_last_line(call.log)}")
-    require_no_quiet_crash(call)
     found = printed_metrics(call.log, patterns, _refuse_cut) | logged.read()
     named = {name: found[name] for name in sources if name in found}
     return _from_file(trial.checkpoint_dir / "metrics.json") | named

@@ -51,6 +51,8 @@ def processes_of(call: Call, since: float) -> list[psutil.Process]:
     """Those that the call started, even if they have left its group or lost their parent."""
     mark, boot = f"{VARIABLE}={call.watch_file}\0".encode(), psutil.boot_time()
     found = set()
+    # A child that `forkserver` made has the title of that service.
+    managed = {child.pid for child in multiprocessing.active_children()}
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             if process.create_time() - boot >= since - 0.011:
@@ -59,7 +61,7 @@ def processes_of(call: Call, since: float) -> list[psutil.Process]:
         with suppress(OSError, psutil.Error), open(f"/proc/{pid}/environ", "rb") as environment:
             if mark in environment.read():
                 found.add(psutil.Process(pid))
-    return [process for process in found if _is_at_work(process)]
+    return [process for process in found if process.pid in managed or _is_at_work(process)]
 
 
 def _is_at_work(process: psutil.Process) -> bool:
@@ -96,8 +98,8 @@ def left_processes(call: Call, since: float) -> Iterator[Straggler]:
             is_pooled = process.pid in pooled or bool(child and "Manager" in child.name)
             if _is_writing(process, call) or (child and not child.daemon and not is_pooled):
                 yield Straggler(name, True)
-            elif not child or (not is_pooled and child.name.startswith("Process-")):
-                # A DataLoader's workers are named so too, and wait on their queue.
+            elif not child or (not is_pooled and "PoolWorker" not in child.name):
+                # A DataLoader's workers only wait on their queue.
                 if not (child and _is_loader(process.pid)):
                     yield Straggler(name, False)
             elif process.status() in ("running", "disk-sleep"):
@@ -124,7 +126,7 @@ def left_threads(call: Call, code: Path, before: set[threading.Thread]) -> Itera
             frame = frame.f_back
         has_task = sum(file.endswith("/futures/thread.py") for file in files) > 1
         is_users = any(file.startswith(own) for file in files)
-        if getattr(thread, "pending_work_items", None) or (has_task and is_users):
+        if _awaits_processes(thread) or (has_task and is_users):
             yield Straggler(f"the thread {thread.name}", True)
         elif has_task or _has_queued_task(thread):  # A library's task may never end.
             yield Straggler(f"the thread {thread.name}", _is_writing(psutil.Process(), call))
@@ -137,6 +139,13 @@ def left_threads(call: Call, code: Path, before: set[threading.Thread]) -> Itera
             yield Straggler(f"the thread {thread.name}", is_saving)
         elif not files[0].endswith(_WAITING) and _is_writing(psutil.Process(), call):
             yield Straggler(f"the thread {thread.name}", False)
+
+
+def _awaits_processes(thread: threading.Thread) -> bool:
+    """Whether it collects results for a pool of processes that still has work."""
+    if getattr(getattr(thread, "_target", None), "__name__", "") == "_handle_results":
+        return bool(vars(thread).get("_args", [None])[-1])  # The tasks of a `multiprocessing.Pool`.
+    return bool(getattr(thread, "pending_work_items", None))
 
 
 def _has_queued_task(thread: threading.Thread) -> bool:

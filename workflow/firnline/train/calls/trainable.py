@@ -102,9 +102,15 @@ def _wanted_a_trial(error: Exception, config: dict[str, Any]) -> bool:
 def _ending(
     session: Session, trial: Trial, before: dict[str, Any], steps: int | None, resumes: bool
 ) -> dict[str, Any]:
-    """In a population, the metrics are always those of the weights that were saved."""
+    """If weights were saved, the metrics are always theirs."""
     if not resumes and session.reports:
-        return session.latest
+        saved = session.saved or {}
+        shared = saved.keys() & session.latest.keys() - {ITERATION, DONE}
+        # A last report may only add to the saved one, as a summary does.
+        if all(repr(saved[name]) == repr(session.latest[name]) for name in shared):
+            return saved | session.latest
+        session.placer.require_unchanged()
+        return saved
     if session.is_over and session.saved:
         session.placer.require_unchanged()
         return session.saved | {DONE: session.latest.get(DONE)}

@@ -1,5 +1,6 @@
 """The watch over a call, from outside: its orders, and what its processes reported."""
 
+import glob
 import json
 import os
 import re
@@ -49,8 +50,18 @@ class Observed:
     def optimizers(self) -> list[OptimizerRecord]:
         """The ranks of a distributed program each report the same one."""
         first = {(e["script"], e["place"]): e for e in reversed(self.of("optimizer"))}
-        fields = OptimizerRecord.model_fields
-        return [OptimizerRecord(**{k: first[at][k] for k in fields}) for at in sorted(first)]
+        later: dict[tuple[str, int], dict[int, list[float]]] = {at: {} for at in first}
+        for event in self.of("rates"):
+            later.get((event["script"], event["place"]), {}).setdefault(
+                event["step"], event["rates"]
+            )
+        return [
+            OptimizerRecord.model_validate(
+                {name: first[at][name] for name in OptimizerRecord.model_fields.keys() - {"rates"}}
+                | {"rates": list(later[at].values())}
+            )
+            for at in sorted(first)
+        ]
 
 
 def warn(call: Call, text: str | None) -> None:
@@ -107,6 +118,9 @@ def _reapplying(context: Context, call: Call) -> dict[str, Any]:
     now = dotted(trial.params | trial.variant)
     then = dotted(source.params | source.variant) if source else {}
     is_own = bool(source and source.checkpoint_dir.is_relative_to(call.run))
+    patterns = [
+        f"{glob.escape(str(trial.work_dir))}/{each}" for each in context.settings.checkpoint
+    ]
     return {
         "reapply": context.settings.reapply
         and not call.evaluating
@@ -114,8 +128,12 @@ def _reapplying(context: Context, call: Call) -> dict[str, Any]:
         "has_source": bool(source),
         "is_retry": call.is_retry and not (context.is_population and context.settings.checkpoint),
         "values": [value for value in now.values() if isinstance(value, int | float)],
-        "changes": [
-            [then[name], now[name]] for name in now if then.get(name, now[name]) != now[name]
-        ],
+        "changes": {
+            name: [then[name], now[name]] for name in now if then.get(name, now[name]) != now[name]
+        },
+        "log": str(call.log),
+        "kept": [glob.escape(str(trial.checkpoint_dir)), *patterns]
+        if context.is_population
+        else [],
         "source": [each.model_dump() for each in record.optimizers] if record else [],
     }

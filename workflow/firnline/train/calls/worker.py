@@ -11,6 +11,7 @@ import time
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from multiprocessing import active_children
 from typing import Any
 
 from firnline.code.freezing.workspace import furnish, unfurnish
@@ -19,16 +20,12 @@ from firnline.core.records.models import now
 from firnline.train.calls.call import Call, CallFailed, CallOutcome, Context, JobFault, log_tail
 from firnline.train.calls.callers import caller_for
 from firnline.train.calls.collecting import collect
+from firnline.train.calls.findings import files_to_watch, with_findings
+from firnline.train.calls.first_use import first_use
 from firnline.train.calls.interruption import interruptible
 from firnline.train.calls.own_folder import lay_out
-from firnline.train.calls.resuming import (
-    NOT_RESUMED,
-    NOT_TRAINED,
-    began_anew,
-    reads_of,
-    source_files,
-    stood_still,
-)
+from firnline.train.calls.param_tracking import with_tracking
+from firnline.train.calls.resuming import HOW_TO_TRAIN
 from firnline.train.calls.source import guarded_source
 from firnline.train.calls.stragglers import (
     Straggler,
@@ -68,26 +65,18 @@ def _perform(context: Context, call: Call) -> CallOutcome:
         furnish(call.trial.work_dir, context.code, context.links)
         laid_out = lay_out(context, call)
         outcome = CallOutcome()
-        with reads_of(source_files(call, laid_out)) as was_read:
-            with watched(context, call, observed):
-                outcome = _run(context, call)
-            has_read = bool(observed.of("read")) or was_read()
+        files = files_to_watch(context, call, laid_out)
+        with first_use(files) as use, watched(context, call, observed):
+            outcome = _run(context, with_tracking(context, call))
     if fault := observed.fault(context, has_failed=bool(outcome.error)):
         raise JobFault(fault)
     if outcome.error:
         observed.events += missing_by_its_words(call.log, call.trial.work_dir, context.campaign)
-    starts_anew = not (has_read or outcome.error) and began_anew(context, call, laid_out)
-    has_ended = not outcome.error or outcome.error.startswith(_NO_SCORE)
-    is_idle = has_ended and stood_still(call, observed.optimizers)
-    outcome = replace(
-        outcome,
-        optimizers=observed.optimizers,
-        warnings=observed.warnings
-        + ([NOT_RESUMED] if starts_anew else [])
-        + ([NOT_TRAINED] if is_idle else []),
-        has_read_source=has_read,
-        read_params=[event["name"] for event in observed.of("param")],
-    )
+    outcome = replace(outcome, optimizers=observed.optimizers, warnings=observed.warnings)
+    if not outcome.error:
+        outcome = with_findings(context, call, outcome, observed, use)
+    elif outcome.error.startswith(_NO_SCORE) and _has_stood_still(call, outcome):
+        outcome = replace(outcome, error=f"{outcome.error}. It took no step. {HOW_TO_TRAIN}")
     if not outcome.error:
         try:
             outcome = collect(context, call, outcome, laid_out)
@@ -99,6 +88,10 @@ def _perform(context: Context, call: Call) -> CallOutcome:
             log.writelines(f"warning: {warning}\n" for warning in outcome.warnings)
     unfurnish(call.trial.work_dir, context.code, context.links)
     return outcome
+
+
+def _has_stood_still(call: Call, outcome: CallOutcome) -> bool:
+    return bool(call.source_record and call.source_record.optimizers) and not outcome.optimizers
 
 
 def _run(context: Context, call: Call) -> CallOutcome:
@@ -131,7 +124,7 @@ def _saves_awaited(context: Context, call: Call) -> Iterator[None]:
     def left() -> list[Straggler]:
         return [
             *left_threads(call, context.code.user_folder, threads),
-            *(left_processes(call, since) if has_spawned() else ()),
+            *(left_processes(call, since) if has_spawned() or active_children() else ()),
         ]
 
     warn(call, wait_for_saves(call, left))

@@ -8,6 +8,10 @@ from firnline.core.records.models import FORMAT, Manifest, Record
 
 Metrics = dict[str, float | None]
 """None stands for NaN or infinity, which JSON cannot hold."""
+Findings = dict[str, str]
+"""For each check that a call failed, by its name, what was seen and how to mend that."""
+SourceRead = Literal["own", "on host"]
+"""A read of the source was surely the call's own, or may have been another call's on its host."""
 
 
 class Assignment(Record):
@@ -35,7 +39,7 @@ class Decision(Record):
 
 
 class OptimizerRecord(Record):
-    """A torch optimizer that took a step in a call. Each list has an item for each group."""
+    """An optimizer that took a step in a call. Each list has an item for each group."""
 
     name: str
     script: str
@@ -46,6 +50,8 @@ class OptimizerRecord(Record):
     """The settings in the state that it loaded, if any."""
     groups: list[dict[str, Any]]
     """The settings at its first step."""
+    rates: list[list[float]] = Field(default=[], exclude_if=lambda rates: not rates)
+    """The distinct rates of its groups at steps 2, 4, 8 and so on."""
 
 
 class Checkpoint(Assignment):
@@ -79,6 +85,9 @@ class CallRecord(Checkpoint):
     links: dict[str, str] = Field(default={}, exclude_if=lambda links: not links)
     """The symbolic links in the checkpoint, each with its target."""
     warnings: list[str] = []
+    findings: Findings = Field(default={}, exclude_if=lambda found: not found)
+    source_read: SourceRead | None = Field(default=None, exclude_if=lambda read: not read)
+    """Known for a trainer that is a function."""
     host: str
     node: str | None = None
     start: str

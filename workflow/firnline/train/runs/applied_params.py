@@ -1,79 +1,96 @@
-"""Whether a searched setting reached the optimizer, from what the calls' optimizers had."""
+"""Whether a varied setting reached the optimizer, from what the calls' optimizers had."""
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from firnline.code.watching.params import is_odd, setting_named
 from firnline.core.config.params import dotted
+from firnline.core.text import brief
+from firnline.train.calls.call import Context
 from firnline.train.lineage.models import Checkpoint
-from firnline.train.settings.runs import RunSettings
 
-_NAMES = {
-    "lr": r"(\w+_)?(lr|learning_?rate)|lr_[gd]",
-    "momentum": r"momentum",
-    "weight_decay": r"weight_?decay|wd",
-    "betas": r"(adam_)?beta_?[12]|betas",
-}
+_KEYS = ("lr", "momentum", "weight_decay", "betas")
+# Any other name, such as `inner_lr` or `weight_decay`, may be meant for the loss or the model.
+_THE_RATE = re.compile(
+    r"(?i)((opt\w*|train\w*|model)\.)?(base_|init_|initial_)?(lr|learning.?rate)"
+)
 
 
-def unused_settings(by_id: Mapping[str, Checkpoint], settings: RunSettings) -> Iterator[str]:
-    observed = [each for each in by_id.values() if each.optimizers]
-    firsts = [each for each in observed if each.generation == 1]
-    pairs = [(by_id[each.parent_id], each) for each in observed if each.parent_id]
-    told = set()
-    for other, checkpoint in (*((firsts[0], each) for each in firsts[1:]), *pairs):
-        for name in not_arrived(other, checkpoint):
-            if name not in told:
-                told.add(name)
-                fix = "Build the optimizer with it, or set it after loading"
-                if not settings.reapply:
-                    fix = "Set it after loading, or remove `reapply: false`"
-                yield (
-                    f"{name} did not reach the optimizer in {checkpoint.id}, which trained with "
-                    f"the {name} of {other.id}. {fix}."
-                )
-
-
-def not_arrived(other: Checkpoint, checkpoint: Checkpoint) -> Iterator[str]:
-    """The params that differ from those of its source, or of a peer, to no effect."""
-    before = dotted(other.params)
-    for name, value in dotted(checkpoint.params).items():
-        if not isinstance(value, float) or before.get(name, value) == value:
+def not_applied(context: Context, entry: Checkpoint, by_id: Mapping[str, Checkpoint]) -> str | None:
+    """What shows that the call's optimizers stepped without one of its params."""
+    if not entry.optimizers:
+        return None
+    if entry.parent_id:
+        others = [by_id[entry.parent_id]]
+    else:
+        others = [each for each in by_id.values() if each.optimizers and not each.parent_id]
+    fix = "Build the optimizer with it, or set it in the optimizer and its schedule after loading."
+    if not context.settings.reapply:
+        fix = "Set it after loading, or remove `reapply: false`."
+    for name, value in dotted(entry.params).items():
+        if not isinstance(value, float):
             continue
-        key = optimizer_key(name, before[name], other) or optimizer_key(name, value, checkpoint)
-        if not key or has_value(checkpoint, key, value):
-            continue
-        used = _values(checkpoint, "groups", key)
-        if checkpoint.parent_id == other.id and _values(checkpoint, "loaded", key):
-            is_stale = used == _values(checkpoint, "loaded", key)
-        else:  # A warm-up may start at one rate, whatever it rises to.
-            built = _values(checkpoint, "built", key)  # An unpickled one was never built.
-            is_built_alike = key != "lr" or built in ([], _values(other, "built", key))
-            is_stale = is_built_alike and used == _values(other, "groups", key)
-        if used and is_stale:
-            yield name
+        told = f"{name} = {brief(value)} did not reach the optimizer, which stepped with"
+        for other in others[:1]:
+            if _is_as_in(other, entry, name):
+                return f"{told} the {name} of {other.id}. {fix}"
+        is_alone = name in context.varied_params and not context.is_population
+        if is_alone and _has_fixed_rate(entry, name, value):
+            return f"{told} a learning rate of {brief(_values(entry, 'groups', 'lr')[0])}. {fix}"
+    return None
+
+
+def _is_as_in(other: Checkpoint, entry: Checkpoint, name: str) -> bool:
+    """Whether a param differs from that of the source, or of a peer, to no effect."""
+    value = dotted(entry.params)[name]
+    before = dotted(other.params).get(name, value)
+    if not isinstance(before, float) or math.isclose(before, value, rel_tol=1e-5):
+        return False
+    key = "lr" if _THE_RATE.fullmatch(name) else optimizer_key(name, before, other)
+    if not key or has_value(entry, key, value) or not (used := _values(entry, "groups", key)):
+        return False
+    if entry.parent_id == other.id and (loaded := _values(entry, "loaded", key)):
+        return used == loaded
+    if used != _values(other, "groups", key):
+        return False
+    # A warm-up may start at one rate, whatever it rises to.
+    is_built_alike = _values(entry, "built", key) in ([], _values(other, "built", key))
+    pairs = zip(entry.optimizers, other.optimizers, strict=False)
+    goes_alike = all(a == b for x, y in pairs for a, b in zip(x.rates, y.rates, strict=False))
+    return key != "lr" or (is_built_alike and goes_alike)
+
+
+def _has_fixed_rate(entry: Checkpoint, name: str, value: float) -> bool:
+    """A rate that was computed from a drawn value is no round number."""
+    if not (_THE_RATE.fullmatch(name) and is_odd(value)):
+        return False
+    rates = [*_values(entry, "built", "lr"), *_values(entry, "groups", "lr"), *_later(entry)]
+    return bool(rates) and not any(
+        is_odd(rate) or math.isclose(rate, value, rel_tol=0.05) for rate in rates
+    )
 
 
 def optimizer_key(name: str, value: Any, checkpoint: Checkpoint) -> str | None:
-    """The optimizer's setting that a param is, by its name or by a value too odd for chance."""
-    word = name.rpartition(".")[2].lower().replace("-", "_")
-    for key, pattern in _NAMES.items():
-        if re.fullmatch(pattern, word) and not re.match(r"(min|end|final|warmup)_", word):
+    """The setting that has this value: by the param's name, or by a value too odd for chance."""
+    for key in _KEYS if isinstance(value, float) else ():
+        if (key == setting_named(name) or is_odd(value)) and has_value(checkpoint, key, value):
             return key
-    built = (key for key in _NAMES if value in _values(checkpoint, "built", key))
-    return next(built, None) if is_odd(value) else None
-
-
-def is_odd(value: Any) -> bool:
-    return isinstance(value, float) and value != float(f"{value:.4g}")
+    return None
 
 
 def has_value(checkpoint: Checkpoint, key: str, value: float) -> bool:
     groups = (group for optimizer in checkpoint.optimizers for group in optimizer.groups)
     keys = ("lr", "initial_lr", "max_lr") if key == "lr" else (key,)
     found = _flat([group[each] for group in groups for each in keys if each in group])
+    if key == "lr":
+        found += _later(checkpoint)
     return any(math.isclose(each, value, rel_tol=1e-6) for each in found)
+
+
+def _later(checkpoint: Checkpoint) -> list[float]:
+    return _flat([rates for optimizer in checkpoint.optimizers for rates in optimizer.rates])
 
 
 def _values(checkpoint: Checkpoint, when: str, key: str) -> list[float]:

@@ -4,25 +4,25 @@ from collections.abc import Mapping
 
 from firnline.train.lineage.family import changes
 from firnline.train.lineage.models import CallRecord, Checkpoint
-from firnline.train.runs.applied_params import unused_settings
-from firnline.train.search.schedulers import scheduler_of
-from firnline.train.settings.runs import RunSettings
+from firnline.train.runs.judging import stood_still
 
 _MOST_TOLD = 20
 
 
-def diagnose(by_id: Mapping[str, CallRecord], settings: RunSettings) -> list[str]:
+def diagnose(by_id: Mapping[str, CallRecord]) -> list[str]:
     healthy = [entry for entry in by_id.values() if entry.status == "ok"]
     warnings = _blame_settings(by_id) if len(healthy) < len(by_id) else []
-    if scheduler_of(settings).is_population and any(
-        not entry.files.keys() - {"metrics.json"} for entry in healthy
+    if any(
+        entry.parent_id and stood_still(entry, by_id)
+        for entry in healthy
+        if not entry.metrics.get("done")
     ):
         warnings.append(
-            "A call wrote no checkpoint, so no weights pass from it to the next generation. Save "
-            "them in checkpoint_dir. What it wrote in work_dir is kept."
+            "A trial stopped early: it took no step from its source, so its params had no effect "
+            "from then on."
         )
     told = (warning for entry in by_id.values() for warning in entry.warnings)
-    return [*warnings, *list(dict.fromkeys(told))[:_MOST_TOLD], *unused_settings(by_id, settings)]
+    return [*warnings, *list(dict.fromkeys(told))[:_MOST_TOLD]]
 
 
 def _blame_settings(by_id: Mapping[str, Checkpoint]) -> list[str]:

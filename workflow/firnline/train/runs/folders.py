@@ -18,7 +18,6 @@ from firnline.train.calls.source import SPARE
 from firnline.train.calls.trial import Source, Trial
 from firnline.train.lineage.checkpoints import links_in, restore_checkpoint
 from firnline.train.lineage.models import Assignment, CallRecord, Checkpoint
-from firnline.train.runs.pickled import kept_params
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class RunFolders:
         folder, files = trial.checkpoint_dir, outcome.files
         if single and not files:  # The program wrote where it ran.
             folder, files = trial.work_dir, outcome.work_files
-        entry = CallRecord(
+        return CallRecord(
             **dict(assignment),
             id=assignment.checkpoint_id,
             status="failed" if outcome.error else "ok",
@@ -84,17 +83,13 @@ class RunFolders:
             links={} if outcome.error or folder == trial.work_dir else links_in(folder),
             optimizers=outcome.optimizers,
             warnings=outcome.warnings,
+            findings=outcome.findings,
+            source_read=outcome.source_read,
             host=outcome.host,
             node=outcome.node,
             start=outcome.start,
             seconds=outcome.seconds,
         )
-        # With `reapply: false`, a trainer may keep the source's value and scale it.
-        is_judged = self.context.settings.reapply and not (call.evaluating or outcome.error)
-        if is_judged and assignment.parent_id and call.source_record:
-            kept = kept_params(call.source_record, entry, folder)
-            return entry.model_copy(update={"warnings": [*entry.warnings, *kept]})
-        return entry
 
     def tidy(self, entry: CallRecord) -> None:
         """After a success, remove its scratch and what abandoned attempts wrote. Logs stay."""

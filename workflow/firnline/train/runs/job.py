@@ -14,6 +14,7 @@ from firnline.core.records.sources import read_listing
 from firnline.data.store import local_copy
 from firnline.planning.stages.registry import variant_stage_of
 from firnline.train.calls.call import Context, WindowsInput
+from firnline.train.calls.param_tracking import params_in_doubt, varied_params
 from firnline.train.calls.pool import InProcess, Pool, require_room
 from firnline.train.calls.ray_pool import RayPool
 from firnline.train.lineage import family
@@ -44,6 +45,7 @@ def context_of(job: Job) -> Context:
     listing = read_listing(job.folder)
     environments, kept = job.plan.code.environments, job.request.kept
     links = live_links(settings.inputs, listing, environments, job.campaign)
+    varied = varied_params(settings, job.plan.label)
     return Context(
         settings=settings,
         code=job.code,
@@ -60,6 +62,8 @@ def context_of(job: Job) -> Context:
         bundles=job.request.bundles,
         workers=job.request.workers,
         origin=origin_of(job.folder.path),
+        varied_params=varied,
+        params_in_doubt=params_in_doubt(settings, varied, job.code.user_folder),
     )
 
 
@@ -97,7 +101,7 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
     by_id = {entry.id: entry for entry in population.ledger.entries(generations)}
     winner = family.winner(by_id.values(), settings.metric, settings.mode)
     records = [population.ledger.file(entry) for entry in by_id.values()]
-    warnings = doubts + diagnose(by_id, settings)
+    warnings = doubts + diagnose(by_id)
     for warning in scheduler_of(settings).warnings(settings, list(by_id.values())):
         warnings.append(warning)
         job.say(f"warning: {warning}")

@@ -3,7 +3,9 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
+from itertools import groupby
 
 from firnline.compute.cluster.slots import count_slots
 from firnline.compute.jobs.job import Job
@@ -17,6 +19,7 @@ from firnline.train.calls.pool import Pool
 from firnline.train.lineage import family
 from firnline.train.lineage.ledger import Ledger, pruned_mark
 from firnline.train.lineage.models import Assignment, CallRecord
+from firnline.train.runs import judging
 from firnline.train.runs.diagnosis import diagnose
 from firnline.train.runs.dispatch import Dispatch
 from firnline.train.runs.folders import RunFolders
@@ -42,7 +45,10 @@ class Population:
         self._warned: set[str] = set()
 
     def train(self, generations: int) -> None:
+        self._commit_held(generations)
         complete = self._scheduler.complete_generations(self._settings, self.ledger.entries())
+        for _, earlier in groupby(self.ledger.entries(complete), lambda each: each.generation):
+            self._judge_generation(list(earlier), generations)
         if complete and complete < generations:
             self._job.note(f"continuing after generation {complete}")
         pruner = Pruner(self._folders.run, self._settings, self._job.request.keep == "best")
@@ -51,6 +57,7 @@ class Population:
             for entries in self._generations(complete + 1, generations):
                 board.add(entries)
                 self._report(entries, generations)
+                self._judge_generation(entries, generations)
                 pruner.prune(self.ledger, entries[0].generation)
         if complete == generations:  # The last job may have died before it pruned.
             pruner.prune(self.ledger, generations)
@@ -65,14 +72,30 @@ class Population:
             assignment = winner.assignment().model_copy(update={"parent_id": winner.id})
             make = partial(self._folders.new_call, assignment, winner, evaluating=True)
             [(_, call, outcome)] = self._pool.run([make])
+            if crash := judging.crash_of(self._job.checks, outcome.findings):
+                outcome = replace(outcome, error=crash)
             if outcome.error:
                 raise _stop("The evaluation failed; the training is kept", call, outcome)
             create_once(record, self._folders.entry(assignment, call, outcome).to_bytes())
-        return CallRecord.read(record)
+        evaluation = CallRecord.read(record)
+        judging.refuse(self._job.checks, "The evaluation", evaluation.findings)
+        return evaluation
+
+    def _commit_held(self, generations: int) -> None:
+        """What an earlier launch refused is refused again, or committed if it is now accepted."""
+        for entry in judging.held_records(self._folders.run):
+            is_due = entry.id not in self.ledger.by_id and entry.generation <= generations
+            if is_due and not judging.crash_of(self._job.checks, entry.findings):
+                self._admit(entry, generations)
+
+    def _judge_generation(self, entries: list[CallRecord], last: int) -> None:
+        if (generation := entries[0].generation) <= last:
+            findings = judging.generation_findings(entries, self.ledger.by_id)
+            judging.refuse(self._job.checks, f"Generation {generation}", findings)
 
     def _generations(self, first: int, last: int) -> Iterator[list[CallRecord]]:
         """The records of each, once it is complete. Meanwhile some trials may be further on."""
-        by_id = self.ledger.by_id
+        by_id, checks = self.ledger.by_id, self._job.checks
         dispatch = Dispatch(self._folders, self.ledger, self._slots())
         results: Iterator[tuple[int, Call, CallOutcome]] = iter(())
         failures: dict[str, tuple[Call, CallOutcome]] = {}
@@ -93,10 +116,13 @@ class Population:
                         f"The job cannot go on: {outcome.error}. No trial is marked failed for it. "
                         "Put that right and launch again."
                     )
+                if not outcome.error and (crash := judging.crash_of(checks, outcome.findings)):
+                    judging.hold(self._folders.run, self._folders.entry(done, call, outcome))
+                    outcome = replace(outcome, error=crash, findings={})
                 if outcome.error:
                     failures[done.checkpoint_id] = call, outcome
                 else:
-                    self._commit(done, call, outcome, dispatch)
+                    self._commit(done, call, outcome, dispatch, last)
                     dispatch.add(self._next_steps([by_id[done.checkpoint_id]], last))
             # Failures wait for the others. Otherwise a kill at the wall time would count for ever.
             failed = [
@@ -113,7 +139,7 @@ class Population:
                 what = what if self._scheduler.is_population else "The call failed"
                 raise _stop(what, *failed[0][1:])
             for failure in failed:
-                self._commit(*failure, dispatch)
+                self._commit(*failure, dispatch, last)
             yield [by_id[each.checkpoint_id] for each in assignments]
 
     def _decide(self, generation: int) -> list[Assignment]:
@@ -137,14 +163,27 @@ class Population:
         return count_slots(self._job.request.bundles, hosts, allocation.gpus, most) or 1
 
     def _commit(
-        self, assignment: Assignment, call: Call, outcome: CallOutcome, dispatch: Dispatch
+        self,
+        assignment: Assignment,
+        call: Call,
+        outcome: CallOutcome,
+        dispatch: Dispatch,
+        last: int,
     ) -> None:
         raise_if_terminated()
         self._check_inputs()
         entry = self._folders.entry(assignment, call, outcome)
         if self._scheduler.is_population:
             entry = entry.model_copy(update={"slot_seconds": dispatch.slot_seconds()})
+        self._admit(entry, last)
+
+    def _admit(self, entry: CallRecord, last: int) -> None:
+        run = self._folders.run
+        if findings := judging.call_findings(self._folders.context, entry, self.ledger.by_id, last):
+            judging.hold(run, entry)
+            judging.refuse(self._job.checks, f"The call {entry.id}", findings)
         self.ledger.commit(entry)
+        judging.release(run, entry)
         self._job.advance()
         if entry.status == "ok":
             self._folders.tidy(entry)
@@ -172,7 +211,7 @@ class Population:
         failed = [entry for entry in entries if entry.status == "failed"]
         for entry in failed:
             self._job.say(f"{entry.id} failed: {entry.error} ({self._folders.run / entry.log})")
-        for warning in diagnose(by_id, settings):
+        for warning in diagnose(by_id):
             if warning not in self._warned:
                 self._warned.add(warning)
                 self._job.say(f"warning: {warning}")

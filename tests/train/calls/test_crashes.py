@@ -1,0 +1,87 @@
+"""Steps of a shell script that fail while the script goes on."""
+
+import pytest
+
+from tests.train.runs.in_process import finished, train
+
+CRASHES = [
+    ("bash", "python raises.py 2>&1 | tee log", "exited with status 1"),
+    ("bash", "python exits.py | tee log\necho done", "exits.py"),
+    ("bash", "f() { sh -c 'kill -9 $$' | tee log; }\nf\ndate", "status 137"),
+    ("bash", "python fine.py\npython raises.py\necho done", "raises.py raised ValueError: no"),
+    ("bash", "python exits.py | grep -v x | tee log\ndate", "exits.py exited with 3"),
+    ("bash", "python raises.py | cat", "raises.py raised"),
+    ("bash", "python raises.py &\nwait", "raises.py raised"),
+    ("bash", "python -m raises\ndate", "raises.py raised"),
+    ("bash", "X=1 python -u dies.py > log 2>&1\ndate", "killed by signal 9"),
+    ("bash", "python dies.py\necho status $?", "killed by signal 9"),
+    ("bash", "python dies.py\npython dies.py not now", "killed by signal 9"),
+    ("bash", "perl model.pl\necho done", "singular"),
+    ("bash", 'set -u\nM=model.pl; P=perl\n$P "${M}"\ndate', "exited with"),
+    ("bash", 'run() { "$@"; date; }\nrun perl model.pl', "exited with"),
+    ("bash", "for fold in 1 2; do perl model.pl $fold; done\ndate", "model.pl"),
+    ("bash", "loss=$(perl model.pl)\ndate", "model.pl"),
+    ("bash", "perl model.pl | cat\ndate", "model.pl"),
+    ("bash", "perl model.pl 2>&1 | tail -1", "model.pl"),
+    ("bash", "perl model.pl &\nwait $!\ndate", "wait"),
+    ("bash", "bash inner.sh\ndate", "inner.sh"),
+    ("bash", "cp /bin/false model\n./model\ndate", "./model"),
+    ("sh", "perl model.pl\necho done", "model.pl"),
+    ("sh", "python exits.py | tee log", "exited with status 3"),
+]
+SOUND = [
+    "set -o pipefail\npython exits.py | grep -v x | tee log || true",
+    "set -e\nlast=$(ls *.pt | tail -1)\nyes | head -1 | tee log",
+    "grep x /dev/null | tee log\npython exits.py | tee log || true",
+    "mkdir a && cd $_ && echo | tee log\nfalse | true",
+    "python raises.py || echo again\nperl model.pl || true\ndate",
+    "python exits.py\nif [ $? = 3 ]; then echo again; fi",
+    "python exits.py x\n[ $?$_ = 3x ] || exit 1",
+    "set -ux\npython raises.py\ntrue",
+    "if python raises.py; then date; fi\ndate",
+    "if ! python raises.py; then date; fi\nif python exits.py; then date; fi",
+    "v=$(python raises.py) || v=0\nw=$(perl model.pl) || w=0\ndate",
+    "if bash inner.sh; then date; fi\nbash inner.sh || echo no\ndate",
+    "f() { perl model.pl; }\nf\n[ $? = 0 ] || echo no\nf || date\ndate",
+    "perl model.pl | cat\n[ ${PIPESTATUS[0]} = 0 ] || echo no",
+    "grep nothing model.pl\nLC_ALL=C diff model.pl inner.sh\nnvidia-smi-not-here\n[ -e x ]\ndate",
+    "python fine.py\ngrep nothing model.pl | while read x; do date; done\ndate",
+    'line="$(grep nothing model.pl)"\ndate',
+    "python -c 'import not_installed'\ndate",
+    "bash -c 'while :; do sleep 0.1; done' &\nkill $!\nwait $!\ndate",
+    "trap 'echo bye' EXIT\nIFS=,\npython fine.py | cat\npython fine.py",
+]
+
+
+@pytest.fixture
+def scripts(campaign):
+    campaign.write("fine.py", "")
+    campaign.write("raises.py", "raise ValueError('no')")
+    campaign.write("exits.py", "import sys; sys.exit(3)")
+    campaign.write("dies.py", "import os, sys; sys.argv[1:] or os.kill(os.getpid(), 9)")
+    campaign.write("model.pl", 'die "singular\\n"')
+    campaign.write("inner.sh", "perl model.pl")
+    return {"code": ["raises.py", "model.pl"]}
+
+
+@pytest.mark.parametrize(("shell", "script", "said"), CRASHES)
+def test_a_crash_that_a_script_hides_is_a_failure(campaign, scripts, shell, script, said):
+    campaign.write("job", script)
+    status, log = train(campaign, command=[shell, "job"], **scripts)
+    assert status == 1 and said in log.partition("From ")[0], log
+
+
+@pytest.mark.parametrize("script", SOUND)
+def test_a_failure_that_is_tested_or_ran_no_code_of_the_users_is_none(campaign, scripts, script):
+    campaign.write("job", script)
+    finished(campaign, command="bash job", **scripts)
+
+
+def test_a_crash_is_tried_again_until_it_is_accepted(campaign, scripts):
+    campaign.write("job", "#!/bin/sh\necho 'a\\tb' {1,2}\nperl model.pl\ndate").chmod(0o755)
+    for _ in range(2):
+        status, log = train(campaign, command="./job")
+        assert status == 1 and "accept: [crashed-step]" in log
+    lineage = finished(campaign, command="./job", accept=["crashed-step"])
+    assert lineage["accepted"] == ["crashed-step"]
+    assert len(list(campaign.folders("s")[0].glob("trials/t00/*.log"))) == 2

@@ -1,0 +1,120 @@
+"""Keras and Hugging Face code under PBT, with no thought of Firnline.
+
+It runs as a function here, so that each package is imported once. The hooks are a program's too.
+"""
+
+import pytest
+
+from tests.train.calls.programs import PBT
+from tests.train.runs.in_process import finished, train
+
+SWEEP = PBT | {"trainer": "t.py:train", "generations": 3}
+SWEEP |= {"params": {"lr": {"loguniform": [1e-3, 1e-1]}}}
+
+# The loss is the weight itself, so each step moves the weight by the rate.
+KERAS = """
+    import os, keras, numpy
+
+    def build(rate):
+        dense = keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")
+        model = keras.Sequential([keras.Input((1,)), dense])
+        model.compile(keras.optimizers.SGD(rate), "mae")
+        return model
+
+    def train(trial):
+        lr, callbacks, epochs = trial.params["lr"], [], 1
+        RESUME
+        before = []
+        note = lambda *_: before.append(model.get_weights()[0].item())
+        callbacks.append(keras.callbacks.LambdaCallback(on_epoch_begin=note))
+        x, y = numpy.ones((1, 1)), numpy.full((1, 1), -9.0)
+        model.fit(x, y, epochs=epochs, callbacks=callbacks, verbose=0)
+        SAVE
+        return {"loss": lr, "moved": before[0] - model.get_weights()[0].item()}
+"""
+WEIGHTS = (
+    "model = build(lr); model.optimizer.build(model.trainable_variables); "
+    "trial.source and model.load_weights('m.weights.h5')"
+)
+WHOLE = "model = keras.models.load_model('m.keras') if trial.source else build(RATE)"
+HALVING = "keras.optimizers.schedules.ExponentialDecay(lr, 1, 0.5)"
+HALVE = "model.optimizer.learning_rate = model.optimizer.learning_rate / 2; "
+BACKUP = (
+    "model, epochs = build(lr), trial.generation; "
+    "callbacks.append(keras.callbacks.BackupAndRestore('m.backup'))"
+)
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path):
+    monkeypatch.setenv("KERAS_BACKEND", "torch")
+    monkeypatch.setenv("KERAS_HOME", str(tmp_path))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+
+def assert_moved(lineage, factor):
+    assert any(each["params_before"] != each["params_after"] for each in lineage["exploits"])
+    for c in lineage["checkpoints"]:
+        expected = c["params"]["lr"] * factor(c["generation"])
+        assert c["metrics"]["moved"] == pytest.approx(expected, rel=1e-3)
+        assert c["optimizers"][0]["groups"][0]["lr"] == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("resume", "save", "decay"),
+    [
+        (WEIGHTS, "model.save_weights('m.weights.h5')", 1),
+        (WEIGHTS, HALVE + "model.save_weights('m.weights.h5')", 0.5),
+        (WHOLE.replace("RATE", "lr"), HALVE + "model.save('m.keras')", 0.5),
+        (WHOLE.replace("RATE", HALVING), "model.save('m.keras')", 0.5),
+        (BACKUP, "", 1),
+    ],
+    ids=["weights", "weights, decayed", "model, decayed", "model, schedule", "backup"],
+)
+def test_keras_steps_with_the_recorded_rate(campaign, resume, save, decay):
+    campaign.write("t.py", KERAS.replace("RESUME", resume).replace("SAVE", save))
+    lineage = finished(campaign, **SWEEP, checkpoint="m.*")
+    assert_moved(lineage, lambda generation: decay ** (generation - 1))
+
+
+def test_a_keras_rate_that_cannot_be_traced_to_its_param_is_refused(campaign):
+    text = KERAS.replace("RESUME", WHOLE.replace("RATE", "lr / 3"))
+    campaign.write("t.py", text.replace("SAVE", "model.save('m.keras')"))
+    status, log = train(campaign, **SWEEP, checkpoint="m.*")
+    assert status == 1 and "accept: [other-setting]" in log
+
+
+HUGGING_FACE = """
+    import torch
+    from transformers import Trainer, TrainerCallback, TrainingArguments
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.zeros(1))
+
+        def forward(self, x):
+            self.before = self.weight.item()
+            return {"loss": self.weight.sum()}
+
+    class OneStep(TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            control.should_save = control.should_training_stop = True
+
+    def train(trial):
+        model, lr = Model(), trial.params["lr"]
+        args = TrainingArguments(
+            "out", learning_rate=lr, max_steps=4, lr_scheduler_type="SCHEDULE", optim="sgd",
+            max_grad_norm=0, use_cpu=True, report_to=[], disable_tqdm=True,
+        )
+        trainer = Trainer(model, args, train_dataset=[{"x": 1.0}] * 64, callbacks=[OneStep()])
+        trainer.train(resume_from_checkpoint=bool(trial.source))
+        return {"loss": lr, "moved": model.before - model.weight.item()}
+"""
+
+
+@pytest.mark.parametrize(("schedule", "fall"), [("constant", 0), ("linear", 0.25)])
+def test_a_hugging_face_trainer_steps_with_the_recorded_rate(campaign, schedule, fall):
+    campaign.write("t.py", HUGGING_FACE.replace("SCHEDULE", schedule))
+    lineage = finished(campaign, **SWEEP, checkpoint="out/checkpoint-*")
+    assert_moved(lineage, lambda generation: 1 - fall * (generation - 1))

@@ -1,0 +1,66 @@
+"""Reporting the steps that optimizers take, in whichever library."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from typing import Any, Callable
+
+
+class Tracked:
+    """What is known of one optimizer. Each list has an item for each of its groups."""
+
+    def __init__(self, place: int) -> None:
+        self.place = place
+        self.built: list[dict[str, Any]] = []
+        self.loaded: list[dict[str, Any]] | None = None
+        self.steps = 0
+
+
+class Steps:
+    def __init__(self, orders: dict[str, Any], script: str, report: Callable[..., None]) -> None:
+        self._orders = orders
+        self._script = script
+        self._report = report
+        self._stepped: set[int] = set()
+        self._in_last_save: set[int] = set()
+        self._is_past_save = False
+
+    def count(self, known: Tracked, name: str, settings: Callable[[], list[Any]]) -> None:
+        """The first step is reported whole. Steps 2, 4, 8 and so on show where a warm-up leads."""
+        known.steps += 1
+        which = {"script": self._script, "place": known.place}
+        if known.steps == 1:
+            self._stepped.add(known.place)
+            facts = {"built": known.built, "loaded": known.loaded, "groups": settings()}
+            self._report("optimizer", name=name, **which, **facts)
+        elif known.steps & (known.steps - 1) == 0:
+            rates = sorted({group["lr"] for group in settings() if "lr" in group})
+            self._report("rates", step=known.steps, rates=rates, **which)
+        if known.place in self._in_last_save:
+            self._in_last_save, self._is_past_save = set(), True
+            with suppress(OSError):
+                printed = os.path.getsize(self._orders["log"])
+                self._report("past save", printed=printed, time=time.time())
+
+    def save_weights(self, model: Any, proceed: Callable[[], Any]) -> Any:
+        self._in_last_save = set(self._stepped)
+        return self.load_weights(model, proceed)
+
+    def load_weights(self, model: Any, proceed: Callable[[], Any]) -> Any:
+        """As when a trainer goes back to its best weights before it scores them."""
+        if self._is_past_save:
+            self._is_past_save = False
+            self._report("at save", time=time.time())
+        return proceed()
+
+    def earlier(self, name: str, known: Tracked) -> list[dict[str, Any]] | None:
+        """What the source's call built this optimizer with."""
+        alike = [
+            each
+            for each in self._orders["source"]
+            if each["name"] == name and len(each["built"]) == len(known.built)
+        ]
+        alike.sort(key=lambda each: (each["script"] != self._script, each["place"] != known.place))
+        return alike[0]["built"] if alike else None
