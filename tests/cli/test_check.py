@@ -39,16 +39,22 @@ STALE = "cat w.ckpt; f=w.ckpt; [ -e $f ] && f=w-v{generation}.ckpt; echo {lr} {d
             {"trainer": "t.py:train"} | PBT | PARAMS,
             ["depth = 3 was never read", *["[not-resumed]", "[not-trained]"] * 2],
         ),
-        (script("cat w; echo {lr} {generation} > w"), ["Put {depth} in the command"]),
-        (script("cat w; echo {depth} {generation} > w"), ["[unused-param]"] * 3),
+        (
+            script("cat w; echo {lr} {generation} FIRNLINE_TRIAL > w"),
+            ["Put {depth} in the command"],
+        ),
+        (script("cat w; echo {depth} {generation} FIRNLINE_TRIAL > w"), ["[unused-param]"] * 3),
         (script("cat w $FIRNLINE_TRIAL; echo {generation} > w"), []),
         (script("echo {generation} {lr} {depth} > w"), ["[not-resumed]"] * 2),
         (script("echo {generation} {lr} {depth} > w", accept=["not-resumed"]), []),
         (script(STALE, generations=3), ["[stale-checkpoint]"]),
         (script("cat w || echo {lr} {depth} > w; touch w"), ["[not-trained]"] * 2),
         (script("cat w; echo {generation} {lr} {depth} > w; ./t.py"), ["[crashed-step]"] * 3),
-        (PROGRAM | {"command": "echo {lr} {depth} loss 1"}, ["no checkpoint"] * 3),
-        (PROGRAM | {"command": "echo {lr} {depth} error 1"}, ["the metric 'loss' is missing"]),
+        (PROGRAM | {"command": "echo {lr} {depth} FIRNLINE_TRIAL loss 1"}, ["no checkpoint"] * 3),
+        (
+            PROGRAM | {"command": "echo {lr} {depth} error 1", "checkpoint": "w"},
+            ["the metric 'loss' is missing"],
+        ),
     ],
 )
 def test_a_rehearsal_names_each_fault(campaign, sweep, faults):

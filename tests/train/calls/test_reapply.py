@@ -123,6 +123,14 @@ def test_only_a_rate_without_effect_is_refused(campaign, how, built, each_step, 
     assert arrives or not list(campaign.results.rglob("g0002*"))
 
 
+def test_a_schedule_that_brings_back_the_sources_rate_is_refused(campaign):
+    restore = "if step and trial.source: optimizers[0].param_groups[0]['lr'] = state['param_groups'][0]['lr']"  # noqa: E501
+    campaign.write("t.py", RATES.replace("BUILT", "[lr]").replace("EACH_STEP", restore))
+    params = SWEEP["params"] | {"weight_decay": 1}
+    status, log = train(campaign, **PBT, trainer="t.py:train", params=params)
+    assert status == 1 and "accept: [other-setting]" in log
+
+
 def test_a_resume_that_trains_nothing_is_refused_unless_others_train_on(campaign):
     text = FUNCTION.replace("LOAD", "").replace("optimizer.step()", "IDLE or optimizer.step()")
     sweep = SWEEP | {"trainer": "t.py:train", "generations": 3}

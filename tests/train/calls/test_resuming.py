@@ -1,11 +1,15 @@
 """Calls whose record would claim more than they did, and sound ones that look like them."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from firnline.train.runs import judging
 from tests.train.calls.programs import PBT
 from tests.train.runs.in_process import finished, train
 
+STALE = "cat w.pt; f=w.pt; [ -e $f ] && f=w-v{generation}.pt; echo $f > $f"
+TELL = "from firnline.code.watching import watch; watch.current.report"
 RATE = {"params": {"lr": {"uniform": [0.1, 1]}}}
 
 
@@ -30,8 +34,9 @@ def assert_refusal(campaign, sweep, check):
         ("cat w.pt; echo {generation} > w.pt", None),
         ("cat w.pt > new; echo {generation} > new; mv new w.pt", None),
         ("cat {source_dir}/w.pt; echo {generation} > w.pt", None),
-        ("cat w.pt; f=w.pt; [ -e $f ] && f=w-v{generation}.pt; echo $f > $f", "stale-checkpoint"),
+        (STALE, "stale-checkpoint"),
         ("cat e9.pt; echo {generation} > e9.pt; echo {generation} > e10.pt", "stale-checkpoint"),
+        (f"cat model.json; echo {{generation}} > model.json; {STALE}", "stale-checkpoint"),
         ("cat last.pt; echo {generation} > last.pt; echo {generation} > best.pt", None),
         ("cat base.pt w.pt; [ -e base.pt ] || echo b > base.pt; echo {generation} > w.pt", None),
         ("cat w.pt; echo same > w.pt", "not-trained"),
@@ -79,6 +84,17 @@ def test_a_refusal_stays_until_it_is_accepted_and_loses_no_work(campaign):
     assert not list(judging.held_records(folder))
 
 
+@pytest.mark.parametrize(("read", "is_refused"), [("own", False), ("on host", True)])
+def test_a_read_by_another_call_on_the_host_excuses_none(read, is_refused):
+    def record(name, parent, source_read):
+        facts = {"status": "ok", "metrics": {}, "optimizers": [], "files": {"w": name}}
+        return SimpleNamespace(id=name, parent_id=parent, source_read=source_read, **facts)
+
+    calls = [record("b", "a", "own"), record("c", "a", read)]
+    found = judging.generation_findings(calls, {"a": record("a", None, None)})
+    assert ("not-resumed" in found) == is_refused
+
+
 def test_an_evaluation_must_read_the_winners_weights(campaign):
     sweep = shell("echo 1 > {checkpoint_dir}/w.pt", generations=1)
     assert_refusal(campaign, sweep | {"evaluate": "echo loss 2"}, "unsaved-score")
@@ -87,7 +103,7 @@ def test_an_evaluation_must_read_the_winners_weights(campaign):
 
 @pytest.mark.parametrize(
     ("script", "check"),
-    [("true", "unused-param"), ("echo {lr}", None), ('v=FIRNLINE; eval cat \\$$v"_TRIAL"', None)],
+    [(": FIRNLINE_TRIAL", "unused-param"), ("echo {lr}", None), ("cat $FIRNLINE_TRIAL", None)],
 )
 @pytest.mark.parametrize("how", [RATE | {"samples": 1}, {"grid": {"params.lr": [1, 2]}}])
 def test_a_varied_param_must_reach_a_program(campaign, how, script, check):
@@ -98,6 +114,10 @@ def test_a_varied_param_must_reach_a_program(campaign, how, script, check):
     ("line", "check"),
     [
         ("rate = trial.params.get('rate', 0.1)", "unused-param"),
+        (
+            f"{TELL}('ignored', settings={{'fcnet_hiddens': repr([trial.params['lr']])}})",
+            "unused-param",
+        ),
         ("rate = (lambda lr: lr)(**trial.params)", None),
         ("rate = trial.params['lr'] if trial.generation > 5 else 0", None),
         ("import yaml; yaml.safe_dump(trial.params)", None),

@@ -238,6 +238,7 @@ class UserCode:
             return
         else:
             self.libraries |= {top} & {"numpy", "ray", "torch"}
+            self.libraries |= {"keras"} if top in ("keras", "tensorflow") else set()
             self.libraries |= {"torch"} if top in _ON_TORCH else set()
             folders = list(dict.fromkeys([beside, *self.roots, *self._inherited]))
         # Every match is frozen, since which one wins depends on how the program is started.

@@ -12,16 +12,6 @@ VALUE_AS_CODE = Check(
     refuses="A value with special characters in the text that a shell or an interpreter runs.",
     accept_if="the value is meant to be read as code",
 )
-UNUSED_PARAM = Check(
-    "unused-param",
-    refuses="A param that the command never gets.",
-    accept_if="the param is only a label",
-)
-NOT_RESUMED = Check(
-    "not-resumed",
-    refuses="A scheduler over a command that is never told its source.",
-    accept_if="every generation is meant to start anew",
-)
 UNLIKE_TASKS = Check(
     "unlike-tasks",
     refuses="A search among window variants whose scores do not compare.",

@@ -4,7 +4,7 @@ from firnline.core.checks.check import Check
 
 NOT_RESUMED = Check(
     "not-resumed",
-    refuses="A call that did not read its source's weights, or saved none for the next call.",
+    refuses="A call that does not read its source's weights, or saves none for the next call.",
     accept_if="the trainer needs no weights from its source, or reads them on another host",
 )
 STALE_CHECKPOINT = Check(
@@ -19,7 +19,7 @@ NOT_TRAINED = Check(
 )
 UNUSED_PARAM = Check(
     "unused-param",
-    refuses="A param that is searched, or varies in a grid, and never reaches the trainer.",
+    refuses="A param that a command never gets, or a varied one that a function never reads.",
     accept_if="the param is only a label, or arrives in another way",
 )
 OTHER_SETTING = Check(

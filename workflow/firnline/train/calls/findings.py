@@ -1,13 +1,16 @@
 """The checks that a call fails by what it was seen to do, though it ended with a score."""
 
 import math
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
-from firnline.core.checks.training import OTHER_SETTING, UNSAVED_SCORE
+from firnline.core.checks.training import OTHER_SETTING, UNSAVED_SCORE, UNUSED_PARAM
+from firnline.core.config.params import by_any_name
 from firnline.core.files import walk_files
 from firnline.core.text import brief
 from firnline.train.calls import resuming
@@ -52,9 +55,22 @@ def with_findings(
     if call.trial_file in use.read or (is_program and not use.is_known):
         read_params.append(ALL)
     if not (call.evaluating or is_done):
-        found |= param_findings(context, read_params)
+        found |= param_findings(context, read_params) or _ignored_params(context, call, observed)
         found |= _unpickled_params(observed) | _unsaved_score(context, call, outcome, observed)
     return replace(outcome, findings=found, read_params=read_params)
+
+
+def _ignored_params(context: Context, call: Call, observed: Observed) -> Findings:
+    """`firnline.rl.configure` tells which settings of RLlib's own model it leaves unused."""
+    params = by_any_name(call.trial.params)
+    for event in observed.of("ignored"):
+        for (setting, text), name in product(event["settings"].items(), context.varied_params):
+            if name in params and repr(params[name]) in (text, *re.findall(r"[\w.'-]+", text)):
+                return {
+                    UNUSED_PARAM.name: f"The param {name} went to RLlib's {setting}, which the "
+                    "model on pointers does not use. Pass `width` or `encoder` to `configure`."
+                }
+    return {}
 
 
 def _unpickled_params(observed: Observed) -> Findings:

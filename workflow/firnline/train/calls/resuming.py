@@ -140,15 +140,16 @@ def _stale(record: CallRecord, read: set[str]) -> tuple[str, str] | None:
         return record.stamps.get(name, [0, 0])[-1], natural_order(name)
 
     fresh = record.files.keys() - {METRICS, *record.carried}
-    for name in sorted(read, key=age, reverse=True):
-        if not is_like_weights(name) and any(map(is_like_weights, read)):
-            continue
+    weights = list(filter(is_like_weights, read)) or read
+    newest_of_each_type = {Path(name).suffix: name for name in sorted(weights, key=age)}
+    for name in newest_of_each_type.values():
         if name in fresh:
             alike = [n for n in fresh if _series(n) == _series(name) and not _UNORDERED.search(n)]
             later = [n for n in alike if age(n) > age(name)]
         else:
             later = [n for n in fresh if Path(n).suffix == Path(name).suffix]
-        return (name, max(later, key=age)) if later and read.isdisjoint(later) else None
+        if later and read.isdisjoint(later):
+            return name, max(later, key=age)
     return None
 
 

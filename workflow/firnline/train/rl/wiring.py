@@ -16,6 +16,7 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.tune.registry import register_env
 
+from firnline.code.watching import watch
 from firnline.core.errors import FirnlineError
 from firnline.train.rl import registry
 from firnline.train.rl.envs import make_env
@@ -77,6 +78,8 @@ def _max_seq_len(config: Any) -> int | None:
     given = {name: value for name, value in config.model.items() if value != old.get(name)}
     given |= {name: value for name, value in new.items() if value != usual.get(name)}
     if unused := sorted(given.keys() - {"use_lstm", "max_seq_len"}):
+        if watch.current:  # If one of them is a param, the call is refused.
+            watch.current.report("ignored", settings={name: repr(given[name]) for name in unused})
         warnings.warn(
             f"The model on pointers does not use {', '.join(unused)}. Pass `width` or `encoder` "
             "to firnline.rl.configure instead.",

@@ -49,6 +49,8 @@ def _is_as_in(other: Checkpoint, entry: Checkpoint, name: str) -> bool:
     if not isinstance(before, float) or math.isclose(before, value, rel_tol=1e-5):
         return False
     key = "lr" if _THE_RATE.fullmatch(name) else optimizer_key(name, before, other)
+    if key == "lr" and entry.parent_id and _falls_back(entry, before):
+        return True
     if not key or has_value(entry, key, value) or not (used := _values(entry, "groups", key)):
         return False
     if entry.parent_id == other.id and (loaded := _values(entry, "loaded", key)):
@@ -60,6 +62,12 @@ def _is_as_in(other: Checkpoint, entry: Checkpoint, name: str) -> bool:
     pairs = zip(entry.optimizers, other.optimizers, strict=False)
     goes_alike = all(a == b for x, y in pairs for a, b in zip(x.rates, y.rates, strict=False))
     return key != "lr" or (is_built_alike and goes_alike)
+
+
+def _falls_back(entry: Checkpoint, old: float) -> bool:
+    """A schedule of the trainer's own may put the source's rate back after the first step."""
+    second = _flat([optimizer.rates[0] for optimizer in entry.optimizers if optimizer.rates])
+    return is_odd(old) and old in second and old in _values(entry, "loaded", "lr")
 
 
 def _has_fixed_rate(entry: Checkpoint, name: str, value: float) -> bool:

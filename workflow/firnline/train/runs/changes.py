@@ -51,5 +51,15 @@ CHANGES: tuple[Change[SweepConfig], ...] = (
         "the spaces inside a `choice` are searched",
         lambda sweep, code: any(map(has_inner_spaces, leaves(sweep.params).values())),
     ),
+    Change(
+        3,
+        "a resumed Keras optimizer keeps the settings that were searched",
+        lambda sweep, code: "keras" in code.libraries and bool(sweep.scheduler or sweep.init_from),
+    ),
+    Change(
+        3,
+        "the metrics of a Tune function are those of its last checkpoint",
+        lambda sweep, code: bool(sweep.tune) and not sweep.scheduler,
+    ),
     Change(3, "a list on a command line keeps its letters beyond ASCII", _has_escaped_text),
 )

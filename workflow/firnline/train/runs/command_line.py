@@ -9,6 +9,7 @@ from typing import Any
 
 from firnline.code.freezing.freezer import Frozen
 from firnline.core.checks import commands as checks
+from firnline.core.checks.training import NOT_RESUMED, UNUSED_PARAM
 from firnline.core.config.choices import possible_values
 from firnline.core.config.params import is_number
 from firnline.planning.stages.stage import Planning
@@ -148,12 +149,12 @@ def _check_use(sweep: SweepConfig, code: Frozen, planning: Planning) -> None:
         is_label = not any(map(is_number, given)) and any(_is_within(each, group) for each in used)
         if not is_label:
             finding = f"the command never gets this. Put {{{name}}} in it."
-            planning.refuse(checks.UNUSED_PARAM, ("params", name), finding)
+            planning.refuse(UNUSED_PARAM, ("params", name), finding)
     resumes = scheduler_of(sweep).is_population and (sweep.generations or 1) > 1
     training = placeholders([*(sweep.command or []), *sweep.resume_args])
     if (resumes or sweep.init_from) and not (sweep.checkpoint or {*SOURCES} & {*training}):
         planning.refuse(
-            checks.NOT_RESUMED,
+            NOT_RESUMED,
             ("command",),
             "it never gets {source_dir}, so it cannot resume. Add `resume_args:` or `checkpoint:`. "
             "If the program has no way to resume, write `samples:` in place of `scheduler:`.",

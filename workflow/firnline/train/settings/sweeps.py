@@ -122,7 +122,7 @@ class SweepConfig(Settings):
     checkpoint: Many[SavedPattern] = []
     """What the trainer saves in its working folder, and resumes from, as in "**/*.ckpt"."""
     reapply: bool = True
-    """Whether a resumed torch optimizer keeps the settings that its call built it with."""
+    """Whether a resumed optimizer keeps the settings that its call built it with."""
     steps_per_generation: Count | None = None
     """For `tune:`, reports or calls of step(). A command gets {start_step} and {end_step}."""
     metrics_from: dict[str, MetricSource] = {}
