@@ -63,6 +63,7 @@ def stored(folder, **settings):
         "# time,flow\n# about it\n20010112,1234.5\n# gap\n20010113,NaN\n20010114,0.25\n",
         CLEAN.replace("date", "") + "2001-01-14,0.25\n",
         "46.8\n353\nYear Mnth Day\tflow(mm/day)\n2001 01 12\t1234.5\n2001 01 13\tNA\n2001 1 14 .25",
+        "fecha,flow,HR\n2001-01-12,1234.5,80\n2001-01-13,,70\n2001-01-14,0.25,20\n",
         "year,doy,flow\n2001,12,1234.5\n2001,13,\n2001,14,0.25\n",
         CLEAN.replace("flow\n", "flow\n-,m3/s\n"),
         re.sub(r"(-1\d),", r"\1T00:00+01:00,", CLEAN),
@@ -72,6 +73,11 @@ def test_any_way_of_saving_gives_the_clean_result(text):
     flow = read(text)
     assert_array_equal(flow.index, DAYS)
     assert_array_equal(flow, FLOW)
+
+
+def test_other_columns_show_the_decimal_mark():
+    assert list(read('date,flow,rain\n2001-01-12,1.234,"0,5"\n')) == [1234]
+    assert list(read("date;flow;rain\n2001-01-12;1,250;0.5\n")) == [1250]
 
 
 def test_usgs_file():
@@ -243,6 +249,14 @@ def test_joining_hides_no_difference_between_files(tmp_path):
     write(tmp_path, {"h/a_1.csv": CLEAN, "h/a_2.csv": CLEAN.replace("0.25", "0.5")})
     with pytest.raises(FirnlineError, match="two versions of flow"):
         ingest(tmp_path, files="h/{station}_*.csv", variables="flow")
+
+
+def test_station_with_longer_steps_is_not_joined_in_silence(tmp_path):
+    for name, step in (("a", "h"), ("b", "D")):
+        times = pd.date_range("2001-01-01", "2001-01-12", freq=step)
+        write(tmp_path, {f"g/{name}.csv": dated(*times)})
+    with pytest.raises(FirnlineError, match=r"station b.*unlike-steps"):
+        ingest(tmp_path, **GAUGES)
 
 
 def test_days_stamped_at_noon_share_the_step_of_those_at_midnight(tmp_path):

@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 
 from firnline.core.checks.check import Check
-from firnline.core.checks.datasets import LOST_CHUNKS, UNCLEAR_DATES
+from firnline.core.checks.datasets import LOST_CHUNKS, UNCLEAR_DATES, VALID_RANGE
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.axes import Axes, AxisFinder
 from firnline.data.ingest.chunks import ZlibChunks
@@ -217,7 +217,15 @@ def _ragged(
     dates = dater.dates(scope.attrs, replace(wanted, date=None))
     contents.doubts += [(UNCLEAR_DATES, doubt) for doubt in dater.doubts]
     contents.warnings += dater.warnings
-    return read_ragged(data, index, scope, dates, packing_of(data, scope, wanted), wanted.config)
+    packing = packing_of(data, scope, wanted)
+    readings, clipped = read_ragged(data, index, scope, dates, packing, wanted.config)
+    if clipped:
+        finding = (
+            f"The valid range masks values of {data.name} that look like measurements. If it is "
+            f"stale, set `ignore_valid_range: [{data.name}]`."
+        )
+        contents.doubts.append((VALID_RANGE, finding))
+    return readings
 
 
 def _is_summed(data: Variable) -> bool:

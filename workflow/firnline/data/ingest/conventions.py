@@ -90,9 +90,10 @@ def _zero_is_no_data(data: Variable, packing: Packing, wanted: Sought) -> bool:
         return False
     sample = _sample(data)
     zeros = np.count_nonzero(sample == 0)
-    # Among integers, 0 is as common as its neighbours are.
-    usual = np.count_nonzero(np.abs(sample) == 1) if data.dtype.kind in "iub" else 0
-    if zeros <= max(1, 2 * usual) or np.isnan(sample).any():
+    # Among rounded values, a true 0 is about as common as its neighbours are.
+    sizes = np.abs(sample[sample != 0].astype(float))
+    usual = np.count_nonzero(sizes == sizes.min(initial=np.inf))
+    if zeros <= 2 * usual or np.isnan(sample).any():
         return False
     raise FirnlineError(
         f"{name} is often stored as 0, which is also its Zarr 2 fill_value. That is Zarr's "

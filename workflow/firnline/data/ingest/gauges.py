@@ -21,6 +21,7 @@ from firnline.data.ingest.readings import Spool, Spooled, Tiles
 from firnline.data.ingest.series import Series, is_named_as_sum
 from firnline.data.ingest.stations import likeness
 from firnline.data.ingest.timing import timing_of
+from firnline.data.ingest.units import canonical
 from firnline.data.store.calendars import DAY, period_bounds
 
 _TILE_CELLS = 2**19
@@ -139,7 +140,10 @@ def _joined(archive: Archive, gauges: Sequence[Gauge]) -> list[Found] | None:
     names = tuple(sorted(positions, key=natural))
     grid, clocks = _grid([positions[name] for name in names], names), {}
     for (_, variable), lane in lanes.items():
-        kinds = {(gauge.readings.units[variable], gauge.readings.calendar) for gauge in lane}
+        given = (archive.config.units or {}).get(variable, "")
+        kinds = {
+            (canonical(g.readings.units[variable] or given), g.readings.calendar) for g in lane
+        }
         key = frozenset(map(_clock, lane))
         if key not in clocks:
             clocks[key] = _shared_clock(archive, lane)

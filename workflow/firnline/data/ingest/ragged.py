@@ -30,7 +30,8 @@ def read_ragged(
     dates: Dates,
     packing: Packing,
     config: DatasetConfig,
-) -> list[Readings]:
+) -> tuple[list[Readings], bool]:
+    """With whether the valid range masked what look like measurements."""
     kind = str(scope.attrs.get("featureType", "timeSeries"))
     if kind.lower() != "timeseries" or len(data.dims) > 1 or dates.dims != data.long_dims:
         raise FirnlineError(
@@ -53,6 +54,6 @@ def read_ragged(
     grid = AxisFinder(along_stations, others, config).find(()).grid
     grid = replace(grid, stations=grid.stations or tuple(map(str, range(size))))
     times = dates.timing["time"].ravel()[rows]
-    values = {data.name: packing.decode(data.raw((slice(0, data.shape[0]),)))[rows]}
-    units = {data.name: data.text("units")}
-    return by_station(grid, stations, times, dates.calendar, values, units, config.overlap)
+    unpacked, clipped = packing.unpack(data.raw((slice(0, data.shape[0]),)))
+    values, units = {data.name: unpacked[rows]}, {data.name: data.text("units")}
+    return by_station(grid, stations, times, dates.calendar, values, units, config.overlap), clipped

@@ -11,7 +11,7 @@ import numpy as np
 
 def likeness(name: str) -> str:
     """The same text for `Aare` and `aare`, and for 01013500 and a spreadsheet's 1013500."""
-    name = unicodedata.normalize("NFKC", name).casefold().strip()
+    name = unicodedata.normalize("NFKC", name).casefold().strip(" .,;")
     return re.sub(r"^0+(?=\d+$)", "", name)
 
 

@@ -57,13 +57,19 @@ def _zarr_group(path: Path) -> Group:
             return np.asarray(v[index].values)
 
         # xarray takes Zarr 2's `fill_value` to mean "no data", though by default it is 0.
-        zero_fill = (path / ".zgroup").exists() and np.array_equal(v.attrs.get("_FillValue"), 0)
+        zero_fill = np.array_equal(v.attrs.get("_FillValue"), 0) and not _declares_fill(path / name)
         attrs = {key: said for key, said in v.attrs.items() if key != "_FillValue" or not zero_fill}
         facts = (name, v.dims, v.shape, v.dtype, attrs, read, lambda: v.encoding["chunks"])
         absent_as = functools.partial(_absent_as, path / name)
         return Variable(*facts, absent_as=absent_as, zero_fill=zero_fill)
 
     return Group({n: variable(n, v) for n, v in sorted(store.variables.items())}, store.attrs)
+
+
+def _declares_fill(path: Path) -> bool:
+    import zarr
+
+    return "_FillValue" in zarr.open_array(path, mode="r").attrs
 
 
 def _absent_as(path: Path) -> Any:

@@ -79,18 +79,32 @@ def read_dates(table: Table, config: DatasetConfig) -> np.ndarray:
         if (clock := roles.get("clock", main)) != main:
             since_midnight, ahead = _time_of_day(table, clock)
             local = local + since_midnight
-        elif "hour" in roles:
+        elif "hour" in roles and not _is_humidity(table, roles["hour"], config):
             parts = {n: _whole(table, roles[n], config) for n in ("hour", "minute") if n in roles}
             local = local + _clock_seconds(table, roles["hour"], parts)
     if not (ahead.any() or "zone" in roles) or not (local % DAY).any():
         return local  # Local days stay days, though their midnights are not those of UTC.
     if "zone" in roles and not ahead.any():
-        zones = pc.index_in(tidy(table.cells[roles["zone"]].cast(pa.string())), pa.array([*_ZONES]))
-        if zones.null_count:
-            what = "which is no time zone that Firnline knows. Write offsets, as in 12:00+01:00."
-            raise table.fault(roles["zone"], flags(zones.is_null()), what)
-        ahead = 3600 * np.array(list(_ZONES.values()))[zones.to_numpy()]
+        ahead = _zone_offsets(table, roles["zone"])
     return np.asarray(local - ahead)
+
+
+def _is_humidity(table: Table, column: int, config: DatasetConfig) -> bool:
+    """In French and Spanish tables, HR is the relative humidity."""
+    is_hr = table.header[column].lower().startswith("hr")
+    return is_hr and bool((read_numbers(table, column, config.table) > 24).mean() > 0.5)
+
+
+def _zone_offsets(table: Table, column: int) -> np.ndarray:
+    """One unknown zone throughout leaves the times as they are written, as no zone does."""
+    names = tidy(table.cells[column].cast(pa.string()))
+    zones = pc.index_in(names, pa.array([*_ZONES]))
+    if not zones.null_count:
+        return np.asarray(3600 * np.array([*_ZONES.values()])[zones.to_numpy()])
+    if len(names.unique()) > 1:
+        what = "which is no time zone that Firnline knows. Write offsets, as in 12:00+01:00."
+        raise table.fault(column, flags(zones.is_null()), what)
+    return np.zeros(1, np.int64)
 
 
 def _whole(table: Table, column: int, config: DatasetConfig) -> np.ndarray:

@@ -49,7 +49,7 @@ def read_numbers(table: Table, column: int, settings: TableSettings) -> np.ndarr
     """float64, with NaN for no data."""
     cells = table.cells[column]
     if is_text(cells):
-        values = _plain(table, cells, settings)
+        values = _plain(cells, settings)
         values = _written(table, column, settings) if values is None else values
     elif pa.types.is_temporal(cells.type) or pa.types.is_nested(cells.type):
         raise table.fault(column, flags(cells.is_valid()), "which is no number. Leave it out.")
@@ -60,16 +60,14 @@ def read_numbers(table: Table, column: int, settings: TableSettings) -> np.ndarr
     return np.where(infinite, np.nan, values) if infinite.any() else values
 
 
-def _plain(table: Table, cells: pa.Array, settings: TableSettings) -> np.ndarray | None:
+def _plain(cells: pa.Array, settings: TableSettings) -> np.ndarray | None:
     """The fast way, for numbers as programs write them."""
     if settings.missing or settings.decimal == ",":
         return None
-    if not (settings.decimal or table.separator in ("", ",")):
+    if not settings.decimal:
         first = [cell.strip() for cell in cells[:32].drop_null().to_pylist()]
-        if "." in "".join(first) and _marks_shown(first) != {"."}:
-            return None
-        if "." not in "".join(first) and pc.any(pc.match_substring(cells, ".")).as_py():
-            return None
+        if _marks_shown(first) != {"."} and pc.any(pc.match_substring(cells, ".")).as_py():
+            return None  # Its points may stand between thousands.
     with contextlib.suppress(pa.ArrowInvalid):
         return np.asarray(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
     return None

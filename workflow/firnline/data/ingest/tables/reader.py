@@ -26,6 +26,8 @@ _POSITION = {
 }
 """As GRDC writes them above the header."""
 _NOWHERE = (-999, -9999)
+_MOVED_DEGREES = 0.1
+"""By so much a station may have been moved, or surveyed anew."""
 _UNREADABLE = "\ufffd"
 
 
@@ -42,7 +44,10 @@ def scan_table(path: Path, content: bytes | None, parquet: bool, wanted: Sought)
         columns.require_clear(name, table.header)
     moving = [name for name in wanted.variables if name in columns.variables]
     static = [name for name in wanted.static if name in columns.variables]
-    if not (moving or static or wanted.positions):
+    if wanted.positions and not date_columns(table):
+        moving = []  # A table of attributes may have a variable's mean, under its name.
+    has_positions = "lat" in columns.roles or _POSITION["lat"].search(table.above)
+    if not (moving or static or (wanted.positions and has_positions)):
         return contents
     table = _without_empty_rows(table, wanted)
     if not len(table):
@@ -161,11 +166,13 @@ def _units(table: Table, name: str) -> str:
     return "" if _UNREADABLE in units or units == "-" else units
 
 
-def _of_each(table: Table, column: int, values: np.ndarray, stations: np.ndarray) -> np.ndarray:
-    """Each station's one value, which several of its rows may repeat."""
+def _of_each(
+    table: Table, column: int, values: np.ndarray, stations: np.ndarray, slack: float = 0
+) -> np.ndarray:
+    """Each station's first value, which its other rows may repeat within `slack`."""
     found, known = np.full(stations.max() + 1, np.nan), ~np.isnan(values)
     found[stations[known][::-1]] = values[known][::-1]
-    if (differs := known & (values != found[stations])).any():
+    if (differs := np.abs(values - found[stations]) > slack).any():
         raise table.fault(
             column,
             differs,
@@ -187,4 +194,4 @@ def _position(
     if (beyond := np.abs(values) > limit).any():
         what = f"which is no {axis} in degrees. Name another as in `axes: {{{axis}: NAME}}`."
         raise table.fault(column, beyond, what)
-    return _of_each(table, column, values, stations)
+    return _of_each(table, column, values, stations, _MOVED_DEGREES)

@@ -172,7 +172,8 @@ def _single_spaced(body: str) -> str:
 def _plain_types(body: str, header: _Header, config: DatasetConfig) -> dict[int, pa.DataType]:
     """Of the columns that Arrow can convert as it reads, if a program wrote them."""
     settings, columns = config.table, header.columns
-    if header.separator != "," or settings.decimal or settings.missing:
+    has_commas = re.search(r'"[-+\d.]+,\d+"', body[:4096])
+    if header.separator != "," or has_commas or settings.decimal or settings.missing:
         return {}
     types = dict.fromkeys(set(columns.variables.values()) - {*columns.roles.values()}, pa.float64())
     first, time = body[: body.find("\n")].split(","), columns.roles.get("time", len(header.names))
@@ -188,10 +189,8 @@ def _even_cells(
     """The fast way. None unless every row has as many cells as the header, of these types."""
     if header.separator == _SPACES:
         body = _single_spaced(body)
-    elif (
-        '"' in body and ' "' in body
-    ):  # Arrow takes a quote that follows a space for part of the cell.
-        return None
+    elif '"' in body and ' "' in body:
+        return None  # Arrow takes a quote that follows a space for part of the cell.
     names = [str(place) for place in range(len(header.names))]
     chosen = {names[place]: kind for place, kind in types.items()}
     with contextlib.suppress(pa.ArrowInvalid):
