@@ -259,6 +259,42 @@ def test_station_with_longer_steps_is_not_joined_in_silence(tmp_path):
         ingest(tmp_path, **GAUGES)
 
 
+def test_tables_beside_netcdf_series_in_several_processes(tmp_path):
+    write(tmp_path, {"g/7.csv": CLEAN, "g/8.csv": CLEAN.replace("0.25", "3")})
+    for name in ("07", "08"):
+        rain = xr.Dataset({"rain": ("time", [1.0, 2, int(name)], {"units": "mm"})}, {"time": DAYS})
+        rain.to_netcdf(tmp_path / f"g/{name}.nc")
+    files = ["g/{station}.csv", "g/{station}.nc"]
+    data, _ = stored(tmp_path, files=files, variables=["flow", "rain"], cpus=2)
+    assert list(data.station) == ["07", "08"]
+    assert_array_equal(data.fields[2], [[0.25, 3], [7, 8]])
+
+
+def test_running_totals_of_gauges(tmp_path):
+    hours = pd.date_range("2001-01-01 01:00", periods=120, freq="h")
+    rain = np.random.default_rng(0).integers(1, 5, (2, 5, 24))
+    (tmp_path / "g").mkdir()
+    for name, totals in zip("ab", rain.cumsum(axis=2), strict=True):
+        table = pd.DataFrame({"time": hours, "rain (mm)": totals.ravel()})
+        table.to_csv(tmp_path / f"g/{name}.csv", index=False)
+    settings = {"files": "g/{station}.csv", "variables": "rain"}
+    with pytest.raises(FirnlineError, match="deaccumulate"):
+        ingest(tmp_path, **settings)
+    data, _ = stored(tmp_path, deaccumulate="rain", **settings)
+    assert_array_equal(data.fields[:, 0].T, rain.reshape(2, -1))
+
+
+def test_members_and_a_period_of_parquet_with_a_time_zone(tmp_path):
+    for member in (1, 2):
+        table = pd.DataFrame({"flow": np.float32([1, 2, 3]) * member, "site": "a"})
+        table.index = DAYS.tz_localize("Europe/Zurich")
+        table.astype({"site": "category"}).to_parquet(tmp_path / f"r{member}.parquet")
+    result = ingest(
+        tmp_path, files="{member}.parquet", variables="flow", period=["2001-01-13", 2001]
+    )
+    assert_array_equal(result.open().fields.squeeze(), [[2, 3], [4, 6]])
+
+
 def test_days_stamped_at_noon_share_the_step_of_those_at_midnight(tmp_path):
     write(tmp_path, {"g/a.csv": CLEAN, "g/b.csv": re.sub(r"(-1\d),", r"\1 12:00,", CLEAN)})
     assert_allclose(stored(tmp_path, **GAUGES)[0].fields[:, 0].T, [FLOW, FLOW])

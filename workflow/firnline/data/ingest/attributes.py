@@ -22,7 +22,7 @@ def read_attribute(archive: Archive, file: int, part: str, series: Series) -> At
 
 def _listed(stations: Sequence[str], mask: np.ndarray) -> Files:
     names = Files()
-    for place in np.flatnonzero(mask):
+    for place in np.flatnonzero(mask).tolist():
         names.add(stations[place])
     return names
 

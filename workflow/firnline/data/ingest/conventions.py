@@ -17,8 +17,10 @@ from firnline.data.ingest.variables import Group, Variable
 _SAMPLED_CELLS = 2**20
 _MOST_CLASSES = 16
 """More values than this that no flag names are measurements."""
-_NO_UNITS = ("", "1", "none", "unitless", "dimensionless", "n/a", "na", "-")
-_NO_UNITS += ("flag", "flags", "class", "classes", "category", "code", "index", "bit field")
+_NO_UNITS = (
+    *("", "1", "none", "unitless", "dimensionless", "n/a", "na", "-"),
+    *("flag", "flags", "class", "classes", "category", "code", "index", "bit field"),
+)
 _NO_DATA = re.compile("miss|fill|invalid|no_?data|land|coast|cloud|mask|unknown|undefined")
 _OFTEN_ZERO = re.compile(
     r"precip|rain|prcp|snow|runoff|flow|discharge|frac|cover|mask|radiation|flux|count|\bpr\b"

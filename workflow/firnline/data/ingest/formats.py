@@ -18,7 +18,7 @@ from firnline.core.files import scratch_name
 from firnline.data.ingest.arrays import ArrayReader
 from firnline.data.ingest.classic import promised_size
 from firnline.data.ingest.foreign import describe_foreign
-from firnline.data.ingest.series import Contents, Reader, Sought
+from firnline.data.ingest.series import Contents, Reader, Scanner, Sought
 from firnline.data.ingest.variables import open_netcdf
 from firnline.data.ingest.zarr_stores import open_zarr
 
@@ -167,7 +167,7 @@ class FileReaders:
             os.replace(scratch, path)
         return path
 
-    def _reader(self) -> contextlib.AbstractContextManager[Reader]:
+    def _reader(self) -> contextlib.AbstractContextManager[Scanner]:
         path, content = self._path, self.content
         if self.is_folder:
             return ArrayReader(lambda: open_zarr(path))

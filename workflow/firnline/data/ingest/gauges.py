@@ -86,7 +86,7 @@ def _spelt_alike(archive: Archive, gauges: Sequence[Gauge], others: set[str]) ->
         alike[likeness(station)][station] = []
     for gauge in gauges:
         alike[likeness(gauge.station)].setdefault(gauge.station, []).append(gauge)
-    renamed = {}
+    renamed: dict[str, str] = {}
     for spellings in (each for each in alike.values() if len(each) > 1):
         pairs = [
             (a, b)
@@ -97,10 +97,7 @@ def _spelt_alike(archive: Archive, gauges: Sequence[Gauge], others: set[str]) ->
         if not pairs:
             name = max(spellings, key=lambda name: (name in others, len(name)))
             renamed |= dict.fromkeys(spellings, name)
-        elif not any(
-            np.intersect1d(*(g.readings.times(archive.unpacked) for g in pair)).size
-            for pair in pairs
-        ):
+        elif not any(_share_a_date(archive, a, b) for a, b in pairs):
             a, b = pairs[0]
             raise FirnlineError(
                 f"'{a.station}' in {archive.name(a.file)} and '{b.station}' in "
@@ -108,6 +105,11 @@ def _spelt_alike(archive: Archive, gauges: Sequence[Gauge], others: set[str]) ->
                 "it in one way; or, if they are two, let more than case or zeros tell them apart."
             )
     return [gauge._replace(station=renamed.get(gauge.station, gauge.station)) for gauge in gauges]
+
+
+def _share_a_date(archive: Archive, one: Gauge, other: Gauge) -> bool:
+    times, others = (gauge.readings.times(archive.unpacked) for gauge in (one, other))
+    return bool(np.isin(times, others).any())
 
 
 def _grid(positions: Sequence[tuple[float, float] | None], names: tuple[str, ...] | None) -> Grid:

@@ -118,13 +118,15 @@ class Reader(Protocol):
     clipped: bool
     """Set when a read has masked values for lying outside their valid range."""
 
-    def scan(self, wanted: Sought) -> Contents: ...
-
     def read(self, address: Any, steps: np.ndarray, selection: Selection) -> np.ndarray:
         """float32 (step, y, x), with NaN in masked cells."""
 
     def precision(self, address: Any) -> float:
         """How far packing may have moved a value."""
+
+
+class Scanner(Reader, Protocol):
+    def scan(self, wanted: Sought) -> Contents: ...
 
 
 def method_of(words: str) -> str:
