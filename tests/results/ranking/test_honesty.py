@@ -123,6 +123,7 @@ def test_each_target_and_lead_has_a_table_of_its_own(ranked, campaign):
     windows = {"dataset": "d", "length": [1, 2], "lead": [1, 2], "targets": [["tas"], ["pr"]]}
     sweep = {"trainer": "t.py:train", "windows": "w", "metric": "rmse", "mode": "min"}
     mixed = sweep | {"scheduler": "random", "population": 2, "generations": 1}
+    mixed["accept"] = "unlike-tasks"
     ranking = ranked(
         datasets={"d": DATASET}, windows={"w": windows}, sweeps={"s": sweep, "m": mixed}
     )

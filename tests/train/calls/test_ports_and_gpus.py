@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from firnline.code.watching.gpus import among_own
+from firnline.code.watching.allotted import among_own
 from firnline.train.calls.port import own_port
 from tests.train.runs.in_process import finished
 
@@ -54,6 +54,15 @@ def test_a_program_cannot_leave_its_gpu(campaign, monkeypatch, shell, python):
     printed = {"gpu": r"gpu (\S+)", "port": r"gpu \S+ (\d+)"}
     [call] = finished(campaign, command="sh run.sh", metrics_from=printed)["checkpoints"]
     assert call["metrics"]["gpu"] == 5 and 20000 <= call["metrics"]["port"] < 29500
+
+
+@pytest.mark.parametrize(("asked", "is_kept"), [(12355, False), (41234, True)])
+def test_a_fixed_port_becomes_the_call_s_own(campaign, asked, is_kept):
+    lines = [f"os.environ['MASTER_PORT'] = '{asked}'", "os.system('echo port $MASTER_PORT')"]
+    campaign.write("fit.py", "\n".join(["import os", *lines]))
+    lineage = finished(campaign, command="python fit.py", metrics_from={"port": r"port (\d+)"})
+    own = int(os.environ["MASTER_PORT"])
+    assert lineage["checkpoints"][0]["metrics"]["port"] == (asked if is_kept else own)
 
 
 def test_a_function_leaves_the_next_call_all_its_gpus(campaign, monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 
 from firnline.train.calls import printed
 from firnline.train.calls.call import JobFault
+from tests.train.runs.in_process import finished, train
 
 
 def read(tmp_path, pattern, text):
@@ -78,6 +79,15 @@ def test_the_last_number_is_read_as_it_was_printed(tmp_path, pattern, last, valu
 def test_a_part_of_a_number_is_refused_with_a_mend_that_works(tmp_path, pattern, number):
     assert isinstance(read(tmp_path, r"loss (\S+)", f"loss {number} acc"), float)
     assert f"whole of {number}," in read(tmp_path, pattern, f"loss 0.5 acc\nloss {number} acc\n")
+
+
+def test_a_cut_number_stops_the_job_until_it_is_accepted(campaign):
+    sweep = {"command": "echo loss 12,5", "metrics_from": {"loss": r"loss (\d+)"}}
+    status, log = train(campaign, **sweep)
+    assert status == 1 and "whole of 12,5" in log and "`accept: [cut-number]`" in log
+    [call] = finished(campaign, **sweep, accept="cut-number")["checkpoints"]
+    assert call["metrics"] == {"loss": 12}
+    assert len(list(campaign.folders("s")[0].glob("trials/t00/*.log"))) == 1
 
 
 def test_a_number_with_two_readings_is_not_guessed(tmp_path):

@@ -14,9 +14,8 @@ import threading
 from typing import Any
 
 from . import keras_hooks, sklearn_hooks, torch_hooks
+from .allotted import confine
 from .files import FileWatch
-from .gpus import VARIABLE as GPUS
-from .gpus import confine
 from .places import frozen_name, is_installed, is_within
 
 VARIABLE = "FIRNLINE_WATCH"
@@ -219,17 +218,16 @@ def begin(file: str, script: str = "") -> Watch:
         _copy_as_writable()
         _keep_ages()
     current = watch
-    if watch.orders.get("gpus") is not None:
+    if watch.orders.get("allotted"):
         confine(lambda: current)
     return watch
 
 
 def end() -> None:
     global current
-    own_gpus = current.orders.get("gpus") if current else None
+    allotted = current.orders.get("allotted", {}) if current else {}
     current = None
-    if own_gpus is not None:  # The next call in this process starts with all of them.
-        os.environ[GPUS] = own_gpus
+    os.environ.update(allotted)  # The next call in this process starts with all its GPUs.
 
 
 def join() -> None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+from firnline.core.checks.commands import CUT_NUMBER
 from firnline.core.checks.training import OTHER_SETTING, UNSAVED_SCORE, UNUSED_PARAM
 from firnline.core.config.params import by_any_name
 from firnline.core.files import walk_files
@@ -41,6 +42,8 @@ def with_findings(
     settings = context.settings
     is_program = bool(((call.evaluating and settings.evaluate) or settings).command)
     found = crash_findings(context, call, observed.events) if is_program else {}
+    if cut := observed.of("cut number"):
+        found[CUT_NUMBER.name] = cut[0]["text"]
     # Weights that are `done` are passed on as they are, so nothing is read and no param counts.
     is_done = bool(call.source_metrics.get("done") and outcome.metrics.get("done"))
     if not use.is_known:

@@ -22,7 +22,7 @@ from firnline.train.calls.logged import LoggedMetrics
 from firnline.train.calls.own_folder import source_file
 from firnline.train.calls.printed import printed_metrics
 from firnline.train.calls.stragglers import left_processes, uptime, wait_for_saves
-from firnline.train.calls.watched import warn
+from firnline.train.calls.watched import report, warn
 from firnline.train.settings.commands import filled, placeholders
 
 # Seconds that a program has to save its progress. LSF allows ten minutes after USR2, and kills
@@ -77,13 +77,14 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
         raise CallFailed(f"the command was killed by signal {-status}", killed=True)
     if status:
         raise CallFailed(f"the command exited with status {status}{_last_line(call.log)}")
-    found = printed_metrics(call.log, patterns, _refuse_cut) | logged.read()
+    cut: list[str] = []
+    found = printed_metrics(call.log, patterns, cut.append) | logged.read()
+    if cut and settings.metric in patterns.keys() - found.keys():  # There is no score to accept.
+        raise JobFault(cut[0])
+    for finding in cut:
+        report(call, "cut number", finding)
     named = {name: found[name] for name in sources if name in found}
     return _from_file(trial.checkpoint_dir / "metrics.json") | named
-
-
-def _refuse_cut(finding: str) -> None:
-    raise JobFault(finding)
 
 
 def _facts(context: Context, call: Call) -> dict[str, Any]:

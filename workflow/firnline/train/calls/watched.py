@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from firnline.code.freezing.oversight import Event, live_file_warnings, overseen, unfrozen_code
-from firnline.code.watching import gpus, watch
+from firnline.code.watching import watch
+from firnline.code.watching.allotted import GPUS, PORT
 from firnline.core.config.params import dotted
 from firnline.train.calls.call import Call, Context, log_tail
 from firnline.train.calls.port import own_port
@@ -67,8 +68,13 @@ class Observed:
 def warn(call: Call, text: str | None) -> None:
     """Add to a running call's warnings."""
     if text:
-        with call.watch_file.open("a") as file:
-            print(json.dumps({"kind": "warning", "text": text}), file=file)
+        report(call, "warning", text)
+
+
+def report(call: Call, kind: str, text: str) -> None:
+    """Add to a running call's events."""
+    with call.watch_file.open("a") as file:
+        print(json.dumps({"kind": kind, "text": text}), file=file)
 
 
 def missing_by_its_words(log: Path, work: Path, campaign: Path) -> list[Event]:
@@ -98,19 +104,20 @@ def watched(context: Context, call: Call, observed: Observed) -> Iterator[None]:
     """Watch this process, and every Python that inherits its environment."""
     source, record = call.trial.source, call.source_record
     sealed = [source.checkpoint_dir / name for name in record.files] if source and record else []
-    has_workers = context.workers or context.settings.rllib  # Ray gives each its own GPUs.
-    orders = {
+    orders: dict[str, Any] = {
         "source": str(source.checkpoint_dir) if source else "",
         "sealed": [os.stat(file).st_ino for file in sealed],
         "copies": [f"{call.trial.work_dir}/{name}" for name in record.files] if record else [],
         "writable": [str(call.trial.checkpoint_dir), str(call.trial.work_dir)],
         "optimizers": None if context.settings.trainer in BUILT_IN else _reapplying(context, call),
-        "gpus": None if has_workers else os.environ.get(gpus.VARIABLE),
     }
     inputs = [*context.settings.inputs, *context.environments]
     places = context.code, context.campaign, call.trial.work_dir, inputs
-    with own_port(), overseen(call.watch_file, *places, observed.events, orders):
-        yield
+    with own_port():
+        if not (context.workers or context.settings.rllib):  # Ray gives each worker its own.
+            orders["allotted"] = {n: os.environ[n] for n in (GPUS, PORT) if n in os.environ}
+        with overseen(call.watch_file, *places, observed.events, orders):
+            yield
 
 
 def _reapplying(context: Context, call: Call) -> dict[str, Any]:
