@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from firnline.code.dependencies.mentions import words_in
 from firnline.code.dependencies.shared_outputs import conflicts
 from firnline.code.watching.patterns import suffix_of
 from firnline.code.watching.places import SETTINGS, is_within
@@ -41,9 +42,7 @@ class Usage:
     shared: dict[str, str] = field(default_factory=dict)
 
 
-def usage_of(events: list[Event], orders: dict[str, Any], words: frozenset[str]) -> Usage:
-    """`words` are those in the user's files and settings."""
-
+def usage_of(events: list[Event], orders: dict[str, Any]) -> Usage:
     def of(kind: str) -> list[Event]:
         return [event for event in events if event["kind"] == kind]
 
@@ -63,7 +62,7 @@ def usage_of(events: list[Event], orders: dict[str, Any], words: frozenset[str])
         written=frozenset(written),
         absent=sorted({event["path"] for event in of("absent")} - written),
         variables=sorted({event["name"] for event in of("variable")}),
-        missing=dict(_missing(of("missing"), orders, words, [*files, *patterns])),
+        missing=dict(_missing(of("missing"), orders, [*files, *patterns])),
         shared=dict(conflicts(orders["outputs"], orders["writer"], written)),
     )
 
@@ -85,8 +84,9 @@ def _read_whole(searches: set[str], folders: set[str], read: set[str]) -> Iterat
 
 
 def _missing(
-    events: list[Event], orders: dict[str, Any], words: frozenset[str], read: list[str]
+    events: list[Event], orders: dict[str, Any], read: list[str]
 ) -> Iterator[tuple[str, str]]:
+    words = words_in(orders["frozen"], orders["settings"])
     for event in events:
         live, sought = event["path"], event["sought"]
         # Libraries look for many files of their own.

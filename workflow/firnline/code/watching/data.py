@@ -162,11 +162,9 @@ class DataWatch:
         live = os.path.normpath(live)
         if len(self._missing) >= _MOST_MISSING or self._is_own(live) or live.endswith(".pyc"):
             return
-        if (
-            _holds_anything(live)
-            and not self._is_of_libraries(live)
-            and not any(glob.iglob(sought))
-        ):
+        if self._is_of_libraries(live) or not _holds_anything(live):
+            return
+        if not any(glob.iglob(sought)):
             self._missing.add(live)
             self._report("missing", path=live, sought=sought, is_users=is_users_code(self._orders))
 

@@ -20,6 +20,8 @@ from firnline.core.files import replace_file
 # What is read for one call, to tell later whether a file was only touched.
 _MOST_BYTES = 1 << 30
 _MOST_FILES = 10_000
+# Up to this many files are listed beside a pattern that has them, so that a refusal names one.
+_MOST_NAMED = 100
 
 
 class Recorder:
@@ -36,9 +38,7 @@ class Recorder:
         """Before a call's work is kept. Work that may have read a changed file is refused."""
         old = self._record
         # What the run has since written itself is its output.
-        kept = [
-            each for each in old.files if each.is_pattern or not self._is_rewritten(each, usage)
-        ]
+        kept = [each for each in old.files if not _is_rewritten(each, usage)]
         self._refuse(Dependencies(files=kept))
         listed = self._job.plan.settings.get("environment", {})
         variables = {
@@ -64,11 +64,6 @@ class Recorder:
         for finding in comparison.findings(record):
             self._job.checks.refuse(*finding)
 
-    def _is_rewritten(self, then: ReadFiles, usage: Usage) -> bool:
-        if then.path not in usage.written:
-            return False
-        return list_files(then.path, is_pattern=False).changed >= usage.start
-
     def _merged(self, kept: list[ReadFiles], usage: Usage) -> list[ReadFiles]:
         known = {each.path: each for each in kept}
         patterns = Patterns()
@@ -81,10 +76,12 @@ class Recorder:
         known |= {each.path: each for each in new}
         # A pattern is left out if the call wrote among its files.
         patterns.found = {each.path for each in known.values() if each.is_pattern}
-        rest = {path for path in (*single, *usage.absent) if not patterns.covers(path)}
+        rest = {*single, *usage.absent}
+        if len(rest) > _MOST_NAMED:
+            rest = {path for path in rest if not patterns.covers(path)}
         new = self._measured(sorted(rest - known.keys()), False, usage.start)
         known |= {each.path: each for each in new}
-        return [known[path] for path in sorted(known) if path in rest or path in patterns.found]
+        return [known[path] for path in (*sorted(rest), *sorted(patterns.found)) if path in known]
 
     def _unchanged(self, usage: Usage) -> Iterator[str]:
         """Of the files that the call read. It refuses one that others changed meanwhile."""
@@ -118,3 +115,7 @@ class Recorder:
                 )
             )
         return measured
+
+
+def _is_rewritten(then: ReadFiles, usage: Usage) -> bool:
+    return then.path in usage.written and list_files(then.path, False).changed >= usage.start
