@@ -1,24 +1,27 @@
-"""What a command line or a script names. A program that is not Python cannot be watched."""
+"""What a command line or a script names, since only Python can be watched from inside."""
 
 from __future__ import annotations
 
 import os
 import re
-from typing import Iterator
+from typing import Callable, Iterator
 
 _SCRIPTS = (".sh", ".bash", ".R", ".r", ".jl", ".pl", ".m", ".lua")
 _LARGEST_SCRIPT = 1 << 20
-_LOOKUP = re.compile(r"(?:\$\{?(?!ENV\b)|\bgetenv\W+|\bENV\W+)([A-Za-z_]\w*)")
+_LOOKUP = re.compile(r"(?:\$\{?(?!ENV\b)|\b(?:getenv|ENV|environ(?:\.get)?)\W+)([A-Za-z_]\w*)")
+_UNWATCHED_PYTHON = re.compile(r"python[\d.]*\s+(-\w+\s+)*-[A-Zbqsu]*[EIS]|\benv\s+-i\b")
+_REDIRECTION = re.compile(r"""(?<![>=-])>\s*["']?(/[\w./+@-]+)(?=["'\s]|$)""")
 _EXPANSION = re.compile(r"\$(?:\{(\w+)(?::?[-=]([^}]*))?\}|(\w+))")
 _ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Za-z_]\w*)=["']?([^\s"']*)""")
 _UNKNOWN = "\0"
 
 
-def named_by(text: str, folder: str, seen: set[str]) -> Iterator[tuple[str, str]]:
-    """Each "variable" that it takes from outside, and each "word", with those of its scripts.
+def named_by(text: str, folder: str, is_new: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
+    """Each "variable" that it takes from outside, "output" and "word", with those of its scripts.
 
-    Relative names start at `folder`. Scripts that are in `seen` are not read again.
+    Relative names start at `folder`. Words whose paths are not new are passed over.
     """
+    scripts = (*_SCRIPTS, ".py") if _UNWATCHED_PYTHON.search(text) else _SCRIPTS
     own: dict[str, str] = {}
 
     def value(found: re.Match[str]) -> str:
@@ -31,20 +34,19 @@ def named_by(text: str, folder: str, seen: set[str]) -> Iterator[tuple[str, str]
                 yield "variable", name
         expanded = _EXPANSION.sub(value, line)
         own.update(_ASSIGNMENT.findall(expanded))
-        for word in re.findall(rf"[\w./+@~{_UNKNOWN}-]+", expanded):
-            path = os.path.join(folder, os.path.expanduser(word)) if _UNKNOWN not in word else ""
-            if path and path not in seen:
-                seen.add(path)
-                yield "word", os.path.expanduser(word)
-                yield from named_by(_script(path), folder, seen)
+        yield from (("output", path) for path in _REDIRECTION.findall(expanded))
+        for word in map(os.path.expanduser, re.findall(rf"[\w./+@~{_UNKNOWN}-]+", expanded)):
+            if _UNKNOWN not in word and is_new(path := os.path.join(folder, word)):
+                yield "word", word
+                yield from named_by(_script(path, scripts), folder, is_new)
 
 
-def _script(path: str) -> str:
-    """Its text, if it is a script in another language than Python."""
+def _script(path: str, suffixes: tuple[str, ...]) -> str:
+    """Its text, if it has one of these suffixes or is a shell script."""
     try:
         if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_SCRIPT:
             return ""
-        if os.path.splitext(path)[1] and not path.endswith(_SCRIPTS):
+        if os.path.splitext(path)[1] and not path.endswith(suffixes):
             return ""
         with open(path, encoding="utf-8") as file:
             text = file.read()
@@ -52,4 +54,4 @@ def _script(path: str) -> str:
         return ""
     first_line = text.partition("\n")[0]
     is_shell = first_line.startswith("#") and "python" not in first_line
-    return text if is_shell or path.endswith(_SCRIPTS) else ""
+    return text if is_shell or path.endswith(suffixes) else ""

@@ -29,7 +29,7 @@ _MOST_LISTED = 500
 _MOST_MISSING = 20
 # Where libraries keep their own state, and what they look for in the folders above.
 _OF_LIBRARIES = re.compile(
-    r"/\.[^/]+/|/\.git\w*$|/\.[^/]*rc$|/(pyproject\.toml|setup\.cfg)$|\.(lock|pid)$"
+    r"/\.[^/]+/|/\.git\w*$|/\.\w*(rc|profile)$|/profile\.d/|/(pyproject\.toml|setup\.cfg)$|\.(lock|pid)$"
 )
 
 
@@ -168,15 +168,21 @@ class DataWatch:
             self._missing.add(live)
             self._report("missing", path=live, sought=sought, is_users=is_users_code(self._orders))
 
+    def is_users_file(self, path: str) -> bool:
+        return self._is_own(os.path.realpath(path)) or bool(self._unlisted(path))
+
     def _unlisted(self, given: str) -> str | None:
         """The full path, unless it is the job's, the machine's or an input."""
         path = os.path.abspath(given)
         real = os.path.realpath(path)
-        if self._is_own(real) or self.is_input(path) or self.is_input(real):
+        if self._is_own(real) or path.endswith(".pyc"):
             return None
-        if is_of_the_machine(os.path.dirname(real)) or path.endswith(".pyc"):
+        listed = os.path.join(self._orders["campaign"], self._live_name(path) or path)
+        if self.is_input(os.path.normpath(listed)) or self.is_input(real):
             return None
-        if path.endswith(".py") and is_installed(os.path.dirname(real)):
+        folder = os.path.dirname(real)
+        is_code = path.endswith(".py") or folder.endswith("/bin")
+        if is_of_the_machine(folder) or (is_code and is_installed(folder)):
             return None
         if self._is_of_libraries(real) and ("/.git" in real or not is_users_code(self._orders)):
             return None

@@ -33,6 +33,7 @@ _OPENERS = {
     "pyarrow.feather": {"read_table": (0, "r")},
     "pyarrow.parquet": {"read_table": (0, "r"), "ParquetFile.__init__": (1, "r")},
     "rasterio": {"open": (0, _NEXT_ARGUMENT)},
+    "ray.data": {f"read_{kind}": (0, "r") for kind in ("csv", "json", "numpy", "parquet")},
     "safetensors": {"safe_open": (0, "r"), "serialize_file": (1, "w")},
     "torch": {"save": (1, "w"), "jit.load": (0, "r")},
     "xarray": {"Dataset.to_netcdf": (1, "w")},
@@ -68,7 +69,7 @@ def _wrap(module: Any, dotted: str, wrapper_of: Callable[[Any], Any]) -> None:
     if original is None or hasattr(original, "_raises_events"):
         return
     wrapper = functools.wraps(original, updated=())(wrapper_of(original))
-    wrapper.__module__ = module.__name__  # Where pickle will look for it.
+    wrapper.__module__, wrapper.__qualname__ = module.__name__, dotted  # Where pickle looks.
     wrapper._raises_events = True  # type: ignore[attr-defined]
     setattr(owner, name, wrapper)
 
@@ -77,10 +78,18 @@ def _wrap(module: Any, dotted: str, wrapper_of: Callable[[Any], Any]) -> None:
 _iterated: dict[Any, Any] = {}
 
 
+def _tell_of_lookup(name: Any) -> None:
+    if isinstance(name, str) and _iterated.pop(name, None) is not name:
+        sys.audit(ASKED, name)
+
+
+# As `torch.compiler.assume_constant_result` marks it. Otherwise a lookup would break the graph.
+_tell_of_lookup._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def _asking(original: Any) -> Any:
     def get(environment: Any, name: Any) -> Any:
-        if isinstance(name, str) and _iterated.pop(name, None) is not name:
-            sys.audit(ASKED, name)
+        _tell_of_lookup(name)
         return original(environment, name)
 
     return get

@@ -1,0 +1,85 @@
+"""Watching what a process uses that its key may not cover: files and variables."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import Any, Callable
+
+from . import events
+from .commands import named_by
+from .data import DataWatch
+from .places import SETTINGS
+from .variables import VariableWatch
+
+# For each event, the place of the command among its arguments.
+_COMMANDS = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.exec": 1}
+_SEARCHES = {"pathlib.Path.glob": "", "pathlib.Path.rglob": "**/"}
+
+
+class DependencyWatch:
+    EVENTS = [events.ASKED, events.COPIED, events.MISSED, events.READ_FOLDER, *_COMMANDS]
+    EVENTS += ["open", "os.rename", "os.listdir", "os.scandir", "glob.glob", *_SEARCHES]
+    EVENTS += ["sqlite3.connect", "os.chdir", "os.putenv", "os.unsetenv"]
+
+    def __init__(self, orders: dict[str, Any], report: Callable[..., None], file: str) -> None:
+        self.data = DataWatch(orders, report, file)
+        self._variables = VariableWatch(orders, report)
+        self._named: set[str] = set()
+
+    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        # The program meets a bad path itself, and must get its own error.
+        with suppress(OSError, TypeError, ValueError):
+            if event == events.ASKED:
+                self._variables.asked(arguments[0])
+            elif event == events.COPIED:
+                self._variables.copied()
+            elif event in ("os.putenv", "os.unsetenv"):
+                self._variables.changed(os.fsdecode(arguments[0]))
+            elif event == "os.chdir":
+                self.data.settled.clear()
+            elif event in _COMMANDS:
+                folder = arguments[2] if event == "subprocess.Popen" else None
+                self._hear_command(arguments[_COMMANDS[event]], os.fsdecode(folder or "."))
+            else:
+                self._hear_path(event, os.fsdecode(arguments[0] or "."), *arguments[1:])
+
+    def _hear_path(self, event: str, path: str, *more: Any) -> None:
+        if event == "open":
+            # A bare name may be relative to an open folder, which the event leaves out.
+            if more[0] is not None or "/" in path:
+                self.data.opened(path, more[0], more[1])
+        elif event == "sqlite3.connect":
+            self.data.opened(path, None, os.O_RDWR)
+        elif event == "os.rename":
+            self.data.writes(os.fsdecode(more[0]), is_replacing=True)
+        elif event == events.MISSED:
+            self.data.misses(path)
+        elif event == events.READ_FOLDER:
+            self.data.reads_folder(os.path.abspath(path))
+        elif event == "glob.glob":
+            self.data.searches(path)
+        elif event in _SEARCHES:
+            self.data.searches(f"{path}/{_SEARCHES[event]}{more[0]}")
+        else:
+            self.data.lists(path)
+
+    def _hear_command(self, command: Any, folder: str) -> None:
+        words = command if isinstance(command, (list, tuple)) else [command]
+        for kind, name in named_by("\n".join(map(os.fsdecode, words)), folder, self._is_new):
+            path = os.path.join(folder, name)
+            if kind == "variable":
+                self._variables.note(name)
+            elif kind == "output":
+                self.data.writes(path, is_replacing=True)
+            elif os.path.isfile(path):
+                self.data.reads(path, may_write=True)
+            elif name.endswith(SETTINGS) and not os.path.isabs(name):
+                self.data.misses(path)
+
+    def _is_new(self, path: str) -> bool:
+        """And the user's: the start-up files of a shell or of conda ask for much of their own."""
+        if path in self._named:
+            return False
+        self._named.add(path)
+        return not os.path.isfile(path) or self.data.is_users_file(path)
