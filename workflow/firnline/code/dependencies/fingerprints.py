@@ -7,7 +7,8 @@ import hmac
 import os
 import secrets
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,8 +23,8 @@ KEY_FILE = "dependencies.key"
 class Listing:
     """The files behind a path or a glob pattern, as they are now."""
 
-    files: list[tuple[str, int]]
-    """Each with its size."""
+    files: list[str]
+    sizes: list[int]
     stamp: int
     """The sum of their modification times."""
     changed: float
@@ -31,38 +32,44 @@ class Listing:
 
     @cached_property
     def size(self) -> int:
-        return sum(size for _, size in self.files)
+        return sum(self.sizes)
 
     @cached_property
     def shape(self) -> str:
         """A hash of the names and sizes."""
-        return hashlib.sha256(ascii(self.files).encode()).hexdigest()[:16]
+        text = "\0".join([*self.files, str(self.sizes)])
+        return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
 
 
 def list_files(path: str, is_pattern: bool) -> Listing:
-    files, stamp, changed = [], 0, 0.0
-    for name in _matches(path) if is_pattern else [path]:
-        try:
-            status = os.stat(name)
-        except OSError:
-            continue
+    files, sizes, stamp, changed = [], [], 0, 0.0
+    for name, status in _matches(path) if is_pattern else _only(path):
         if stat.S_ISREG(status.st_mode):
-            files.append((name, status.st_size))
+            files.append(name)
+            sizes.append(status.st_size)
             stamp += status.st_mtime_ns
             if status.st_ctime > changed:
                 changed = status.st_ctime
-    return Listing(files, stamp % 2**63, changed)
+    return Listing(files, sizes, stamp % 2**63, changed)
 
 
-def _matches(pattern: str) -> list[str]:
-    """In half the time that `glob` takes over a large folder."""
+def _only(path: str) -> Iterator[tuple[str, os.stat_result]]:
+    with suppress(OSError):
+        yield path, os.stat(path)
+
+
+def _matches(pattern: str) -> Iterator[tuple[str, os.stat_result]]:
+    """In half the time that `glob` and `stat` by full paths take over a large folder."""
     above, _, last = pattern.rpartition("/")
-    found: list[str] = []
     for folder in sorted(glob.glob(f"{above}/", recursive=True)):
-        with suppress(OSError):
-            names = sorted(fnmatch.filter(os.listdir(folder), last))
-            found += [folder + name for name in names if name[0] != "." or last[0] == "."]
-    return found
+        with suppress(OSError), ExitStack() as stack:
+            stack.callback(os.close, descriptor := os.open(folder, os.O_PATH))
+            names = fnmatch.filter(os.listdir(folder), last)
+            for name in sorted(name for name in names if name[0] != "."):
+                try:
+                    yield folder + name, os.stat(name, dir_fd=descriptor)
+                except OSError:  # A broken link.
+                    continue
 
 
 class Hasher:
@@ -78,7 +85,7 @@ class Hasher:
     def of_content(self, listing: Listing) -> str | None:
         """None if a file cannot be read."""
         try:
-            checksums = [file_sha256(name) for name, _ in listing.files]
+            checksums = [file_sha256(name) for name in listing.files]
         except OSError:
             return None
         return self._hashed(" ".join(checksums))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 
-_MOST_SINGLE = 500
+_MOST_SINGLE = 250
 _MOST_SIBLINGS = 32
 _LEVELS = 4
 
