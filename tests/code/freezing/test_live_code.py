@@ -164,23 +164,6 @@ def test_code_that_a_call_generates_may_run(campaign):
 
 
 @pytest.mark.parametrize(
-    ("code", "said"),
-    [
-        ("open(os.environ['LIVE'] + '/data/a.csv').read()", "data/a.csv was opened in the live"),
-        ("glob.glob('data/*.csv')", "add `inputs: [data]`"),
-        ("list(pathlib.Path('data').rglob('*.csv'))", "add `inputs: [data]`"),
-        ("list(os.walk('data'))", "add `inputs: [data]`"),
-    ],
-)
-def test_data_that_is_not_among_the_inputs_is_named(campaign, monkeypatch, code, said):
-    campaign.write("data/a.csv", "1")
-    campaign.write("fit.py", f"import glob, os, pathlib\n{code}")
-    monkeypatch.setenv("LIVE", str(campaign.path))
-    assert said in finished(campaign, command="python fit.py")["warnings"][0]
-    assert finished(campaign, command="python fit.py", inputs="data")["warnings"] == []
-
-
-@pytest.mark.parametrize(
     ("command", "fix"),
     [
         (["python", "-c", "import numpy; numpy.loadtxt('data/a.csv')"], "inputs: [data]"),

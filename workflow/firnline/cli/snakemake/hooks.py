@@ -24,6 +24,7 @@ from firnline.cli.snakemake.terminal import Terminal, say
 from firnline.core.errors import FirnlineError
 from firnline.planning.campaign import Campaign
 from firnline.planning.claims import launched
+from firnline.planning.dependencies import check_dependencies
 from firnline.planning.lenient import plan_leniently
 from firnline.planning.planned import PlannedResult
 from firnline.planning.reasons import reasons
@@ -131,6 +132,7 @@ def _explain_forcing(dag: Any, campaign: Campaign) -> None:
 
 def _explain_dry_run(campaign: Campaign) -> None:
     """Last, since Snakemake's own list is long, and its reason is always a missing file."""
+    check_dependencies(campaign, is_dry_run=True)
     lines = list(reasons(campaign))
     if due := [each for each in campaign.planned if not each.finished]:
         lines.insert(0, f"A launch would run {amounts(due)}.")

@@ -67,9 +67,11 @@ def _quoted(name: str) -> str:
 
 
 def missing_file(name: str, setting: str) -> str:
+    # One data file is rarely all that a program wants from its folder.
+    listed = name.partition("/")[0] if setting == "inputs" and name[0] not in "/." else name
     return (
         f"{name} was looked for, but a job sees only frozen code and inputs. If it is needed, add "
-        f"`{setting}: [{_quoted(name)}]`."
+        f"`{setting}: [{_quoted(listed)}]`."
     )
 
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from firnline.code.dependencies.mentions import variables_in
+from firnline.code.dependencies.shared_outputs import OUTPUTS
 from firnline.code.freezing.frozen import FrozenCode
 from firnline.code.freezing.shell import BOOT_VARIABLE
 from firnline.code.watching import watch
@@ -26,9 +28,13 @@ def overseen(
     work: Path,
     inputs: Iterable[str],
     events: list[Event],
-    more_orders: dict[str, Any] | None = None,
-) -> Iterator[None]:
-    """`file` lasts as long as the block. What was reported to it is then added to `events`."""
+    more_orders: dict[str, Any],
+) -> Iterator[dict[str, Any]]:
+    """`file` lasts as long as the block. What was reported to it is then added to `events`.
+
+    `more_orders` holds at least the `writer` of its files, and the entry's `settings` as text.
+    The block is given all the orders.
+    """
     orders = {
         "campaign": str(campaign),
         "frozen": str(code.user_folder),
@@ -37,13 +43,16 @@ def overseen(
         "own": [str(code.path.parents[1]), str(_WATCHING.parents[1])],
         "inputs": [os.path.normpath(campaign / entry) for entry in inputs],
         "start": time.time() - 0.02,  # File times are coarse.
+        "outputs": str(code.path.parents[1] / OUTPUTS),
+        "mentioned": variables_in(str(code.user_folder), more_orders["settings"]),
         "source": "",
         "sealed": [],
         "copies": [],
         "writable": [],
         "optimizers": None,
     }
-    file.write_text(json.dumps(orders | (more_orders or {})) + "\n")
+    orders |= more_orders
+    file.write_text(json.dumps(orders) + "\n")
     boot = str(_WATCHING / "boot")
     path = os.pathsep.join(filter(None, [boot, os.environ.get("PYTHONPATH")]))
     variables = {watch.VARIABLE: str(file), BOOT_VARIABLE: boot, "PYTHONPATH": path}
@@ -53,7 +62,7 @@ def overseen(
     watch.begin(str(file))
     try:
         with suppress(watch.UnfrozenCode):  # It has been reported.
-            yield
+            yield orders
     finally:
         watch.end()
         for name, value in before.items():
@@ -88,25 +97,3 @@ def unfrozen_code(
             fix = f"code: [{portable(str(path), campaign)}]"
         return f"{path} is neither frozen nor installed, so it was not run. Add `{fix}`"
     return None
-
-
-def live_file_warnings(events: list[Event]) -> Iterator[str]:
-    for event in events:
-        if event["kind"] == "live":
-            yield (
-                f"{event['path']} was opened in the live campaign folder, so no record tells what "
-                f"it held. If it is read, add `inputs: [{event['path']}]`."
-            )
-        elif event["kind"] == "missing":
-            path = event["path"]
-            is_settings = path.endswith((".yaml", ".yml", ".toml", ".ini", ".cfg", ".nml"))
-            fix = f"code: [{path}]" if is_settings else f"inputs: [{path.partition('/')[0]}]"
-            yield (
-                f"{path} was looked for in the working folder, which holds only frozen code and "
-                f"inputs. If it is needed, add `{fix}`."
-            )
-        elif event["kind"] == "left":
-            yield (
-                f"{event['path']} was looked for beside the frozen copy of a library, which lacks "
-                f"it. If it is needed, add `code: [{event['path']}]`."
-            )

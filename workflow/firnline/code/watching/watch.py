@@ -13,19 +13,17 @@ import sys
 import threading
 from typing import Any
 
-from . import keras_hooks, sklearn_hooks, torch_hooks
+from . import events, keras_hooks, sklearn_hooks, torch_hooks
 from .allotted import confine
+from .dependencies import DependencyWatch
 from .files import FileWatch
-from .places import frozen_name, is_installed, is_within
+from .places import frozen_name, is_cache, is_installed, is_within
 
 VARIABLE = "FIRNLINE_WATCH"
 
 _SPAWNING = {"subprocess.Popen", "os.system", "os.fork", "os.posix_spawn", "os.spawn"}
-_EVENTS = {"exec", "tempfile.mkdtemp", *_SPAWNING, *FileWatch.EVENTS}
-# Where libraries keep code that they generate or download.
-_CACHES = ("/.cache/", "/.triton/", "/torchinductor_", "/runtime_resources/")
-_CACHE_VARIABLES = ["XDG_CACHE_HOME", "HF_HOME", "HF_MODULES_CACHE", "TORCH_HOME"]
-_CACHE_VARIABLES += ["TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"]
+_EVENTS = {"exec", "tempfile.mkdtemp", *_SPAWNING, *FileWatch.EVENTS, *DependencyWatch.EVENTS}
+_WRITING = os.O_WRONLY | os.O_RDWR
 _HOOKED = {
     name: hooks for hooks in (torch_hooks, keras_hooks, sklearn_hooks) for name in hooks.MODULES
 }
@@ -46,11 +44,12 @@ class Watch:
         """The name of this process's program. Empty where Firnline calls a function."""
         self.has_spawned = False
         self.files = FileWatch(self.orders, self.report)
+        self.dependencies = DependencyWatch(self.orders, self.report, file)
         self.observers: dict[Any, Any] = {}
         """What each library's hooks know of this call."""
         self._file = file
         self._told: set[str] = set()
-        self._own = [*self.orders["own"], *filter(None, map(os.environ.get, _CACHE_VARIABLES))]
+        self._own = list(self.orders["own"])
 
     def report(self, kind: str, **facts: Any) -> None:
         line = json.dumps({"kind": kind, **facts}) + "\n"
@@ -77,16 +76,17 @@ class Watch:
 
     def is_live(self, file: str) -> bool:
         """Whether this code could have been edited since the launch without changing the key."""
-        if is_installed(os.path.dirname(file)) or any(part in file for part in _CACHES):
+        if is_installed(os.path.dirname(file)) or is_cache(file):
             return False
         real = os.path.realpath(file)
         if any(is_within(each, own) for own in self._own for each in (file, real)):
             return False
-        if is_installed(os.path.dirname(real)) or not os.path.isfile(real):
+        if is_installed(os.path.dirname(real)) or is_cache(real) or not os.path.isfile(real):
             return False
         is_temporary = is_within(real, os.path.realpath(os.environ.get("TMPDIR") or "/tmp"))
         is_generated = is_temporary and os.stat(real).st_mtime >= self.orders["start"]
-        return not (is_generated or file in self.files.created or self.files.is_input(file))
+        is_made = is_generated or file in self.files.created
+        return not (is_made or self.dependencies.data.is_input(file))
 
     def refuse(self, file: str, module: str = "") -> None:
         self.report("unfrozen", path=file, module=module, is_edited=bool(self.twin(file)))
@@ -99,8 +99,10 @@ class Watch:
             self._own.append(os.path.abspath(os.fsdecode(arguments[0])))
         elif event in _SPAWNING:
             self.has_spawned = True
-        else:
+        elif event in FileWatch.EVENTS:
             self.files.hear(event, arguments)
+        if event in DependencyWatch.EVENTS:
+            self.dependencies.hear(event, arguments)
 
     def _check_code(self, name: str) -> None:
         """Code that no import brought, such as a script or a file that is loaded by its path."""
@@ -129,6 +131,8 @@ class _Finder:
             return spec
         if name in _HOOKED:
             _after_loading(spec.loader, _hook)
+        if name in events.MODULES:
+            _after_loading(spec.loader, events.install)
         file = os.path.abspath(spec.origin)
         with _Unheard():
             if not watch.is_live(file):
@@ -196,7 +200,14 @@ def _keep_ages() -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _EVENTS and current is not None and not getattr(_inside, "busy", False):
+    if event not in _EVENTS or current is None:
+        return
+    # First, since a call may read millions of files.
+    if event == "open" and isinstance(path := arguments[0], str) and not arguments[2] & _WRITING:
+        endings = current.dependencies.data.settled.get(path[: path.rfind("/") + 1])
+        if endings and path.endswith(endings):
+            return
+    if not getattr(_inside, "busy", False):
         with _Unheard():
             current.hear(event, arguments)
 
@@ -214,6 +225,8 @@ def begin(file: str, script: str = "") -> Watch:
     sys.meta_path[:] = [_FINDER, *(each for each in sys.meta_path if each is not _FINDER)]
     for module in filter(None, map(sys.modules.get, _HOOKED)):
         _hook(module)
+    for module in filter(None, map(sys.modules.get, events.MODULES)):
+        events.install(module)
     if watch.orders["source"]:
         _copy_as_writable()
         _keep_ages()

@@ -1,6 +1,5 @@
 """Recording what a job's calls used from outside its key, and stopping it if that changes."""
 
-import os
 from collections.abc import Iterable, Iterator
 
 from firnline.code.dependencies.fingerprints import Hasher, list_files
@@ -29,7 +28,6 @@ class Recorder:
         self._job = job
         self._record = Dependencies.of(job.folder)
         self._hasher = Hasher(job.folder.results, may_write=True)
-        self._variables = dict(os.environ)  # The user's function may run here, and change them.
 
     def check(self) -> None:
         self._refuse(self._record)
@@ -42,7 +40,7 @@ class Recorder:
         self._refuse(Dependencies(files=kept))
         listed = self._job.plan.settings.get("environment", {})
         variables = {
-            name: self._hasher.of_value(name, self._variables.get(name))
+            name: self._hasher.of_value(name, self._job.variables.get(name))
             for name in usage.variables
             if name not in listed
         }
@@ -60,7 +58,7 @@ class Recorder:
         self._refuse(Dependencies(missing=self._record.missing, shared=self._record.shared))
 
     def _refuse(self, record: Dependencies) -> None:
-        comparison = Comparison(self._job.folder.results, self._job.campaign, self._variables)
+        comparison = Comparison(self._job.folder.results, self._job.campaign, self._job.variables)
         for finding in comparison.findings(record):
             self._job.checks.refuse(*finding)
 

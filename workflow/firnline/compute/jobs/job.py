@@ -1,5 +1,6 @@
 """What a stage's code is given, and what it gives back."""
 
+import os
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -34,6 +35,8 @@ class Job:
     campaign: Path
     """Where relative names of source files start. No code is read from there."""
     log: Path
+    variables: dict[str, str] = field(default_factory=os.environ.copy, repr=False)
+    """As they were at its start. A user's function that runs in this process may change them."""
 
     @property
     def code(self) -> FrozenCode:

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+from firnline.code.dependencies.record import Comparison, Dependencies
 from firnline.core.errors import FirnlineError
 from firnline.core.records import sources
 from firnline.core.records.layout import RUNS, KeyFolder, key_folders
@@ -80,6 +82,7 @@ class _Surveyor:
     def __init__(self, campaign: Campaign) -> None:
         self._campaign = campaign
         self._planned = {planned.folder: planned for planned in campaign.planned}
+        self._present = Comparison(campaign.results, campaign.folder, variables=None)
         self._claimed = claimed_keys(campaign.results)
         self._plan = cache(lambda f: self._planned[f].plan if f in self._planned else f.plan())
         self._is_synthetic = cache(self._read_synthetic)
@@ -150,7 +153,7 @@ class _Surveyor:
             unwatched = "as last recorded; no launch is following this job"
             return activity.state, None if activity.is_proven or claimed else unwatched
         if shown.finished:
-            return "finished", None
+            return "finished", self._stale(shown.folder)
         if not launched or launched.finished:
             return "not launched", None
         if activity.awaits(claimed):
@@ -160,6 +163,15 @@ class _Surveyor:
         lines = (activity.cause or "").strip().splitlines()
         is_traceback = bool(lines) and lines[0].startswith("Traceback")
         return activity.state, lines[-1 if is_traceback else 0] if lines else None
+
+    def _stale(self, folder: KeyFolder) -> str | None:
+        """Variables are left to a launch, since this may be another shell."""
+        record = Dependencies.of(folder) if folder in self._planned else Dependencies()
+        with suppress(PermissionError):
+            for check, finding in self._present.findings(record):
+                if check.name not in self._planned[folder].request.accept:
+                    return finding
+        return None
 
     def _read_accepted(self, folder: KeyFolder) -> set[str]:
         inputs = [folder.input(edge) for edge in self._plan(folder).inputs.values()]

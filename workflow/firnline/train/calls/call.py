@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from firnline.code.dependencies.usage import Usage
 from firnline.code.freezing.frozen import FrozenCode
 from firnline.planning.stages.variants import VariantStage
 from firnline.train.calls.trial import Trial
@@ -98,6 +99,7 @@ class CallOutcome:
     source_read: SourceRead | None = None
     read_params: list[str] = field(default_factory=list)
     """Known in a rehearsal, and for params in doubt."""
+    usage: Usage = field(default_factory=Usage)
     host: str = ""
     node: str | None = None
     start: str = ""

@@ -10,10 +10,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from firnline.code.freezing.oversight import Event, live_file_warnings, overseen, unfrozen_code
+from firnline.code.dependencies.record import missing_file
+from firnline.code.dependencies.shared_outputs import writer_name
+from firnline.code.dependencies.usage import Usage, usage_of
+from firnline.code.freezing.oversight import Event, overseen, unfrozen_code
 from firnline.code.watching import watch
 from firnline.code.watching.allotted import GPUS, PORT
+from firnline.code.watching.places import SETTINGS
 from firnline.core.config.params import dotted
+from firnline.core.records.layout import KeyFolder
 from firnline.train.calls.call import Call, Context, log_tail
 from firnline.train.calls.port import own_port
 from firnline.train.calls.source import ADVICE
@@ -31,6 +36,7 @@ class Observed:
     """Complete once the call is over."""
 
     events: list[Event] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
 
     def of(self, kind: str) -> list[Event]:
         return [event for event in self.events if event["kind"] == kind]
@@ -45,7 +51,7 @@ class Observed:
     def warnings(self) -> list[str]:
         wrote = [f"A call tried to write to its source. {ADVICE}."] if self.of("wrote") else []
         told = [event["text"] for event in self.of("warning")]
-        return list(dict.fromkeys([*live_file_warnings(self.events), *wrote, *told]))
+        return list(dict.fromkeys([*wrote, *told]))
 
     @property
     def optimizers(self) -> list[OptimizerRecord]:
@@ -77,8 +83,8 @@ def report(call: Call, kind: str, text: str) -> None:
         print(json.dumps({"kind": kind, "text": text}), file=file)
 
 
-def missing_by_its_words(log: Path, work: Path, campaign: Path) -> list[Event]:
-    """Files that a failed call complains of. The watch misses those that Python never opened."""
+def missing_files(usage: Usage, log: Path, work: Path, campaign: Path) -> list[Event]:
+    """Hints for a failed call. Its last words tell of the files that Python never opened."""
     lines = filter(_NOT_FOUND.search, log_tail(log, 15).splitlines() if log.exists() else ())
     words = (
         quoted or bare.rstrip(".:,")
@@ -86,13 +92,15 @@ def missing_by_its_words(log: Path, work: Path, campaign: Path) -> list[Event]:
         for quoted, bare in _PATH.findall(line.replace(f"{work}/", ""))
     )
     names = dict.fromkeys(os.path.normpath(word) for word in words)
-    return [
-        {"kind": "missing", "path": name}
+    complained_of = {
+        name: "code" if name.endswith(SETTINGS) else "inputs"
         for name in names
         if not name.startswith(("/", "."))
         and os.path.exists(campaign / name)
         and not os.path.lexists(work / name)
-    ]
+    }
+    hints = (missing_file(*each) for each in (usage.missing or complained_of).items())
+    return [{"kind": "warning", "text": hint} for hint in hints]
 
 
 def has_spawned() -> bool:
@@ -108,6 +116,8 @@ def watched(context: Context, call: Call, observed: Observed) -> Iterator[None]:
         "source": str(source.checkpoint_dir) if source else "",
         "sealed": [os.stat(file).st_ino for file in sealed],
         "copies": [f"{call.trial.work_dir}/{name}" for name in record.files] if record else [],
+        "writer": writer_name(KeyFolder(call.run), call.trial.id),
+        "settings": context.settings.model_dump_json(exclude_defaults=True),
         "writable": [str(call.trial.checkpoint_dir), str(call.trial.work_dir)],
         "optimizers": None if context.settings.trainer in BUILT_IN else _reapplying(context, call),
     }
@@ -116,8 +126,9 @@ def watched(context: Context, call: Call, observed: Observed) -> Iterator[None]:
     with own_port():
         if not (context.workers or context.settings.rllib):  # Ray gives each worker its own.
             orders["allotted"] = {n: os.environ[n] for n in (GPUS, PORT) if n in os.environ}
-        with overseen(call.watch_file, *places, observed.events, orders):
+        with overseen(call.watch_file, *places, observed.events, orders) as given:
             yield
+    observed.usage = usage_of(observed.events, given)
 
 
 def _reapplying(context: Context, call: Call) -> dict[str, Any]:

@@ -35,7 +35,7 @@ from firnline.train.calls.stragglers import (
     uptime,
     wait_for_saves,
 )
-from firnline.train.calls.watched import Observed, has_spawned, missing_by_its_words, warn, watched
+from firnline.train.calls.watched import Observed, has_spawned, missing_files, warn, watched
 from firnline.train.lineage.models import Metrics
 from firnline.train.settings.commands import MetricFile
 from firnline.train.settings.runs import RunSettings
@@ -71,8 +71,11 @@ def _perform(context: Context, call: Call) -> CallOutcome:
     if fault := observed.fault(context, has_failed=bool(outcome.error)):
         raise JobFault(fault)
     if outcome.error:
-        observed.events += missing_by_its_words(call.log, call.trial.work_dir, context.campaign)
-    outcome = replace(outcome, optimizers=observed.optimizers, warnings=observed.warnings)
+        places = call.log, call.trial.work_dir, context.campaign
+        observed.events += missing_files(observed.usage, *places)
+    outcome = replace(
+        outcome, usage=observed.usage, optimizers=observed.optimizers, warnings=observed.warnings
+    )
     if not outcome.error:
         outcome = with_findings(context, call, outcome, observed, use)
     elif outcome.error.startswith(_NO_SCORE) and _has_stood_still(call, outcome):

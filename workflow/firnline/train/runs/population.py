@@ -8,6 +8,7 @@ from functools import partial
 from itertools import groupby
 
 from firnline.compute.cluster.slots import count_slots
+from firnline.compute.jobs.dependencies import Recorder
 from firnline.compute.jobs.job import Job
 from firnline.core.errors import FirnlineError
 from firnline.core.files import create_once
@@ -42,6 +43,7 @@ class Population:
         self._check_inputs = _now_and_then(
             partial(check_inputs, job.folder, job.campaign, self._settings.inputs)
         )
+        self._dependencies = Recorder(job)
         self._warned: set[str] = set()
 
     def train(self, generations: int) -> None:
@@ -76,6 +78,7 @@ class Population:
                 outcome = replace(outcome, error=crash)
             if outcome.error:
                 raise _stop("The evaluation failed; the training is kept", call, outcome)
+            self._dependencies.add(outcome.usage)
             create_once(record, self._folders.entry(assignment, call, outcome).to_bytes())
         evaluation = CallRecord.read(record)
         judging.refuse(self._job.checks, "The evaluation", evaluation.findings)
@@ -172,6 +175,7 @@ class Population:
     ) -> None:
         raise_if_terminated()
         self._check_inputs()
+        self._dependencies.add(outcome.usage)
         entry = self._folders.entry(assignment, call, outcome)
         if self._scheduler.is_population:
             entry = entry.model_copy(update={"slot_seconds": dispatch.slot_seconds()})
@@ -187,6 +191,7 @@ class Population:
         self._job.advance()
         if entry.status == "ok":
             self._folders.tidy(entry)
+        self._dependencies.check_calls()
 
     def _report(self, entries: list[CallRecord], generations: int) -> None:
         settings, by_id = self._settings, self.ledger.by_id

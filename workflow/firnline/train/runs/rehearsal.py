@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
+from firnline.code.dependencies.record import Comparison, Dependencies
 from firnline.compute.jobs.job import Job
 from firnline.compute.jobs.runner import enter
 from firnline.core.checks.registry import CHECKS
@@ -68,6 +69,9 @@ def _findings(job: Job, context: Context, pool: Pool) -> Iterator[Finding]:
         faults = judging.call_findings(context, entry, by_id, generations)
         by_id[entry.id] = entry
         faults |= judging.generation_findings([entry], by_id)
+        used = Dependencies(missing=outcome.usage.missing, shared=outcome.usage.shared)
+        present = Comparison(job.folder.results, job.campaign, variables=None)
+        faults |= {check.name: text for check, text in present.findings(used)}
         for name, text in faults.items():
             if name in job.request.accept:
                 yield True, f"accepted: {text}"

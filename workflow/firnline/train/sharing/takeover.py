@@ -10,6 +10,7 @@ from contextlib import suppress
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
+from firnline.code.dependencies.record import RECORD, Comparison, Dependencies
 from firnline.compute.jobs.job import Job
 from firnline.core.checksums import file_sha256
 from firnline.core.errors import FirnlineError
@@ -95,6 +96,7 @@ def _gather(job: Job, own: Training, folder: KeyFolder, gathered: Path) -> bool:
     if verdict.training:
         with suppress(_Busy), guard.hold(folder.job().guard, wait, signed=False):
             if records := Ledger(folder.path).entries():
+                _require_same_dependencies(job, folder)
                 _require_files(job, folder.path, records)
                 if own.plan.inputs.get("windows") != other.plan.inputs.get("windows"):
                     _require_no_windows(folder.path, records)
@@ -102,6 +104,15 @@ def _gather(job: Job, own: Training, folder: KeyFolder, gathered: Path) -> bool:
                 _link_records(folder, records, verdict.evaluation, gathered)
                 return True
     return False
+
+
+def _require_same_dependencies(job: Job, other: KeyFolder) -> None:
+    """Whatever the entry accepts, since this run can do the work itself."""
+    then, now = Dependencies.of(other), Comparison(other.results, job.campaign, job.variables)
+    for _, finding in now.findings(then):
+        raise FirnlineError(finding)
+    for path in now.gone(then):
+        raise FirnlineError(f"it read {path}, which is gone")
 
 
 def _require_files(job: Job, run: Path, records: list[CallRecord]) -> None:
@@ -141,7 +152,7 @@ def _link_records(
     """What unfinished calls wrote stays behind, since a later attempt may write to it again."""
     run = folder.path
     calls = {(record.trial_id, f"g{record.generation:04}") for record in records}
-    items = [*run.glob("ledger/*.json"), *run.glob("decisions/*.json")]
+    items = [*run.glob("ledger/*.json"), *run.glob("decisions/*.json"), *run.glob(RECORD)]
     items += [i for i in run.glob("trials/*/*") if (i.parent.name, i.name.split("-")[0]) in calls]
     tested = (run / "evaluations" / f"{record.id}.json" for record in records if evaluation)
     evaluated = [CallRecord.read(file) for file in tested if file.exists()]
