@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
-from firnline.code.watching.outputs import checksum, claims_on
+from firnline.code.watching.outputs import checksum, claims_folder, claims_on
 from firnline.core.locking import guard
 from firnline.core.records.layout import KeyFolder
 
 OUTPUTS = "outputs"
+_LARGEST_POINTER = 4096
 
 
 def writer_name(folder: KeyFolder, trial: str = "") -> str:
@@ -38,6 +40,18 @@ def conflicts(outputs: str, writer: str, written: Iterable[str]) -> Iterator[tup
             yield path, f"{_run_of(other)} {other.name.rpartition('@')[2]}".strip()
         elif not os.path.exists(path):
             _withdraw(own)
+
+
+def keep_for_checkpoint(outputs: str, writer: str, written: Iterable[str], folder: Path) -> None:
+    """A checkpoint that is only a path needs that file as it is, so its own trial must spare it."""
+    files = [file for file in islice(folder.rglob("*"), 10) if file.is_file()]
+    if sum(file.stat().st_size for file in files) > _LARGEST_POINTER:
+        return
+    content = b"".join(file.read_bytes() for file in files)
+    for path in (path for path in written if os.fsencode(path) in content):
+        with suppress(FileNotFoundError):
+            claim = f"{claims_folder(outputs, path)}/{writer}"
+            os.rename(claim, f"{claim}-{folder.name}")
 
 
 def _replaced(claim: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from firnline.code.dependencies.mentions import words_in
-from firnline.code.dependencies.shared_outputs import conflicts
+from firnline.code.dependencies.shared_outputs import conflicts, keep_for_checkpoint
 from firnline.code.watching.patterns import suffix_of
 from firnline.code.watching.places import SETTINGS, is_within
 
@@ -55,6 +55,10 @@ def usage_of(events: list[Event], orders: dict[str, Any]) -> Usage:
     searches = {event["pattern"] for event in of("searched")}
     folders = {event["folder"] for event in of("listed")}
     patterns = {event["pattern"] for event in of("files")}
+    shared = dict(conflicts(orders["outputs"], orders["writer"], written))
+    if written and orders["writable"]:
+        checkpoint = Path(orders["writable"][0])
+        keep_for_checkpoint(orders["outputs"], orders["writer"], written, checkpoint)
     return Usage(
         start=orders["start"],
         files=files,
@@ -63,7 +67,7 @@ def usage_of(events: list[Event], orders: dict[str, Any]) -> Usage:
         absent=sorted({event["path"] for event in of("absent")} - written),
         variables=sorted({event["name"] for event in of("variable")}),
         missing=dict(_missing(of("missing"), orders, [*files, *patterns])),
-        shared=dict(conflicts(orders["outputs"], orders["writer"], written)),
+        shared=shared,
     )
 
 
