@@ -184,7 +184,7 @@ def test_weights_beside_another_file_are_named_or_kept(campaign):
     script = 'mkdir -p out; echo 1 > out/model.pt; echo 2 > "$0/args.json"'
     status, log = train(campaign, **shell(script, resume_args=["--resume={source_dir}/model.pt"]))
     assert status == 1 and "it wrote out/model.pt in its working folder" in log
-    status, log = train(campaign, **shell(script))
+    status, log = train(campaign, **shell(script, resume_args=["{source_dir}"]))
     assert status == 1 and "left out/model.pt in its working folder" in log
     assert len(list(campaign.folders("s")[1].rglob("model.pt"))) == 1
     script = 'echo 1 > train.log; echo 2 > "$0/model.pt"'

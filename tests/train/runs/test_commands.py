@@ -185,8 +185,8 @@ def test_weights_left_in_the_working_folder_are_never_lost_in_silence(campaign):
     saving["command"] = ["sh", "-c", "echo 1 | tee model.pt"]
     status, log = train(campaign, **saving, resume_args=["{source_dir}/model.pt"])
     assert status == 1 and "it wrote model.pt in its working folder" in log
-    status, log = train(campaign, **saving)
-    assert status == 1 and "saved no checkpoint" in log and "left model.pt" in log
+    with pytest.raises(firnline.FirnlineError, match="so it cannot resume"):
+        train(campaign, **saving)
     finished(campaign, **saving, accept=["not-resumed"])
     assert len(list(campaign.folders("s")[1].rglob("model.pt"))) == 4
 
