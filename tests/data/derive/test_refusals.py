@@ -110,6 +110,8 @@ def test_a_sum_over_the_gap_of_one_cell(failed):
         ("d.rain.where(d.rain > 1, 0)", "masked-as-zero"),
         ("d.rain.coarsen(lon=2).sum()", "masked-as-zero"),
         (f"{MONTHLY}.sum(min_count=1)", ""),
+        ("(d.rain > 1).resample(time='MS').sum().rename('wet_days')", "masked-as-zero"),
+        ("(d.tas < 273).resample(time='MS').sum().rename('frost_days')", ""),
         ("d.rain.fillna(0)", ""),
         ("d.rain.fillna(-9999)", "missing-code"),
     ],

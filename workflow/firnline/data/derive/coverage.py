@@ -156,21 +156,37 @@ def describe_zeros(result: Store, channels: Sequence[str], source: Store) -> Ite
     made, given = open_dataset(result.path), open_dataset(source.path)
     is_stepwise = result.header.step_seconds == source.header.step_seconds
     for name in channels:
-        own = [name] if name in source.header.channels else source.header.channels
-        zero, masked = made[name] == 0, given[own].isnull().to_dataarray().all("variable")
-        if not (is_stepwise and name in own):
-            zero, masked = zero.all("time"), masked.all("time")
-        if not zero["member"].isin(masked["member"]).all():
-            masked = masked.all("member")
-        if _coincide(zero.reset_coords(drop=True), masked.reset_coords(drop=True)):
+        zero = made[name] == 0
+        if name not in source.header.channels:
+            # It may come from any channel, so the zeros must follow that one's mask.
+            zero = zero.all("time").compute()
+            masks = (given[each].isnull().all("time") for each in source.header.channels)
+            found = bool(zero.any()) and any(_follows(zero, mask.compute()) for mask in masks)
+        else:
+            masked = given[name].isnull()
+            if not is_stepwise:
+                zero, masked = zero.all("time"), masked.all("time")
+            zero, masked = _aligned(zero, masked)
+            found = bool(zero.size and (zero & masked).any())
+        if found:
             yield (
-                f"{name} is 0 where its source has no data. A `sum` counts NaN as 0 unless it "
-                "has `skipna=False`, and a comparison with NaN is false. To mask these places "
-                "again, use `.where(source.notnull())`."
+                f"{name} is 0 where its source has no data. A `sum` counts NaN as 0 unless it has "
+                "`skipna=False`, and a comparison with NaN is false. After a comparison, mask "
+                "these places again, as in `(rain > 1).where(rain.notnull())`."
             )
 
 
-def _coincide(zero: xarray.DataArray, masked: xarray.DataArray) -> bool:
+def _follows(zero: xarray.DataArray, masked: xarray.DataArray) -> bool:
+    """Whether all masked places are zero, and some other place is not."""
+    zero, masked = _aligned(zero, masked)
+    return bool(masked.any() and (zero | ~masked).all() and not zero.all())
+
+
+def _aligned(zero: xarray.DataArray, masked: xarray.DataArray) -> tuple[xarray.DataArray, ...]:
+    """Both at the places that the result shares with its source."""
+    zero, masked = zero.reset_coords(drop=True), masked.reset_coords(drop=True)
+    if not zero["member"].isin(masked["member"]).all():
+        masked = masked.all("member")
     for dim in masked.dims:
         is_named = dim in zero.indexes and dim in masked.indexes
         is_resized = zero.sizes.get(dim) != masked.sizes[dim]
@@ -178,5 +194,4 @@ def _coincide(zero: xarray.DataArray, masked: xarray.DataArray) -> bool:
             masked = masked.sortby(dim).reindex({dim: zero[dim]}, method="nearest")
         elif is_resized and not is_named:  # As after a mean along it.
             masked = masked.all([dim])
-    both = zero & masked
-    return bool(both.size and both.any())
+    return xarray.align(zero, masked, join="inner")

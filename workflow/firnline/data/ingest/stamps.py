@@ -13,17 +13,14 @@ def may_be_ends(stamps: np.ndarray, method: str, has_lost_bounds: bool, calendar
 
     `method` is what `cell_methods` says of time.
     """
+    if not (method or has_lost_bounds) or (stamps % DAY).any():
+        return False
     stamps = np.unique(stamps)
-    if (stamps % DAY).any():
-        return False
+    if len(stamps) < 2 or np.diff(stamps).min() < 28 * DAY:
+        return has_lost_bounds and bool(method)
     _, month, day = civil(stamps, calendar)
-    is_long = len(stamps) > 1 and np.diff(stamps).min() >= 28 * DAY
-    if is_long and (day != 1).any():
-        return False
-    if has_lost_bounds:
-        return bool(method or is_long)
-    # Whole years that run from February to January.
-    return bool(method and is_long and (month[0], month[-1]) == (2, 1))
+    runs_from_february_to_january = (month[0], month[-1]) == (2, 1)
+    return bool((day == 1).all() and (has_lost_bounds or runs_from_february_to_january))
 
 
 def fitting_calendar(time: Variable, stamps: np.ndarray, units: str) -> str | None:

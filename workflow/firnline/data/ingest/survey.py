@@ -241,16 +241,16 @@ def _check_overlaps(
                 f"{who} two versions of {header.channels[row['channel']]} for member "
                 f"{header.members[row['member']]} at "
                 f"{date_text(header.times[found.times[0]], header.calendar)}, which differ {how}. "
-                + _overlap_advice(layout, found.overlap)
+                + _overlap_advice(layout, found.overlap, header.lat.size)
             )
 
 
-def _overlap_advice(layout: Layout, overlap: Overlap) -> str:
-    """`overlap` is offered only where it would not drop one of two files whole."""
+def _overlap_advice(layout: Layout, overlap: Overlap, cells: int) -> str:
+    """`overlap` is not offered where it would drop a whole file, or might splice two gauges."""
     rows = layout.rows[list(overlap.rows)]
     one, other = layout.clock_spans[rows["clock"]]
     is_within = (one[0] - other[0]) * (one[1] - other[1]) <= 0
-    if is_within and rows["file"][0] != rows["file"][1]:
+    if (is_within or cells == 1) and rows["file"][0] != rows["file"][1]:
         return (
             "If they are different stations, members or dates, put {station}, {member} or {date} "
             "in the pattern. If one file replaces the other, leave that out, or see `overlap` in "
