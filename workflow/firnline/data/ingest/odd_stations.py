@@ -13,6 +13,8 @@ from firnline.data.store.layout import Header
 
 _SAMPLED_CELLS = 2**19
 _FEWEST_PAIRS = 24
+_HIGH_CODES = np.array([999, 999.9, 9999], "f4")
+"""A small river's code may lie among the true values of a large one."""
 
 
 def check_stations(
@@ -34,7 +36,7 @@ def check_stations(
                 if longer_steps_at(places[known[:, at]]) is not None:
                     finding = describe_longer_steps(name, header.step_seconds)
                     doubts[UNLIKE_STEPS].add(finding, f"station {stations[at]}")
-        for at in np.flatnonzero(np.isin(np.fmax.reduce(values), np.float32([999, 999.9, 9999]))):
+        for at in np.flatnonzero(np.isin(np.fmax.reduce(values), _HIGH_CODES)):
             if codes := customary_codes(*ends_of(values[:, at, None, None])):
                 finding = describe_codes(name, codes, (config.missing or {}).get(name, ()))
                 doubts[MISSING_CODE].add(finding, f"station {stations[at]}")
