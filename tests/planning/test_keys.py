@@ -161,12 +161,11 @@ def test_each_variant_can_have_its_own_run(launched):
     assert len({task.plan.key for task in runs}) == 2
 
 
-def test_a_search_over_leads_gets_a_warning(launched):
+def test_a_search_over_leads_is_refused(launched):
     launched.config["windows"]["w"]["lead"] = [1, 3]
     launched.config["sweeps"]["own"]["variant"] = "each"
-    launched.new()
-    [warning] = launched.campaign.plan().warnings
-    assert "sweeps.built.windows: the variants differ in `lead`" in warning
+    with pytest.raises(FirnlineError, match=r"built\.windows: the variants differ in `lead`"):
+        launched.new()
 
 
 def test_only_plans_the_named_sweeps_and_what_they_need(launched):

@@ -96,9 +96,9 @@ def advice(message):
     return yaml.safe_load(spelt[0])
 
 
-def make_windows(dataset, cpus=1, **settings):
+def make_windows(dataset, cpus=1, accept=(), **settings):
     config = WindowsConfig.model_validate({"dataset": "entry", "length": 2, **settings})
     campaign = dataset.folder.results.parent
     inputs = {"dataset": {"folder": dataset.folder.relative}}
     folder = _planned(campaign, "windows", config, "code", inputs=inputs)
-    return Result(folder, windows_job.run(job_for(folder, cpus=cpus)))
+    return Result(folder, windows_job.run(job_for(folder, cpus=cpus, accept=accept)))

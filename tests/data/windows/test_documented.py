@@ -13,7 +13,7 @@ from tests.data.ingest.archives import at_times, save
 from tests.data.ingest.jobs import ingest, make_windows
 
 PAGE = "".join((REPO / f"docs/{name}.md").read_text() for name in ("data", "windows"))
-DATASETS, WINDOWS, SPLITS = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+DATASETS, WINDOWS, SPLITS, _ = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
 DERIVE, TRANSFORM, NOTEBOOK = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 
@@ -52,7 +52,14 @@ def ensemble(tmp_path_factory):
 
 
 def test_splits(ensemble):
-    expected = [(630, 140, 130), (720, 90, 90), (710, 70, 80), (270, 90, 90), (142, 90, 90)]
+    expected = [
+        (630, 140, 130),
+        (720, 90, 90),
+        (710, 70, 80),
+        (200, 50, 30),
+        (270, 90, 90),
+        (142, 90, 90),
+    ]
     for line, steps in zip(SPLITS.splitlines(), expected, strict=True):
         found = make_windows(ensemble, **yaml.safe_load(line)).outcome.details["split"]
         assert tuple(split["steps"] for split in found.values()) == steps, line

@@ -120,9 +120,9 @@ def test_climatology_is_as_fine_as_training_allows(days, step, cycle, tmp_path):
     source = at_times(times)
     source.tas[:] = (np.sin(times * 2 * np.pi / 365) + times % 1)[:, None, None]
     save(source, tmp_path / "a.nc")
-    made = make_windows(ingest(tmp_path), transform="anomaly")
+    made = make_windows(ingest(tmp_path), transform="anomaly", accept=["unseen-seasons"])
     assert made.outcome.details["climatology"] == cycle
-    assert ("keep the seasonal cycle" in made.warnings) == (days < 365)
+    assert bool(made.folder.accepted()) == (days < 365)
     largest = np.abs(next(open_windows(made.path).test.batches(999))[1]).max()
     assert largest < {"day of year": 1e-6, "month": 0.3, "time of day": 0.4, "none": 1}[cycle]
 

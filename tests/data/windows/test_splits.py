@@ -130,15 +130,6 @@ def test_fractions_of_the_members(gappy):
     made = make_windows(gappy, split={"by": "member", "train": 0.5, "val": 0.25, "test": 0.25})
     members = [share["members"] for share in made.outcome.details["split"].values()]
     assert members == [["a", "b"], ["c"], ["d"]]
-    assert "repeats steps" not in made.warnings
-
-
-def test_members_with_one_history_are_reported(tmp_path):
-    for member in "abc":
-        save(field(20) + (member == "b"), tmp_path / f"{member}.nc")
-    dataset = ingest(tmp_path, files="{member}.nc")
-    made = make_windows(dataset, split={"train": "a", "val": "b", "test": "c"})
-    assert "Member c (test) repeats steps of member a (train)" in made.warnings
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Horizons, forcings, months, a second dataset, borrowed statistics, and the ends of the data."""
 
 import pickle
-import shutil
 import threading
 
 import numpy as np
@@ -12,16 +11,18 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firnline import FirnlineError, load_run, open_windows
+from firnline import FirnlineError, open_windows
 from firnline.data.store.reader import Store
 from firnline.data.windows import batches
 from firnline.data.windows.settings import SplitConfig
 from firnline.data.windows.splits import Reach, assign_steps, find_targets
 from tests.campaigns import REPO, Campaign
-from tests.quick import SWEEP, finish
+from tests.quick import finish
 
 CLIMATE = REPO.parent / "shared/climate"
 needs_real_files = pytest.mark.skipif(not CLIMATE.is_dir(), reason="the real files are not here")
+# The members of `monthly` differ by a constant.
+BY_MEMBER = {"split": {"train": ["a", "b"], "val": "c", "test": "d"}, "accept": "dependent-members"}
 
 
 def monthly(campaign, name, start="2000-01-01", count=66, cells=2, members="a", scale=1.0, **more):
@@ -45,9 +46,9 @@ def plain(tmp_path):
     return Campaign(tmp_path)
 
 
-def made(campaign, datasets, **windows):
+def made(campaign, datasets, status=0, **windows):
     entries = {"w": {"dataset": next(iter(datasets)), "length": 2} | windows}
-    return open_windows(finish(campaign, datasets=datasets, windows=entries)[-1])
+    return open_windows(finish(campaign, datasets=datasets, windows=entries, status=status)[-1])
 
 
 def months_of(dates):
@@ -73,9 +74,7 @@ def test_the_calendar_goes_on_past_each_members_last_step(plain):
 
 def test_a_sum_cannot_run_into_the_next_member(plain):
     dataset, _ = monthly(plain, "d", members="abcd")
-    data = made(
-        plain, {"d": dataset}, length=1, split={"train": ["a", "b"], "val": ["c"], "test": ["d"]}
-    )
+    data = made(plain, {"d": dataset}, length=1, **BY_MEMBER)
     first = next(data.train.pointer_batches(65, shuffle=False))
     for read, pointers in [
         (data.gather_targets, [65]),
@@ -91,7 +90,7 @@ def test_a_sum_cannot_run_into_the_next_member(plain):
 
 def test_sums_of_pointers_as_trainers_handle_them(plain):
     dataset, _ = monthly(plain, "d", members="abcd")
-    data = made(plain, {"d": dataset}, split={"train": ["a", "b"], "val": ["c"], "test": ["d"]})
+    data = made(plain, {"d": dataset}, **BY_MEMBER)
     pointers = data.train.pointers
     earlier = pointers[::-1] - 1
     earlier.sort()
@@ -104,17 +103,6 @@ def test_sums_of_pointers_as_trainers_handle_them(plain):
     for strayed in (np.stack([pointers + 1, pointers + 2], axis=1), (pointers + 2).copy()):
         with pytest.raises(FirnlineError, match="past the steps of its member"):
             data.frames(strayed)
-
-
-@pytest.mark.parametrize(("last", "warns"), [(2002, False), (2003, True)])
-def test_borrowed_statistics_that_saw_the_test_split_get_a_warning(plain, capsys, last, warns):
-    dataset, _ = monthly(plain, "d")
-    entry = {"dataset": "d", "length": 2}
-    theirs = {"train": [2000, last], "val": [2004], "test": [2005]}
-    ours = {"train": [2000, 2001], "val": [2002], "test": [2003]}
-    windows = {"a": entry | {"split": theirs}, "b": entry | {"split": ours, "statistics_from": "a"}}
-    finish(plain, datasets={"d": dataset}, windows=windows)
-    assert ("on 12 of this entry's test steps" in "".join(capsys.readouterr())) == warns
 
 
 def test_horizon_forcings_and_months(plain):
@@ -177,64 +165,6 @@ def test_statistics_from_gives_the_same_scale(plain, cells):
     assert (borrower.mean, borrower.std) == (lender.mean, lender.std)
     april = borrower.climatology([0])[0, 0, 0, 0] == lender.climatology([3])[0, 0, 0, 0]
     assert april == (cells == 2)
-
-
-def test_weights_that_cross_windows_get_a_warning_unless_the_statistics_come_along(campaign):
-    datasets = {name: monthly(campaign, name)[0] for name in "ab"}
-    sweeps = {"pre": SWEEP | {"windows": "a"}, "fine": SWEEP | {"windows": "b", "init_from": "pre"}}
-    predictions = {"p": {"model": "pre", "windows": "b", "predictor": "chain.py:train"}}
-    for more, count in [({}, 2), ({"statistics_from": "a"}, 0)]:
-        windows = {"a": {"dataset": "a", "length": 2}, "b": {"dataset": "b", "length": 2} | more}
-        campaign.configure(
-            datasets=datasets, windows=windows, sweeps=sweeps, predictions=predictions
-        )
-        assert sum("`statistics_from: a`" in each for each in campaign.plan().warnings) == count
-
-
-@pytest.mark.parametrize(
-    ("variables", "more", "roles"),
-    [
-        ("tp", {}, []),
-        ("pt", {}, ["inputs", "targets"]),
-        ("pt", {"inputs": ["t", "p"]}, ["targets"]),
-        ("tq", {}, []),
-        ("tpq", {}, []),
-    ],
-)
-def test_weights_that_meet_their_channels_elsewhere_get_a_warning(campaign, variables, more, roles):
-    files = monthly(campaign, "d")[0]
-    field = xr.load_dataset(campaign.path / "d/a.nc")
-    field.assign(p=field.t * 2, q=field.t * 3).to_netcdf(campaign.path / "d/a.nc")
-    datasets = {"a": files | {"variables": ["t", "p"]}, "b": files | {"variables": [*variables]}}
-    windows = {"a": {"dataset": "a", "length": 2}, "b": {"dataset": "b", "length": 2} | more}
-    sweeps = {"pre": SWEEP | {"windows": "a"}, "fine": SWEEP | {"windows": "b", "init_from": "pre"}}
-    fine = load_run(finish(campaign, datasets=datasets, windows=windows, sweeps=sweeps)[-1])
-    assert [each for each in fine.lineage.warnings if "init_from" in each] == [
-        f"The weights of `init_from` were trained with the {role} ['t', 'p'], and these windows "
-        "have ['p', 't']. Unless the trainer allows for that, list them in the same order."
-        for role in roles
-    ]
-
-
-def test_weights_can_be_started_from_when_their_data_is_gone(campaign):
-    sections = {"datasets": {"a": monthly(campaign, "a")[0]}}
-    sections["windows"] = {"a": {"dataset": "a", "length": 2}}
-    dataset, _, pre = finish(campaign, sweeps={"pre": SWEEP | {"windows": "a"}}, **sections)
-    shutil.rmtree(dataset / "data.zarr")
-    sections = {"datasets": {"b": monthly(campaign, "b")[0]}}
-    sections["windows"] = {"b": {"dataset": "b", "length": 2}}
-    fine = SWEEP | {"windows": "b", "init_from": f"pre/{pre.name}"}
-    run = load_run(finish(campaign, sweeps={"fine": fine}, **sections)[-1])
-    assert run.best.status == "ok"
-
-
-def test_a_search_over_transforms_gets_a_warning(campaign):
-    windows = {"w": {"dataset": "d", "length": 2, "transform": ["standardize", "anomaly"]}}
-    sweep = SWEEP | {"windows": "w", "variant": "mutate"}
-    sweeps = {"own": sweep, "built": sweep | {"trainer": "forecast", "params": {}}}
-    campaign.configure(datasets={"d": monthly(campaign, "d")[0]}, windows=windows, sweeps=sweeps)
-    [warning] = campaign.plan().warnings
-    assert "sweeps.own.windows: the variants differ in `transform`" in warning
 
 
 @pytest.mark.parametrize(
@@ -306,19 +236,19 @@ def test_no_window_leaks_or_crosses_a_member_and_none_is_missed(gaps, sizes, by,
 
 @needs_real_files
 @pytest.mark.parametrize(
-    ("files", "variable", "warns"),
+    ("files", "variable", "is_refused"),
     [
         ("cera20c_10members/*t2m*.nc", "t2m", True),
         ("bccaq_ensemble_uneven/*_CCSM4_historical+rcp45_{member}_19*.nc", "tg_mean", False),
     ],
 )
-def test_a_split_by_member_warns_on_a_reanalysis(plain, capsys, files, variable, warns):
+def test_a_split_by_member_is_refused_on_a_reanalysis(plain, capsys, files, variable, is_refused):
     dataset = {"files": f"{CLIMATE}/{files}", "variables": variable}
-    first, second = ("0", "1") if warns else ("r1i1p1", "r2i1p1")
+    first, second = ("0", "1") if is_refused else ("r1i1p1", "r2i1p1")
     held_out = {"val": [1950, 1990], "test": [1991, 2010]}
     split = {name: {"members": [second], "period": years} for name, years in held_out.items()}
-    made(plain, {"d": dataset}, split=split | {"train": {"members": [first]}})
-    assert ("correlate at" in capsys.readouterr().err) == warns
+    made(plain, {"d": dataset}, int(is_refused), split=split | {"train": {"members": [first]}})
+    assert ("correlate at" in capsys.readouterr().err) == is_refused
 
 
 def test_reading_ahead_keeps_the_order_and_leaves_no_thread(plain, monkeypatch):
@@ -341,14 +271,6 @@ def test_reading_ahead_keeps_the_order_and_leaves_no_thread(plain, monkeypatch):
     assert threading.active_count() == threads
 
 
-@pytest.mark.parametrize(("origin", "is_warned"), [("d", True), ("other", False)])
-def test_a_forcing_that_is_made_of_the_targets_gets_a_warning(plain, capsys, origin, is_warned):
-    plain.write("prep.py", "def index(d):\n    return d.mean(['lat', 'lon'])")
-    datasets = {name: monthly(plain, name)[0] for name in ("d", "other")}
-    made(plain, datasets | {"i": {"from": origin, "derive": "prep.py:index"}}, forcings="i")
-    assert ("same data as the targets" in capsys.readouterr().err) == is_warned
-
-
 DAYS = pd.date_range("2003-01-01", "2009-12-31")
 
 
@@ -364,7 +286,7 @@ def every(step):
 
 
 @pytest.mark.parametrize(
-    ("dates", "expected", "is_warned"),
+    ("dates", "expected", "is_guess"),
     [
         (every("YE"), [51231, 51231], False),
         (every("YS-OCT"), [41001, 51001], True),
@@ -376,12 +298,12 @@ def every(step):
         (DAYS[DAYS.day.isin([5, 15, 25])], [50305, 51125], False),
     ],
 )
-def test_a_forcing_with_long_steps_holds_throughout_each(plain, capsys, dates, expected, is_warned):
+def test_a_forcing_with_long_steps_holds_throughout_each(plain, dates, expected, is_guess):
     datasets = {"d": series(plain, "d", DAYS), "f": series(plain, "f", dates)}
-    data = made(plain, datasets, length=1, forcings="f", transform="none")
+    data = made(plain, datasets, length=1, forcings="f", transform="none", accept="forcing-stamps")
     pointers = DAYS.get_indexer(["2005-03-01", "2005-11-30"])
     assert data.forcings(pointers)[:, 0, 0].tolist() == expected
-    assert ("which days its steps cover" in capsys.readouterr().err) == is_warned
+    assert bool(data._entry.folder.accepted()) == is_guess
 
 
 @pytest.mark.parametrize(
@@ -400,13 +322,18 @@ def test_steps_that_count_from_new_year_do_so_past_the_end(plain, dates):
     assert [date.strftime("%F") for date in found] == list(dates[known:].strftime("%F"))
 
 
-@pytest.mark.parametrize(("last", "is_warned"), [(10, True), (12, False)])
-def test_a_borrowed_climatology_that_lacks_months_gets_a_warning(plain, capsys, last, is_warned):
+@pytest.mark.parametrize(("last", "is_refused"), [(10, True), (12, False)])
+def test_a_borrowed_climatology_that_lacks_months_is_refused(plain, capsys, last, is_refused):
     months = every("MS")
     datasets = {
         "a": series(plain, "a", months[months.month <= last]),
         "b": series(plain, "b", months),
     }
     borrower = {"dataset": "b", "length": 1, "statistics_from": "v"}
-    finish(plain, datasets=datasets, windows={"v": {"dataset": "a", "length": 1}, "w": borrower})
-    assert ("no steps in the months [11, 12]" in capsys.readouterr().err) == is_warned
+    finish(
+        plain,
+        datasets=datasets,
+        windows={"v": {"dataset": "a", "length": 1}, "w": borrower},
+        status=int(is_refused),
+    )
+    assert ("no steps in the months [11, 12]" in capsys.readouterr().err) == is_refused

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import iris_sample_data
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -96,6 +97,21 @@ def test_pretraining_on_an_ensemble_and_fine_tuning(shipped):
     truth = xr.load_dataset(next(CLIMATE.glob(era5))).t2m.sel(time=made.time)
     assert rmse(made.t2m - truth.values) == pytest.approx(test["test_rmse"], rel=1e-3)
     assert test["test_rmse"] < test["test_rmse_persistence"] and not shipped.plan().warnings
+
+
+def test_one_model_for_many_basins(shipped, tmp_path):
+    made, test = run(shipped, "basins", "flow")
+    kept = REPO / "config/examples/basins"
+    gauges = {f.stem: pd.read_csv(f, index_col=0, parse_dates=True) for f in kept.glob("gauges/*")}
+    truth = pd.DataFrame({name: gauge.flow for name, gauge in gauges.items()}).loc["2005"]
+    error = made.flow.isel(member=0).to_pandas() - truth
+    assert error.notna().equals(truth.notna()[error.columns]) and len(error.columns) == 6
+    assert np.sqrt(np.nanmean(error**2)) == pytest.approx(test["test_rmse"], rel=1e-4)
+    assert (error.std() < truth.std()[error.columns] / 2).all() and made.flow.units == "mm/day"
+
+    runpy.run_path(str(REPO / "config/examples/basins.py"))["write"](tmp_path / "written")
+    for file in kept.rglob("*.csv"):
+        assert file.read_text() == (tmp_path / "written" / file.relative_to(kept)).read_text()
 
 
 def test_the_other_functions_for_derive():

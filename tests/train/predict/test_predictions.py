@@ -101,16 +101,23 @@ def test_each_run_of_a_grid_gets_a_store(predict, campaign):
     assert [each.plan.label for each in planned if each.finished] == [{"seed": 0}, {"seed": 1}]
 
 
-def test_another_task_than_the_winners_gets_a_warning(predict, campaign, capsys):
-    predict(split="latest")
-    assert "The winner was trained" not in "".join(capsys.readouterr())
+def test_another_lead_or_month_than_the_winners_is_refused(predict, capsys):
+    own = CONFIG["windows"]["w"]
+    with pytest.raises(FirnlineError, match=r"lead 1, and these windows have 3.*\[other-task\]"):
+        predict(windows="far", more={"windows": {"w": own, "far": own | {"lead": 3}}})
     split = {name: [f"2000-01-{n}1", f"2000-01-{n}9"] for n, name in enumerate(SPLIT)}
-    far = {"lead": 3, "transform": "none", "months": [1], "split": split}
-    windows = CONFIG["windows"] | {"far": CONFIG["windows"]["w"] | far}
-    predict(split="latest", windows="far", more={"windows": windows})
-    said = "".join(capsys.readouterr())
-    assert "trained with `lead: 1`, and these windows have `lead: 3`" in said
-    assert "`transform: none`" in said and "2000-02-12 00:00:00 is forecast, though not" in said
+    january = {"windows": {"w": own | {"months": [1], "split": split}}}
+    predict(split="latest", more=january, status=1)
+    assert "2000-02-08 00:00:00 is to be forecast, and the model" in capsys.readouterr().err
+    assert days(predict(split="latest", more=january, accept="other-task")) == [38, 40]
+
+
+def test_test_steps_that_the_winner_was_trained_on_are_refused(predict, capsys):
+    early = {"train": SPLIT["test"], "val": SPLIT["val"], "test": SPLIT["train"]}
+    windows = CONFIG["windows"] | {"early": CONFIG["windows"]["w"] | {"split": early}}
+    predict(windows="early", more={"windows": windows}, status=1)
+    assert "was trained on 20 of the test steps" in capsys.readouterr().err
+    assert days(predict(windows="early", more={"windows": windows}, split="all"))[-1] == 39
 
 
 def test_mistakes_are_named(predict, capsys):
@@ -132,12 +139,3 @@ def test_cells_that_a_transform_masks_get_no_forecast(predict, campaign):
     made = predict(more=more, predictor=None).tas.sel(member="a")
     assert made.isnull().any(["time", "lon"]).values.tolist() == [True, False, False, False]
     assert made[:, 0].isnull().all()
-
-
-@pytest.mark.parametrize("variables", [["tas", "pr"], ["pr", "tas"]])
-def test_channels_in_another_order_than_the_winners_get_a_warning(predict, capsys, variables):
-    other = CONFIG["windows"]["w"] | {"dataset": "e", "statistics_from": "w"}
-    datasets = {"d": DATASET, "e": DATASET | {"variables": variables}}
-    predict(windows="v", more={"datasets": datasets, "windows": CONFIG["windows"] | {"v": other}})
-    said = "".join(capsys.readouterr())
-    assert ("trained with the inputs ['tas', 'pr']" in said) == (variables[0] == "pr")

@@ -2,9 +2,16 @@
 
 import re
 from collections import Counter
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    WithJsonSchema,
+    field_validator,
+)
 
 from firnline.core.config.values import Many, Number, Settings, Text
 
@@ -47,6 +54,27 @@ def distinct(values: list[T]) -> list[T]:
 
 
 Period = Annotated[Many[Annotated[Text, AfterValidator(_date)]], AfterValidator(_period)]
+_PERIOD = TypeAdapter(Period)
+
+
+def is_nested(value: Any) -> bool:
+    return isinstance(value, list | tuple) and any(isinstance(v, list | tuple) for v in value)
+
+
+def _periods(value: Any) -> list[str] | list[list[str]]:
+    """A single period keeps its flat form, however it is written, so that it has one key."""
+    found = sorted(map(_PERIOD.validate_python, value if is_nested(value) else [value]))
+    return found[0] if len(found) == 1 else found
+
+
+def each_period(periods: list[Any]) -> list[list[str]]:
+    return periods if is_nested(periods) else [periods]
+
+
+Periods = Annotated[
+    Any, PlainValidator(_periods), WithJsonSchema({"type": ["string", "number", "array"]})
+]
+"""One period, or a list of them."""
 Names = Annotated[Many[Text], AfterValidator(distinct)]
 Members = Annotated[Names, Field(min_length=1), AfterValidator(sorted)]
 Pair = Annotated[list[Number], Field(min_length=2, max_length=2)]

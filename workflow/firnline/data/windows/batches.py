@@ -60,7 +60,9 @@ class Split(Dataset[tuple[np.ndarray, np.ndarray]]):
             )
         batches = [order[at : at + size] for at in range(0, len(order), size)]
         is_large = size * self._windows._window_bytes >= WORTH_A_THREAD
-        return with_read_ahead(batches, self._windows._pieces) if is_large else iter(batches)
+        if is_large and not self._windows.per_station:  # Stations share all their pages.
+            return with_read_ahead(batches, self._windows._pieces)
+        return iter(batches)
 
     def batches(
         self, size: int, *, shuffle: bool | None = None, seed: int | None = None

@@ -7,6 +7,7 @@ import numpy as np
 from firnline.core.errors import FirnlineError, suggest
 from firnline.data.store.layout import Header
 from firnline.data.store.reader import Store
+from firnline.data.windows.entry import OpenEntry
 from firnline.data.windows.index import Moments
 from firnline.data.windows.settings import LEAK, WindowsConfig
 from firnline.data.windows.transforms import Function, steps_of
@@ -78,10 +79,31 @@ def _uses(variant: dict[str, Any], channel: str) -> bool:
     return any(channel in variant.get(role, [channel]) for role in ("inputs", "targets"))
 
 
-def no_seasons(header: Header) -> list[str]:
-    if header.step_seconds >= 360 * 86400 or len(header.times) < 2:
+def no_seasons(header: Header, cycle: str) -> str | None:
+    """A finding if anomalies would keep the seasonal cycle."""
+    if cycle not in ("none", "time of day") or not 0 < header.step_seconds < 360 * 86400:
+        return None
+    return (
+        "Training sees some month of the year less than twice, so the climatology has no seasons "
+        "and anomalies would keep them. Train on a longer period, or use `transform: standardize`."
+    )
+
+
+def station_gaps(entry: OpenEntry) -> list[str]:
+    """Warnings of stations that have no window, or that lack a static input."""
+    if not entry.stations:
         return []
-    return [
-        "Training sees some month of the year less than twice, so anomalies keep the seasonal "
-        "cycle. Give it a longer period."
-    ]
+    index, header, stations = entry.index, entry.inputs.dataset.header, np.array(entry.stations)
+
+    def some(chosen: np.ndarray) -> str:
+        return f"{chosen.sum()} station(s), first {', '.join(stations[chosen][:5])},"
+
+    stretches = [*index.val, *index.test, *(run for v in index.variants for run in v.train)]
+    per_station = len(header.members) * len(header.times)
+    unused = ~np.isin(np.arange(len(stations)), [first // per_station for first, _ in stretches])
+    warnings = [f"{some(unused)} have no window in any split."] if unused.any() else []
+    inputs = {name for v in index.variants for name in entry.names(v.settings)["inputs"]}
+    for name, field in zip(header.static_channels, header.static, strict=True):
+        if name in inputs and (lacking := np.isnan(field).ravel() & ~unused).any():
+            warnings.append(f"{some(lacking)} have no {name}. A model gets NaN for it.")
+    return warnings

@@ -96,7 +96,18 @@ def spans(header: Header) -> tuple[np.ndarray, np.ndarray, bool]:
     return starts, ends, bool(months == 12 and first[0] != 1)
 
 
-def covering_steps(times: np.ndarray, calendar: str, other: Header) -> np.ndarray:
+def has_longer_steps(other: Header, ours: Header) -> bool:
+    """Whether each of its steps spans several of ours, and several days."""
+    return max(DAY, ours.step_seconds) < other.step_seconds <= 12 * MONTH
+
+
+def holding_steps(times: np.ndarray, ours: Header, other: Header) -> np.ndarray:
+    """For times of `ours`, the step of `other` that holds each; else -1. None is shorter."""
+    find = _covering_steps if has_longer_steps(other, ours) else matching_steps
+    return find(times, ours.calendar, other)
+
+
+def _covering_steps(times: np.ndarray, calendar: str, other: Header) -> np.ndarray:
     """For each time, the step of `other` whose span has its day; else -1."""
 
     def days(stamps: np.ndarray, its_calendar: str) -> np.ndarray:

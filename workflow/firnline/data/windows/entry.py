@@ -1,11 +1,13 @@
 """A finished windows entry, opened: what all its variants share."""
 
 import functools
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import KeyFolder
 from firnline.data.store import local_copy
 from firnline.data.store.layout import STORE
@@ -14,6 +16,7 @@ from firnline.data.windows.dates import seasons_like, times_up_to
 from firnline.data.windows.fields import Side
 from firnline.data.windows.index import (
     CLIMATOLOGY,
+    COVERAGE,
     FORCINGS,
     INDEX,
     SEASONS,
@@ -24,6 +27,7 @@ from firnline.data.windows.index import (
 from firnline.data.windows.matched import MatchedStore
 from firnline.data.windows.settings import WindowsConfig
 from firnline.data.windows.splits import assign_steps, open_to_training
+from firnline.data.windows.stations import Coverage, StationStore
 from firnline.data.windows.statistics import choose_seasons
 from firnline.data.windows.transforms import Climatology
 
@@ -42,38 +46,97 @@ def open_stores(folder: KeyFolder, is_local: bool = False) -> tuple[Store, Store
     return store, MatchedStore(opened(inputs["target_dataset"]), store.header)
 
 
-class OpenEntry:
-    def __init__(self, folder: Path, test: bool = True, is_local: bool = False) -> None:
-        """Without `test`, the steps that only `evaluate` may read are closed."""
-        self.folder = KeyFolder(folder)
-        self.index = index = Index.read(folder / INDEX)
-        self.config = WindowsConfig.model_validate(self.folder.plan().settings)
-        store, target = open_stores(self.folder, is_local)
-        self.header, self.present = store.header, store.present
-        self._has_target = target.present
-        self.seasons: np.ndarray = np.load(folder / SEASONS)
-        self.forcings: np.ndarray | None = np.load(folder / FORCINGS) if index.forcings else None
+def entry_folder(folder: Path, index: Index | None = None) -> KeyFolder:
+    """That of the entry, even for windows that were adapted to a model."""
+    entry = (index or Index.read(folder / INDEX)).entry
+    return KeyFolder(Path(os.path.normpath(folder / entry)) if entry else folder)
 
-        def side(own: Store, statistics: Statistics, file: str) -> Side:
-            means = np.asarray(np.load(folder / file, mmap_mode="r"))
-            readable = own if test else own.limited_to(own.present & self.open_steps)
-            return Side(readable, statistics, Climatology(means, self.seasons_at))
 
-        self.inputs = self.targets = side(store, index.statistics, CLIMATOLOGY)
-        if index.target_statistics:
-            self.targets = side(target, index.target_statistics, TARGET_CLIMATOLOGY)
+class Series:
+    """An entry's datasets as its pointers see them, and the steps of its splits."""
 
-    def names(self, variant: dict[str, Any]) -> dict[str, list[str]]:
-        every = [*self.header.channels, *self.header.static_channels]
-        return {
-            "inputs": variant.get("inputs") or every,
-            "targets": variant.get("targets") or list(self.targets.store.header.channels),
-            "forcings": list(self.index.forcings or ()),
-        }
+    def __init__(
+        self, config: WindowsConfig, store: Store, target: Store, coverage: Coverage | None
+    ) -> None:
+        self.config, self._dataset = config, store.header
+        self.input_store, self.target_store = store, target
+        self.has_targets = coverage.has_targets if coverage else target.present
+        self.has_inputs = coverage.has_inputs if coverage else None
+        self.stations: list[str] | None = None
+        """Only for `per_station`."""
+        if coverage:
+            self.input_store = self.target_store = StationStore(
+                store, store.header, coverage.present
+            )
+            self.stations = self.input_store.stations
+            if target is not store:
+                self.target_store = StationStore(target, store.header, coverage.has_targets)
+        self.header, self.present = self.input_store.header, self.input_store.present
 
     @functools.cached_property
     def steps(self) -> dict[str, np.ndarray]:
-        return assign_steps(self.config.split, self.header, self.present, self._has_target)
+        split = self.config.split
+        return assign_steps(split, self._dataset, self.present, self.has_targets, self.stations)
+
+    def in_dataset(self, store: Store, *splits: str) -> tuple[np.ndarray, np.ndarray]:
+        """What splits take from the dataset of one of the two stores: a (member, time) mask of its
+        steps, and a (y, x) mask of its cells."""
+        steps = np.any([self.steps[name] for name in splits], axis=0) & store.present
+        if not isinstance(store, StationStore):
+            return steps, np.ones(store.header.lat.shape, bool)
+        cells = np.zeros(store.dataset.header.lat.shape, bool)
+        cells.flat[store.cells[steps.any(axis=1)]] = True
+        return steps.reshape(-1, *store.dataset.present.shape).any(axis=0), cells
+
+
+class OpenEntry(Series):
+    def __init__(self, folder: Path, test: bool = True, is_local: bool = False) -> None:
+        """Without `test`, the steps that only `evaluate` may read are closed."""
+        self.path = folder
+        self.index = index = Index.read(folder / INDEX)
+        self.folder = entry_folder(folder, index)
+        """Of the entry. `path` differs from it in windows that were adapted to a model."""
+        config = WindowsConfig.model_validate(self.folder.plan().settings)
+        store, target = open_stores(self.folder, is_local)
+        coverage = None
+        if config.per_station:
+            bits = np.load(self.folder.path / COVERAGE)
+            coverage = Coverage(*np.unpackbits(bits, axis=-1, count=store.n_times).view(bool))
+        super().__init__(config, store, target, coverage)
+        self.seasons: np.ndarray = np.load(folder / SEASONS)
+        self.forcings: np.ndarray | None = np.load(folder / FORCINGS) if index.forcings else None
+
+        def side(own: Store, statistics: Statistics, file: str, role: str) -> Side:
+            means = np.asarray(np.load(folder / file, mmap_mode="r"))
+            cells = own.cells if isinstance(own, StationStore) else None
+            readable = own if test else own.limited_to(own.present & self.open_steps)
+            channels = self._ordered(role, own.header.channels)
+            return Side(readable, statistics, Climatology(means, self.seasons_at, cells), channels)
+
+        self.inputs = self.targets = side(
+            self.input_store, index.statistics, CLIMATOLOGY, "channels"
+        )
+        if index.target_statistics:
+            self.targets = side(
+                self.target_store, index.target_statistics, TARGET_CLIMATOLOGY, "target_channels"
+            )
+
+    @property
+    def sides(self) -> list[Side]:
+        return [self.inputs] if self.targets is self.inputs else [self.inputs, self.targets]
+
+    def names(self, variant: dict[str, Any]) -> dict[str, list[str]]:
+        """What a model gets and gives, in order and by role."""
+        every = [*self.header.channels, *self.header.static_channels]
+        targets = variant.get("targets") or self.target_store.header.channels
+        return {
+            "inputs": self._ordered("inputs", variant.get("inputs") or every),
+            "targets": self._ordered("targets", targets),
+            "forcings": list(self.index.forcings or ()),
+        }
+
+    def _ordered(self, role: str, names: list[str]) -> list[str]:
+        return in_order_of((self.index.order or {}).get(role, []), names)
 
     @functools.cached_property
     def open_steps(self) -> np.ndarray:
@@ -96,6 +159,21 @@ class OpenEntry:
                 self.seasons, seasons_like(self.cycle, header, own, later, header.calendar)
             ]
         return np.asarray(self.seasons[times])
+
+
+def open_if_stored(folder: Path) -> OpenEntry | None:
+    """None if its datasets were removed, as those of a model that was trained long ago may be."""
+    try:
+        return OpenEntry(folder)
+    except (FirnlineError, FileNotFoundError):
+        return None
+
+
+def in_order_of(learnt: list[str], names: list[str]) -> list[str]:
+    """`names`, each in the place where a model learnt it. New ones take the places left over."""
+    new = (name for name in names if name not in learnt)
+    places = [name if name in names else next(new, None) for name in learnt]
+    return [*filter(None, places), *new]
 
 
 @functools.lru_cache(maxsize=2)

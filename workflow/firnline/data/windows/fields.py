@@ -9,8 +9,9 @@ import numpy as np
 from firnline.core.errors import FirnlineError, suggest
 from firnline.data.store.reader import Store
 from firnline.data.windows.index import Statistics
-from firnline.data.windows.pointers import times_of, within_member
-from firnline.data.windows.transforms import Climatology, Pipeline
+from firnline.data.windows.pointers import Places, places_of, within_member
+from firnline.data.windows.stations import StationStore
+from firnline.data.windows.transforms import Climatology, Pipeline, StationPipeline
 from firnline.data.windows.weights import area_weights
 
 
@@ -20,13 +21,22 @@ class Side(NamedTuple):
     store: Store
     statistics: Statistics
     climatology: Climatology
+    channels: list[str]
+    """In the order in which a trainer gets them."""
+
+    @property
+    def dataset(self) -> Store:
+        """With all its stations in each step, even under `per_station`."""
+        return self.store.dataset if isinstance(self.store, StationStore) else self.store
 
 
 class Fields:
-    def __init__(self, store: Store, statistics: Statistics, climatology: Climatology) -> None:
+    def __init__(self, side: Side) -> None:
+        store, statistics, climatology, channels = side
         self._store, self._statistics, self._climatology = store, statistics, climatology
+        self._pipelines: dict[tuple[tuple[str, ...], str], Pipeline] = {}
         header, physical = store.header, statistics["none"]
-        self.channels: list[str] = list(header.channels)
+        self.channels: list[str] = list(channels)
         """Those of the dataset, without its static fields."""
         self.units: dict[str, str] = dict(header.units)
         self.grid: str = header.grid
@@ -47,7 +57,8 @@ class Fields:
     def frames(self, pointers: Any, channels: Sequence[str] | None = None) -> np.ndarray:
         """The physical values at steps: float32 (*pointers.shape, channel, y, x)."""
         steps = within_member(pointers, self._store.n_times)
-        if channels is None or list(channels) == self._store.header.channels:
+        channels = self.channels if channels is None else list(channels)
+        if channels == self._store.header.channels:
             values = self._store.read(steps.ravel())
         else:
             values = self._pipeline(_known(channels, self.units)).read(steps.ravel(), 1)
@@ -55,15 +66,20 @@ class Fields:
 
     def climatology(self, pointers: Any, channels: Sequence[str] | None = None) -> np.ndarray:
         """The training mean for the season of each step, shaped like `frames`."""
-        return self._climatology_at(times_of(pointers, self._store.header.shape), channels)
+        return self._climatology_at(places_of(pointers, self._store.header.shape), channels)
 
-    def _climatology_at(self, times: np.ndarray, channels: Sequence[str] | None) -> np.ndarray:
-        known = self._store.header.channels
-        places = [known.index(name) for name in _known(channels or known, known)]
-        return self._climatology.means[self._climatology.rows(times)[..., None], places]
+    def _climatology_at(self, places: Places, channels: Sequence[str] | None) -> np.ndarray:
+        stored = self._store.header.channels
+        numbers = [stored.index(name) for name in _known(channels or self.channels, stored)]
+        return self._climatology.at(places, numbers)
 
     def _pipeline(self, names: Sequence[str], transform: Any = "none", own: Any = None) -> Pipeline:
-        return Pipeline(self._store, names, transform, self._statistics, self._climatology, own)
+        if (key := (tuple(names), str(transform))) not in self._pipelines:
+            kind = StationPipeline if isinstance(self._store, StationStore) else Pipeline
+            self._pipelines[key] = kind(
+                self._store, names, transform, self._statistics, self._climatology, own
+            )
+        return self._pipelines[key]
 
 
 def _known(names: Sequence[str], known: Any) -> Sequence[str]:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from firnline.core.errors import FirnlineError
-from firnline.data.store.calendars import DAY, MONTH, date_text, step_text
+from firnline.data.store.calendars import DAY, date_text, step_text
 from firnline.data.store.layout import Header
 from firnline.data.store.reader import Store
-from firnline.data.windows.dates import covering_steps, matching_steps, share_of_year, spans
+from firnline.data.windows.dates import has_longer_steps, holding_steps, share_of_year, spans
 from firnline.data.windows.matched import matching_members
 
 
@@ -46,31 +46,26 @@ def _series(name: str, store: Store, ours: Header, times: np.ndarray) -> dict[st
     values = np.full((len(theirs.members) + 1, store.n_times + 1, len(theirs.channels)), np.nan)
     values[:-1, :-1][store.present] = store.read(np.flatnonzero(store.present))[:, 0, :, 0, 0]
     rows = members[:1] if len(theirs.members) == 1 else members
-    find = covering_steps if _spans_steps(theirs, ours) else matching_steps
-    matched = values[rows[:, None], find(times, ours.calendar, theirs)]
+    matched = values[rows[:, None], holding_steps(times, ours, theirs)]
     return {channel: matched[..., n] for n, channel in enumerate(theirs.channels)}
 
 
-def _spans_steps(theirs: Header, ours: Header) -> bool:
-    return max(DAY, ours.step_seconds) < theirs.step_seconds <= 12 * MONTH
-
-
-def guessed_spans(series: Mapping[str, Store], ours: Header) -> list[str]:
-    """Warnings where a stamp could as well stand at another place in its step."""
-    warnings = []
-    for name, store in series.items():
-        if _spans_steps(theirs := store.header, ours):
-            starts, ends, is_guess = spans(theirs)
-            stamp, first, last = (
-                date_text(t, theirs.calendar) for t in (theirs.times[0], starts[0], ends[0] - DAY)
-            )
-            if is_guess:
-                warnings.append(
-                    f"The forcing {name} does not say which days its steps cover. That of {stamp} "
-                    f"is used from {first} to {last}. If that is wrong, move its `time` with "
-                    "`derive`."
-                )
-    return warnings
+def guessed_span(name: str, theirs: Header, ours: Header) -> str | None:
+    """A finding if a forcing's stamps could as well stand at another place in their steps."""
+    if not has_longer_steps(theirs, ours):
+        return None
+    starts, ends, is_guess = spans(theirs)
+    if not is_guess:
+        return None
+    stamp, first, last = (
+        date_text(t, theirs.calendar) for t in (theirs.times[0], starts[0], ends[0] - DAY)
+    )
+    return (
+        f"The forcing {name} does not say which days its steps cover: xarray, for one, stamps a "
+        f"week on its last day. The value of {stamp} would be used from {first} to {last}. If that "
+        'is wrong, give each day its value with `derive`, as by `resample(time="D").bfill()` for '
+        "stamps that end their steps."
+    )
 
 
 def require_cover(columns: Mapping[str, np.ndarray], used: np.ndarray, header: Header) -> None:

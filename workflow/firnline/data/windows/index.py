@@ -1,8 +1,12 @@
 """The files of a windows entry, which the job writes and the reader opens."""
 
+import io
+from pathlib import Path
 from typing import Any
 
-from firnline.core.files import json_bytes
+import numpy as np
+
+from firnline.core.files import json_bytes, replace_file
 from firnline.core.records.models import FORMAT, Record
 
 INDEX = "index.json"
@@ -14,6 +18,9 @@ TARGET_CLIMATOLOGY = "target_climatology.npy"
 """The same for a `target_dataset`."""
 FORCINGS = "forcings.npy"
 """float32 (member or 1, time, forcing), physical, and up to the last window's last target."""
+COVERAGE = "coverage.npy"
+"""For `per_station`: the masks of `Coverage`, packed as bits along time."""
+FILES = (INDEX, CLIMATOLOGY, TARGET_CLIMATOLOGY, SEASONS, FORCINGS, COVERAGE)
 
 Stretches = list[tuple[int, int]]
 """Runs of consecutive pointers, each as its first and the one after its last."""
@@ -48,7 +55,17 @@ class Index(Record):
     forcings: dict[str, Moments] | None = None
     """By column. The clock's have mean 0 and spread 1, whatever was measured."""
     cycle: str | None = None
-    """That of the climatology, where it comes from another entry."""
+    """That of the climatology, where it does not follow from this entry's split alone."""
+    entry: str | None = None
+    """In windows that were adapted to a model: their entry's folder, relative to this one."""
+    order: dict[str, list[str]] | None = None
+    """In those: the model's `inputs`, `targets`, `channels` and `target_channels`."""
 
     def to_bytes(self) -> bytes:
         return json_bytes(self.model_dump(mode="json", exclude_none=True))
+
+
+def save_array(file: Path, values: np.ndarray) -> None:
+    content = io.BytesIO()
+    np.save(content, values)
+    replace_file(file, content.getvalue())

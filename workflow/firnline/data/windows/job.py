@@ -6,16 +6,25 @@ from typing import Any
 import numpy as np
 
 from firnline.compute.jobs.job import Job, Outcome
+from firnline.core.checks.windows import (
+    DEPENDENT_MEMBERS,
+    FORCING_FROM_TARGETS,
+    FORCING_STAMPS,
+    SEEN_TEST_STEPS,
+    UNSEEN_SEASONS,
+)
 from firnline.core.checksums import file_sha256
 from firnline.core.files import replace_file
 from firnline.data.store.layout import STORE
 from firnline.data.store.reader import Store
-from firnline.data.windows import checks, measuring
+from firnline.data.windows import checks, leaks, measuring
 from firnline.data.windows.dates import seasons_like, times_up_to
-from firnline.data.windows.entry import OpenEntry, open_stores
-from firnline.data.windows.forcings import forcing_columns, guessed_spans, require_cover
+from firnline.data.windows.entry import OpenEntry, Series, open_stores
+from firnline.data.windows.forcings import forcing_columns, guessed_span, require_cover
 from firnline.data.windows.index import (
     CLIMATOLOGY,
+    COVERAGE,
+    FILES,
     FORCINGS,
     INDEX,
     SEASONS,
@@ -25,201 +34,213 @@ from firnline.data.windows.index import (
     Statistics,
     Stretches,
     Variant,
+    save_array,
 )
-from firnline.data.windows.leaks import member_leaks, origins
 from firnline.data.windows.settings import CLOCK_FORCINGS, WindowsConfig
-from firnline.data.windows.splits import Reach, assign_steps, describe_steps, find_targets
+from firnline.data.windows.splits import Reach, describe_steps, find_targets
+from firnline.data.windows.stations import measure_coverage
 from firnline.data.windows.statistics import choose_seasons
 from firnline.data.windows.transforms import steps_of, users_function
 
 
 def run(job: Job) -> Outcome:
-    making = _Making(job)
-    config, folder, header, steps = making.config, job.folder.path, making.header, making.steps
-    longest = {name: max(getattr(config, name) or [1]) for name in ("length", "lead", "horizon")}
-    val, test = (making.targets(name, longest) for name in ("val", "test"))
-    variants = [
-        Variant(
-            settings=own,
-            train=[(a - own["lead"], b - own["lead"]) for a, b in making.targets("train", own)],
-        )
-        for own in config.variants()
-    ]
-    making.check_transforms()
-    forcings = making.write_forcings(longest["lead"] + longest["horizon"] - 1)
-    job.note(f"measuring {steps['train'].sum():,} training steps")
-    statistics = making.write_climatologies()
-    index = Index(
-        identity=job.plan.key,
-        dataset=os.path.relpath(job.input("dataset").path, folder),
-        variants=variants,
-        val=val,
-        test=test,
-        statistics=statistics[CLIMATOLOGY],
-        target_statistics=statistics.get(TARGET_CLIMATOLOGY),
-        forcings=forcings,
-        cycle=making.cycle if making.lender else None,
-    )
-    replace_file(folder / INDEX, index.to_bytes())
-
-    warnings = making.warnings(statistics)
+    making, folder = _Making(job), job.folder.path
+    if not (folder / INDEX).exists():  # It does after a refusal, and measuring may take hours.
+        replace_file(folder / INDEX, making.index().to_bytes())
+    entry = OpenEntry(folder)
+    warnings = making.warnings(entry)
+    making.refuse_leaks(entry)
     for warning in warnings:
         job.say(f"warning: {warning}")
-    held_out = {"val": _count(val), "test": _count(test)}
-    job.note(
-        f"{len(variants)} variant(s) share {_count(val):,} val and {_count(test):,} test targets"
-    )
+    variants, val, test = entry.index.variants, _count(entry.index.val), _count(entry.index.test)
+    job.note(f"{len(variants)} variant(s) share {val:,} val and {test:,} test targets")
     details: dict[str, Any] = {
         "variants": [
             {
                 "settings": v.settings,
-                "samples": {"train": _count(v.train, v.settings["stride"]), **held_out},
+                "samples": {
+                    "train": _count(v.train, v.settings["stride"]),
+                    "val": val,
+                    "test": test,
+                },
             }
             for v in variants
         ],
-        "split": {name: describe_steps(mask, header) for name, mask in steps.items()},
-        "climatology": making.cycle,
+        "split": {name: describe_steps(mask, entry.header) for name, mask in entry.steps.items()},
+        "climatology": entry.cycle,
         "warnings": warnings,
         "synthetic": any(
-            store.header.synthetic for store in (*making.stores.values(), *making.series.values())
+            store.header.synthetic for store in (*making.stores.values(), *making.forcings.values())
         ),
     }
-    files = [INDEX, *statistics, SEASONS, *([FORCINGS] if forcings else [])]
+    files = [name for name in FILES if (folder / name).exists()]
     return Outcome({name: file_sha256(folder / name) for name in files}, details)
 
 
 class _Making:
     def __init__(self, job: Job) -> None:
-        self._job = job
-        self.config = config = WindowsConfig.model_validate(job.plan.settings)
-        self._store, self._target = store, target = open_stores(job.folder)
-        self.stores = {CLIMATOLOGY: store} | (
-            {} if target is store else {TARGET_CLIMATOLOGY: target}
-        )
-        """By the file of each one's climatology."""
-        self.series = {
+        self._job, self._folder = job, job.folder.path
+        self._config = config = WindowsConfig.model_validate(job.plan.settings)
+        store, target = open_stores(job.folder)
+        self._header = store.header
+        self.stores = {CLIMATOLOGY: store}
+        """The datasets, by the file of each one's climatology."""
+        if target is not store:
+            self.stores[TARGET_CLIMATOLOGY] = target
+        self.forcings = {
             name: Store(job.input(f"forcings.{name}").path / STORE)
             for name in config.forcings
             if name not in CLOCK_FORCINGS
         }
-        self.header = store.header
         checks.check_names(config, store.header, target.header)
-        self.steps = assign_steps(config.split, store.header, store.present, target.present)
-        self.lender = (
-            OpenEntry(job.input("statistics_from").path) if config.statistics_from else None
-        )
-        self.cycle, self._seasons = choose_seasons(self.header, self.steps)
+        coverage = measure_coverage(config, store, target) if config.per_station else None
+        if coverage:
+            save_array(self._folder / COVERAGE, np.packbits(coverage, axis=-1))
+        self._series = series = Series(config, store, target, coverage)
+        views = (series.input_store, series.target_store)
+        self._trained = {
+            file: series.in_dataset(view, "train")
+            for file, view in zip(self.stores, views, strict=False)
+        }
+        """The steps and cells of each dataset that statistics are taken on."""
+        self._val, self._test = (self._targets(name, config.variants()) for name in ("val", "test"))
+        self._train = [self._targets("train", [own]) for own in config.variants()]
         names = {*store.header.units, *target.header.units}
         self._firsts = {steps_of(t, name)[0] for t in config.transform for name in names}
-        self._notes: list[str] = []
+        self._lender = None
+        if config.statistics_from:
+            self._lender = OpenEntry(job.input("statistics_from").path)
+        self._choose_climatology(store, target)
+        for name, forcing in self.forcings.items():
+            if finding := guessed_span(name, forcing.header, store.header):
+                job.checks.refuse(FORCING_STAMPS, finding)
 
-    def targets(self, split: str, sizes: dict[str, Any]) -> Stretches:
-        horizon = sizes.get("horizon", 1)
-        span = sizes["length"] + sizes["lead"] + horizon - 1
-        reach = Reach(span, horizon, self._target.present, self.config.months)
-        return find_targets(split, self.steps, self.header, self._store.present, reach)
+    def _targets(self, split: str, variants: list[dict[str, Any]]) -> Stretches:
+        """The first targets that all these variants have a window for."""
+        series, leads = self._series, [variant["lead"] for variant in variants]
+        horizon = max(variant.get("horizon", 1) for variant in variants)
+        back = max(variant["length"] for variant in variants) + max(leads)
+        reach = Reach(
+            span=back + horizon - 1,
+            horizon=horizon,
+            has_target=series.has_targets,
+            months=self._config.months,
+            has_inputs=series.has_inputs,
+            length=back - min(leads),
+        )
+        return find_targets(split, series.steps, series.header, series.present, reach)
 
-    def check_transforms(self) -> None:
-        for store in self.stores.values():
-            train = self._train(store)
-            for reference in self.config.references():
+    def _choose_climatology(self, store: Store, target: Store) -> None:
+        lender, header, series = self._lender, self._header, self._series
+        self._is_lent = bool(lender and measuring.can_lend_climatology(lender, (store, target)))
+        if lender and self._is_lent:
+            self._cycle = lender.cycle
+            self._seasons = seasons_like(
+                self._cycle, lender.header, lender.seasons, header.times, header.calendar
+            )
+            if finding := measuring.months_unseen(lender, "`statistics_from`", series):
+                self._job.checks.refuse(UNSEEN_SEASONS, finding)
+        else:
+            stations = len(series.stations or [None])
+            self._cycle, self._seasons = choose_seasons(header, series.steps, stations)
+        if "anomaly" in self._firsts and (finding := checks.no_seasons(header, self._cycle)):
+            self._job.checks.refuse(UNSEEN_SEASONS, finding)
+
+    def index(self) -> Index:
+        """Writes all other files."""
+        job, config = self._job, self._config
+        self._check_transforms()
+        forcings = self._write_forcings()
+        job.note(f"measuring {self._series.steps['train'].sum():,} training steps")
+        statistics = self._write_climatologies()
+        return Index(
+            identity=job.plan.key,
+            dataset=os.path.relpath(job.input("dataset").path, self._folder),
+            variants=[
+                Variant(settings=own, train=[(a - own["lead"], b - own["lead"]) for a, b in train])
+                for own, train in zip(config.variants(), self._train, strict=True)
+            ],
+            val=self._val,
+            test=self._test,
+            statistics=statistics[CLIMATOLOGY],
+            target_statistics=statistics.get(TARGET_CLIMATOLOGY),
+            forcings=forcings,
+            cycle=self._cycle if self._lender or config.per_station else None,
+        )
+
+    def _check_transforms(self) -> None:
+        series = self._series
+        for store in dict.fromkeys((series.input_store, series.target_store)):
+            train = np.flatnonzero(series.steps["train"] & store.present)
+            for reference in self._config.references():
                 loaded = self._job.code.load(reference)
                 function = users_function(loaded, reference, store.header.channels)
                 frames = store.read(train[[0, len(train) // 2, -1]])[:, 0]
                 checks.check_stepwise(function, reference, frames)
 
-    def write_forcings(self, ahead: int) -> dict[str, Moments] | None:
-        if not self.config.forcings:
+    def _write_forcings(self) -> dict[str, Moments] | None:
+        if not self._config.forcings:
             return None
-        header, train = self.header, self.steps["train"]
-        times = times_up_to(header, len(header.times) + ahead)
-        columns = forcing_columns(self.config.forcings, self.series, header, times)
-        require_cover(columns, train | self.steps["val"] | self.steps["test"], header)
-        np.save(self._job.folder.path / FORCINGS, np.stack(list(columns.values()), -1, dtype="f4"))
+        header, series, train = self._header, self._series, self._trained[CLIMATOLOGY][0]
+        times = times_up_to(header, len(header.times) + self._config.steps_ahead)
+        columns = forcing_columns(self._config.forcings, self.forcings, header, times)
+        require_cover(columns, series.in_dataset(series.input_store, *series.steps)[0], header)
+        save_array(self._folder / FORCINGS, np.stack(list(columns.values()), -1, dtype="f4"))
         moments = {}
         for name, column in columns.items():
             seen = np.broadcast_to(column[:, : len(header.times)], train.shape)[train]
             is_clock = name.rpartition("_")[0] in CLOCK_FORCINGS
             mean, std = (0, 1) if is_clock else (seen.mean(), seen.std() if np.ptp(seen) else 1)
             moments[name] = Moments(mean=mean, std=std)
-        lent = (self.lender and self.lender.index.forcings) or {}
+        lent = (self._lender and self._lender.index.forcings) or {}
         return {name: lent.get(name, own) for name, own in moments.items()}
 
-    def write_climatologies(self) -> dict[str, Statistics]:
+    def _write_climatologies(self) -> dict[str, Statistics]:
         """The statistics of each of `stores`."""
-        folder, lender, logs = self._job.folder.path, self.lender, "log1p" in self._firsts
-        sides = (
-            dict(zip(self.stores, (lender.inputs, lender.targets), strict=False)) if lender else {}
-        )
-        found = {
-            file: measuring.borrowed_statistics(self.stores[file].header, side, logs)
-            for file, side in sides.items()
-        }
-        if lender and measuring.can_lend_climatology(lender, (self._store, self._target)):
-            self.cycle, header = lender.cycle, self.header
-            self._seasons = seasons_like(
-                self.cycle, lender.header, lender.seasons, header.times, header.calendar
-            )
-            self._notes += measuring.months_unseen(lender, header, self.steps)
-            for file, side in sides.items():
-                measuring.copy_climatology(folder / file, self.stores[file].header, side)
-        else:
-            for file, store in self.stores.items():
+        lender, logs, found = self._lender, "log1p" in self._firsts, {}
+        for file, store in self.stores.items():
+            path, (train, cells) = self._folder / file, self._trained[file]
+            side = lender and (lender.inputs if file == CLIMATOLOGY else lender.targets)
+            if side:
+                found[file] = measuring.borrowed_statistics(store.header, side, logs)
+            if side and self._is_lent:
+                measuring.copy_climatology(path, store.header, side)
+            else:
+                stations = cells if self._config.per_station else None
                 cpus = self._job.allocation.cpus
-                own = measuring.measured(
-                    folder / file, store, self.steps["train"], self._seasons, logs, cpus
-                )
+                own = measuring.measured(path, store, train, self._seasons, logs, cpus, stations)
                 found.setdefault(file, own)
-            if lender:
-                self._notes.append(
-                    "`statistics_from` has another grid or step, so only its means and spreads are "
-                    "used. The climatology is this entry's own."
-                )
-        np.save(folder / SEASONS, self._seasons)
+        save_array(self._folder / SEASONS, self._seasons)
         return found
 
-    def warnings(self, statistics: dict[str, Statistics]) -> list[str]:
-        warnings = self._notes + self._lent_test_steps() + self._forcings_from_targets()
-        warnings += guessed_spans(self.series, self.header)
-        for file, store in self.stores.items():
-            means = np.load(self._job.folder.path / file, mmap_mode="r")
-            steps = {name: mask & store.present for name, mask in self.steps.items()}
-            warnings += member_leaks(store, steps, means, self._seasons)
-            physical = statistics[file]["none"]
-            warnings += checks.check_logs(self.config, store, self._train(store), physical)
-        if "anomaly" in self._firsts and self.cycle in ("none", "time of day"):
-            warnings += checks.no_seasons(self.header)
+    def warnings(self, entry: OpenEntry) -> list[str]:
+        warnings = checks.station_gaps(entry)
+        if self._lender and not self._is_lent:
+            warnings.append(
+                "`statistics_from` has another grid or step, so only its means and spreads are "
+                "used. The climatology is this entry's own."
+            )
+        for (file, store), side in zip(self.stores.items(), entry.sides, strict=True):
+            train = np.flatnonzero(self._trained[file][0])
+            warnings += checks.check_logs(self._config, store, train, side.statistics["none"])
         return list(dict.fromkeys(warnings))
 
-    def _forcings_from_targets(self) -> list[str]:
+    def refuse_leaks(self, entry: OpenEntry) -> None:
         job = self._job
-        targets = job.input("target_dataset" if self.config.target_dataset else "dataset")
-        return [
-            f"The forcing {name} comes from the same data as the targets, and a model sees it for "
-            "the target steps. If it is made of a target, scores flatter: use an index of earlier "
-            "steps, or of another variable."
-            for name in self.series
-            if origins(job.input(f"forcings.{name}")) & origins(targets)
-        ]
-
-    def _lent_test_steps(self) -> list[str]:
-        lender, dataset = self.lender, self._job.plan.inputs["dataset"]
-        while lender and lender.config.statistics_from:
-            lender = OpenEntry(
-                lender.folder.input(lender.folder.plan().inputs["statistics_from"]).path
+        if finding := leaks.dependent_members(entry):
+            job.checks.refuse(DEPENDENT_MEMBERS, finding)
+        lender = self._lender and OpenEntry(leaks.measured_by(job.folder).path)
+        if lender and (seen := leaks.seen_test_steps(entry, lender, "train")):
+            job.checks.refuse(
+                SEEN_TEST_STEPS,
+                f"`statistics_from` took its statistics and climatology on {seen}, so test scores "
+                "would flatter. End that entry's training period before these test steps.",
             )
-        if not lender or lender.folder.plan().inputs["dataset"] != dataset:
-            return []
-        shared = int((lender.steps["train"] & self.steps["test"]).sum())
-        if shared:
-            return [
-                f"`statistics_from` measured its statistics and climatology on {shared} of this "
-                "entry's test steps, so test scores flatter. Give both the same `split`."
-            ]
-        return []
+        for name in self.forcings:
+            from firnline.data.windows.forcing_leaks import forcing_leak  # It imports xarray.
 
-    def _train(self, store: Store) -> np.ndarray:
-        return np.flatnonzero(self.steps["train"] & store.present)
+            if finding := forcing_leak(entry, name, job.input(f"forcings.{name}"), job.campaign):
+                job.checks.refuse(FORCING_FROM_TARGETS, finding)
 
 
 def _count(stretches: Stretches, stride: int = 1) -> int:

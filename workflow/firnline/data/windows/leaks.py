@@ -1,91 +1,81 @@
-"""Ways in which training may see what is held out."""
+"""Ways in which training may have seen the steps that are held out."""
+
+from itertools import product
 
 import numpy as np
 
 from firnline.core.records.layout import KeyFolder
-from firnline.data.store.reader import Store
+from firnline.data.store.calendars import date_text
+from firnline.data.windows.cells import is_placed
+from firnline.data.windows.copies import Part, near_copy
+from firnline.data.windows.dates import holding_steps
+from firnline.data.windows.entry import OpenEntry
+from firnline.data.windows.fields import Side
 
-_SAMPLES = 64
-_FEWEST_SAMPLES = 16
-_MOST_CELLS = 4096
-_MOST_MEMBERS = 8
-_TOO_ALIKE = 0.7
 
-
-def origins(dataset: KeyFolder) -> set[str]:
-    """The ingested datasets that it is, or is derived from."""
+def ancestry(dataset: KeyFolder) -> set[KeyFolder]:
+    """It, and all datasets that it is derived from."""
     parents = [dataset.input(edge) for edge in dataset.plan().inputs.values()]
-    return set().union(*map(origins, parents)) or {dataset.relative}
+    return {dataset}.union(*map(ancestry, parents))
 
 
-def member_leaks(
-    store: Store, steps: dict[str, np.ndarray], means: np.ndarray, seasons: np.ndarray
-) -> list[str]:
-    """`means` and `seasons` are the climatology."""
-    return _twins(store, steps) or _relatives(store, steps, means, seasons)
+def dataset_folder(entry: OpenEntry, side: Side) -> KeyFolder:
+    name = "dataset" if side is entry.inputs else "target_dataset"
+    return entry.folder.input(entry.folder.plan().inputs[name])
 
 
-def _twins(store: Store, steps: dict[str, np.ndarray]) -> list[str]:
-    """Scenarios that branch from one history make a split by member a test on training data."""
-    members, n_times = store.header.members, len(store.header.times)
+def measured_by(windows: KeyFolder) -> KeyFolder:
+    """The entry on whose training steps its statistics were taken."""
+    lender = windows.plan().inputs.get("statistics_from")
+    return measured_by(windows.input(lender)) if lender else windows
+
+
+def dependent_members(entry: OpenEntry) -> str | None:
+    """A finding if a held-out member is a near copy of a training member."""
+    trained = Part.of(entry, entry.targets, "train")
     for name in ("val", "test"):
-        shared = np.flatnonzero(steps["train"].any(axis=0) & steps[name].any(axis=0))
-        samples = shared[np.linspace(0, len(shared) - 1, 9).astype(int)] if shared.size else ()
-        for time in np.unique(samples)[1:]:  # Members often start from one state.
-            seen = {}
-            for split in ("train", name):
-                for member in np.flatnonzero(steps[split][:, time]):
-                    frame = store.read([member * n_times + time])
-                    if np.fmax.reduce(frame, axis=None) == np.fmin.reduce(frame, axis=None):
-                        continue  # Two dry days are equal by chance.
-                    if split == "train":
-                        seen[hash(frame.tobytes())] = member
-                    elif (twin := seen.get(hash(frame.tobytes()))) is not None:
-                        return [
-                            f"Member {members[member]} ({name}) repeats steps of member "
-                            f"{members[twin]} (train), so its scores flatter. Split by time."
-                        ]
-    return []
-
-
-def _relatives(
-    store: Store, steps: dict[str, np.ndarray], means: np.ndarray, seasons: np.ndarray
-) -> list[str]:
-    """The members of a reanalysis all follow the real weather, without being equal.
-
-    Free runs share a trend and the seasons too, so only the anomalies' changes are compared.
-    """
-    header = store.header
-    stride = -(-header.lat.size // _MOST_CELLS)
-
-    def changes(member: int, times: np.ndarray) -> np.ndarray:
-        def change(time: int) -> np.ndarray:
-            pair = (
-                store.read([member * store.n_times + time], 2)[0]
-                - means[seasons[time - 1 : time + 1]]
+        if copy := near_copy(Part.of(entry, entry.targets, name), trained):
+            return (
+                f"Member {copy.held_out} ({name}) is a near copy of member {copy.seen} (train): "
+                f"on the same dates {copy.evidence}, as in a reanalysis or in scenarios with one "
+                "history. A model can learn the dates by heart, so its scores would flatter. "
+                "Split by time."
             )
-            return np.asarray((pair[1] - pair[0]).reshape(len(header.channels), -1)[:, ::stride])
+    return None
 
-        return np.nan_to_num(np.concatenate([change(time) for time in times], axis=1, dtype=float))
 
-    paired = {name: mask & (store.unbroken >= 2) for name, mask in steps.items()}
-    trained = np.flatnonzero(paired["train"].any(axis=1))
-    for name in ("val", "test"):
-        held_out = np.flatnonzero(paired[name].any(axis=1))
-        for other in trained[-_MOST_MEMBERS:] if held_out.size else ():
-            times = np.flatnonzero(paired[name][held_out[0]] & paired["train"][other])
-            if len(times) < _FEWEST_SAMPLES:
-                continue
-            # At random, since a stride could fall on one season.
-            times = np.random.default_rng(0).permutation(times)[:_SAMPLES]
-            a, b = changes(held_out[0], times), changes(other, times)
-            alike = (a * b).sum(1) / np.maximum(np.sqrt((a * a).sum(1) * (b * b).sum(1)), 1e-300)
-            if alike.max() > _TOO_ALIKE:
-                return [
-                    f"Member {header.members[held_out[0]]} ({name}) follows member "
-                    f"{header.members[other]} (train): their changes in "
-                    f"{header.channels[alike.argmax()]} correlate at {alike.max():.2f}, as in a "
-                    "reanalysis. A model can learn the dates by heart, so its scores flatter. "
-                    "Split by time."
-                ]
-    return []
+def seen_test_steps(entry: OpenEntry, other: OpenEntry, *splits: str) -> str | None:
+    """What these splits of another entry hold of this one's test steps, in words, if anything."""
+    for own_side, other_side in product(entry.sides, other.sides):
+        held_out, seen = Part.of(entry, own_side, "test"), Part.of(other, other_side, *splits)
+        own, theirs = dataset_folder(entry, own_side), dataset_folder(other, other_side)
+        if ancestry(own) & ancestry(theirs) and (times := _shared_times(held_out, seen)).size:
+            header = held_out.header
+            first, last = (date_text(header.times[t], header.calendar) for t in times[[0, -1]])
+            return f"{len(times):,} of the test steps, from {first} to {last}"
+        if copy := near_copy(held_out, seen):
+            return f"a near copy of the test steps (on the same dates {copy.evidence})"
+    return None
+
+
+def _shared_times(held_out: Part, seen: Part) -> np.ndarray:
+    """Of two datasets with one origin: our times at which the same member and place were seen."""
+    ours, theirs = held_out.header, seen.header
+    # What has lost its positions, as an area mean has, may be made of any cell.
+    can_tell = all(is_placed(h) for h in (ours, theirs)) or (ours.stations and theirs.stations)
+    if (can_tell or ours.lat.size == theirs.lat.size) and not held_out.shared_cells(seen)[0].size:
+        return np.empty(0, int)
+    shared = np.zeros(len(ours.times), bool)
+    is_coarser = ours.step_seconds > theirs.step_seconds
+    finer, coarser = (theirs, ours) if is_coarser else (ours, theirs)
+    holders = holding_steps(finer.times, finer, coarser)
+    for name in set(ours.members) & set(theirs.members):
+        own, other = (
+            held_out.steps[ours.members.index(name)],
+            seen.steps[theirs.members.index(name)],
+        )
+        if is_coarser:
+            shared |= own & np.isin(np.arange(len(own)), holders[other])
+        else:
+            shared |= own & (holders >= 0) & other[holders]
+    return np.flatnonzero(shared)

@@ -24,10 +24,6 @@ class _Compared(OpenEntry):
     """Its methods list facts that must be equal. A pointer's number shifts when a dataset grows."""
 
     @property
-    def sides(self) -> list[Side]:
-        return [self.inputs] if self.targets is self.inputs else [self.inputs, self.targets]
-
-    @property
     def content(self) -> str:
         """Equal if the stores have the same bytes."""
         inputs = self.folder.plan().inputs
@@ -39,11 +35,11 @@ class _Compared(OpenEntry):
     def for_training(self, variants: list[dict[str, Any]], firsts: set[str]) -> list[Any]:
         facts: list[Any] = [list((self.index.forcings or {}).items())]
         facts += [len(self.sides), *self._steps(self.open_steps), *self._stretches(self.index.val)]
-        for store, statistics, climatology in self.sides:
-            facts += [
-                getattr(store.header, f.name) for f in fields(Header) if f.name not in _BY_STEP
-            ]
-            facts += [{first: statistics[first] for first in firsts}, climatology.means]
+        facts += [self.config.per_station, self.config.own_statistics]
+        for side in self.sides:
+            header = side.dataset.header
+            facts += [getattr(header, f.name) for f in fields(Header) if f.name not in _BY_STEP]
+            facts += [{first: side.statistics[first] for first in firsts}, side.climatology.means]
         for settings in variants:
             [variant] = (each for each in self.index.variants if each.settings == settings)
             facts += self._stretches(variant.train)
@@ -54,7 +50,8 @@ class _Compared(OpenEntry):
 
     def _named(self, pointers: np.ndarray) -> list[Any]:
         member, time = np.divmod(pointers, len(self.header.times))
-        return [np.array(self.header.members)[member], self.header.times[time]]
+        used, counts = np.unique(member, return_counts=True)  # The pointers are in order.
+        return [np.array(self.header.members)[used], counts, self.header.times[time]]
 
     def _stretches(self, stretches: Stretches) -> list[Any]:
         firsts, stops = np.array(stretches).T

@@ -8,7 +8,7 @@ from firnline.core.errors import FirnlineError
 from firnline.data.store.calendars import civil
 from firnline.data.store.layout import Header
 from firnline.data.store.reader import Store
-from firnline.data.windows.entry import OpenEntry
+from firnline.data.windows.entry import OpenEntry, Series
 from firnline.data.windows.fields import Side
 from firnline.data.windows.index import Statistics
 from firnline.data.windows.statistics import measure
@@ -25,12 +25,18 @@ def new_climatology(file: Path, shape: tuple[int, ...]) -> np.memmap:
 
 
 def measured(
-    file: Path, store: Store, train: np.ndarray, seasons: np.ndarray, logs: bool, cpus: int
+    file: Path,
+    store: Store,
+    train: np.ndarray,
+    seasons: np.ndarray,
+    logs: bool,
+    cpus: int,
+    stations: np.ndarray | None,
 ) -> Statistics:
     """Writes the climatology to `file`. `train` is a (member, time) mask."""
     means = new_climatology(file, (int(seasons.max()) + 1, *store.header.shape[2:]))
     means[:] = np.nan  # A `target_dataset` may lack whole seasons.
-    statistics = measure(store, np.flatnonzero(train & store.present), seasons, means, logs, cpus)
+    statistics = measure(store, np.flatnonzero(train), seasons, means, logs, cpus, stations)
     means.flush()
     return statistics
 
@@ -44,24 +50,24 @@ def can_lend_climatology(lender: OpenEntry, stores: tuple[Store, Store]) -> bool
 
     sides = zip(stores, (lender.inputs, lender.targets), strict=True)
     return stores[0].header.step_seconds == lender.header.step_seconds and all(
-        same_cells(store.header, side.store.header) for store, side in sides
+        same_cells(store.header, side.dataset.header) for store, side in sides
     )
 
 
-def months_unseen(lender: OpenEntry, header: Header, steps: dict[str, np.ndarray]) -> list[str]:
-    """A warning if a borrowed climatology must stand in for months that it was not taken in."""
+def months_unseen(lender: OpenEntry, name: str, borrower: Series) -> str | None:
+    """A finding if a borrowed climatology must stand in for months that it was not taken in."""
 
-    def months(of: Header, splits: dict[str, np.ndarray]) -> set[int]:
-        used = np.any([mask.any(axis=0) for mask in splits.values()], axis=0)
-        return set(civil(of.times[used], of.calendar)[1].tolist())
+    def months(of: Series) -> set[int]:
+        used = np.any([mask.any(axis=0) for mask in of.steps.values()], axis=0)
+        return set(civil(of.header.times[used], of.header.calendar)[1].tolist())
 
-    unseen = sorted(months(header, steps) - months(lender.header, lender.steps))
-    if unseen and lender.cycle.startswith(("month", "day")):
-        return [
-            f"`statistics_from` has no steps in the months {unseen}, so their climatology is that "
-            "of another month. Give both datasets the same months."
-        ]
-    return []
+    unseen = sorted(months(borrower) - months(lender))
+    if not (unseen and lender.cycle.startswith(("month", "day"))):
+        return None
+    return (
+        f"The climatology of {name} has no steps in the months {unseen}, so another month's would "
+        "stand in for them. Give both datasets the same months."
+    )
 
 
 def borrowed_statistics(header: Header, side: Side, logs: bool) -> Statistics:

@@ -1,6 +1,6 @@
 """Pointers that remember their member, so that a sum cannot run into the next one unnoticed."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -87,16 +87,24 @@ class Pointers(np.ndarray):
         return repr(np.asarray(self))
 
 
-def times_of(pointers: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """Each one's place on the time axis, which lies past its end if the pointer has run off it."""
+class Places(NamedTuple):
+    """Two arrays that broadcast together."""
+
+    members: np.ndarray
+    times: np.ndarray
+    """Past the end of the time axis if a pointer has run off it."""
+
+
+def places_of(pointers: Any, shape: tuple[int, ...]) -> Places:
     given, (members, n_times) = np.asarray(pointers), shape[:2]
     home = getattr(pointers, "home", None)
-    times = given - n_times * (np.clip(given // n_times, 0, members - 1) if home is None else home)
+    own = np.clip(given // n_times, 0, members - 1) if home is None else home
+    times = given - n_times * own
     if (times < 0).any():
         raise FirnlineError(
             f"Pointer {given[times < 0].flat[0]} lies before its member's first step."
         )
-    return np.asarray(times)
+    return Places(np.asarray(own), np.asarray(times))
 
 
 def within_member(pointers: Any, n_times: int, ahead: int = 0) -> np.ndarray:

@@ -20,7 +20,7 @@ from firnline.data.windows.batches import Split
 from firnline.data.windows.entry import open_entry
 from firnline.data.windows.fields import Fields
 from firnline.data.windows.index import INDEX, Variant
-from firnline.data.windows.pointers import times_of, within_member
+from firnline.data.windows.pointers import Places, places_of, within_member
 from firnline.data.windows.settings import is_reference
 from firnline.data.windows.transforms import Pipeline, users_function
 
@@ -67,7 +67,7 @@ class Windows(Fields):
                 "results/windows/NAME/KEY, or the manifest in it."
             )
         entry = open_entry(folder, test, is_local, (folder / INDEX).stat().st_mtime_ns)
-        super().__init__(*entry.inputs)
+        super().__init__(entry.inputs)
         chosen, header = _choose(entry.index.variants, variant), entry.header
         self._entry, self._reference = entry, (folder, chosen.settings, test, is_local, seed)
 
@@ -77,18 +77,22 @@ class Windows(Fields):
         self.length: int = self.variant["length"]
         self.lead: int = self.variant["lead"]
         self.horizon: int | None = self.variant.get("horizon")
-        self.target: Fields = self if entry.targets is entry.inputs else Fields(*entry.targets)
+        self.target: Fields = self if entry.targets is entry.inputs else Fields(entry.targets)
         """The dataset that holds the targets: these windows, but for `target_dataset`."""
         names = entry.names(self.variant)
         self.inputs: list[str] = names["inputs"]
         self.targets: list[str] = names["targets"]
         self.forcing_names: list[str] = names["forcings"]
+        self.per_station: bool = entry.config.per_station
         self.members: list[str] = list(header.members)
+        """With `per_station` each station counts as one: `STATION`, or `STATION/MEMBER`."""
         self.n_times: int = len(header.times)
         self.step: timedelta = timedelta(seconds=header.step_seconds)
         """From one step to the next. A month counts as a twelfth of 365.25 days."""
         self.synthetic: bool = header.synthetic or entry.targets.store.header.synthetic
 
+        self._gave_physical = False
+        """A search over transforms needs to know whether the trainer scores physical values."""
         self._steps = self.horizon or 1
         self._window_bytes = self.length * self._store.sharding.step_bytes
         self._window_bytes += self._steps * self.target._store.sharding.step_bytes
@@ -118,34 +122,44 @@ class Windows(Fields):
 
     def truth(self, pointers: Any) -> np.ndarray:
         """The targets in physical units, shaped like `gather_targets`."""
+        self._gave_physical = True
         steps = self._last_targets(pointers)[:, None] + np.arange(1 - self._steps, 1)
         return self._shaped(self.target.frames(steps, self.targets))
 
     def physical(self, targets: Any, pointers: Any) -> np.ndarray:
         """Undo the transform of the targets, or forecasts, of the windows at `pointers`."""
-        values, times = np.asarray(targets), self._target_times(pointers)
+        self._gave_physical = True
+        values, places = np.asarray(targets), self._target_places(pointers)
         frames = values.reshape(-1, *values.shape[2:]) if self.horizon else values
-        return self._targets.invert(frames, times.ravel()).reshape(values.shape)
+        return self._targets.invert(frames, places).reshape(values.shape)
 
     def target_climatology(self, pointers: Any) -> np.ndarray:
         """Shaped like `gather_targets`. Like `target_dates`, it goes on past the data's end."""
-        return self._shaped(self.target._climatology_at(self._target_times(pointers), self.targets))
+        return self._shaped(
+            self.target._climatology_at(self._target_places(pointers), self.targets)
+        )
 
     def target_dates(self, pointers: Any) -> np.ndarray:
         """The cftime dates of the targets: (batch,), or (batch, horizon)."""
-        return self._dates_at(self._shaped(self._target_times(pointers)))
+        return self._dates_at(self._shaped(self._target_places(pointers).times))
 
     def dates(self, pointers: Any) -> np.ndarray:
         """The cftime date of each step."""
-        return self._dates_at(times_of(pointers, self._entry.header.shape))
+        return self._dates_at(places_of(pointers, self._entry.header.shape).times)
+
+    def stations(self, pointers: Any) -> np.ndarray:
+        """With `per_station`, the id of each pointer's station."""
+        if not (names := self._entry.stations):
+            raise FirnlineError("These windows hold all stations. Give them `per_station: true`.")
+        series = places_of(pointers, self._entry.header.shape).members
+        return np.asarray(np.array(names)[series // (len(self.members) // len(names))])
 
     def forcings(self, pointers: Any) -> np.ndarray:
         """float32 (batch, step, forcing), from a window's first input to its last target."""
         entry, ahead = self._entry, self.lead + self._steps - 1
         last_inputs = self._store.check(within_member(pointers, self.n_times), self.length)
-        if (
-            self._test is None
-        ):  # In a sweep, a forcing tells no more of the test split than a field.
+        # In a sweep, a forcing tells no more of the test split than a field.
+        if self._test is None:
             self._store.check(self._last_targets(pointers))
         if entry.forcings is None or entry.index.forcings is None:
             return np.empty((len(last_inputs), self.length + ahead, 0), np.float32)
@@ -166,10 +180,12 @@ class Windows(Fields):
     def _last_targets(self, pointers: Any) -> np.ndarray:
         return within_member(pointers, self.n_times, self.lead + self._steps - 1)
 
-    def _target_times(self, pointers: Any) -> np.ndarray:
-        """(batch, horizon or 1) places on the time axis."""
-        times = times_of(pointers, self._entry.header.shape)
-        return np.asarray(np.atleast_1d(times)[:, None] + self.lead + np.arange(self._steps))
+    def _target_places(self, pointers: Any) -> Places:
+        """(batch, horizon or 1)"""
+        members, times = (
+            each.reshape(-1, 1) for each in places_of(pointers, self._entry.header.shape)
+        )
+        return Places(members, times + self.lead + np.arange(self._steps))
 
     def _shaped(self, by_step: np.ndarray) -> np.ndarray:
         return by_step if self.horizon else by_step[:, 0]
@@ -189,7 +205,9 @@ class Windows(Fields):
         if is_reference(transform):
             key = self._entry.folder
             loaded = FrozenCode.of(key.results, key.plan()).load(transform)
-            function = users_function(loaded, transform, fields.channels)
+            function = users_function(
+                loaded, transform, fields._store.header.channels, fields.channels
+            )
         return fields._pipeline(names, transform, function)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -27,7 +27,7 @@ from firnline.core.config.values import (
     lowered,
 )
 from firnline.core.errors import suggest
-from firnline.data.selection import Members, Names, Period, distinct
+from firnline.data.selection import Members, Names, Periods, distinct, is_nested
 
 SPLITS = ("train", "val", "test")
 TRANSFORMS = ("none", "standardize", "anomaly", "log1p", "anomaly+standardize", "log1p+standardize")
@@ -64,8 +64,7 @@ def _transform(value: Any) -> str | dict[str, str]:
 
 def _choices(value: Any) -> Any:
     """A list of names is one choice of channels; a list of such lists is several."""
-    nested = isinstance(value, list | tuple) and any(isinstance(v, list | tuple) for v in value)
-    return value if nested else [value]
+    return value if is_nested(value) else [value]
 
 
 _NAME = {"type": ["string", "number"]}
@@ -101,40 +100,44 @@ class Share(Settings):
     """The steps of one split."""
 
     fraction: Number | None = Field(None, gt=0, lt=1)
-    period: Period | None = None
-    """The first and last date, both included."""
+    period: Periods | None = None
+    """The first and last date, both included; or a list of such periods."""
     members: Members | None = None
+    stations: Members | None = None
+    """Their ids. This needs `per_station`."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.fraction is None) == (self.period is None and self.members is None):
-            raise ValueError("give a fraction, or else a period, members or both.")
+        if (self.fraction is None) == (not (self.period or self.members or self.stations)):
+            raise ValueError("give a fraction, or else any of a period, members and stations.")
         return self
 
 
-def _spelled_out(value: Any, by_member: bool) -> Any:
-    """The long form of `0.7`, `[1920, 1990]` or `[r1, r2]`."""
+def _spelled_out(value: Any, listed: str | None) -> Any:
+    """The long form of `0.7`, `[1920, 1990]` or `[r1, r2]`. `listed` says what a list names."""
     if isinstance(value, dict | Share):
         return value
-    if isinstance(value, float) or (isinstance(value, int) and not by_member and value <= 100):
+    if isinstance(value, float) or (isinstance(value, int) and not listed and value <= 100):
         return {"fraction": value}
+    if is_nested(value):
+        return {"period": value}
     items = list(value) if isinstance(value, list | tuple) else [value]
     dated = all(re.fullmatch(r"\d{4}(-.*)?", getattr(v, "text", str(v))) for v in items)
-    return {"period" if dated and len(items) <= 2 and not by_member else "members": items}
+    return {listed or ("period" if dated and len(items) <= 2 else "members"): items}
 
 
 class _OrShort:
     def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> dict[str, Any]:
-        return {"anyOf": [_NAME, _NAMES, handler(core)]}
+        return {"anyOf": [_NAME, {"type": "array"}, handler(core)]}
 
 
 class SplitConfig(Settings):
-    """Each split is a fraction, a period such as [1920, 1990], or a list of members."""
+    """Each split is a fraction, periods such as [1920, 1990], or a list of members or stations."""
 
     train: Annotated[Share, _OrShort()]
     val: Annotated[Share, _OrShort()]
     test: Annotated[Share, _OrShort()]
-    by: Annotated[Literal["time", "member"], BeforeValidator(lowered)] = "time"
+    by: Annotated[Literal["time", "member", "station"], BeforeValidator(lowered)] = "time"
     """What fractions divide."""
 
     @model_validator(mode="before")
@@ -142,10 +145,11 @@ class SplitConfig(Settings):
     def _short_forms(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        by_member = lowered(given.get("by")) == "member"
-        full = {k: _spelled_out(v, by_member) if k in SPLITS else v for k, v in given.items()}
-        if by_member and isinstance(full.get("train"), dict) and "fraction" not in full["train"]:
-            del full["by"]  # It has said that the lists are members, and means nothing more.
+        by = lowered(given.get("by"))
+        listed = f"{by}s" if by in ("member", "station") else None
+        full = {k: _spelled_out(v, listed) if k in SPLITS else v for k, v in given.items()}
+        if listed and isinstance(full.get("train"), dict) and "fraction" not in full["train"]:
+            del full["by"]  # It has said what the lists hold, and means nothing more.
         return full
 
     @model_validator(mode="after")
@@ -156,6 +160,10 @@ class SplitConfig(Settings):
         if fractions and not math.isclose(sum(fractions), 1, abs_tol=1e-6):
             raise ValueError(f"the fractions add up to {sum(fractions):g}. Make them add up to 1.")
         return self
+
+    @property
+    def divides_stations(self) -> bool:
+        return self.by == "station" or any(s.stations for s in (self.train, self.val, self.test))
 
 
 class WindowsConfig(Settings):
@@ -181,6 +189,8 @@ class WindowsConfig(Settings):
     """The channels to predict. By default all."""
     split: SplitConfig = SplitConfig.model_validate({"train": 0.7, "val": 0.15, "test": 0.15})
     """Which steps are for training, validation and test."""
+    per_station: bool = False
+    """Make each station's window an example of its own, with that station's static fields."""
     forcings: Names = Field([])
     """What is known for the target steps too: season, time_of_day, or a dataset of one series."""
     months: Annotated[Many[Month], Field(min_length=1), AfterValidator(_ordered)] | None = None
@@ -189,7 +199,14 @@ class WindowsConfig(Settings):
     """Another entry of `datasets:` to take the targets from. It is matched by date."""
     statistics_from: Text | None = None
     """Another entry of `windows:`, whose statistics and climatology are used."""
+    own_statistics: bool = False
+    """Keep this entry's statistics and climatology under a model that was trained with others."""
     resources: Resources = Resources()
+
+    @property
+    def steps_ahead(self) -> int:
+        """From a window's last input to its last target, at most."""
+        return max(self.lead) + max(self.horizon or [1]) - 1
 
     def leaks(self, channels: list[str] | None = None) -> list[str]:
         """The targets that `lead: 0` would show to the model. `channels` are the dataset's."""

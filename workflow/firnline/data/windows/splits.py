@@ -11,37 +11,53 @@ from typing import Any
 import numpy as np
 
 from firnline.core.errors import FirnlineError, suggest
+from firnline.data.selection import each_period
 from firnline.data.store.calendars import civil, date_text, period_bounds
 from firnline.data.store.layout import Header, unbroken_steps
 from firnline.data.windows.index import Stretches
 from firnline.data.windows.settings import SPLITS, Share, SplitConfig
 
+_AXES = ("station", "member", "time")
+
 
 def assign_steps(
-    split: SplitConfig, header: Header, present: np.ndarray, targets: np.ndarray | None = None
+    split: SplitConfig,
+    header: Header,
+    present: np.ndarray,
+    targets: np.ndarray | None = None,
+    stations: list[str] | None = None,
 ) -> dict[str, np.ndarray]:
-    """For each split, a (member, time) mask of its steps that have data.
+    """For each split, a mask of its steps that have data, shaped like `present`.
 
-    Fractions divide the steps that also have `targets`, where those lie in another dataset.
+    That is (member, time), or with `stations` (series, time). `header` is the dataset's own.
+    Fractions divide the steps that also have `targets`.
     """
+    shape = (len(stations or [None]), len(header.members), len(header.times))
     shares: list[Share] = [getattr(split, name) for name in SPLITS]
     if shares[0].fraction is None:
-        masks = [_chosen(share, header) for share in shares]
+        masks = [_chosen(share, header, stations or []) for share in shares]
     else:
-        axis = 1 if split.by == "member" else 0
-        used = (present if targets is None else present & targets).any(axis=axis, keepdims=True)
+        others = tuple(n for n, axis in enumerate(_AXES) if axis != split.by)
+        used = present if targets is None else present & targets
+        used = used.reshape(shape).any(axis=others, keepdims=True)
         rank = (np.cumsum(used) - 1).reshape(used.shape)
         ends = np.cumsum([0, *(share.fraction or 0 for share in shares)]) * used.sum()
         edges = np.floor(ends + 0.5 + 1e-9)
         masks = [(rank >= edges[n]) & (rank < edges[n + 1]) for n in range(len(shares))]
-    steps = {name: mask & present for name, mask in zip(SPLITS, masks, strict=True)}
+    steps = {
+        name: (mask & present.reshape(shape)).reshape(present.shape)
+        for name, mask in zip(SPLITS, masks, strict=True)
+    }
     for a, b in (("train", "val"), ("train", "test"), ("val", "test")):
         if (shared := steps[a] & steps[b]).any():
-            member, time = np.argwhere(shared)[0]
+            station, member, time = np.unravel_index(shared.argmax(), shape)
+            where = (
+                f"station {stations[station]}" if stations else f"member {header.members[member]}"
+            )
             raise FirnlineError(
                 f"The {a} and {b} splits share {shared.sum()} step(s), first "
-                f"{date_text(header.times[time], header.calendar)} of member "
-                f"{header.members[member]}. Make them disjoint: a period includes its last date."
+                f"{date_text(header.times[time], header.calendar)} of {where}. Make them "
+                "disjoint: a period includes its last date."
             )
     return steps
 
@@ -55,20 +71,29 @@ def open_to_training(steps: dict[str, np.ndarray], present: np.ndarray) -> np.nd
     return is_open
 
 
-def _chosen(share: Share, header: Header) -> np.ndarray:
-    mask = np.ones(header.shape[:2], bool)
+def _chosen(share: Share, header: Header, stations: list[str]) -> np.ndarray:
+    """A mask that broadcasts to (station, member, time)."""
+    mask = np.ones((1, 1, len(header.times)), bool)
     if share.period:
-        start, stop = period_bounds(share.period, header.calendar)
-        mask &= (header.times >= start) & (header.times < stop)
-    if share.members:
-        for name in share.members:
-            if name not in header.members:
-                raise FirnlineError(
-                    f"The split names member '{name}', which the dataset lacks. "
-                    f"{suggest(name, header.members)} For years, write {{period: [first, last]}}."
-                )
-        mask &= np.isin(header.members, share.members)[:, None]
+        bounds = [period_bounds(period, header.calendar) for period in each_period(share.period)]
+        mask &= np.any([(header.times >= a) & (header.times < b) for a, b in bounds], axis=0)
+    members, ids = share.members, share.stations
+    if members and stations and not ids and not set(members) & set(header.members):
+        members, ids = None, members  # A plain list does not say which of the two it names.
+    if members:
+        mask = mask & _named("member", members, header.members)[:, None]
+    if ids:
+        mask = mask & _named("station", ids, stations)[:, None, None]
     return mask
+
+
+def _named(kind: str, names: list[str], known: list[str]) -> np.ndarray:
+    for name in sorted(set(names) - set(known)):
+        raise FirnlineError(
+            f"The split names {kind} '{name}', which the dataset lacks. {suggest(name, known)} "
+            "For years, write {period: [first, last]}."
+        )
+    return np.isin(known, names)
 
 
 @dataclass(frozen=True)
@@ -81,12 +106,20 @@ class Reach:
     has_target: np.ndarray
     """(member, time)"""
     months: list[int] | None = None
+    has_inputs: np.ndarray | None = None
+    """(member, time), if not every step with data may be an input."""
+    length: int = 1
+    """How many of the span's first steps are inputs."""
 
     def first_targets(self, usable: np.ndarray, own: np.ndarray, header: Header) -> np.ndarray:
         """Of the windows that lie in `usable` steps, with all their targets in `own`."""
         fits = unbroken_steps(usable, header.breaks) >= self.span
         fits &= unbroken_steps(own & self.has_target, header.breaks) >= self.horizon
-        targets = np.flatnonzero(fits) - (self.horizon - 1)
+        lasts = np.flatnonzero(fits)
+        if self.has_inputs is not None:
+            complete = unbroken_steps(self.has_inputs, header.breaks).ravel() >= self.length
+            lasts = lasts[complete[lasts - (self.span - self.length)]]
+        targets = lasts - (self.horizon - 1)
         if self.months:
             months = civil(header.times, header.calendar)[1]
             return targets[np.isin(months[targets % len(months)], self.months)]
@@ -104,13 +137,16 @@ def find_targets(
         more = [f"all {reach.horizon} targets must lie in the split"] if reach.horizon > 1 else []
         if reach.months:
             more.append("the first target must be in `months`")
-        if reach.has_target is not present:
+        if reach.has_inputs is not None:
+            more.append("a station must have a value for each input and each target")
+        elif reach.has_target is not present:
             more.append("`target_dataset` must have their dates")
         facts = describe_steps(steps[name], header)
+        kind = "member" if reach.has_inputs is None else "station"
         where = f" from {' to '.join(facts['period'])}" if facts["period"] else ""
         raise FirnlineError(
             f"The {name} split has no window. It has {facts['steps']} of the {present.sum()} steps "
-            f"with data{where}, in {len(facts['members'])} of {len(header.members)} member(s). A "
+            f"with data{where}, in {len(facts['members'])} of {len(header.members)} {kind}(s). A "
             f"window needs {reach.span} steps in a row (length plus lead), and the longest run "
             f"that ends in this split has {unbroken.max()}.{''.join(f' Also, {m}.' for m in more)} "
             "Shorten the windows or change `split`."

@@ -32,6 +32,8 @@ class OverDataset(VariantStage[WindowsConfig]):
         unnamed = [] if settings.inputs else ["its targets"]
         if leaked := settings.leaks(unnamed):
             yield ("lead",), LEAK.format(", ".join(leaked))
+        if settings.split.divides_stations and not settings.per_station:
+            yield ("split",), "a window holds all stations. To split them, add `per_station: true`."
 
     def drafts(
         self, settings: WindowsConfig, code: Frozen, sources: list[SourceFile], planning: Planning
@@ -54,11 +56,6 @@ class OverDataset(VariantStage[WindowsConfig]):
         from firnline.data.windows.reader import open_variant
 
         return open_variant(folder, variant, test=test, is_local=is_local, seed=seed)
-
-    def names(self, folder: Path, variant: dict[str, Any]) -> dict[str, list[str]]:
-        from firnline.data.windows.entry import OpenEntry
-
-        return OpenEntry(folder).names(variant)
 
     def likeness(self, new: KeyFolder, old: KeyFolder, variants: list[dict[str, Any]]) -> Likeness:
         from firnline.data.windows.likeness import likeness

@@ -67,17 +67,20 @@ class Sums:
         return found
 
 
-def choose_seasons(header: Header, steps: dict[str, np.ndarray]) -> tuple[str, np.ndarray]:
+def choose_seasons(
+    header: Header, steps: dict[str, np.ndarray], stations: int = 1
+) -> tuple[str, np.ndarray]:
     """The finest cycle that training sees often enough: its name, and each time's place in it.
 
-    `steps` has the (member, time) mask of each split.
+    `steps` has the (member, time) mask of each split. If those are the series of `stations`, the
+    median training station must see the cycle often enough, since each has its own climatology.
     """
-    train = steps["train"].sum(axis=0)
+    by_station = steps["train"].reshape(stations, -1, len(header.times))
+    train = [masks.sum(axis=0, dtype=np.int32) for masks in by_station if masks.any()]
     used = np.any([mask.any(axis=0) for mask in steps.values()], axis=0)
     step = header.step_seconds
     hourly = " and time of day" if 0 < step < DAY else ""
     cycles = [(f"day of year{hourly}", 3)] if step <= DAY else []
-
     if step < 12 * MONTH:
         cycles.append((f"month{hourly}", 2))
     if hourly:
@@ -85,15 +88,25 @@ def choose_seasons(header: Header, steps: dict[str, np.ndarray]) -> tuple[str, n
     for name, fewest in cycles:
         places = places_in_cycle(name, header.times, header.calendar)
         known, seasons = np.unique(places[used], return_inverse=True)
-        if np.bincount(seasons, train[used]).min() >= fewest:
+        rarest = [np.bincount(seasons, counts[used]).min() for counts in train]
+        if rarest and np.median(rarest) >= fewest:
             return name, np.minimum(np.searchsorted(known, places), len(known) - 1).astype(np.int32)
     return "none", np.zeros(len(header.times), np.int32)
 
 
 def measure(
-    store: Store, train: np.ndarray, seasons: np.ndarray, means: np.ndarray, logs: bool, cpus: int
+    store: Store,
+    train: np.ndarray,
+    seasons: np.ndarray,
+    means: np.ndarray,
+    logs: bool,
+    cpus: int,
+    stations: np.ndarray | None = None,
 ) -> dict[str, dict[str, Moments]]:
-    """Fills `means` with the climatology, in one pass over the training pointers `train`."""
+    """Fills `means` with the climatology, in one pass over the training pointers `train`.
+
+    For `per_station`, `stations` is the (y, x) mask of those that are trained on.
+    """
     size = max(1, _CHUNK_BYTES // store.sharding.step_bytes)
     season = seasons[train % len(seasons)]
     order = np.argsort(season, kind="stable")
@@ -102,6 +115,8 @@ def measure(
 
     def sums(pointers: np.ndarray) -> tuple[Sums, Sums | None]:
         values = store.read(pointers)[:, 0]
+        if stations is not None:
+            values[..., ~stations] = np.nan
         plain = Sums.of(values)
         if logs:
             log1p(values)
@@ -129,6 +144,13 @@ def measure(
     for row in means:
         np.copyto(row, fallback, casting="same_kind", where=np.isnan(row))
     static = header.static[None].copy()
+    if stations is not None:
+        static[..., ~stations] = np.nan
+        # A station that training has not seen gets the seasons of the others.
+        is_known = totals["none"].count > 0
+        for row in means:
+            usual = row.mean(axis=(1, 2), where=is_known, keepdims=True)
+            np.copyto(row, usual, where=~is_known)
     found["none"] |= Sums.of(static).moments(header.static_channels)
     if logs:
         log1p(static)

@@ -1,5 +1,6 @@
 """What is done to values on their way from the store into a batch, and back."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ from firnline.core.errors import FirnlineError
 from firnline.data.store.buffers import empty
 from firnline.data.store.reader import SMALL_WINDOW, Store
 from firnline.data.windows.index import Moments
+from firnline.data.windows.pointers import Places
 from firnline.data.windows.settings import is_reference
+from firnline.data.windows.stations import StationStore
 
 Function = Callable[[np.ndarray], np.ndarray]
 
@@ -31,10 +34,19 @@ def log1p(values: np.ndarray) -> None:
     np.log1p(np.maximum(values, 0, out=values), out=values)
 
 
-def users_function(function: Any, reference: str, channels: Sequence[str]) -> Function:
-    """A user's transform of (step, channel, y, x), checked on every call."""
+def users_function(
+    function: Any, reference: str, stored: list[str], channels: list[str] | None = None
+) -> Function:
+    """A user's transform of (step, channel, y, x), checked on every call.
+
+    It is handed the `stored` channels in the order of `channels`.
+    """
+    if channels and channels != stored:
+        inner = users_function(function, reference, channels)
+        order = [stored.index(name) for name in channels]
+        return lambda frames: inner(frames[:, order])[:, np.argsort(order)]
     named = inspect.isfunction(function) and "channels" in inspect.signature(function).parameters
-    extra = {"channels": list(channels)} if named else {}
+    extra = {"channels": list(stored)} if named else {}
 
     def apply(frames: np.ndarray) -> np.ndarray:
         result = np.asarray(function(frames, **extra))
@@ -53,6 +65,16 @@ class Climatology:
     means: np.ndarray
     rows: Callable[[np.ndarray], np.ndarray]
     """The row of `means` for places on the time axis."""
+    cells: np.ndarray | None = None
+    """For `per_station`: the cell of each series."""
+
+    def at(self, places: Places, channels: Sequence[int]) -> np.ndarray:
+        """(*places, channel, y, x)"""
+        rows = self.rows(places.times)[..., None]
+        if self.cells is None:
+            return np.asarray(self.means[rows, channels])
+        by_cell = self.means.reshape(*self.means.shape[:2], -1, 1, 1)
+        return np.asarray(by_cell[rows, channels, self.cells[places.members][..., None]])
 
 
 class Pipeline:
@@ -131,8 +153,8 @@ class Pipeline:
             out -= self._mean
         out /= self._std
 
-    def invert(self, values: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Physical values for transformed (step, channel, y, x), at places on the time axis."""
+    def invert(self, values: np.ndarray, places: Places) -> np.ndarray:
+        """Physical values for transformed (step, channel, y, x), with a place for each step."""
         if self._function:
             raise FirnlineError(
                 "Firnline cannot undo your own transform. `frames()` gives the physical values."
@@ -142,5 +164,54 @@ class Pipeline:
             if first == "log1p":
                 out[:, place] = np.expm1(out[:, place])
             elif first == "anomaly":
-                out[:, place] += self._climatology.means[self._climatology.rows(times), channel]
+                out[:, place] += self._climatology.at(places, [channel]).reshape(out[:, 0].shape)
         return out
+
+
+class StationPipeline(Pipeline):
+    """Its windows are small, so it works on a channel of the whole batch at a time."""
+
+    _store: StationStore
+
+    def read(self, pointers: Any, length: int) -> np.ndarray:
+        store, n_channels = self._store, len(self._store.header.channels)
+        pointers = store.check(pointers, length)
+        series, last = np.divmod(pointers[:, None], store.n_times)
+        places = [place for place, source in enumerate(self._sources) if source < n_channels]
+        channels = [self._sources[place] for place in places]
+        if self._function and len(pointers):
+            frames = self._function(store.read(pointers, length).reshape(-1, n_channels, 1, 1))
+            values = frames.reshape(len(pointers), length, -1).transpose(0, 2, 1)[:, channels]
+        else:
+            values = store.windows(pointers, length, channels)
+        for own, place in zip(values.transpose(1, 0, 2), places, strict=True):
+            if self._first[place] == "anomaly":
+                steps = Places(series, last + np.arange(1 - length, 1))
+                own -= self._climatology.at(steps, [self._sources[place]]).reshape(own.shape)
+            self._rescale(own, place)
+        out = empty((len(pointers), length, len(self._names)))
+        if len(places) < len(self._names):
+            out[...] = self._static[store.cells[series]]
+        # The channels usually come first, and a slice is much quicker than a list.
+        where = slice(len(places)) if places == list(range(len(places))) else places
+        out[:, :, where] = values.transpose(0, 2, 1)
+        return out.reshape(*out.shape, 1, 1)
+
+    @functools.cached_property
+    def _static(self) -> np.ndarray:
+        """(cell, name): the transformed static fields, and 0 in the place of each channel."""
+        header = self._store.dataset.header
+        table = np.zeros((header.lat.size, len(self._names)), np.float32)
+        for place, name in enumerate(self._names):
+            if name in header.static_channels:
+                table[:, place] = header.static[header.static_channels.index(name)].ravel()
+                self._rescale(table[:, place], place)
+        return table
+
+    def _rescale(self, values: np.ndarray, place: int) -> None:
+        """In place."""
+        if self._first[place] == "log1p":
+            log1p(values)
+        if self._scaled:
+            values -= self._mean[place, 0]
+            values /= self._std[place, 0]

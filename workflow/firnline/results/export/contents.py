@@ -18,6 +18,7 @@ from firnline.data.windows.index import CLIMATOLOGY, INDEX, SEASONS, TARGET_CLIM
 from firnline.train.lineage import family
 from firnline.train.lineage.ledger import completed
 from firnline.train.lineage.models import CallRecord, Lineage
+from firnline.train.lineage.origin import ADAPTED
 
 METADATA = "ro-crate-metadata.json"
 WEIGHTS = "weights"
@@ -116,7 +117,10 @@ class Contents:
         is_forecast = self.run.manifest.settings.get("trainer") == "forecast"
         if is_forecast or "anomaly" in str(variant.get("transform")):
             wanted += [CLIMATOLOGY, TARGET_CLIMATOLOGY, SEASONS]
-        for each in map(self.results.__getitem__, self.run.inputs):
+        holders = [self.results[name] for name in self.run.inputs]
+        if f"{ADAPTED}/{INDEX}" in self.run.manifest.outputs:  # Those that `init_from` brought.
+            holders, wanted = [self.run], [f"{ADAPTED}/{name}" for name in wanted]
+        for each in holders:
             outputs, folder = each.manifest.outputs, self._path(each.name).parent
             self.statistics += [self._add(folder / n, outputs[n]) for n in wanted if n in outputs]
 

@@ -16,6 +16,7 @@ from firnline.results.export.pages import pages
 from firnline.results.verify.consistency import contradiction
 from firnline.train.lineage.defaults import default_params
 from firnline.train.lineage.models import CallRecord
+from firnline.train.lineage.origin import call_records
 from firnline.train.lineage.run import Run
 
 
@@ -52,7 +53,7 @@ def export(run: Run, title: str, folder: Path, say: Callable[[str], None]) -> Co
 def _require_sound(contents: Contents, run: Path) -> None:
     """No checksum vouches for the lineage itself, so it is compared with the whole ledger."""
     lineage = contents.ancestry[-1].run
-    recorded = {run / name: CallRecord.read(run / name) for name in lineage.outputs}
+    recorded = {run / name: CallRecord.read(run / name) for name in call_records(lineage)}
     if fault := contradiction(lineage, recorded):
         raise _damaged(f"the ledger contradicts the lineage's {fault}", run)
 

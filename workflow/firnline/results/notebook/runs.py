@@ -17,6 +17,7 @@ from firnline.results.ranking.rows import COLUMNS, rows
 from firnline.train.lineage import run as stored
 from firnline.train.lineage.defaults import default_params
 from firnline.train.lineage.models import Checkpoint
+from firnline.train.lineage.origin import windows_of
 
 if TYPE_CHECKING:
     import pandas
@@ -50,7 +51,12 @@ class Run(stored.Run):
             raise FirnlineError(f"{self.lineage.name} has no `windows:`; it brings its own data.")
         if "dataset" not in (windows := key.input(edge)).plan().inputs:
             raise FirnlineError(f"Its windows come from `prepare:`, and lie in {windows.path}.")
-        return open_variant(windows.path, self.best.variant, test=True, seed=self.best.seed)
+        return open_variant(
+            windows_of(self.folder) or windows.path,
+            self.best.variant,
+            test=True,
+            seed=self.best.seed,
+        )
 
     def predictions(self, name: str | None = None) -> "xarray.Dataset":
         """The winner's forecasts. `name` picks among several entries of `predictions:`.

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from firnline.core.records.models import Manifest
 from firnline.data.store.layout import STORE
 from firnline.data.store.reader import Store
-from firnline.data.windows.index import INDEX, Index
+from firnline.data.windows.entry import OpenEntry
 from firnline.results.report import data, predictions, summaries
 from firnline.results.status.survey import KeyStatus
 
@@ -30,8 +30,8 @@ def _dataset_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
 
 
 def _windows_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
-    index = Index.read(folder / INDEX)
-    yield "Split", data.split(Store(folder / index.dataset / STORE).header, index, title)
+    entry = OpenEntry(folder)
+    yield "Split", data.split(entry.header, entry.index, title)
 
 
 VIEWS = {

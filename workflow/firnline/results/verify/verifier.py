@@ -27,6 +27,7 @@ from firnline.results.verify.consistency import (
 from firnline.train.lineage.checkpoints import held_files
 from firnline.train.lineage.ledger import completed, pruned_mark
 from firnline.train.lineage.models import CallRecord, Lineage
+from firnline.train.lineage.origin import call_records
 
 _MANIFESTS = ("manifest.json", "scan.json", "block-*.json", "lineage-g*.json")
 _IN_RESULTS = re.compile(rf"(?:^|/)((?:{'|'.join(sections())})/[^/]+/[0-9a-f]{{12}}/.+)")
@@ -213,7 +214,7 @@ class Verifier:
         yield from check_ledger(run, [e for f, e in records.items() if is_trained(f)])
         for file, lineage in manifests.items():
             assert isinstance(lineage, Lineage)
-            recorded = {run / name: sha256 for name, sha256 in lineage.outputs.items()}
+            recorded = {run / name: sha256 for name, sha256 in call_records(lineage).items()}
             if any(self.checksums.compare(recorded)) or not recorded.keys() <= records.keys():
                 continue  # The fault lies with the ledger, and has been told.
             if fault := contradiction(lineage, {path: records[path] for path in recorded}):

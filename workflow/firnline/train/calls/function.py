@@ -15,6 +15,10 @@ from typing import Any
 from firnline.train.calls.call import Call, CallFailed, Context
 from firnline.train.calls.current import running
 from firnline.train.settings.sweeps import BUILT_IN
+from firnline.train.settings.variants import variant_axes
+
+ASKED_FOR_PHYSICAL = "asked-for-physical"
+"""An empty file in a run that searches transforms, once its trainer has done so."""
 
 
 class FunctionCaller:
@@ -32,9 +36,13 @@ class FunctionCaller:
             seed_and_limit(trial.seed, context.libraries, context.threads)
             try:
                 with running(trial):
-                    return function(trial)
+                    returned = function(trial)
             except SystemExit as stop:
                 raise CallFailed(f"the trainer called sys.exit({stop.code!r})") from None
+        is_choice = "transform" in variant_axes(context.settings.variants)
+        if is_choice and trial.data and trial.data._gave_physical and not call.evaluating:
+            (call.run / ASKED_FOR_PHYSICAL).touch()
+        return returned
 
 
 def _function(context: Context, evaluating: bool) -> Any:

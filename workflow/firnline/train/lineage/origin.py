@@ -5,10 +5,12 @@ from pathlib import Path
 
 from firnline.core.records.layout import KeyFolder
 from firnline.train.lineage.ledger import read_call
-from firnline.train.lineage.models import CallRecord
+from firnline.train.lineage.models import CallRecord, Lineage
 from firnline.train.lineage.run import Run, load_run
 
 INPUT = "init_from"
+ADAPTED = "windows"
+"""In a result's folder: its windows, with the statistics and order of its model."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,20 @@ def parent_runs(run: Path) -> list[Run]:
     """Oldest first."""
     parent = parent_run(run)
     return [*parent_runs(parent.folder), parent] if parent else []
+
+
+def windows_of(run: Path) -> Path | None:
+    """The windows over a dataset as this run's calls saw them, if it has any."""
+    folder = KeyFolder(run)
+    edge = folder.plan().inputs.get("windows")
+    if not edge or "dataset" not in folder.input(edge).plan().inputs:
+        return None
+    return run / ADAPTED if (run / ADAPTED).exists() else folder.input(edge).path
+
+
+def call_records(lineage: Lineage) -> dict[str, str]:
+    """The checksums of a run's outputs, without its adapted windows."""
+    return {name: sha for name, sha in lineage.outputs.items() if not name.startswith(ADAPTED)}
 
 
 def origin_of(run: Path) -> Origin | None:

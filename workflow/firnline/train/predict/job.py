@@ -8,44 +8,43 @@ import numpy as np
 
 from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.own_code import watched, workspace
+from firnline.core.checks.windows import OTHER_TASK
 from firnline.core.checksums import tree_checksums
 from firnline.core.errors import FirnlineError
 from firnline.core.processes.signals import raise_if_terminated
+from firnline.data.windows.entry import entry_folder
 from firnline.data.windows.reader import Windows
 from firnline.data.windows.settings import is_reference
 from firnline.train.calls.function import seed_and_limit
 from firnline.train.calls.trial import Trial
 from firnline.train.lineage.checkpoints import restore_checkpoint
 from firnline.train.lineage.ledger import read_call
+from firnline.train.lineage.origin import windows_of
 from firnline.train.lineage.run import Run, load_run
-from firnline.train.predict.settings import PredictionsConfig
+from firnline.train.predict.settings import PredictionsConfig, StoredPredictions
 from firnline.train.predict.store import STORE, PredictionStore
-from firnline.train.predict.windows import doubts, mismatches, pointers_for, windows_for
+from firnline.train.predict.windows import other_month, pointers_for, winners_variant
 from firnline.train.runs.folders import source_of
+from firnline.train.runs.inherited import adapted_files, check_model, windows_for
 
 _BATCH = 32
+_STATION_BATCH = 1024
 
 Predictor = Callable[[np.ndarray], Any]
 
 
 def run(job: Job) -> Outcome:
-    config, folder = PredictionsConfig.model_validate(job.plan.settings), job.folder.path
+    config, folder = StoredPredictions.model_validate(job.plan.settings), job.folder.path
     model = load_run(job.folder.input_manifest(job.plan.inputs["model"]))
-    own = job.input("model")
-    windows = job.input("windows") if config.windows else own.input(own.plan().inputs["windows"])
-    data = windows_for(windows.path, model.best.variant, model.best.seed)
+    data, pointers = _windows(job, config, model)
     synthetic = data.synthetic or model.lineage.synthetic
-    origin = {"model": own.relative, "checkpoint": model.best.id, "split": config.split}
-    pointers = pointers_for(data, config.split)
-    warnings = doubts(data, model.best.variant, pointers)
-    edge = own.plan().inputs.get("windows")
-    if config.windows and edge and "dataset" in own.input(edge).plan().inputs:
-        trained = windows_for(own.input(edge).path, model.best.variant, model.best.seed)
-        warnings += mismatches(data, trained)
-    for warning in warnings:
-        job.say(f"warning: {warning}")
+    origin = {
+        "model": job.input("model").relative,
+        "checkpoint": model.best.id,
+        "split": config.split,
+    }
     store = PredictionStore(folder / STORE, data, pointers)
-    done = folder / "blocks"
+    done, size = folder / "blocks", _STATION_BATCH if data.per_station else _BATCH
     if not done.exists():
         store.create(origin | {"synthetic": synthetic})
         done.mkdir()
@@ -58,7 +57,7 @@ def run(job: Job) -> Outcome:
                 seed_and_limit(
                     model.best.seed + number, job.plan.code.libraries, job.allocation.cpus
                 )
-                batches = (block[at : at + _BATCH] for at in range(0, len(block), _BATCH))
+                batches = (block[at : at + size] for at in range(0, len(block), size))
                 store.write(block, np.concatenate([_physical(predict, data, b) for b in batches]))
                 raise_if_terminated()
                 (done / str(number)).touch()
@@ -66,7 +65,22 @@ def run(job: Job) -> Outcome:
     job.note(f"wrote {sum(map(len, store.blocks)):,} forecast(s) to {folder / STORE}")
     outputs = {f"{STORE}/{name}": sha for name, sha in tree_checksums(folder / STORE).items()}
     details = {"checkpoint": model.best.id, "variant": data.variant, "synthetic": synthetic}
-    return Outcome(outputs, details | {"warnings": warnings})
+    return Outcome(outputs | adapted_files(job.folder), details | {"warnings": []})
+
+
+def _windows(job: Job, config: PredictionsConfig, model: Run) -> tuple[Windows, np.ndarray]:
+    """As the model needs them, and the pointers to forecast from."""
+    winner, trained_on = model.best, windows_of(model.folder)
+    folder = windows_for(job, model) if config.windows else trained_on
+    assert folder  # The launch has seen to that.
+    data = winners_variant(folder, winner.variant, winner.seed)
+    if config.windows:
+        check_model(job, model, [data.variant], [winner.variant], is_tested=config.split == "test")
+    pointers = pointers_for(data, config.split)
+    months = entry_folder(trained_on).plan().settings.get("months") if trained_on else None
+    if finding := other_month(data, pointers, months):
+        job.checks.refuse(OTHER_TASK, finding)
+    return data, pointers
 
 
 def _predictor(

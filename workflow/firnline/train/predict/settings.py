@@ -29,3 +29,10 @@ class PredictionsConfig(Settings):
     environment: Variables = None
     """Variables whose values at launch reach the job, are stored, and are part of the key."""
     resources: Resources = Resources()
+
+
+class StoredPredictions(PredictionsConfig):
+    """The settings as a plan stores them."""
+
+    adapted: bool = False
+    """Whether the model may bring other statistics or another order of channels."""

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from firnline.code.freezing.freezer import Frozen, NamedCode
 from firnline.core.config.document import Problem
 from firnline.core.records.layout import RUNS
+from firnline.core.records.models import Plan
 from firnline.core.records.sources import SourceFile
 from firnline.planning.stages.stage import Draft, Planning, Stage
-from firnline.planning.stages.variants import other_statistics
-from firnline.train.predict.settings import PredictionsConfig
+from firnline.planning.stages.variants import VariantStage, adapted_settings
+from firnline.train.predict.settings import PredictionsConfig, StoredPredictions
 
 
 class Predict(Stage[PredictionsConfig]):
@@ -21,6 +22,9 @@ class Predict(Stage[PredictionsConfig]):
     paths = ("inputs", "code", "pythonpath")
     references = ("predictor",)
     whole_folders = 1
+
+    def settings_of(self, plan: Plan) -> StoredPredictions:
+        return StoredPredictions.model_validate(plan.settings)
 
     def code(self, settings: PredictionsConfig) -> NamedCode:
         return NamedCode(
@@ -41,8 +45,13 @@ class Predict(Stage[PredictionsConfig]):
         planning: Planning,
     ) -> list[Draft[PredictionsConfig]]:
         planning.complain(_misfits(settings, planning))
-        planning.warn(other_statistics(planning, "model"))
-        return [Draft(settings)]
+        variants = []
+        if (windows := planning.input_settings("windows")) and isinstance(windows[0], VariantStage):
+            variants = windows[0].variants(windows[1])
+        # Among several leads, the job picks the winner's.
+        has_one_lead = len({str(variant.get("lead")) for variant in variants}) == 1
+        adapted = adapted_settings(planning, "model", variants if has_one_lead else [])
+        return [Draft(settings, stored=adapted, hashed=adapted)]
 
 
 def _misfits(settings: PredictionsConfig, planning: Planning) -> Iterator[Problem]:

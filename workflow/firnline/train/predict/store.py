@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from firnline.core.errors import FirnlineError
 from firnline.core.records.models import FORMAT
 from firnline.data.store.axes import Coordinate, grid_axes, time_axis
 from firnline.data.store.calendars import step_text
+from firnline.data.store.layout import Header
 from firnline.data.windows.reader import Windows
 
 STORE = "predictions.zarr"
@@ -24,20 +26,33 @@ class PredictionStore:
 
     def __init__(self, path: Path, data: Windows, pointers: np.ndarray) -> None:
         self._path, self._data = path, data
-        member, time = np.divmod(pointers, data.n_times)
+        header = data._entry.targets.dataset.header
+        self._names = header.members
+        station, member, time = self._places(pointers)
         self._members, self._times = np.unique(member), np.unique(time)
-        self._grid, self._coordinates = grid_axes(data._entry.targets.store.header)
+        self._stations = np.unique(station)
+        if data.per_station:
+            header = _of_stations(data, self._stations)
+        self._grid, self._coordinates = grid_axes(header)
         self._leads = {"lead": data.horizon} if data.horizon else {}
-        size = 4 * (data.horizon or 1) * len(data.targets) * data.target.lat.size
+        size = 4 * (data.horizon or 1) * len(data.targets) * header.lat.size
         self._chunk = int(np.clip(_BLOCK_BYTES // size, 1, min(_MOST_IN_BLOCK, len(self._times))))
         chunks = np.searchsorted(self._times, time) // self._chunk
-        self.blocks = np.split(pointers, np.flatnonzero(np.diff(member) | np.diff(chunks)) + 1)
+        order = np.lexsort((chunks, member))
+        starts = np.flatnonzero(np.diff(member[order]) | np.diff(chunks[order])) + 1
+        self.blocks = np.split(pointers[order], starts)
+
+    def _places(self, pointers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The station, member and time of each. Without `per_station` the station is 0."""
+        series, time = np.divmod(pointers, self._data.n_times)
+        station, member = np.divmod(series, len(self._names))
+        return station, member, time
 
     def create(self, attributes: dict[str, Any]) -> None:
         data, entry = self._data, self._data._entry
         seconds = entry.seconds_at(self._times + data.lead)
         coordinates: dict[str, Coordinate] = {
-            "member": (("member",), np.array(data.members, object)[self._members], {}),
+            "member": (("member",), np.array(self._names, object)[self._members], {}),
             "time": time_axis(seconds, entry.header.calendar),
             **self._coordinates,
         }
@@ -77,7 +92,7 @@ class PredictionStore:
 
     def write(self, block: np.ndarray, forecasts: np.ndarray) -> None:
         """`forecasts` are shaped like `gather_targets`."""
-        member, time = np.divmod(block, self._data.n_times)
+        station, member, time = self._places(block)
         row, places = np.searchsorted(self._members, member[0]), np.searchsorted(self._times, time)
         first = places[0] // self._chunk * self._chunk
         group: Any = zarr.open_group(self._path, mode="r+")
@@ -85,7 +100,13 @@ class PredictionStore:
             array = group[name]
             stop = min(first + self._chunk, array.shape[1])
             values = np.full((stop - first, *array.shape[2:]), np.nan, np.float32)
-            values[places - first] = forecasts[..., number, :, :].reshape(-1, *array.shape[2:])
+            own = forecasts[..., number, :, :]
+            if self._data.per_station:
+                by_station = values.reshape(len(values), -1, len(self._stations))
+                columns = np.searchsorted(self._stations, station)
+                by_station[places - first, :, columns] = own.reshape(len(block), -1)
+            else:
+                values[places - first] = own.reshape(-1, *array.shape[2:])
             array[int(row), int(first) : int(stop)] = values
             chunk = self._path.joinpath(
                 name, "c", str(row), str(first // self._chunk), *"0" * (array.ndim - 2)
@@ -93,3 +114,10 @@ class PredictionStore:
             if chunk.exists():  # The note that a block is done must not outlive its values.
                 with chunk.open("rb") as file:
                     os.fsync(file.fileno())
+
+
+def _of_stations(data: Windows, numbers: np.ndarray) -> Header:
+    """The ids and positions of some of the windows' stations."""
+    header, names = data._entry.inputs.dataset.header, data._entry.stations or []
+    lat, lon = (each.reshape(-1, 1)[numbers] for each in (header.lat, header.lon))
+    return replace(header, lat=lat, lon=lon, stations=[names[n] for n in numbers])

@@ -3,18 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from firnline.code.freezing.freezer import Frozen
-from firnline.code.freezing.frozen import USER_FOLDER
 from firnline.core.checks.commands import UNLIKE_TASKS
 from firnline.core.config.choices import admits, placeholder_names, possible_values, starting_values
 from firnline.core.config.document import Problem
 from firnline.core.config.params import is_searched, leaves
 from firnline.core.errors import suggest
-from firnline.data.windows.settings import is_reference
 from firnline.planning.stages.stage import Planning
 from firnline.train.settings.algorithms import defaults_of, setting_faults
 from firnline.train.settings.commands import FACTS, SOURCES, placeholders, repeated, switches
-from firnline.train.settings.sweeps import BUILT_IN, SweepConfig
+from firnline.train.settings.sweeps import SweepConfig
 from firnline.train.settings.variants import variant_axes
 
 
@@ -78,37 +75,16 @@ def check_sweep(
                 yield ("start", index, name), f"{value!r} lies outside {spaces[name]}."
 
 
-def check_tasks(
-    sweep: SweepConfig, variants: list[dict[str, Any]], code: Frozen, planning: Planning
-) -> None:
-    """Scores of different tasks do not compare."""
+def check_tasks(sweep: SweepConfig, variants: list[dict[str, Any]], planning: Planning) -> None:
+    """Scores of different tasks do not compare. The job sees to transforms, in `comparable`."""
     axes = variant_axes(variants) if sweep.variant != "each" else {}
     for name in ("lead", "targets", "horizon"):
         if name in axes:
             fault = f"the variants differ in `{name}`, so the easiest wins. Use `variant: each`."
             planning.refuse(UNLIKE_TASKS, ("windows",), fault)
-    transforms = axes.get("transform", [])
-    if any(map(is_reference, transforms)):
-        fault = (
-            "the variants differ in `transform`, and one of your own may mask cells or change the "
-            "units that are scored. Use `variant: each`."
-        )
-        planning.refuse(UNLIKE_TASKS, ("windows",), fault)
-    elif transforms and not _scores_physically(sweep, code):
-        planning.refuse(
-            UNLIKE_TASKS,
-            ("windows",),
-            "the variants differ in `transform`, so a score on transformed targets picks the "
-            "smallest units. Score with `data.physical` and `data.truth`, or use `variant: each`.",
-        )
     if sweep.trainer == "forecast" and sweep.variant == "mutate" and "inputs" in axes:
         note = (
             "`forecast` cannot share weights between lists of `inputs`, so each trial keeps the "
             "list that its weights began with. The other settings of the variants still mutate."
         )
         planning.warn([(("windows",), note)])
-
-
-def _scores_physically(sweep: SweepConfig, code: Frozen) -> bool:
-    own = (text for name, text in code.snapshot.files.items() if name.startswith(f"{USER_FOLDER}/"))
-    return sweep.trainer in BUILT_IN or any(b".physical(" in text for text in own)

@@ -1,29 +1,59 @@
-"""Whether the weights of `init_from` find each channel in the place where they learnt it."""
+"""What weights bring along to other windows: their statistics, their task, and what they saw."""
 
-from firnline.core.errors import FirnlineError
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from firnline.compute.jobs.job import Job
+from firnline.core.checksums import file_sha256
+from firnline.core.files import walk_files
 from firnline.core.records.layout import KeyFolder
-from firnline.planning.stages.registry import variant_stage_of
-from firnline.train.calls.call import Context
+from firnline.train.lineage.origin import ADAPTED, parent_run, parent_runs, windows_of
+from firnline.train.lineage.run import Run
 
 
-def moved_channels(context: Context) -> list[str]:
-    """Other names are no sign of a fault, since two archives seldom use the same."""
-    # `forecast` refuses such weights by itself.
-    if not (context.origin and context.windows) or context.settings.trainer == "forecast":
-        return []
-    parent = KeyFolder(context.origin.run)
-    if not (edge := parent.plan().inputs.get("windows")):
-        return []
-    old, new = parent.input(edge), context.windows
-    try:
-        learnt = variant_stage_of(old.plan()).names(old.path, context.origin.winner.variant)
-    except (FirnlineError, OSError):
-        return []  # Its data was removed, and only its weights are needed.
-    warnings = (
-        f"The weights of `init_from` were trained with the {role} {learnt[role]}, and these "
-        f"windows have {names}. Unless the trainer allows for that, list them in the same order."
-        for variant in context.settings.variants
-        for role, names in new.stage.names(new.folder, variant).items()
-        if any(n in names and names.index(n) != at for at, n in enumerate(learnt.get(role, [])))
-    )
-    return list(dict.fromkeys(warnings))
+def windows_for(job: Job, model: Run | None) -> Path:
+    """The job's input `windows`; or, if the model was trained on others, a folder adapted to it."""
+    own, trained_on = job.input("windows"), model and windows_of(model.folder)
+    if not (model and trained_on) or trained_on == own.path or "dataset" not in own.plan().inputs:
+        return own.path
+    from firnline.data.windows.adapted import adapt
+
+    adapt(own.path, trained_on, model.best.variant, job.folder.path / ADAPTED)
+    return job.folder.path / ADAPTED
+
+
+def adapted_files(folder: KeyFolder) -> dict[str, str]:
+    """The checksums of what `windows_for` wrote there, for the manifest."""
+    adapted = folder.path / ADAPTED
+    names = walk_files(adapted) if adapted.exists() else ()
+    return {f"{ADAPTED}/{name}": file_sha256(adapted / name) for name in names}
+
+
+def check_parent(job: Job) -> None:
+    """Of a run that has `init_from`."""
+    if (parent := parent_run(job.folder.path)) and windows_of(job.folder.path):
+        learnt = parent.lineage.settings.get("variants", [])
+        check_model(job, parent, job.plan.settings["variants"], learnt, is_tested=True)
+
+
+def check_model(
+    job: Job,
+    model: Run,
+    variants: Sequence[dict[str, Any]],
+    learnt: Sequence[dict[str, Any]],
+    *,
+    is_tested: bool,
+) -> None:
+    """Refuse a model that has learnt another task than these variants, or has seen the test."""
+    from firnline.data.windows import transfer
+    from firnline.data.windows.entry import OpenEntry
+
+    new = OpenEntry(job.input("windows").path)
+    if trained_on := windows_of(model.folder):
+        transfer.require_same_task(job.checks, new, variants, trained_on, learnt)
+    for run in [model, *parent_runs(model.folder)] if is_tested else ():
+        if trained_on := windows_of(run.folder):
+            transfer.require_unseen_test(
+                job.checks, new, trained_on, KeyFolder(run.folder).relative
+            )

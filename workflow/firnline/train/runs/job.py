@@ -19,11 +19,12 @@ from firnline.train.calls.pool import InProcess, Pool, require_room
 from firnline.train.calls.ray_pool import RayPool
 from firnline.train.lineage import family
 from firnline.train.lineage.models import Best
-from firnline.train.lineage.origin import origin_of
+from firnline.train.lineage.origin import origin_of, parent_run
+from firnline.train.runs.comparable import require_physical_scores, units_may_differ
 from firnline.train.runs.diagnosis import diagnose
 from firnline.train.runs.dispatch import idle_share
 from firnline.train.runs.folders import RunFolders
-from firnline.train.runs.inherited import moved_channels
+from firnline.train.runs.inherited import adapted_files, check_parent, windows_for
 from firnline.train.runs.population import Population
 from firnline.train.runs.recovery import recover
 from firnline.train.search.schedulers import scheduler_of
@@ -70,8 +71,8 @@ def context_of(job: Job) -> Context:
 def _windows(job: Job) -> WindowsInput | None:
     if "windows" not in job.plan.inputs:
         return None
-    folder = job.input("windows")
-    return WindowsInput(variant_stage_of(folder.plan()), folder.path)
+    stage = variant_stage_of(job.input("windows").plan())
+    return WindowsInput(stage, windows_for(job, parent_run(job.folder.path)))
 
 
 @contextmanager
@@ -93,15 +94,16 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
     settings, run = context.settings, job.folder.path
     generations = job.request.generations or 1
     recover(job, context, generations)
-    doubts = moved_channels(context)
-    for doubt in doubts:
-        job.say(f"warning: {doubt}")
+    check_parent(job)
     population = Population(job, RunFolders(run, context), pool)
+    if units_may_differ(job, context):
+        population.train(1)
+        require_physical_scores(job)
     population.train(generations)
     by_id = {entry.id: entry for entry in population.ledger.entries(generations)}
     winner = family.winner(by_id.values(), settings.metric, settings.mode)
     records = [population.ledger.file(entry) for entry in by_id.values()]
-    warnings = doubts + diagnose(by_id)
+    warnings = diagnose(by_id)
     for warning in scheduler_of(settings).warnings(settings, list(by_id.values())):
         warnings.append(warning)
         job.say(f"warning: {warning}")
@@ -121,7 +123,8 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
     )
     inputs = [committed(job.folder.input_manifest(edge)) for edge in job.plan.inputs.values()]
     return Outcome(
-        outputs={str(path.relative_to(run)): file_sha256(path) for path in records},
+        outputs={str(path.relative_to(run)): file_sha256(path) for path in records}
+        | adapted_files(job.folder),
         details={
             "generations": generations,
             "checkpoints": [entry.checkpoint().model_dump() for entry in by_id.values()],

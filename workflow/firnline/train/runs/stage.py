@@ -10,7 +10,7 @@ from firnline.core.records.layout import RUNS
 from firnline.core.records.models import Plan, Request
 from firnline.core.records.sources import SourceFile
 from firnline.planning.stages.stage import Draft, Planning, Stage
-from firnline.planning.stages.variants import VariantStage, other_statistics
+from firnline.planning.stages.variants import VariantStage, adapted_settings
 from firnline.train.runs.batch_script import with_script_defaults
 from firnline.train.runs.changes import CHANGES
 from firnline.train.runs.checks import check_sweep, check_tasks
@@ -105,13 +105,13 @@ class Training(Stage[SweepConfig]):
             trainer = settings.trainer or ""
             defaults = planning.library.trainer_defaults(trainer) if trainer in BUILT_IN else None
             planning.complain(check_sweep(settings, variants, is_prepared, defaults))
-        check_tasks(settings, variants, code, planning)
-        planning.warn(other_statistics(planning, "init_from"))
+        check_tasks(settings, variants, planning)
+        adapted = adapted_settings(planning, "init_from", variants)
         check_commands(settings, variants, code, planning)
 
         def draft(own: list[dict[str, Any]], label: dict[str, Any]) -> Draft[SweepConfig]:
             # The windows' key stands for all that the label leaves out.
-            more = ({"variants": own}, {"variants": label}) if own else ({}, {})
+            more = ({"variants": own} | adapted, {"variants": label} | adapted) if own else ({}, {})
             return Draft(_with_commands(settings, code.commands), label, *more)
 
         if settings.variant != "each":

@@ -9,6 +9,8 @@ from firnline.train.settings.sweeps import SweepConfig
 class RunSettings(SweepConfig):
     variants: list[dict[str, Any]] = []
     """The window variants that this run may train on."""
+    adapted: bool = False
+    """Whether `init_from` may bring other statistics, or another order of channels."""
 
     @classmethod
     def of(cls, plan: Plan) -> Self:

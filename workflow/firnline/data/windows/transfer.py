@@ -1,0 +1,83 @@
+"""What is refused when a model meets other windows than those that it was trained on."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from firnline.core.checks.acceptance import Checks
+from firnline.core.checks.windows import (
+    MISSING_PARENT_DATA,
+    OTHER_TASK,
+    SEEN_TEST_STEPS,
+    UNSEEN_SEASONS,
+)
+from firnline.data.store.calendars import step_text
+from firnline.data.windows.entry import OpenEntry, open_if_stored
+from firnline.data.windows.leaks import measured_by, seen_test_steps
+from firnline.data.windows.measuring import months_unseen
+from firnline.data.windows.settings import is_reference
+from firnline.data.windows.transforms import steps_of
+from firnline.planning.stages.variants import other_task
+
+Variants = Sequence[dict[str, Any]]
+
+
+def require_same_task(
+    checks: Checks, new: OpenEntry, variants: Variants, trained_on: Path, learnt: Variants
+) -> None:
+    """Each of `variants` must be a task that the model has `learnt` in the folder `trained_on`."""
+    if not (old := _opened(checks, trained_on)):
+        return
+    if finding := other_task([_task(new, v) for v in variants], [_task(old, v) for v in learnt]):
+        checks.refuse(OTHER_TASK, finding)
+    if not new.config.own_statistics and (finding := months_unseen(old, "the model", new)):
+        checks.refuse(UNSEEN_SEASONS, finding)
+
+
+def require_unseen_test(checks: Checks, new: OpenEntry, trained_on: Path, run: str) -> None:
+    """The run of this name must have neither trained on the test steps, nor chosen by them."""
+    if not (old := _opened(checks, trained_on)) or old.folder == new.folder:
+        return
+    for seen, verb in _uses(checks, new, old):
+        if seen:
+            checks.refuse(
+                SEEN_TEST_STEPS,
+                f"The weights come from {run}, which {verb} {seen}. So test scores would flatter. "
+                "Keep those steps out of the training and validation splits of "
+                f"`{old.folder.plan().name}`, or test on another period.",
+            )
+
+
+def _uses(checks: Checks, new: OpenEntry, old: OpenEntry) -> Iterator[tuple[str | None, str]]:
+    yield seen_test_steps(new, old, "train"), "was trained on"
+    yield seen_test_steps(new, old, "val"), "was validated on"
+    if (lender := measured_by(old.folder)) != old.folder and (
+        entry := _opened(checks, lender.path)
+    ):
+        yield seen_test_steps(new, entry, "train"), "has statistics that were taken on"
+
+
+def _opened(checks: Checks, trained_on: Path) -> OpenEntry | None:
+    if not (entry := open_if_stored(trained_on)):
+        checks.refuse(
+            MISSING_PARENT_DATA,
+            f"The dataset of {trained_on} is gone. The model's means, spreads and order of "
+            "channels are known, but not its climatology, its step or the dates that it saw. "
+            "Restore it.",
+        )
+    return entry
+
+
+def _task(entry: OpenEntry, variant: dict[str, Any]) -> dict[str, Any]:
+    """What a model's weights take for granted. The order of channels is adapted to them."""
+    names, transform = entry.names(variant), variant["transform"]
+    task: dict[str, Any] = {"lead": variant["lead"], "step": step_text(entry.header.step_seconds)}
+    task |= {role: sorted(names[role]) for role in names}
+    for role, side in (("inputs", entry.inputs), ("targets", entry.targets)):
+        header = side.store.header
+        for name in names[role]:
+            first, is_scaled = steps_of(transform, name, name in header.static_channels)
+            steps = f"{first}+standardize".removeprefix("none+") if is_scaled else first
+            task[f"transform of {name}"] = transform if is_reference(transform) else steps
+            task[f"units of {name} in the {role}"] = header.units[name] or "unknown"
+    return task
