@@ -18,8 +18,12 @@ from .params import changed_param, is_same
 from .places import is_within
 from .steps import Steps, Tracked
 
-MODULES = ("keras.src.optimizers.base_optimizer", "keras.src.layers.layer")
-MODULES += ("keras.src.callbacks.callback_list", "keras.src.callbacks.backup_and_restore")
+MODULES = (
+    "keras.src.optimizers.base_optimizer",
+    "keras.src.layers.layer",
+    "keras.src.callbacks.callback_list",
+    "keras.src.callbacks.backup_and_restore",
+)
 
 
 def install(module: Any, current: Callable[[], Any]) -> None:

@@ -120,6 +120,10 @@ class TrackedParams(dict[str, Any]):
         _report_read(ALL)
         return super().values()
 
+    def __repr__(self) -> str:
+        _report_read(ALL)
+        return super().__repr__()
+
     def __deepcopy__(self, memo: dict[int, Any]) -> "TrackedParams":
         return TrackedParams(copy.deepcopy(list(super().items()), memo))
 

@@ -129,7 +129,7 @@ def _unread_weights(folder: Path, record: CallRecord, read: set[str]) -> str | N
     likeliest = max(
         sorted(names), key=lambda n: (is_surely_weights(n), is_like_weights(n), sizes[n])
     )
-    is_most = is_surely_weights(likeliest) and sizes[likeliest] > 10 * sum(map(sizes.get, read))
+    is_most = is_surely_weights(likeliest) and sizes[likeliest] > 10 * sum(sizes[n] for n in read)
     return likeliest if is_most or not read else None
 
 
