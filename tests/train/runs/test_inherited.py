@@ -157,6 +157,21 @@ def test_another_task_is_refused_until_it_is_accepted(campaign, two, capsys, new
     assert load_run(finish(campaign, config)[-1]).best.status == "ok"
 
 
+@pytest.mark.parametrize(("units", "is_refused"), [("kelvin", False), ("degC", True)])
+def test_other_units_are_refused_and_other_spellings_are_not(
+    campaign, two, capsys, units, is_refused
+):
+    config = two()
+    fields = xr.load_dataset(campaign.path / "b.nc")
+    fields.tas.attrs["units"] = units
+    fields.to_netcdf(campaign.path / "b.nc")
+    said = outcome(campaign, capsys, **config)
+    assert ("units of tas in the inputs 'K', and these windows have" in said) == is_refused
+    if not is_refused:
+        [pre], [fine] = campaign.folders("pre"), campaign.folders("fine")
+        assert open_windows(fine / "windows").mean == seen_by(pre)["mean"]
+
+
 def test_another_lead_is_refused_at_launch(campaign, two):
     campaign.configure(two(new={"lead": 2}))
     with pytest.raises(FirnlineError, match=r"lead 1, and these windows have 2.*\[other-task\]"):

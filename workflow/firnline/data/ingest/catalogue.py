@@ -19,9 +19,9 @@ from firnline.data.ingest.series import Address, Attribute, Contents, Series, le
 from firnline.data.ingest.settings import STATION
 from firnline.data.ingest.step_types import mixed_step_types
 from firnline.data.ingest.timing import NONE
-from firnline.data.ingest.units import canonical
 from firnline.data.ingest.written_dates import may_be_parts_of_months
 from firnline.data.store.calendars import GREGORIAN, seconds_of
+from firnline.data.store.units import canonical
 
 _COLUMNS = ("file", "address", "selection", "member", "channel", "clock", "timing", "station")
 ROW = np.dtype([(name, "i4") for name in _COLUMNS])

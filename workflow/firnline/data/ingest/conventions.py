@@ -11,8 +11,8 @@ import numpy as np
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.packing import Packing, as_stored
 from firnline.data.ingest.series import Sought, is_named_as_sum
-from firnline.data.ingest.units import canonical
 from firnline.data.ingest.variables import Group, Variable
+from firnline.data.store.units import canonical
 
 _SAMPLED_CELLS = 2**20
 _MOST_CLASSES = 16

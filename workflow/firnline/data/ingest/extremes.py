@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from firnline.data.ingest.units import canonical
+from firnline.data.store.units import canonical
 
 Edge = list[tuple[float, int]]
 """The lowest few distinct values of a channel, and how often the very lowest occurs."""

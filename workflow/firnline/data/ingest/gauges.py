@@ -21,8 +21,8 @@ from firnline.data.ingest.readings import Spool, Spooled, Tiles
 from firnline.data.ingest.series import Series, is_named_as_sum
 from firnline.data.ingest.stations import likeness
 from firnline.data.ingest.timing import timing_of
-from firnline.data.ingest.units import canonical
 from firnline.data.store.calendars import DAY, period_bounds
+from firnline.data.store.units import canonical
 
 _TILE_CELLS = 2**19
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from firnline.core.checksums import digest
 from firnline.core.files import replace_file
+from firnline.data.store.units import canonical
 from firnline.data.windows.cells import matching_cells
 from firnline.data.windows.dates import seasons_like, times_up_to
 from firnline.data.windows.entry import OpenEntry, in_order_of, open_if_stored
@@ -79,8 +80,8 @@ def _order(learnt: Index, variant: dict[str, Any]) -> dict[str, list[str]]:
 
 
 def _in_other_units(ours: Side, theirs: Side) -> set[str]:
-    units = theirs.store.header.units
-    return {name for name, unit in ours.store.header.units.items() if units.get(name, unit) != unit}
+    own, other = ours.store.header.units, theirs.store.header.units
+    return {name for name in own.keys() & other if canonical(own[name]) != canonical(other[name])}
 
 
 def _statistics(own: Statistics, lent: Statistics, unlike: set[str], borrows: bool) -> Statistics:

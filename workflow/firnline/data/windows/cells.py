@@ -6,6 +6,8 @@ from scipy.spatial import KDTree
 from firnline.data.store.layout import Header
 
 _SAME_PLACE = np.radians(0.01)
+_FARTHEST_OF_ONE_STATION = np.radians(5)
+"""A basin may be placed at its centre or at its gauge."""
 
 
 def matching_cells(ours: Header, theirs: Header, *, nearby: bool = False) -> np.ndarray:
@@ -13,13 +15,15 @@ def matching_cells(ours: Header, theirs: Header, *, nearby: bool = False) -> np.
 
     With `nearby` it is enough that one cell lies within the other, as on two different grids.
     """
+    own, other = _on_sphere(ours), _on_sphere(theirs)
     if ours.stations and theirs.stations:
         numbers = {name: number for number, name in enumerate(theirs.stations)}
         by_id = np.array([numbers.get(name, -1) for name in ours.stations])
+        # Two networks may use the same ids.
+        by_id[np.linalg.norm(own - other[by_id], axis=1) > _FARTHEST_OF_ONE_STATION] = -1
         # Two gauges may stand at one place, so ids decide wherever they can.
         if by_id.max() >= 0 or not (is_placed(ours) and is_placed(theirs)):
             return by_id
-    own, other = _on_sphere(ours), _on_sphere(theirs)
     found = np.full(len(own), -1)
     if not (is_placed(ours) and is_placed(theirs)):
         return np.arange(len(own)) if ours.lat.shape == theirs.lat.shape else found

@@ -122,7 +122,7 @@ def near_copy(held_out: Part, seen: Part) -> Copy | None:
     if ours.step_seconds != theirs.step_seconds:
         return None
     same_date = matching_steps(ours.times, ours.calendar, theirs)
-    is_seen = (same_date >= 0) & seen.comparable().any(axis=0)[same_date]
+    is_seen = (same_date >= 0) & seen.comparable()[:, same_date].any(axis=0)
     times = np.flatnonzero(held_out.comparable().any(axis=0) & is_seen)
     if not times.size:
         return None

@@ -8,6 +8,7 @@ from firnline.core.errors import FirnlineError
 from firnline.data.store.calendars import civil
 from firnline.data.store.layout import Header
 from firnline.data.store.reader import Store
+from firnline.data.store.units import canonical
 from firnline.data.windows.entry import OpenEntry, Series
 from firnline.data.windows.fields import Side
 from firnline.data.windows.index import Statistics
@@ -78,7 +79,8 @@ def borrowed_statistics(header: Header, side: Side, logs: bool) -> Statistics:
                 f"`statistics_from` has no channel {name}, only {', '.join(theirs.units)}. Leave "
                 "it out of this dataset, or rename it with `derive`."
             )
-        if unit != theirs.units[name] or (name in header.channels) != (name in theirs.channels):
+        is_same_kind = (name in header.channels) == (name in theirs.channels)
+        if canonical(unit) != canonical(theirs.units[name]) or not is_same_kind:
             raise FirnlineError(
                 f"{name} is in '{unit}' here and in '{theirs.units[name]}' in `statistics_from`, "
                 "or static in only one. Convert it with `derive`."

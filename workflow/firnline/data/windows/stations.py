@@ -67,7 +67,8 @@ def measure_coverage(config: WindowsConfig, inputs: Store, targets: Store) -> Co
 
     if targets is inputs:
         return Coverage(*masks(inputs, config.inputs, config.targets))
-    return Coverage(*masks(inputs, config.inputs), masks(targets, config.targets)[1])
+    present, has_inputs = masks(inputs, config.inputs)
+    return Coverage(present, has_inputs, masks(targets, config.targets)[1])
 
 
 def _cells_of(header: Header, inputs: Header) -> np.ndarray:
@@ -103,14 +104,16 @@ class StationStore(Store):
         self.sharding = replace(dataset.sharding, shape=self.header.shape)
         self.unbroken = unbroken_steps(present, whole.breaks)
         self._values, self._starts = dataset.flat()
+        self._views: dict[int, np.ndarray] = {}
 
     def windows(self, pointers: np.ndarray, length: int, channels: list[int]) -> np.ndarray:
         """(pointer, channel, length): a copy of the steps that end at checked pointers."""
         series, last = np.divmod(pointers[:, None], self.n_times)
         if 4 * math.prod(self.header.shape) > _MOST_REGROUPED_BYTES:
             return self._picked(series, last + np.arange(1 - length, 1), channels)
-        windows = sliding_window_view(self._regrouped, length, axis=-1)
-        return np.asarray(windows[series, np.array(channels, int), last + 1 - length])
+        if length not in self._views:
+            self._views[length] = sliding_window_view(self._regrouped, length, axis=-1)
+        return np.asarray(self._views[length][series, np.array(channels, int), last + (1 - length)])
 
     @functools.cached_property
     def _regrouped(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from firnline.core.checks.windows import (
     UNSEEN_SEASONS,
 )
 from firnline.data.store.calendars import step_text
+from firnline.data.store.units import canonical
 from firnline.data.windows.entry import OpenEntry, open_if_stored
 from firnline.data.windows.leaks import measured_by, seen_test_steps
 from firnline.data.windows.measuring import months_unseen
@@ -20,6 +21,19 @@ from firnline.data.windows.transforms import steps_of
 from firnline.planning.stages.variants import other_task
 
 Variants = Sequence[dict[str, Any]]
+
+
+class _Units:
+    """Equal however they are spelt, and shown as they were."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Units) and canonical(self._text) == canonical(other._text)
+
+    def __str__(self) -> str:
+        return f"'{self._text}'"
 
 
 def require_same_task(
@@ -79,5 +93,5 @@ def _task(entry: OpenEntry, variant: dict[str, Any]) -> dict[str, Any]:
             first, is_scaled = steps_of(transform, name, name in header.static_channels)
             steps = f"{first}+standardize".removeprefix("none+") if is_scaled else first
             task[f"transform of {name}"] = transform if is_reference(transform) else steps
-            task[f"units of {name} in the {role}"] = header.units[name] or "unknown"
+            task[f"units of {name} in the {role}"] = _Units(header.units[name])
     return task
