@@ -80,7 +80,7 @@ def watched(tmp_path):
         own = {"reapply": True, "has_source": bool(before), "is_retry": False, "source": source}
         own |= {"values": list(params.values()), "changes": changes} | more
         orders = {"campaign": "/none", "work": "/none", "own": ["/"], "inputs": [], "source": ""}
-        orders |= {"frozen": "/none", "outputs": "/none", "mentioned": []}
+        orders |= {"frozen": "/none", "folder": "/", "outputs": "/none/outputs", "mentioned": []}
         file = tmp_path / "watch"
         file.write_text(json.dumps(orders | {"sealed": [], "copies": [], "optimizers": own}) + "\n")
         watch.begin(str(file))

@@ -56,7 +56,7 @@ def keep_for_checkpoint(outputs: str, writer: str, written: Iterable[str], folde
 
 def _replaced(claim: str) -> str:
     with suppress(FileNotFoundError):  # Withdrawn just now.
-        return Path(claim).read_text()
+        return Path(claim).read_text()[:64]  # Each of a program's ranks may have written it.
     return ""
 
 

@@ -85,8 +85,8 @@ class Freezer:
         for path in named.code:
             add(("code",), user.add_path, path)
         add(("setup",), user.add_shell, "\n".join(named.setup))
-        words = (word for _, command in named.commands for word in command)
-        add(("code",), user.add_hydra_configs, " ".join(words))
+        lines = (" ".join(words) for _, words in named.commands)
+        add(("code",), user.add_hydra_configs, " ".join(lines))
 
         scripts = {name: os.fsdecode(user.files[name]) for name in sorted(user.scripts)}
         files = user.files | {n: os.fsencode(keeping_watch(text)) for n, text in scripts.items()}

@@ -32,8 +32,8 @@ def overseen(
 ) -> Iterator[dict[str, Any]]:
     """`file` lasts as long as the block. What was reported to it is then added to `events`.
 
-    `more_orders` holds at least the `writer` of its files, and the entry's `settings` as text.
-    The block is given all the orders.
+    `more_orders` holds at least the result's `folder`, the `writer` of its files, and the entry's
+    `settings` as text. The block is given all the orders.
     """
     orders = {
         "campaign": str(campaign),

@@ -9,6 +9,7 @@ import os
 import re
 import stat
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Callable
 
 from . import outputs
@@ -40,6 +41,7 @@ class DataWatch:
         self._orders = orders
         self._report = report
         self._file = file
+        self._results = os.path.dirname(orders["outputs"])
         self._inputs = {*orders["inputs"], *map(os.path.realpath, orders["inputs"])}
         self._seen: set[str] = set()
         self._patterns = Patterns()
@@ -68,6 +70,8 @@ class DataWatch:
             self._settle(given, suffix_of(path))
         elif is_of_the_machine(os.path.dirname(path)) and not self._is_own(path):
             self._settle(given, "")
+        elif path.endswith(".py") and calling_frame().f_globals.get("__name__") == "tokenize":
+            return  # For the lines of a traceback or a warning.
         elif path not in self._seen and not self._is_in_source(path):
             self._seen.add(path)
             self._note_read(path, may_write)
@@ -111,12 +115,20 @@ class DataWatch:
                     self._patterns.add(event["path"])
 
     def writes(self, given: str, *, is_replacing: bool) -> None:
-        if len(self._written) >= _MOST_WRITTEN or not (path := self._unlisted(given)):
+        if len(self._written) >= _MOST_WRITTEN:
+            return
+        if not (path := self._unlisted(given) or self._shared_in_results(given)):
             return
         self._report("written", path=path)
         if is_replacing and path not in self._written and not os.path.isdir(path):
             outputs.claim(self._orders["outputs"], self._orders["writer"], path)
         self._written.add(path)
+
+    def _shared_in_results(self, given: str) -> str | None:
+        """Such as a file beside a function's frozen `__file__`, which all its runs share."""
+        path = os.path.realpath(given)
+        is_shared = is_within(path, self._results) and not is_within(path, self._orders["folder"])
+        return path if is_shared and "/__pycache__/" not in path else None
 
     def lists(self, given: str) -> None:
         path = os.path.abspath(given)
@@ -160,11 +172,11 @@ class DataWatch:
     def _note_missing(self, live: str, sought: str) -> None:
         """`sought` is a glob pattern, and `live` what it would find outside a job."""
         live = os.path.normpath(live)
-        if len(self._missing) >= _MOST_MISSING or self._is_own(live) or live.endswith(".pyc"):
+        if len(self._missing) >= _MOST_MISSING or live.endswith(".pyc"):
             return
-        if self._is_of_libraries(live) or not _holds_anything(live):
+        if is_within(live, self._results) or self._is_of_libraries(live):
             return
-        if not any(glob.iglob(sought)):
+        if _holds_anything(live) and not any(glob.iglob(sought)):
             self._missing.add(live)
             self._report("missing", path=live, sought=sought, is_users=is_users_code(self._orders))
 
@@ -194,7 +206,11 @@ class DataWatch:
         return bool(_OF_LIBRARIES.search(path[len(shared) :]))
 
     def _is_own(self, path: str) -> bool:
-        return any(is_within(path, own) for own in self._orders["own"])
+        """Whether it is Firnline's. Users keep files of their own in the results folder too."""
+        if not path.startswith(self._results + "/"):
+            return any(is_within(path, own) for own in self._orders["own"])
+        parts = path[len(self._results) + 1 :].split("/")
+        return parts[0] == "frozen" or _is_key_folder("/".join([self._results, *parts[:3]]))
 
     def _is_in_source(self, path: str) -> bool:
         return bool(self._orders["source"]) and is_within(path, self._orders["source"])
@@ -204,6 +220,11 @@ class DataWatch:
             is_within(path, entry) or fnmatch.fnmatch(path, entry.replace("**/", "*"))
             for entry in self._inputs
         )
+
+
+@lru_cache(maxsize=1000)
+def _is_key_folder(folder: str) -> bool:
+    return os.path.exists(f"{folder}/plan.json")
 
 
 def _holds_anything(path: str) -> bool:

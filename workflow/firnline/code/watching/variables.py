@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import binascii
 import os
 import re
-import zlib
 from typing import Any, Callable
 
 from .places import calling_frame, is_users_code
@@ -38,7 +38,7 @@ def _may_count(name: str) -> bool:
 
 def _short_hash(name: str) -> str:
     """Of a variable's value. It is too short to tell which value that is."""
-    return f"{name}.{zlib.crc32(os.fsencode(os.environ[name])) & 0xFFF:x}"
+    return f"{name}.{binascii.crc32(os.fsencode(os.environ[name])) & 0xFFF:x}"
 
 
 class VariableWatch:

@@ -44,7 +44,8 @@ def watched(job: Job, name: str, inputs: Sequence[str]) -> Iterator[None]:
     recorder.check_calls()
     events, orders, is_done = [], {}, False
     places = job.code, job.campaign, Path.cwd()
-    own = {"writer": writer_name(job.folder), "settings": json.dumps(job.plan.settings)}
+    own = {"folder": str(job.folder.path), "writer": writer_name(job.folder)}
+    own["settings"] = json.dumps(job.plan.settings)
     try:
         with chdir(Path.cwd()), overseen(file, *places, inputs, events, own) as orders:
             yield

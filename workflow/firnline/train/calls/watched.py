@@ -116,6 +116,7 @@ def watched(context: Context, call: Call, observed: Observed) -> Iterator[None]:
         "source": str(source.checkpoint_dir) if source else "",
         "sealed": [os.stat(file).st_ino for file in sealed],
         "copies": [f"{call.trial.work_dir}/{name}" for name in record.files] if record else [],
+        "folder": str(call.run),
         "writer": writer_name(KeyFolder(call.run), call.trial.id),
         "settings": context.settings.model_dump_json(exclude_defaults=True),
         "writable": [str(call.trial.checkpoint_dir), str(call.trial.work_dir)],
