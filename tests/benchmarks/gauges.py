@@ -1,7 +1,8 @@
 """Ingest of a synthetic CSV file for each gauge: against pandas alone, and ten times as many.
 
 Each gauge has its own period of daily values, and all share one table of attributes. Each side
-runs in a fresh process on one core. Times are CPU seconds after the imports.
+runs in a fresh process on one core. Times are CPU seconds after the imports; for the smaller set
+they are medians of five rounds.
 """
 
 import argparse
@@ -73,8 +74,11 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         campaign = Path(folder)
         write_gauges(campaign, given.files, given.years)
-        theirs, _ = measure(with_pandas, campaign, "some")
-        ours, memory = measure(with_firnline, campaign, "some")
+        rounds = [
+            [measure(side, campaign, "some") for side in (with_pandas, with_firnline)]
+            for _ in range(5)
+        ]
+        (theirs, _), (ours, memory) = np.median(rounds, axis=0)
         tenfold, more_memory = measure(with_firnline, campaign, "all")
     print(f"time against pandas.read_csv alone: {ours / theirs:.2f}x (at most 1.5)")
     print(f"time for ten times the files: {tenfold / ours:.1f}x")
