@@ -61,7 +61,8 @@ def test_141421b_trains_nothing_again(stored, monkeypatch, changed):
     quick.finish(campaign)
     assert {file.stat().st_ino for file in campaign.results.glob("sweeps/*/*/ledger/*")} == calls
     assert all(each.finished for each in campaign.plan().planned)
-    assert len(campaign.folders("synthetic", "datasets")) == 2
+    old, new = (firnline.open_windows(f, length=2) for f in campaign.folders("monthly", "windows"))
+    assert old.identity == new.identity
     for sweep, generations, trials in [("population", 4, 4), ("built_in", 3, 2)]:
         before = newest(campaign, sweep)
         edit(campaign, sweep, generations=generations)

@@ -1,6 +1,7 @@
 """Nothing is trained twice, and nothing is shared that a trainer could tell apart."""
 
 import os
+import pickle
 import random
 import shutil
 from pathlib import Path
@@ -8,7 +9,10 @@ from pathlib import Path
 import pytest
 
 from firnline import load_run
+from firnline.code.freezing.library import Library
 from firnline.planning.claims import launched
+from firnline.planning.stages.registry import stage_for
+from firnline.planning.stages.stage import Change
 from firnline.train.sharing import comparison
 from tests.campaigns import Campaign, wait_for
 from tests.quick import SWEEP, command, finish
@@ -185,6 +189,18 @@ def test_a_checkpoint_that_holds_its_windows_is_not_taken_to_others(spied, capsy
     assert (
         spied.run()[0] == CALLS and "holds a pickle of its own windows" in capsys.readouterr().err
     )
+
+
+def test_after_an_upgrade_pickled_windows_are_taken_over_and_stay(spied, monkeypatch, capsys):
+    spied.code["more"] = "(trial.checkpoint_dir / 'p').write_bytes(pickle.dumps(data)) and 0"
+    spied.run()
+    earlier, stage = spied.folder, stage_for("datasets", {})
+    monkeypatch.setattr(stage, "changes", [Change(99, "it is tidier")])
+    monkeypatch.setattr(Library, "files", Library().files | {"firnline/new.py": b""})
+    assert spied.run() == (0, 0)
+    assert command(spied.campaign, capsys, "gc", earlier, "--yes")[0] == 0 and not earlier.exists()
+    data = pickle.loads((load_run(spied.folder).checkpoint_dir() / "p").read_bytes())
+    assert data.gather(data.val.pointers).any()
 
 
 def test_failed_calls_are_tried_again_with_more_memory(campaign):

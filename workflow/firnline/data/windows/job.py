@@ -21,6 +21,7 @@ from firnline.data.windows import checks, leaks, measuring
 from firnline.data.windows.dates import seasons_like, times_up_to
 from firnline.data.windows.entry import OpenEntry, Series, open_stores
 from firnline.data.windows.forcings import forcing_columns, guessed_span, require_cover
+from firnline.data.windows.identity import keep_earlier_identity
 from firnline.data.windows.index import (
     CLIMATOLOGY,
     COVERAGE,
@@ -47,6 +48,7 @@ def run(job: Job) -> Outcome:
     making, folder = _Making(job), job.folder.path
     if not (folder / INDEX).exists():  # It does after a refusal, and measuring may take hours.
         replace_file(folder / INDEX, making.index().to_bytes())
+    keep_earlier_identity(job.folder)
     entry = OpenEntry(folder)
     warnings = making.warnings(entry)
     making.refuse_leaks(entry)

@@ -58,6 +58,8 @@ def _choose(variants: list[Variant], wanted: dict[str, Any]) -> Variant:
 class Windows(Fields):
     """One variant of a windows entry. It pickles as a reference to its folder."""
 
+    __module__ = "firnline"  # Pickles then hold the public name, which never moves.
+
     def __init__(
         self, folder: Path, variant: dict[str, Any], test: bool, is_local: bool, seed: int
     ) -> None:

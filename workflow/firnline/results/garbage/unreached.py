@@ -18,7 +18,7 @@ from firnline.results.garbage.environments import unneeded_copies
 from firnline.results.garbage.liveness import live_jobs
 from firnline.results.garbage.mentions import mentioned
 from firnline.results.garbage.removal import TRASH
-from firnline.train.lineage.run import finished_lineages
+from firnline.train.lineage.run import finished_lineages, taken_over
 
 _FROZEN = re.compile(r"\.?\w+-[0-9a-f]{12}(\.\w+\.tmp)?")
 
@@ -144,6 +144,8 @@ def _needs(
         yield from map(folder.input, plan.inputs.values())
         listing = (result and result.sources) or sources.read_listing(folder)
         yield from mentioned(plan, listing, campaign, folder.results, by_key)
+    if taken := taken_over(folder.path):
+        yield from (KeyFolder(folder.results / name) for name in taken.windows)
 
 
 def _frozen(

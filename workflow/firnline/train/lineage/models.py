@@ -126,6 +126,8 @@ class TakenOver(Record):
     """The folder of the run that they come from, relative to results/. It may be gone."""
     calls: int
     evaluations: int
+    windows: list[str] = Field(default=[], exclude_if=lambda folders: not folders)
+    """The folders of earlier windows that pickles in its checkpoints open, which must stay."""
 
     @property
     def in_words(self) -> str:

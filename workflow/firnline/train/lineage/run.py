@@ -10,10 +10,12 @@ from firnline.core.records.layout import committed
 from firnline.train.lineage import family
 from firnline.train.lineage.checkpoints import restore_checkpoint, thinned_mark
 from firnline.train.lineage.ledger import pruned_mark, read_call
-from firnline.train.lineage.models import Checkpoint, Lineage
+from firnline.train.lineage.models import Checkpoint, Lineage, TakenOver
 
 if TYPE_CHECKING:
     import pandas
+
+TAKEN_OVER = "taken-over.json"
 
 
 @dataclass(frozen=True)
@@ -97,3 +99,7 @@ def load_run(path: str | PathLike[str]) -> Run:
         keys = ", ".join(run.name for run in runs[:20])
         raise FirnlineError(f"{path} holds {len(runs)} runs. Name one of them: {keys}.")
     raise FirnlineError(f"{path} holds no finished run. `firnline status` lists the runs.")
+
+
+def taken_over(run: Path) -> TakenOver | None:
+    return TakenOver.read(run / TAKEN_OVER) if (run / TAKEN_OVER).exists() else None

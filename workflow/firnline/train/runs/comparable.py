@@ -8,9 +8,9 @@ from firnline.compute.jobs.job import Job
 from firnline.core.checks.commands import UNLIKE_TASKS
 from firnline.train.calls.call import Context
 from firnline.train.calls.function import ASKED_FOR_PHYSICAL
+from firnline.train.lineage.run import taken_over
 from firnline.train.settings.sweeps import BUILT_IN
 from firnline.train.settings.variants import variant_axes
-from firnline.train.sharing.takeover import taken_over
 
 _SAMPLED_WINDOWS = 8
 

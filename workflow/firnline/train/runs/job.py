@@ -20,6 +20,7 @@ from firnline.train.calls.ray_pool import RayPool
 from firnline.train.lineage import family
 from firnline.train.lineage.models import Best
 from firnline.train.lineage.origin import origin_of, parent_run
+from firnline.train.lineage.run import taken_over
 from firnline.train.runs.comparable import require_physical_scores, units_may_differ
 from firnline.train.runs.diagnosis import diagnose
 from firnline.train.runs.dispatch import idle_share
@@ -30,7 +31,6 @@ from firnline.train.runs.recovery import recover
 from firnline.train.search.schedulers import scheduler_of
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import BUILT_IN
-from firnline.train.sharing.takeover import taken_over
 
 
 def run(job: Job) -> Outcome:

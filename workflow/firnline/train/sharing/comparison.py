@@ -1,5 +1,6 @@
 """Whether two runs' training is the same. In any doubt, it is not."""
 
+import sys
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -70,9 +71,8 @@ class Training:
     @property
     def resources(self) -> dict[str, Any]:
         """What it asks for that can make a call fail, such as memory."""
-        apart = {"generations", "keep", "local_copy", "lsf", "environment", "minutes"}
-        apart |= {"alike", "called_later"}
-        return self.request.model_dump(exclude=apart)
+        names = {"cpus", "gpus", "nodes", "mem_mb", "call_seconds", "bundles", "workers"}
+        return self.request.model_dump(include=names)
 
     @property
     def surroundings(self) -> list[Any]:
@@ -98,6 +98,8 @@ class Verdict:
     evaluation: bool = False
     remark: str = ""
     """Why not, for a run with the same settings."""
+    same_windows: bool = False
+    """Whether nothing at all tells their windows apart."""
 
 
 def compare(own: Training, other: Training) -> Verdict:
@@ -125,7 +127,8 @@ def compare(own: Training, other: Training) -> Verdict:
         for run in (own, other)
     ]
     uses = uses_of(all_statements(own.folder.results, own.plan))
-    return Verdict(True, data.all_steps and alike[0] == alike[1] and not uses & data.differing)
+    evaluation = data.all_steps and alike[0] == alike[1] and not uses & data.differing
+    return Verdict(True, evaluation, same_windows=data.all_steps and not data.differing)
 
 
 def _data(own: Training, other: Training) -> Likeness:
@@ -183,4 +186,7 @@ def _own_environments(run: Training) -> set[Path]:
     settings = run.plan.settings
     words = " ".join([*settings.get("command", []), *settings.get("setup", [])]).split()
     named = (environment_of(Path(word)) for word in words if word.startswith("/"))
-    return {*filter(None, named), *(run.campaign / name for name in run.plan.code.environments)}
+    inside = (run.campaign / name for name in run.plan.code.environments)
+    # Firnline's own has a list of its packages, which tells more than the time of a folder.
+    own = Path(sys.prefix).resolve()
+    return {each for each in (*named, *inside) if each and each.resolve() != own}

@@ -22,11 +22,11 @@ from firnline.train.lineage import family
 from firnline.train.lineage.checkpoints import held_files
 from firnline.train.lineage.ledger import Ledger, pruned_mark
 from firnline.train.lineage.models import CallRecord, TakenOver
+from firnline.train.lineage.run import TAKEN_OVER, taken_over
 from firnline.train.settings.runs import RunSettings
-from firnline.train.sharing.comparison import Training, compare
+from firnline.train.sharing.comparison import Training, Verdict, compare
 
 _GATHERED = ".taking-over"
-_RECORD = "taken-over.json"
 # The class's name as pickle's protocols spell it, whatever module a release had it in.
 _WINDOWS_CLASS = re.compile(rb"\nWindows\n|\x8c\x07Windows")
 
@@ -35,22 +35,18 @@ class _Busy(Exception):
     pass
 
 
-def taken_over(run: Path) -> TakenOver | None:
-    return TakenOver.read(run / _RECORD) if (run / _RECORD).exists() else None
-
-
 def take_over(job: Job) -> None:
     """From the first of the launch's candidates whose training is the same, if there is one."""
     run, gathered = job.folder.path, job.folder.path / _GATHERED
-    if not (gathered / _RECORD).exists():
+    if not (gathered / TAKEN_OVER).exists():
         shutil.rmtree(gathered, ignore_errors=True)
         if _has_begun(job.folder) or not _gather_from_any(job, gathered):
             return
-    for item in sorted(gathered.iterdir(), key=lambda item: item.name == _RECORD):
+    for item in sorted(gathered.iterdir(), key=lambda item: item.name == TAKEN_OVER):
         item.rename(run / item.name)
     gathered.rmdir()
     job.advance()
-    job.note(TakenOver.read(run / _RECORD).in_words)
+    job.note(TakenOver.read(run / TAKEN_OVER).in_words)
 
 
 def _has_begun(folder: KeyFolder) -> bool:
@@ -98,10 +94,9 @@ def _gather(job: Job, own: Training, folder: KeyFolder, gathered: Path) -> bool:
             if records := Ledger(folder.path).entries():
                 _require_same_dependencies(job, folder)
                 _require_files(job, folder.path, records)
-                if own.plan.inputs.get("windows") != other.plan.inputs.get("windows"):
-                    _require_no_windows(folder.path, records)
+                windows = _pickled_windows(own, other, records, verdict)
                 job.checks.refuse_as(folder)
-                _link_records(folder, records, verdict.evaluation, gathered)
+                _link_records(folder, records, verdict.evaluation, windows, gathered)
                 return True
     return False
 
@@ -137,17 +132,35 @@ def _require_intact(run: Path, record: CallRecord, files: dict[str, str]) -> Non
             raise FirnlineError(f"{file} is not what its ledger recorded")
 
 
-def _require_no_windows(run: Path, records: list[CallRecord]) -> None:
-    """A model that keeps `trial.data` pickles a reference, and would go on reading the old data."""
-    for file in (run / (r.path or "") / name for r in records if r.path for name in r.files):
-        if file.exists() and file.stat().st_size:
-            with file.open("rb") as opened, mmap(opened.fileno(), 0, access=ACCESS_READ) as content:
-                if content.find(b"firnline") >= 0 and _WINDOWS_CLASS.search(content):
-                    raise FirnlineError(f"{file} holds a pickle of its own windows")
+def _pickled_windows(
+    own: Training, other: Training, records: list[CallRecord], verdict: Verdict
+) -> list[str]:
+    """Those of other keys that the checkpoints open: `trial.data` pickles as a reference."""
+    run, theirs = other.folder.path, other.plan.inputs.get("windows")
+    inherited = taken.windows if (taken := taken_over(run)) else []
+    if not theirs or theirs == own.plan.inputs.get("windows"):
+        return inherited
+    files = (run / (r.path or "") / name for r in records if r.path for name in r.files)
+    if not (file := next(filter(_holds_windows, files), None)):
+        return inherited
+    if not verdict.same_windows:
+        raise FirnlineError(f"{file} holds a pickle of its own windows")
+    return [*inherited, theirs.folder]
+
+
+def _holds_windows(file: Path) -> bool:
+    if not file.exists() or not file.stat().st_size:
+        return False
+    with file.open("rb") as opened, mmap(opened.fileno(), 0, access=ACCESS_READ) as content:
+        return content.find(b"firnline") >= 0 and bool(_WINDOWS_CLASS.search(content))
 
 
 def _link_records(
-    folder: KeyFolder, records: list[CallRecord], evaluation: bool, gathered: Path
+    folder: KeyFolder,
+    records: list[CallRecord],
+    evaluation: bool,
+    windows: list[str],
+    gathered: Path,
 ) -> None:
     """What unfinished calls wrote stays behind, since a later attempt may write to it again."""
     run = folder.path
@@ -161,8 +174,10 @@ def _link_records(
         items += run.glob(f"evaluations/{record.id}[.-]*")
     for item in items:
         _link(item, gathered / item.relative_to(run), run)
-    taken = TakenOver(run=folder.relative, calls=len(records), evaluations=len(evaluated))
-    replace_file(gathered / _RECORD, taken.to_bytes())
+    taken = TakenOver(
+        run=folder.relative, calls=len(records), evaluations=len(evaluated), windows=windows
+    )
+    replace_file(gathered / TAKEN_OVER, taken.to_bytes())
 
 
 def _link(item: Path, twin: Path, run: Path) -> None:
