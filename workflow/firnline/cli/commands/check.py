@@ -67,7 +67,8 @@ def _launch(result: PlannedResult, scratch: Path) -> PlannedResult:
         code = plan.code.model_copy(update={"frozen": result.snapshot.name})
         plan = plan.model_copy(update={"code": code})
     moved = replace(result, folder=KeyFolder(scratch / result.folder.relative), plan=plan)
-    return launch(Campaign(Path.cwd(), scratch, [moved]), lambda _: None).planned[0]
+    campaign = Campaign(Path.cwd(), scratch, [moved], {(plan.section, plan.name): [moved]})
+    return launch(campaign, lambda _: None).planned[0]
 
 
 def _provide(result: PlannedResult, planned: dict[str, PlannedResult], scratch: Path) -> None:

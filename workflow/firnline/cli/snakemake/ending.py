@@ -12,7 +12,7 @@ from firnline.planning.planned import PlannedResult
 from firnline.results.ranking.board import rank
 from firnline.results.ranking.terminal import setting_lines
 from firnline.results.status.survey import Status, survey
-from firnline.train.sharing.takeover import taken_over
+from firnline.train.lineage.run import taken_over
 
 _MOST_NAMED = 3
 _MOST_FAILURES = 20
