@@ -59,6 +59,24 @@ def test_each_call_gets_values_from_one_option(scheduler):
     assert any(before != after for before, after in names) == (scheduler in ("pbt", "pb2"))
 
 
+def test_a_trainer_that_reads_only_its_own_option_is_not_refused(campaign):
+    campaign.write(
+        "fit.py",
+        """
+        def train(trial):
+            weight = float((trial.source.checkpoint_dir / "w").read_text()) if trial.source else 0
+            optimizer = trial.params["optimizer"]
+            weight += optimizer["momentum"] if optimizer["name"] == "sgd" else optimizer["beta"]
+            (trial.checkpoint_dir / "w").write_text(str(weight))
+            return {"loss": weight}
+        """,
+    )
+    sweep = SWEEP | {"trainer": "fit.py:train", "params": {"optimizer": {"choice": [SGD, ADAM]}}}
+    lineage = finished(campaign, **sweep | {"quantile": 0.5})
+    moves = [(each["params_before"], each["params_after"]) for each in lineage["exploits"]]
+    assert any(old["optimizer"]["name"] != new["optimizer"]["name"] for old, new in moves)
+
+
 def test_a_start_may_name_only_the_option():
     start = [{"optimizer.name": "adam"}, {"optimizer": {"momentum": 0.25}}, {"optimizer": None}]
     _, past = searched(1, start=start)

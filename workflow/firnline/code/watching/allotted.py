@@ -55,8 +55,9 @@ def confine(current: Callable[[], Any]) -> None:
 
     def delete_item(self: Any, key: Any) -> None:
         delete(self, key)
-        if key == GPUS and own(GPUS) is not None:  # Without the variable, CUDA shows every GPU.
-            store(self, key, own(GPUS))
+        # Without the variable, CUDA shows every GPU.
+        if key == GPUS and (gpus := own(GPUS)) is not None:
+            store(self, key, gpus)
 
     if store.__module__ != __name__:
         environ.__setitem__, environ.__delitem__ = set_item, delete_item  # type: ignore[method-assign]
