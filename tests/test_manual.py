@@ -89,7 +89,9 @@ def test_a_program(reader):
 
 
 def test_a_grid_of_sweeps(reader):
-    lineages = run_sweep(reader, blocks("docs/configuration.md", "yaml")[1])
+    # The trainer of trainers.md has no width.
+    sweep = blocks("docs/configuration.md", "yaml")[1] + "\n    accept: [unused-param]"
+    lineages = run_sweep(reader, sweep)
     assert sorted(len(lineage["exploits"]) for lineage in lineages) == [0, 0, 2, 2]
 
 
