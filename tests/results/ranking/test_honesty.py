@@ -30,7 +30,8 @@ SEARCH_CODE = """
     def train(trial):
         [plan] = [file for up in trial.checkpoint_dir.parents for file in up.glob("plan.json")]
         settings = json.loads(plan.read_text())["settings"]
-        (trial.checkpoint_dir / "weights").write_text("")
+        before = trial.source and (trial.source.checkpoint_dir / "weights").read_text()
+        (trial.checkpoint_dir / "weights").write_text(f"{before} {trial.params['x']}")
         own = trial.params[settings["scheduler"]][settings["seed"]]
         if own is None:
             raise ValueError("planted")
@@ -42,7 +43,6 @@ SEARCH_CODE = """
 def search(pbt, random, **more):
     params = {"x": {"uniform": [0, 1]}, "pbt": pbt, "random": random} | more.pop("params", {})
     sweep = {"trainer": "search.py:train", "population": 2, "generations": 1, "params": params}
-    sweep["accept"] = ["not-resumed", "not-trained", "unused-param"]
     grid = {"scheduler": ["pbt", "random"], "seed": list(range(len(pbt)))}
     return sweep | {"metric": "v", "mode": "min", "grid": grid} | more
 

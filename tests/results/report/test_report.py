@@ -21,7 +21,10 @@ from tests.results.report.pages import Page, assemble, files_of, open_report
 AWKWARD = "</script><img src=x><!-- {{7*7}} {% x %} {w} `a`_ $x^$ é\n.. raw:: html"
 METRIC = f"=1+1 {AWKWARD}"
 CODE = f"""
+    import chain
+
     def train(trial):
+        chain.train(trial)
         if trial.params.get("breaks") and trial.generation == 2:
             raise ValueError({AWKWARD!r})
         return {{{METRIC!r}: 1 / trial.generation, {METRIC + "_$b^$"!r}: 2}}
@@ -29,7 +32,6 @@ CODE = f"""
 ODD = SWEEP | {
     "trainer": "odd.py:train",
     "metric": METRIC,
-    "accept": ["not-resumed", "unused-param"],
 }
 
 

@@ -21,6 +21,7 @@ from tests.train.runs.in_process import finished, train
 
 SWEEP = {name: value for name, value in chain.SWEEP.items() if name != "trainer"}
 SWEEP["params"] = SWEEP["params"] | {"optimizer": {"beta": {"uniform": [0.8, 0.9]}, "name": "adam"}}
+SWEEP["accept"] = ["unused-param"]  # Most functions here only count.
 
 CHAINS = """
     import os, tempfile, time
@@ -111,7 +112,6 @@ COUNTING = """
 def counting(campaign, steps=None, **params):
     campaign.write("count.py", COUNTING)
     sweep = {"scheduler": "random", "population": 2, "params": SWEEP["params"] | params}
-    sweep["accept"] = ["unused-param"]
     return SWEEP | sweep | {"tune": "count.py:train", "steps_per_generation": steps}
 
 
