@@ -67,8 +67,8 @@ def test_through_lsf_a_grid_shows_a_few_submissions_and_every_failure(campaign, 
         "profiles/lsf/site.yaml", f"setup: export PYTHONPATH=$PYTHONPATH:{packages.parent}"
     )
     said = campaign.snakemake(*LSF, check=False).stdout
-    assert len(re.findall(r"\n\[nn\S+\] warning: installed packages changed", said)) == 1
-    assert "and 3 more): installed packages changed" in said
+    assert len(re.findall(r"\n\[nn\S+\] warning: mind the gap", said)) == 1
+    assert "and 3 more): mind the gap" in said
     assert len(re.findall(r"(?m)^nn/lr=\S+ is submitted as LSF job 101\[", said)) == 3
     assert "is RUN" not in said and "rule train" not in said
     assert re.search(r"\nnn/lr=0.0001,seed=2 \(LSF job 101\[\d\]\) failed", said), said
@@ -94,14 +94,13 @@ def test_warnings_crashes_and_the_users_own_rules_are_never_hidden(campaign):
         )
     sweep = {"trainer": "train.py:train", "params": {"lr": 1}, "grid": {"seed": [0, 1, 2, 3, 4]}}
     campaign.configure(sweeps={"s": sweep})
-    (campaign.path.parent / "packages/gadget-1.0.dist-info").mkdir(parents=True)
-    rule = campaign.path / "rules/train.smk"
-    line = '"PYTHONPATH=$PYTHONPATH:../packages {campaign.python'
-    rule.write_text(rule.read_text().replace('"{campaign.python', line))
+    script = campaign.path / "scripts/train.py"
+    warning = 'first=lambda job: job.say("warning: mind the gap")'
+    script.write_text(script.read_text().replace("first=take_over", warning))
     said = campaign.snakemake("all", "mine", "--cores", "2", check=False).stdout
     for words in ("my own words", "Error in rule mine", "exit status 3", "heed this", "and this"):
         assert words in said, said
     assert re.search(r"s/seed=4 ended with (SIGKILL|exit status 137)", said), said
     assert re.search(r"\ns/seed=4 was stopped.* Log: results/sweeps/s/", said)
-    assert said.count("gadget absent -> 1.0") == 2
-    assert re.search(r"warning \(s/seed=\d; .* and 2 more\): installed packages changed", said)
+    assert said.count("mind the gap") == 2
+    assert re.search(r"warning \(s/seed=\d; .* and 2 more\): mind the gap", said)

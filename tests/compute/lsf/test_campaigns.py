@@ -3,10 +3,12 @@
 import json
 import shutil
 import signal
+import sys
 
 import pytest
 
 from firnline.core.checksums import file_sha256
+from firnline.core.records.layout import KeyFolder
 from tests import chain
 from tests.campaigns import Campaign, wait_for
 from tests.compute.lsf import storm
@@ -106,8 +108,7 @@ def test_held_jobs_run_what_was_there_at_launch(campaign, lsf, submit, tmp_path)
     [attempt] = call["jobs"]
     assert attempt["lsf_id"] in {job["id"] for job in lsf.jobs()}
     assert attempt["changed_packages"] == {"gadget": ["1.0", "2.0"]}
-    [log] = campaign.folders("command")[0].glob("jobs/main/submission-0001.log")
-    assert "packages changed since launch: gadget 1.0 -> 2.0" in log.read_text()
+    assert KeyFolder(campaign.folders("command")[0]).request().python != sys.executable
     assert lsf.processes() == []
 
 

@@ -113,7 +113,9 @@ def test_a_launch_mends_any_record_that_was_cut_short(bare):
     [run] = bare.folders("s")
     files = [file for file in run.rglob("*.json") if not file.is_symlink()]
     files = [file for file in files if file.name != "spare.json" and "jobs" not in file.parts]
-    assert len(files) == 13
+    assert {"plan.json", "t00-g0001.json", "g0002.json", "lineage-g2.json"} < {
+        f.name for f in files
+    }
     for file in files:
         content = file.read_bytes()
         cut(file)

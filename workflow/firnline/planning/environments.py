@@ -8,7 +8,7 @@ from pathlib import Path
 from firnline.code.freezing.kept_environment import keep
 from firnline.core.checksums import digest
 from firnline.core.files import is_whole_json, json_bytes, replace_file
-from firnline.core.records.environment import describe_environment
+from firnline.core.records.environment import describe_environment, packages_by_folder
 from firnline.core.records.models import OWN_ENVIRONMENT, Request
 from firnline.planning.campaign import Campaign
 from firnline.planning.planned import PlannedResult
@@ -52,7 +52,7 @@ class Environments:
     @cached_property
     def _listing(self) -> str:
         """The name of its file under results/frozen."""
-        described = describe_environment()
+        described = describe_environment() | {"folders": packages_by_folder()}
         name = f"environment-{digest(described)[:12]}.json"
         if not is_whole_json(file := self._campaign.results / "frozen" / name):
             replace_file(file, json_bytes(described))

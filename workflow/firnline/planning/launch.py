@@ -51,8 +51,10 @@ def _store(result: PlannedResult, environments: Environments) -> PlannedResult:
     if result.snapshot and result.snapshot.name == result.plan.code.frozen:
         result.snapshot.write(folder.results)
     # The file's time tells a job when it was launched, and a resumed launch is of its own day.
-    is_stored = environments.is_resumed and request == folder.request()
-    if not (result.is_only_input or is_stored):
+    if result.is_only_input:
+        if not environments.is_resumed:
+            folder.request_file.touch()
+    elif not (environments.is_resumed and request == folder.request()):
         replace_file(folder.request_file, request.to_bytes())
     for edge in result.plan.inputs.values():
         if edge.generations and not committed(folder.input_manifest(edge)).exists():

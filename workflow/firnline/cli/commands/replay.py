@@ -9,6 +9,7 @@ import sys
 from firnline.cli.selection import SWEEP_HELP, add_campaign_options, find_run
 from firnline.code.freezing.frozen import FrozenCode
 from firnline.core.errors import FirnlineError
+from firnline.core.records.environment import changed_packages, describe_environment
 from firnline.core.records.layout import KeyFolder
 from firnline.core.records.releases import replay_module
 from firnline.train.lineage.origin import parent_runs
@@ -47,4 +48,9 @@ def _replay(found: Run) -> int:
     module = ["-B", "-P", "-m", replay_module(code.path)]
     command = [sys.executable, *module, str(folder.path), "--request", asked]
     print(f"Replaying {folder.relative} from frozen/{code.path.name}", flush=True)
+    if "imported" not in found.lineage.model_fields_set:  # Its frozen code will not name them.
+        changed = changed_packages(found.lineage.environment, describe_environment())
+        moves = [f"{name} {old} -> {new}" for name, (old, new) in changed.items() if old and new]
+        if moves:
+            print(f"Installed packages have changed since the run: {', '.join(moves)}.", flush=True)
     return subprocess.run(command, env=os.environ | {"PYTHONPATH": path}).returncode

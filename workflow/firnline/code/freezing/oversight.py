@@ -13,6 +13,7 @@ from firnline.code.dependencies.shared_outputs import OUTPUTS
 from firnline.code.freezing.frozen import FrozenCode
 from firnline.code.freezing.shell import BOOT_VARIABLE
 from firnline.code.watching import watch
+from firnline.code.watching.packages import PackageChanged
 from firnline.core.records.sources import portable
 
 Event = dict[str, Any]
@@ -61,7 +62,7 @@ def overseen(
     os.environ.update(variables)
     watch.begin(str(file))
     try:
-        with suppress(watch.UnfrozenCode):  # It has been reported.
+        with suppress(watch.UnfrozenCode, PackageChanged):  # It has been reported.
             yield orders
     finally:
         watch.end()

@@ -17,12 +17,20 @@ from . import events, keras_hooks, sklearn_hooks, torch_hooks
 from .allotted import confine
 from .dependencies import DependencyWatch
 from .files import FileWatch
+from .packages import PackageWatch
 from .places import frozen_name, is_cache, is_installed, is_within
 
 VARIABLE = "FIRNLINE_WATCH"
 
 _SPAWNING = {"subprocess.Popen", "os.system", "os.fork", "os.posix_spawn", "os.spawn"}
-_EVENTS = {"exec", "tempfile.mkdtemp", *_SPAWNING, *FileWatch.EVENTS, *DependencyWatch.EVENTS}
+_EVENTS = {
+    "exec",
+    "import",
+    "tempfile.mkdtemp",
+    *_SPAWNING,
+    *FileWatch.EVENTS,
+    *DependencyWatch.EVENTS,
+}
 _WRITING = os.O_WRONLY | os.O_RDWR
 _HOOKED = {
     name: hooks for hooks in (torch_hooks, keras_hooks, sklearn_hooks) for name in hooks.MODULES
@@ -47,6 +55,8 @@ class Watch:
         self.dependencies = DependencyWatch(self.orders, self.report, file)
         self.observers: dict[Any, Any] = {}
         """What each library's hooks know of this call."""
+        expected = self.orders.get("packages")
+        self.packages = PackageWatch(expected, self.report) if expected else None
         self._file = file
         self._told: set[str] = set()
         self._own = list(self.orders["own"])
@@ -94,7 +104,12 @@ class Watch:
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
-            self._check_code(getattr(arguments[0], "co_filename", "<>"))
+            self._check_code(file := getattr(arguments[0], "co_filename", "<>"))
+            if self.packages:
+                self.packages.note(file)
+        elif event == "import":  # It names a file only for a compiled module.
+            if self.packages and arguments[1]:
+                self.packages.note(arguments[1])
         elif event == "tempfile.mkdtemp":
             self._own.append(os.path.abspath(os.fsdecode(arguments[0])))
         elif event in _SPAWNING:

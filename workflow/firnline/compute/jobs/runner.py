@@ -15,11 +15,12 @@ from firnline.compute.cluster.allocation import granted
 from firnline.compute.cluster.gpus import own_gpus
 from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.manifest import build_manifest
+from firnline.compute.jobs.packages import check_loaded, packages_at_launch
 from firnline.compute.jobs.spares import keep_spares
 from firnline.compute.systems import batch_system
 from firnline.core.config.variables import set_variables
 from firnline.core.errors import FirnlineError
-from firnline.core.files import create_once, read_json, replace_file, replace_link
+from firnline.core.files import create_once, replace_file, replace_link
 from firnline.core.home import provide_writable_cache
 from firnline.core.locking import guard
 from firnline.core.processes import signals
@@ -96,11 +97,13 @@ def _work(job: Job, work: Work, first: First, manifest: Path) -> int:
     try:
         job.code.check()
         job.checks.refuse_as(job.folder)
+        check_loaded(job, loaded := set(sys.modules))
         if first:
             first(job)
         with own_gpus(0 if batch_system().grant() else job.request.gpus, job.say):
             outcome = work(job)
         signals.raise_if_terminated()
+        check_loaded(job, set(sys.modules) - loaded)
         replace_file(record, started.model_copy(update={"end": now(), "exit": 0}).to_bytes())
         create_once(committed(manifest), build_manifest(job, outcome).to_bytes())
     except (Exception, signals.Terminated) as error:
@@ -118,13 +121,8 @@ def _work(job: Job, work: Work, first: First, manifest: Path) -> int:
 
 
 def _begin(job: Job) -> Attempt:
-    at_launch = job.folder.results / "frozen" / job.request.environment
-    changed = {}
-    if at_launch.is_file():
-        changed = changed_packages(read_json(at_launch), describe_environment())
-    if changed:
-        listed = (f"{name} {a or 'absent'} -> {b or 'absent'}" for name, (a, b) in changed.items())
-        job.say(f"warning: installed packages changed since launch: {', '.join(listed)}")
+    at_launch = packages_at_launch(job)
+    changed = changed_packages(at_launch, describe_environment()) if at_launch else {}
     job.log.touch()
     system = batch_system()
     grant = system.grant()

@@ -17,7 +17,13 @@ from firnline.core.records.layout import SPARE_RECORD, KeyFolder, committed
 from firnline.core.records.models import Attempt, Record
 
 _SPARE = "spare.json"
-_IRREPLACEABLE = ("plan.json", "request.json", "sources.json", "taken-over.json")
+_IRREPLACEABLE = (
+    "plan.json",
+    "request.json",
+    "sources.json",
+    "dependencies.json",
+    "taken-over.json",
+)
 _MANIFEST = re.compile(r"(committed\.)?(manifest|scan|block-\d+|lineage-g\d+)\.json")
 
 

@@ -22,3 +22,8 @@ SHARED_OUTPUT = Check(
     refuses="Two runs or trials that write different things to one path.",
     accept_if="nothing reads that file back, and you do not need it",
 )
+CHANGED_PACKAGE = Check(
+    "changed-package",
+    refuses="An imported package that has changed since the launch, or since the run began.",
+    accept_if="both versions compute the same",
+)

@@ -14,6 +14,7 @@ from firnline.results.ranking.baselines import own_scores, without
 from firnline.results.ranking.controls import pair_with_controls
 from firnline.results.ranking.criterion import Criterion
 from firnline.results.ranking.groups import Group, Margin, margin
+from firnline.results.ranking.packages import note_packages, split_by_packages
 from firnline.results.ranking.runs import ScoredRun, is_seed
 from firnline.results.ranking.tasks import Task, Tasks
 from firnline.results.status.progress import Finish
@@ -149,11 +150,18 @@ def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
     pooled: dict[tuple[Task, str, bool | None], list[ScoredRun]] = {}
     for run in (run for rivals in runs.values() for run in _with_true_baselines(rivals)):
         pooled.setdefault((run.task, run.experiment, run.status.current), []).append(run)
-    groups = [_group(seeds) for seeds in pooled.values()]
-    for (task, experiment, current), group in zip(pooled, groups, strict=True):
+    by_task: dict[Task, list[Group]] = {}
+    groups = []
+    for (task, experiment, current), seeds in pooled.items():
         dropped = pooled.get((task, experiment, False), []) if current else []
-        if failed := sum(run.has_failed for run in dropped):
-            group.notes.append(f"It failed on {failed} more seed(s), which the config has dropped.")
+        for group in map(_group, split_by_packages(seeds)):
+            groups.append(group)
+            by_task.setdefault(task, []).append(group)
+            if failed := sum(run.has_failed for run in dropped):
+                note = f"It failed on {failed} more seed(s), which the config has dropped."
+                group.notes.append(note)
+    for table in by_task.values():
+        note_packages(table)
     # An earlier key that never finished is history once its sweep has been put right.
     asked = {group.first.status.name for group in groups if not group.is_earlier}
     groups = [

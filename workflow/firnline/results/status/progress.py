@@ -11,6 +11,7 @@ from firnline.planning.planned import PlannedResult
 from firnline.train.lineage import family
 from firnline.train.lineage.ledger import Ledger
 from firnline.train.lineage.models import Checkpoint, Lineage
+from firnline.train.lineage.packages import Versions
 from firnline.train.lineage.run import Run, finished_lineages, load_run
 from firnline.train.lineage.scores import Score, best_score, held_out_score
 from firnline.train.search.schedulers import scheduler_of
@@ -31,6 +32,7 @@ class Finish:
     winner_exploits: int
     """Those that the winner's weights went through."""
     warnings: list[str]
+    imported: Versions
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -45,6 +47,7 @@ class Finish:
             exploits=len(lineage.exploits),
             winner_exploits=sum(a.trial_id != b.trial_id for a, b in pairwise(line)),
             warnings=lineage.warnings,
+            imported=lineage.imported,
         )
 
 

@@ -10,6 +10,7 @@ from firnline.planning.stages.variants import VariantStage
 from firnline.train.calls.trial import Trial
 from firnline.train.lineage.models import CallRecord, Findings, Metrics, OptimizerRecord, SourceRead
 from firnline.train.lineage.origin import Origin
+from firnline.train.lineage.packages import Versions
 from firnline.train.settings.runs import RunSettings
 
 
@@ -47,6 +48,8 @@ class Context:
     workers: int = 0
     """How many workers of Ray Train a trial may start. They then have the bundles."""
     is_on_ray: bool = False
+    packages: dict[str, Any] = field(default_factory=dict)
+    """The orders for the watch over installed packages."""
     varied_params: list[str] = field(default_factory=list)
     params_in_doubt: list[str] = field(default_factory=list)
     """Those of them that each call must be seen to read."""
@@ -100,6 +103,8 @@ class CallOutcome:
     read_params: list[str] = field(default_factory=list)
     """Known in a rehearsal, and for params in doubt."""
     usage: Usage = field(default_factory=Usage)
+    imported: Versions = field(default_factory=dict)
+    changed_packages: list[dict[str, Any]] = field(default_factory=list)
     host: str = ""
     node: str | None = None
     start: str = ""

@@ -23,6 +23,7 @@ from firnline.train.calls.call import Call, Context, log_tail
 from firnline.train.calls.port import own_port
 from firnline.train.calls.source import ADVICE
 from firnline.train.lineage.models import OptimizerRecord
+from firnline.train.lineage.packages import Versions, merged
 from firnline.train.settings.sweeps import BUILT_IN
 
 _NOT_FOUND = re.compile(
@@ -52,6 +53,10 @@ class Observed:
         wrote = [f"A call tried to write to its source. {ADVICE}."] if self.of("wrote") else []
         told = [event["text"] for event in self.of("warning")]
         return list(dict.fromkeys([*wrote, *told]))
+
+    @property
+    def imported(self) -> Versions:
+        return merged({event["name"]: [event["version"]]} for event in self.of("package"))
 
     @property
     def optimizers(self) -> list[OptimizerRecord]:
@@ -121,15 +126,29 @@ def watched(context: Context, call: Call, observed: Observed) -> Iterator[None]:
         "settings": context.settings.model_dump_json(exclude_defaults=True),
         "writable": [str(call.trial.checkpoint_dir), str(call.trial.work_dir)],
         "optimizers": None if context.settings.trainer in BUILT_IN else _reapplying(context, call),
+        "packages": context.packages,
     }
+    if call.evaluating and context.packages:  # It may have an environment of its own.
+        orders["packages"] = context.packages | {"began": {}}
     inputs = [*context.settings.inputs, *context.environments]
     places = context.code, context.campaign, call.trial.work_dir, inputs
     with own_port():
         if not (context.workers or context.settings.rllib):  # Ray gives each worker its own.
             orders["allotted"] = {n: os.environ[n] for n in (GPUS, PORT) if n in os.environ}
         with overseen(call.watch_file, *places, observed.events, orders) as given:
+            _note_own_packages(context, call)
             yield
     observed.usage = usage_of(observed.events, given)
+
+
+def _note_own_packages(context: Context, call: Call) -> None:
+    """This process's packages count only if the trainer runs in it."""
+    assert watch.current
+    evaluate = context.settings.evaluate if call.evaluating else None
+    if (evaluate or context.settings).command:
+        watch.current.packages = None
+    elif watch.current.packages:
+        watch.current.packages.note_loaded(context.packages["named"])
 
 
 def _reapplying(context: Context, call: Call) -> dict[str, Any]:

@@ -70,6 +70,10 @@ def _perform(context: Context, call: Call) -> CallOutcome:
             outcome = _run(context, with_tracking(context, call))
     if fault := observed.fault(context, has_failed=bool(outcome.error)):
         raise JobFault(fault)
+    changes = observed.of("changed package")
+    outcome = replace(outcome, imported=observed.imported, changed_packages=changes)
+    if changes and context.packages["stops"]:
+        return replace(outcome, error="a package that it imports has changed")
     if outcome.error:
         places = call.log, call.trial.work_dir, context.campaign
         observed.events += missing_files(observed.usage, *places)

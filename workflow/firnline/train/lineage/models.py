@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from firnline.core.records.models import FORMAT, Manifest, Record
+from firnline.train.lineage.packages import Versions
 
 Metrics = dict[str, float | None]
 """None stands for NaN or infinity, which JSON cannot hold."""
@@ -84,6 +85,7 @@ class CallRecord(Checkpoint):
     """Set if the stored record leaves out its parent's files: those that it does not have."""
     links: dict[str, str] = Field(default={}, exclude_if=lambda links: not links)
     """The symbolic links in the checkpoint, each with its target."""
+    imported: Versions = Field(default={}, exclude_if=lambda versions: not versions)
     warnings: list[str] = []
     findings: Findings = Field(default={}, exclude_if=lambda found: not found)
     source_read: SourceRead | None = Field(default=None, exclude_if=lambda read: not read)
@@ -143,6 +145,8 @@ class Lineage(Manifest):
     evaluation: str | None = None
     """The folder that `evaluate` wrote into."""
     taken_over: TakenOver | None = None
+    imported: Versions = {}
+    """What its calls imported of the installed packages."""
     synthetic: bool = False
     warnings: list[str] = []
     idle_share: float | None = None

@@ -80,6 +80,7 @@ class RunFolders:
             work_files=outcome.work_files,
             stamps=outcome.stamps,
             carried=outcome.carried,
+            imported=outcome.imported,
             links={} if outcome.error or folder == trial.work_dir else links_in(folder),
             optimizers=outcome.optimizers,
             warnings=outcome.warnings,

@@ -20,12 +20,14 @@ from firnline.train.calls.ray_pool import RayPool
 from firnline.train.lineage import family
 from firnline.train.lineage.models import Best
 from firnline.train.lineage.origin import origin_of, parent_run
+from firnline.train.lineage.packages import merged
 from firnline.train.lineage.run import taken_over
 from firnline.train.runs.comparable import require_physical_scores, units_may_differ
 from firnline.train.runs.diagnosis import diagnose
 from firnline.train.runs.dispatch import idle_share
 from firnline.train.runs.folders import RunFolders
 from firnline.train.runs.inherited import adapted_files, check_parent, windows_for
+from firnline.train.runs.packages import CheckedPool, package_orders
 from firnline.train.runs.population import Population
 from firnline.train.runs.recovery import recover
 from firnline.train.search.schedulers import scheduler_of
@@ -63,6 +65,7 @@ def context_of(job: Job) -> Context:
         bundles=job.request.bundles,
         workers=job.request.workers,
         origin=origin_of(job.folder.path),
+        packages=package_orders(job, settings),
         varied_params=varied,
         params_in_doubt=params_in_doubt(settings, varied, job.code.user_folder),
     )
@@ -95,7 +98,7 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
     generations = job.request.generations or 1
     recover(job, context, generations)
     check_parent(job)
-    population = Population(job, RunFolders(run, context), pool)
+    population = Population(job, RunFolders(run, context), CheckedPool(job, pool))
     if units_may_differ(job, context):
         population.train(1)
         require_physical_scores(job)
@@ -132,6 +135,7 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
             "best": best.model_dump(),
             "evaluation": evaluation.path if evaluation else None,
             "synthetic": any(read_json(file).get("synthetic") for file in inputs),
+            "imported": merged(entry.imported for entry in by_id.values()),
             "warnings": warnings,
             "idle_share": idle_share(by_id.values()),
             **({"taken_over": taken.model_dump()} if (taken := taken_over(run)) else {}),
