@@ -44,7 +44,7 @@ def test_only_new_files_are_scanned_and_checksummed(parts, first, tmp_path, monk
     save(field(5, start=10), tmp_path / "b/10.nc")
     scanned, hashed, scan = [], [], Archive._scan
     with monkeypatch.context() as patch:
-        patch.setattr(Archive, "_scan", lambda self, n: scanned.append(n) or scan(self, n))
+        patch.setattr(Archive, "_scan", lambda a, n, s: scanned.append(n) or scan(a, n, s))
         patch.setattr(writer, "checksum", lambda path: hashed.append(path) or file_sha256(path))
         folder = plan_dataset(tmp_path, blocks=2, **FILES)
         for part in parts:
