@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from firnline.code.dependencies.shared_outputs import withdraw_claims
+from firnline.code.watching.variables import hand_to_jobs
 from firnline.compute.jobs.spares import keep_spares
 from firnline.core.checks.acceptance import record_accepted
 from firnline.core.errors import FirnlineError
@@ -11,6 +13,7 @@ from firnline.core.records import sources
 from firnline.core.records.layout import committed, restore
 from firnline.planning.alike import with_alike
 from firnline.planning.campaign import Campaign
+from firnline.planning.dependencies import check_dependencies
 from firnline.planning.environments import Environments
 from firnline.planning.planned import PlannedResult
 from firnline.planning.reasons import reasons
@@ -18,7 +21,11 @@ from firnline.planning.reasons import reasons
 
 def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
     """Returns the campaign with each result as it now stands on disk."""
+    if not campaign.is_submitted:  # A controller goes on with a launch that has done this.
+        check_dependencies(campaign)
+        hand_to_jobs()
     try:
+        withdraw_claims(campaign.results, {each.folder.relative for each in campaign.planned})
         for line in reasons(campaign):
             say(line)
         environments = Environments(campaign, say)

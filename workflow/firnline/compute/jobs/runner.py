@@ -13,6 +13,7 @@ from pathlib import Path
 from firnline.compute.batch.system import current_job
 from firnline.compute.cluster.allocation import granted
 from firnline.compute.cluster.gpus import own_gpus
+from firnline.compute.jobs.dependencies import Recorder
 from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.manifest import build_manifest
 from firnline.compute.jobs.packages import check_loaded, packages_at_launch
@@ -98,10 +99,12 @@ def _work(job: Job, work: Work, first: First, manifest: Path) -> int:
         job.code.check()
         job.checks.refuse_as(job.folder)
         check_loaded(job, loaded := set(sys.modules))
+        Recorder(job).check()
         if first:
             first(job)
         with own_gpus(0 if batch_system().grant() else job.request.gpus, job.say):
             outcome = work(job)
+        Recorder(job).check_calls()
         signals.raise_if_terminated()
         check_loaded(job, set(sys.modules) - loaded)
         replace_file(record, started.model_copy(update={"end": now(), "exit": 0}).to_bytes())

@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from firnline.code.dependencies.record import Comparison, Dependencies
 from firnline.compute.jobs.job import Job
 from firnline.compute.jobs.runner import enter
 from firnline.core.errors import FirnlineError
 from firnline.core.records.inputs import check_inputs
-from firnline.core.text import brief
+from firnline.core.text import brief, printable
 from firnline.train.lineage.models import CallRecord, Checkpoint
 from firnline.train.lineage.packages import Versions, differing, in_words, merged
 from firnline.train.lineage.run import load_run
@@ -26,6 +27,9 @@ def replay(job: Job) -> bool:
     # Other packages are named at the end. They do not stop a replay.
     context = replace(context, packages=context.packages | {"stops": False})
     check_inputs(job.folder, job.campaign, context.settings.inputs)
+    now = Comparison(job.folder.results, job.campaign, job.variables)
+    for _, finding in now.findings(Dependencies.of(job.folder)):
+        print(printable(finding))
     scratch = Path(tempfile.mkdtemp(prefix="replay-", dir=job.folder.path))
     folders = RunFolders(scratch, context)
     steps: list[tuple[Checkpoint, CallRecord]] = []

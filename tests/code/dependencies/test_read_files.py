@@ -1,0 +1,259 @@
+"""A file outside `inputs:` that the code has read is refused once it changes, and only then."""
+
+import json
+import os
+import shutil
+import textwrap
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from firnline.core.checks.check import Refusal
+from tests import quick
+from tests.train.runs.in_process import finished, train
+
+FUNCTION = {"trainer": "t.py:train"}
+POPULATION = {
+    "scheduler": "random",
+    "population": 1,
+    "generations": 3,
+    "metric": "v",
+    "mode": "min",
+}
+
+
+def write_trainer(campaign, lab, body):
+    time.sleep(0.03)  # A file that is as new as a call counts as that call's own.
+    lines = textwrap.indent(textwrap.dedent(body), "    ")
+    start = f"import glob, os, pathlib\nLAB = pathlib.Path({str(lab)!r})\ndef train(trial):\n"
+    campaign.write("t.py", f"{start}{lines}\n    return {{'v': 1}}")
+
+
+def recorded(campaign):
+    file = campaign.folders("s")[-1] / "dependencies.json"
+    return [each["path"] for each in json.loads(file.read_text())["files"]] if file.exists() else []
+
+
+def test_a_changed_file_is_refused_until_it_is_restored_listed_or_accepted(
+    campaign, lab, refusal, capsys
+):
+    data = campaign.write(lab / "rain.csv", "1")
+    write_trainer(campaign, lab, "(LAB / 'rain.csv').read_text()")
+    first = finished(campaign, **FUNCTION)
+    data.write_text("2")
+    assert f"`inputs: [{data}]`" in refusal() and refusal().endswith("`accept: [changed-file]`")
+    assert "rain.csv" in quick.command(campaign, capsys, "status")[1]
+    data.write_text("1")
+    assert not refusal()
+    data.write_text("2")
+    assert finished(campaign, **FUNCTION, accept="changed-file") == first
+    assert (campaign.folders("s")[0] / "accepted/changed-file").exists()
+    listed = finished(campaign, **FUNCTION, inputs=str(data))
+    assert listed["key"] != first["key"] and "taken_over" not in listed and not recorded(campaign)
+
+
+def test_touching_copying_or_purging_is_no_change(campaign, lab, refusal):
+    data = campaign.write(lab / "rain.csv", "1")
+    write_trainer(campaign, lab, "(LAB / 'rain.csv').read_text()")
+    finished(campaign, **FUNCTION)
+    os.replace(shutil.copy(data, lab / "copy"), data)
+    campaign.write(lab / "other.csv", "2")
+    assert recorded(campaign) == [str(data)] and not refusal()
+    data.unlink()
+    assert not refusal()
+
+
+def test_a_users_own_file_in_the_results_folder_counts(campaign):
+    table = campaign.write("results/tables/rain.csv", "1")
+    write_trainer(campaign, table.parent, "(LAB / 'rain.csv').read_text()")
+    finished(campaign, **FUNCTION)
+    assert recorded(campaign) == [str(table)]
+
+
+def test_compiled_readers_count(campaign, lab):
+    from safetensors.numpy import save_file
+
+    for name in ("a.nc", "b.nc", "c.nc", "d.nc"):
+        xr.Dataset({"v": ("x", [1.0])}).to_netcdf(lab / name)
+    np.save(lab / "e.npy", [1.0])
+    pd.DataFrame({"v": [1]}).to_parquet(lab / "f.parquet")
+    save_file({"v": np.ones(1)}, lab / "g.safetensors")
+    (lab / "h.db").touch()
+    write_trainer(
+        campaign,
+        lab,
+        """
+        import h5py, netCDF4, numpy, pyarrow.parquet, safetensors, sqlite3, xarray
+        netCDF4.Dataset(LAB / "a.nc").close()
+        xarray.load_dataset(LAB / "b.nc")
+        h5py.File(LAB / "c.nc").close()
+        h5py.File(name=LAB / "d.nc", mode="r").close()
+        numpy.load(LAB / "e.npy", mmap_mode="r")
+        pyarrow.parquet.read_table(LAB / "f.parquet")
+        safetensors.safe_open(LAB / "g.safetensors", "np")
+        sqlite3.connect(LAB / "h.db").close()
+        """,
+    )
+    finished(campaign, **FUNCTION)
+    assert recorded(campaign) == sorted(map(str, lab.iterdir()))
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cat {lab}/rain.csv",
+        "python -I unwatched.py",
+        "DATA={lab}; cat $DATA/rain.csv",
+        "ln -s {lab} data && python -c 'open(\"data/rain.csv\")'",
+    ],
+)
+def test_what_a_shell_script_hands_to_a_program_counts(campaign, lab, script):
+    campaign.write(lab / "rain.csv", "1")
+    campaign.write(lab / "log.txt", "")
+    campaign.write("unwatched.py", f"open('{lab}/rain.csv')")
+    campaign.write("fit.sh", f"{script.format(lab=lab)}\necho done >> {lab}/log.txt")
+    time.sleep(0.03)
+    finished(campaign, command="bash fit.sh")
+    assert recorded(campaign) == [f"{lab}/rain.csv"]
+
+
+@pytest.mark.parametrize(
+    ("paths", "new", "is_refused"),
+    [
+        ("LAB.glob('rain*.csv')", "rain3.csv", True),
+        ("LAB.glob('rain*.csv')", "notes.csv", False),
+        ("(LAB / name for name in os.listdir(LAB))", "snow.csv", True),
+        ("sorted(LAB.iterdir())[:1]", "snow.csv", False),
+    ],
+)
+def test_a_new_file_counts_if_it_would_be_read(campaign, lab, refusal, paths, new, is_refused):
+    for number in (1, 2):
+        campaign.write(lab / f"rain{number}.csv", "1")
+    write_trainer(campaign, lab, f"[path.read_text() for path in {paths}]")
+    finished(campaign, **FUNCTION)
+    assert not refusal()
+    campaign.write(lab / new, "1")
+    assert bool(refusal()) == is_refused
+
+
+@pytest.mark.parametrize("name", ["{}.txt", "{}/a.txt"])
+def test_many_files_take_one_line(campaign, lab, refusal, name):
+    files = [campaign.write(lab / name.format(number), "1") for number in range(700)]
+    write_trainer(campaign, lab, f"[(LAB / {name!r}.format(n)).read_text() for n in range(700)]")
+    finished(campaign, **FUNCTION)
+    files[0].touch()
+    assert len(recorded(campaign)) == 1 and not refusal()
+    files[-1].write_text("2")
+    assert "*.txt" in refusal()
+
+
+def test_downloads_caches_and_the_machines_files_are_left_out(campaign, lab, refusal):
+    campaign.write(lab / ".cache/model.bin", "1")
+    write_trainer(
+        campaign,
+        lab,
+        """
+        import numpy, subprocess
+        if not (LAB / "data.csv").exists():
+            subprocess.run(f"echo 1 > {LAB}/data.csv", shell=True)
+        with open(LAB / "scores.txt", "a+") as scores:
+            scores.write("1")
+        state = LAB / "state.txt"
+        state.write_text((state.read_text() if state.exists() else "") + "1")
+        for file in ("/proc/meminfo", "/etc/passwd", numpy.__file__, LAB / ".cache/model.bin"):
+            open(file).close()
+        open(LAB / "data.csv").close()
+        open(LAB / "scores.txt").close()
+        (trial.checkpoint_dir / "w").write_text(str(trial.generation))
+        if trial.source:
+            (trial.source.checkpoint_dir / "w").read_text()
+        """,
+    )
+    finished(campaign, **FUNCTION, **POPULATION)
+    assert set(recorded(campaign)) <= {f"{lab}/data.csv"}
+    (lab / "data.csv").unlink()
+    assert not refusal()
+
+
+@pytest.mark.parametrize("generation", [1, 2])
+def test_a_change_while_the_job_runs_keeps_that_call_out(campaign, lab, generation):
+    campaign.write(lab / "rain.csv", "1")
+    write_trainer(
+        campaign,
+        lab,
+        f"""
+        (LAB / "rain.csv").read_text()
+        (trial.checkpoint_dir / "w").write_text(str(trial.generation))
+        if trial.source:
+            (trial.source.checkpoint_dir / "w").read_text()
+        if trial.generation == {generation}:  # As another user would.
+            os.system(f"cd {{LAB}}; echo 22 > rain.csv")
+        """,
+    )
+    status, log = train(campaign, **FUNCTION, **POPULATION)
+    assert status == 1 and "accept: [changed-file]" in log
+    assert len(list(campaign.folders("s")[0].glob("ledger/*.json"))) == generation - 1
+
+
+def test_data_that_made_a_call_fail_may_be_mended(campaign, lab):
+    data = campaign.write(lab / "rain.csv", "wet")
+    write_trainer(campaign, lab, "float((LAB / 'rain.csv').read_text())")
+    assert train(campaign, **FUNCTION)[0] == 1
+    data.write_text("1")
+    finished(campaign, **FUNCTION)
+
+
+def test_settings_that_appear_later_are_a_change(campaign, lab, refusal):
+    write_trainer(campaign, lab, "(LAB / 'override.yaml').exists()")
+    finished(campaign, **FUNCTION)
+    assert not refusal()
+    campaign.write(lab / "override.yaml", "width: 8")
+    assert "override.yaml" in refusal()
+
+
+def test_work_is_taken_over_with_its_record_and_never_after_a_change(campaign, lab):
+    data = campaign.write(lab / "rain.csv", "1")
+    write_trainer(campaign, lab, "(LAB / 'rain.csv').read_text()")
+    for name in ("a", "b"):
+        quick.finish(campaign, sweeps={name: FUNCTION})
+    assert "taken_over" in campaign.lineages("b")[0]
+    data.write_text("2")
+    with pytest.raises(Refusal, match="rain"):
+        campaign.launch()
+    quick.finish(campaign, sweeps={"c": FUNCTION | {"accept": "changed-file"}})
+    assert "taken_over" not in campaign.lineages("c")[0]
+
+
+def test_it_holds_for_prepare_derive_and_a_predictor(campaign, lab, refusal):
+    quick.write_member(campaign, "a")
+    files = [campaign.write(lab / f"{name}.txt", "1") for name in ("build", "make", "load")]
+    campaign.write(
+        "own.py",
+        f"""
+        import os, pathlib
+        def read(name):
+            return pathlib.Path({str(lab)!r}, name + ".txt").read_text() + os.getenv("GAIN", "")
+        def build(settings, folder):
+            (folder / "x").write_text(read("build"))
+        def make(data):
+            return read("make") and data
+        def load(trial):
+            return read("load") and trial.data.gather_targets
+        """,
+    )
+    quick.finish(
+        campaign,
+        datasets={"d": quick.DATASET, "e": {"from": "d", "derive": "own.py:make"}},
+        windows={"w": {"dataset": "d", "length": 2}, "p": {"prepare": "own.py:build"}},
+        sweeps={"s": quick.SWEEP | {"windows": "w"}},
+        predictions={"f": {"model": "s", "predictor": "own.py:load"}},
+    )
+    assert not refusal()
+    for file in files:
+        file.write_text("2")
+    os.environ["GAIN"] = "2"
+    entries = [line.partition(":")[0] for line in refusal().splitlines()]
+    assert entries == sorted(["datasets/e", "predictions/f", "windows/p"] * 2)
