@@ -22,6 +22,7 @@ from tests.train.runs.in_process import finished, train
 SWEEP = {name: value for name, value in chain.SWEEP.items() if name != "trainer"}
 SWEEP["params"] = SWEEP["params"] | {"optimizer": {"beta": {"uniform": [0.8, 0.9]}, "name": "adam"}}
 SWEEP["accept"] = ["unused-param"]  # Most functions here only count.
+ONLY_SAVING = SWEEP | {"accept": ["unused-param", "not-resumed", "not-trained"]}
 
 CHAINS = """
     import os, tempfile, time
@@ -222,6 +223,26 @@ def test_a_built_in_trainer_is_refused_at_launch(campaign):
         campaign.plan()
 
 
+@pytest.mark.parametrize(
+    ("last", "metrics"), [("{'loss': 1}", {"loss": 2}), ("{'test': 3}", {"loss": 2, "test": 3})]
+)
+def test_a_single_call_has_the_metrics_of_its_checkpoint(campaign, last, metrics):
+    campaign.write(
+        "once.py",
+        f"""
+        import firnline
+        from ray import tune
+
+        def train(config):
+            (firnline.current_trial().checkpoint_dir / "w").write_text("2")
+            tune.report({{"loss": 2}})
+            tune.report({last})
+        """,
+    )
+    [call] = finished(campaign, tune="once.py:train")["checkpoints"]
+    assert {k: v for k, v in call["metrics"].items() if k != "training_iteration"} == metrics
+
+
 def test_files_of_the_users_own_are_neither_taken_nor_shared(campaign, tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/weights").write_text("mine")
@@ -235,7 +256,7 @@ def test_files_of_the_users_own_are_neither_taken_nor_shared(campaign, tmp_path)
         """,
     )
     params = SWEEP["params"] | {"folder": str(tmp_path / "mine")}
-    lineage = finished(campaign, **SWEEP | {"params": params}, tune="own.py:train")
+    lineage = finished(campaign, **ONLY_SAVING | {"params": params}, tune="own.py:train")
     (tmp_path / "mine/weights").open("r+").write("ours")
     assert set(chain.stored(lineage, campaign.folders("s")[0]).values()) == {"mine"}
 
@@ -273,7 +294,7 @@ HABITS = """
 
 def test_a_checkpoint_keeps_no_folder_of_an_earlier_report(campaign):
     campaign.write("habits.py", HABITS)
-    lineage = finished(campaign, **SWEEP, tune="habits.py:by_epoch", steps_per_generation=2)
+    lineage = finished(campaign, **ONLY_SAVING, tune="habits.py:by_epoch", steps_per_generation=2)
     assert {c["metrics"]["loss"] for c in lineage["checkpoints"]} == {2, 4, 6}
 
 

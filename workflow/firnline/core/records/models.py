@@ -61,7 +61,7 @@ class PlannedCode(Record):
     environments: list[str] = []
     """Python environments inside the campaign folder that a command names."""
     libraries: list[str] = []
-    """Which of numpy, ray and torch the user's code imports."""
+    """Which of keras, numpy, ray and torch the user's code imports."""
     git_commit: str | None = None
     git_dirty: bool | None = None
 
