@@ -7,8 +7,7 @@ import hmac
 import os
 import secrets
 import stat
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -42,34 +41,40 @@ class Listing:
 
 
 def list_files(path: str, is_pattern: bool) -> Listing:
-    files, sizes, stamp, changed = [], [], 0, 0.0
-    for name, status in _matches(path) if is_pattern else _only(path):
-        if stat.S_ISREG(status.st_mode):
-            files.append(name)
-            sizes.append(status.st_size)
-            stamp += status.st_mtime_ns
-            if status.st_ctime > changed:
-                changed = status.st_ctime
+    """It takes few statements for each file, since there may be millions."""
+    above, _, last = path.rpartition("/")
+    folders = sorted(glob.glob(f"{above}/", recursive=True)) if is_pattern else [f"{above}/"]
+    files: list[str] = []
+    sizes: list[int] = []
+    stamp, changed = 0, 0.0
+    for folder in folders:
+        with suppress(OSError):
+            found = _statuses(folder, _matches(folder, last) if is_pattern else [last])
+            files += [folder + name for name in found]
+            sizes += [status.st_size for status in found.values()]
+            stamp += sum([status.st_mtime_ns for status in found.values()])
+            changed = max([changed, *[status.st_ctime for status in found.values()]])
     return Listing(files, sizes, stamp % 2**63, changed)
 
 
-def _only(path: str) -> Iterator[tuple[str, os.stat_result]]:
-    with suppress(OSError):
-        yield path, os.stat(path)
+def _matches(folder: str, pattern: str) -> list[str]:
+    return sorted([name for name in fnmatch.filter(os.listdir(folder), pattern) if name[0] != "."])
 
 
-def _matches(pattern: str) -> Iterator[tuple[str, os.stat_result]]:
-    """In half the time that `glob` and `stat` by full paths take over a large folder."""
-    above, _, last = pattern.rpartition("/")
-    for folder in sorted(glob.glob(f"{above}/", recursive=True)):
-        with suppress(OSError), ExitStack() as stack:
-            stack.callback(os.close, descriptor := os.open(folder, os.O_PATH))
-            names = fnmatch.filter(os.listdir(folder), last)
-            for name in sorted(name for name in names if name[0] != "."):
-                try:
-                    yield folder + name, os.stat(name, dir_fd=descriptor)
-                except OSError:  # A broken link.
-                    continue
+def _statuses(folder: str, names: list[str]) -> dict[str, os.stat_result]:
+    """Of those that are files."""
+    found, descriptor = {}, os.open(folder, os.O_PATH)
+    try:
+        for name in names:
+            try:
+                status = os.stat(name, dir_fd=descriptor)
+            except OSError:  # It is gone, or a broken link.
+                continue
+            if stat.S_ISREG(status.st_mode):
+                found[name] = status
+    finally:
+        os.close(descriptor)
+    return found
 
 
 class Hasher:
