@@ -108,6 +108,7 @@ def test_one_model_for_many_basins(shipped, tmp_path):
     assert error.notna().equals(truth.notna()[error.columns]) and len(error.columns) == 6
     assert np.sqrt(np.nanmean(error**2)) == pytest.approx(test["test_rmse"], rel=1e-4)
     assert (error.std() < truth.std()[error.columns] / 2).all() and made.flow.units == "mm/day"
+    assert test["test_rmse"] < test["test_rmse_linear"]
 
     runpy.run_path(str(REPO / "config/examples/basins.py"))["write"](tmp_path / "written")
     for file in kept.rglob("*.csv"):

@@ -201,11 +201,16 @@ class Batch:
 class Forecaster(nn.Module):
     scale: torch.Tensor
     seen: torch.Tensor
+    centre: torch.Tensor
 
     def __init__(self, data: Windows, width: int) -> None:
         super().__init__()
         self.fits: dict[str, Any] = {"width": width, "inputs": data.inputs, "targets": data.targets}
-        more = {"horizon": data.horizon, "forcings": data.forcing_names}
+        more = {
+            "horizon": data.horizon,
+            "forcings": data.forcing_names,
+            "per_station": data.per_station,
+        }
         self.fits |= {name: value for name, value in more.items() if value}
         self.leads, target, transform = data.horizon or 1, data.target, data.variant["transform"]
 
@@ -240,7 +245,10 @@ class Forecaster(nn.Module):
         self.network = nn.Sequential(
             nn.Conv2d(features, width, size, padding="same"), nn.ReLU(), head
         )
-        self.by_step = None
+        self.by_step = self.climatology_share = None
+        if data.per_station:  # A short record gives a noisy climatology, which it may tone down.
+            self.climatology_share = nn.Parameter(torch.zeros(outputs, 1, 1))
+            self.register_buffer("centre", self.warp(mean), persistent=False)
         if target.grid == "points" or target is not data:
             self.by_step = nn.Parameter(torch.zeros(data.length, inputs, width + outputs))
 
@@ -274,11 +282,11 @@ class Forecaster(nn.Module):
             share.unflatten(0, (self.leads, -1)) for share in (self.mean_share, self.last_share)
         ]
         simple = self.seen * (shares[0] * lasting + shares[1] * latest)
-        return (
-            self.warp(batch.climatology)
-            + simple
-            + self.scale * learnt.unflatten(1, (self.leads, -1))
-        )
+        usual = self.warp(batch.climatology)
+        if self.climatology_share is not None:
+            share = self.climatology_share.unflatten(0, (self.leads, -1))
+            usual = usual + share * (usual - self.centre)
+        return usual + simple + self.scale * learnt.unflatten(1, (self.leads, -1))
 
     def physical(self, batch: Batch) -> torch.Tensor:
         return self.warp(self(batch), lambda x: x.clamp(min=0).expm1())
