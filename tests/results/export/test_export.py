@@ -38,7 +38,12 @@ def made(tmp_path_factory):
     search = quick.SWEEP | {"windows": "w", "scheduler": "pbt", "population": 4, "generations": 3}
     windows = {
         "w": quick.WINDOWS,
-        "anomalies": {"dataset": "d", "length": 1, "transform": "anomaly"},
+        "anomalies": {
+            "dataset": "d",
+            "length": 1,
+            "transform": "anomaly",
+            "accept": ["unseen-seasons"],
+        },
     }
     sweeps = {
         "first": search,
