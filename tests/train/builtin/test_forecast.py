@@ -135,7 +135,12 @@ def test_stations_with_targets_in_different_units(place, stated, tmp_path):
     if not stated:
         source.tas.attrs = source.pr.attrs = {}
     save(source, tmp_path / "a.nc")
-    made = make_windows(ingest(tmp_path, variables=["tas", "pr"]), length=1, transform="anomaly")
+    made = make_windows(
+        ingest(tmp_path, variables=["tas", "pr"]),
+        length=1,
+        transform="anomaly",
+        accept=["unseen-seasons"],
+    )
     metrics, _ = call(made)
     spread = float(source.tas[:140].std())
     tas, pr = (metrics[f"val_{name}_rmse_persistence"] for name in ("tas", "pr"))

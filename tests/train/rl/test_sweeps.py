@@ -99,6 +99,7 @@ def test_the_reservoir_under_pb2_on_a_real_ensemble(campaign):
                 "dataset": "cera",
                 "length": [2, 3],
                 "split": {"by": "member", "train": 0.6, "val": 0.2, "test": 0.2},
+                "accept": "dependent-members",  # They are those of a reanalysis.
             }
         },
         sweeps={

@@ -43,7 +43,9 @@ OTHER_TRAINING = {
     "the mark of synthetic data": lambda c: c.entry("datasets").update(synthetic=True),
     "the split": lambda c: c.entry("windows")["split"].update(val=["2000-01-22", "2000-01-30"]),
     "a longer variant": lambda c: c.entry("windows").update(length=[2, 4]),
-    "the transform": lambda c: c.entry("windows").update(transform="anomaly"),
+    "the transform": lambda c: c.entry("windows").update(
+        transform="anomaly", accept="unseen-seasons"
+    ),
     "a helper": lambda c: c.campaign.write("helper.py", "def scale(): return 2"),
     "a function beside evaluate": lambda c: c.code.update(bonus=1),
     "an input": lambda c: c.campaign.write("table.txt", "2"),
