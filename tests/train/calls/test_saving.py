@@ -265,10 +265,10 @@ def test_any_program_may_save_over_a_best_file_that_had_stayed_the_same(campaign
 
 
 def test_a_retry_starts_from_the_source_and_not_from_the_attempt_before(campaign, monkeypatch):
-    monkeypatch.setenv("FAIL", "2")
-    script = 'echo {generation} >> w.pt; [ {generation} != "$FAIL" ] || exit 1'
+    monkeypatch.setenv("FIRNLINE_FAIL", "2")
+    script = 'echo {generation} >> w.pt; [ {generation} != "$FIRNLINE_FAIL" ] || exit 1'
     assert train(campaign, **shell(script, checkpoint="w.pt"))[0] == 1
-    monkeypatch.setenv("FAIL", "")
+    monkeypatch.setenv("FIRNLINE_FAIL", "")
     last = finished(campaign, **shell(script, checkpoint="w.pt"))["checkpoints"][-1]
     assert (campaign.folders("s")[0] / last["path"] / "w.pt").read_text() == "1\n2\n"
 

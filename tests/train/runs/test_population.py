@@ -20,7 +20,7 @@ FAULTY = """
             print(trial.id, trial.generation, file=calls)
         metrics = chain.train(trial)
         here = (f"{trial.id}:{trial.generation}", f"*:{trial.generation}")
-        if any(place in os.environ.get("FAIL", "").split() for place in here):
+        if any(place in os.environ.get("FIRNLINE_FAIL", "").split() for place in here):
             FAULT
         return metrics
 
@@ -32,11 +32,11 @@ FAULTY = """
 
 @pytest.fixture
 def faulty(campaign, monkeypatch):
-    """Writes a chain trainer that runs `fault` at the places that $FAIL lists."""
+    """Writes a chain trainer that runs `fault` at the places that $FIRNLINE_FAIL lists."""
 
     def write(fault="raise ValueError('no good')", fail="", **settings):
         campaign.write("faulty.py", FAULTY.replace("FAULT", fault))
-        monkeypatch.setenv("FAIL", fail)
+        monkeypatch.setenv("FIRNLINE_FAIL", fail)
         monkeypatch.setenv("CALLS", str(campaign.write("calls", "")))
         return chain.SWEEP | {"trainer": "faulty.py:train"} | settings
 
