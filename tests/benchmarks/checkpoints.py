@@ -53,9 +53,9 @@ def main():
         population = other_inodes(campaign, **SWEEP | {"params": {"size": 1}})
     print(f"bytes read for each byte of checkpoint: {ratio:.3f} (target 1.1)")
     print(
-        f"other inodes with {INPUTS} inputs: one call {single}, 4 trials {population} (target 31)"
+        f"other inodes with {INPUTS} inputs: one call {single}, 4 trials {population} (target 30)"
     )
-    sys.exit(ratio > 1.1 or max(single, population) > 31)
+    sys.exit(ratio > 1.1 or max(single, population) > 30)
 
 
 if __name__ == "__main__":
