@@ -61,6 +61,10 @@ def failed(tmp_path, capsys):
             "d.groupby('time.year').sum().rename(year='time').assign_coords(time=d.time[:1])",
             range(90),
         ),
+        (
+            "d.groupby(d.time.dt.year).sum().rename(year='time').assign_coords(time=d.time[:1])",
+            range(90),
+        ),
         (f"{MONTHLY}.sum()", [*range(40), *range(41, 90)]),
         (f"{MONTHLY}.mean()", [*range(35), *range(50, 90)]),
     ],
@@ -125,12 +129,33 @@ def test_masked_cells(failed, body, check):
     [
         (f"{MONTHLY}.mean().tas - 273.15", "unclear-units"),
         ("d.assign(rain=d.rain / 1000)", "unclear-units"),
+        ("d.tas.copy(data=d.tas.values - 273.15)", "unclear-units"),
+        ("d.rain.copy(data=d.rain.values / 25.4)", "unclear-units"),
+        ("d.tas.copy(data=d.tas.values - d.tas.values.mean())", ""),
         ("d.where(d.rain > 1, 0)", "changed-static"),
         ("d.drop_vars(['lat', 'lon'])", "lost-positions"),
     ],
 )
 def test_lost_meaning(failed, body, check):
     assert failed(body) == check
+
+
+@pytest.mark.parametrize(
+    ("body", "check"),
+    [
+        ("sum('station')", "masked-as-zero"),
+        ("sum('station', skipna=False)", ""),
+        ("mean('station')", ""),
+    ],
+)
+def test_a_total_over_stations_with_their_own_periods(failed, body, check, tmp_path):
+    rain = np.random.default_rng(0).gamma(1, 2, (90, 2))
+    rain[:30, 1] = np.nan
+    dims, days = ("time", "station"), xr.date_range("2001", periods=90)
+    xr.Dataset(
+        {"rain": (dims, rain), "tas": (dims, rain), "height": ("station", [1, 2])}, {"time": days}
+    ).to_netcdf(tmp_path / "a.nc")
+    assert failed(f"d.rain.{body}") == check
 
 
 def test_renamed_axes_keep_their_positions(failed):

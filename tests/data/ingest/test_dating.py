@@ -239,6 +239,7 @@ def test_name_dates_hours_and_overrules_a_dummy_stamp(tmp_path):
     [
         ("year", [1955, 1956], "", ["1955-01", "1956-01"]),
         ("time", [1850.042, 1850.125], "year A.D.", ["1850-01", "1850-02"]),
+        ("time", [1850.042, 1850.125], "", ["1850-01", "1850-02"]),
         ("time", [198912, 199001], "YYYYMM", ["1989-12", "1990-01"]),
         ("time", [1955, 1956], "years since 0000-01-01", ["1955-01", "1956-01"]),
     ],
@@ -282,9 +283,25 @@ def test_single_duration_is_no_lead_unless_the_config_says_so(name, units, tmp_p
     source[name].attrs["units"] = units
     save(source, tmp_path / "a.nc")
     result = ingest(tmp_path)
-    assert dates(result.open())[0] == "2000-01-01"
+    assert dates(result.open())[0] == "2000-01-01" and not result.warnings
     later = "2000-04-01" if units == "months" else "2003-01-01"
-    assert dates(ingest(tmp_path, **advice(result.warnings)).open())[0] == later
+    assert dates(ingest(tmp_path, axes={"lead": name}).open())[0] == later
+
+
+def test_single_duration_of_unknown_meaning_is_refused(tmp_path):
+    save(
+        at_times([0, 1]).expand_dims(tau=np.array([48], "m8[h]").astype("m8[ns]")),
+        tmp_path / "a.nc",
+    )
+    store = ingest(tmp_path, **advice(refused(tmp_path, "unclear-dates"))).open()
+    assert dates(store) == ["2000-01-03", "2000-01-04"]
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+def test_numbers_that_only_look_like_years_are_refused(calendar, tmp_path):
+    save(at_times([1955, 1956], "", calendar), tmp_path / "a.nc")
+    store = ingest(tmp_path, **advice(refused(tmp_path, "unclear-dates"))).open()
+    assert dates(store) == ["1955-01-01", "1956-01-01"]
 
 
 def test_time_step_of_a_model_is_no_lead(tmp_path):
@@ -305,8 +322,9 @@ def test_digits_with_a_day_of_the_year(tmp_path):
     assert dates(ingest(tmp_path).open()) == ["2000-12-31", "2001-01-01"]
 
 
-def test_a_lead_that_nothing_ties_to_the_time(tmp_path):
-    save(at_times([0, 1]).assign(lead_time=((), 2, {"units": "days"})), tmp_path / "a.nc")
+@pytest.mark.parametrize("name", ["lead_time", "step"])
+def test_a_lead_that_nothing_ties_to_the_time(name, tmp_path):
+    save(at_times([0, 1]).assign({name: ((), 2, {"units": "days"})}), tmp_path / "a.nc")
     store = ingest(tmp_path, **advice(refused(tmp_path, "unclear-dates"))).open()
     assert dates(store) == ["2000-01-03", "2000-01-04"]
 

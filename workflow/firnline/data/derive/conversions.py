@@ -2,9 +2,13 @@
 
 import math
 import re
+from collections.abc import Iterator
 from numbers import Real
 
+import numpy as np
 import xarray
+
+from firnline.data.store.reader import Store
 
 OPERATORS = {
     f"__{prefix}{name}__": name
@@ -16,6 +20,7 @@ _FACTORS = (9.80665, 25.4, 3.6, 1.8, 35.3147, 0.3048**-1)
 """Of geopotential, inches, km/h, Fahrenheit, cubic feet and feet."""
 _RATE_FACTORS = (24, 60, 86.4, 365.25)
 """Only a rate changes its units by these. For an amount, they turn a mean into a sum."""
+_COMPARED_CELLS = 2**12
 
 
 class Scaled(str):
@@ -63,8 +68,42 @@ def note_arithmetic(
 
 def describe_outdated_units(dataset: xarray.Dataset) -> list[str]:
     return [
-        f"{name} was converted, and its attribute `units` still says '{units}'. Give the new "
-        "units, as in `.assign_attrs(units='degC')` on that variable."
+        _describe(str(name), units)
         for name, values in dataset.items()
         if isinstance(units := values.attrs.get("units"), Scaled) and units.is_outdated
     ]
+
+
+def describe_converted_values(result: Store, source: Store) -> Iterator[str]:
+    """For what NumPy did unobserved: channels that are their source's, shifted or scaled."""
+    made, given = result.header, source.header
+    _, own, theirs = np.intersect1d(made.times, given.times, return_indices=True)
+    shared = np.flatnonzero(result.present[0, own] & source.present[0, theirs])
+    if made.lat.shape != given.lat.shape or made.step_seconds != given.step_seconds:
+        return
+    count = min(len(shared), max(1, _COMPARED_CELLS // made.lat.size))
+    shared = shared[np.linspace(0, len(shared) - 1, count, dtype=int)]
+    new, old = result.read(own[shared])[:, 0], source.read(theirs[shared])[:, 0]
+    for channel, name in enumerate(made.channels):
+        if name not in given.channels or made.units[name] != given.units[name]:
+            continue
+        after, before = new[:, channel], old[:, given.channels.index(name)]
+        known = ~np.isnan(after + before)
+        after, before = after[known].astype(float), before[known].astype(float)
+        if not made.units[name] or len(np.unique(before)) < 3:
+            continue
+        units = Scaled(made.units[name])
+        units.factor, units.offset = np.polyfit(before, after, 1)
+        error = np.abs(units.factor * before + units.offset - after).max()
+        # An anomaly from a mean of about 273 K or 32 mm is no conversion.
+        if not np.isclose(abs(units.offset), _OFFSETS, rtol=0, atol=0.005).any():
+            units.offset = 0
+        if error < 1e-3 * np.ptp(after) and units.is_outdated:
+            yield _describe(name, units)
+
+
+def _describe(name: str, units: str) -> str:
+    return (
+        f"{name} was converted, and its attribute `units` still says '{units}'. Give the new "
+        "units, as in `.assign_attrs(units='degC')` on that variable."
+    )

@@ -151,6 +151,32 @@ def _first_stored(marks: xarray.DataArray, stored: xarray.Dataset) -> str | None
     return calendars.date_text(seconds[0], calendar)
 
 
+def describe_uneven_sums(
+    summed: Sequence[xarray.Dataset], sources: Sequence[Store]
+) -> Iterator[str]:
+    """A total over stations would jump whenever one of them starts, ends or has a gap."""
+    for name, values in (item for data in summed for item in data.items()):
+        cells = [dim for dim in values.dims if dim not in ("member", "time")]
+        own = [source for source in sources if name in source.header.channels]
+        # On a grid, a mask that moves is usual: sea ice, snow, a satellite's swath.
+        if cells != ["station"] or "time" not in values.dims or not own:
+            continue
+        if _comes_and_goes(values) and any(
+            _comes_and_goes(open_dataset(source.path)[name]) for source in own
+        ):
+            yield (
+                f"{name} is summed over stations, and those that have a gap would count as 0. Pass "
+                "`skipna=False` to mask such steps, or take the `mean`."
+            )
+
+
+def _comes_and_goes(values: xarray.DataArray) -> bool:
+    """Whether a cell that has values lacks one in a step that others have."""
+    known = values.notnull()
+    cells = [dim for dim in values.dims if dim not in ("member", "time")]
+    return bool((~known & known.any("time") & known.any(cells)).any())
+
+
 def describe_zeros(result: Store, channels: Sequence[str], source: Store) -> Iterator[str]:
     """Look among these `channels` for zeros in places where the source has no data."""
     made, given = open_dataset(result.path), open_dataset(source.path)

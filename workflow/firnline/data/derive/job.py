@@ -8,12 +8,22 @@ import numpy as np
 
 from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.own_code import watched, workspace
-from firnline.core.checks.datasets import MASKED_AS_ZERO, MISSING_CODE, PARTIAL_PERIOD
+from firnline.core.checks.datasets import (
+    MASKED_AS_ZERO,
+    MISSING_CODE,
+    PARTIAL_PERIOD,
+    UNCLEAR_UNITS,
+)
 from firnline.core.checksums import file_sha256
 from firnline.core.errors import FirnlineError
 from firnline.core.files import is_whole_json, replace_file, walk_files
 from firnline.core.records.models import Record
-from firnline.data.derive.coverage import describe_partial_periods, describe_zeros
+from firnline.data.derive.conversions import describe_converted_values
+from firnline.data.derive.coverage import (
+    describe_partial_periods,
+    describe_uneven_sums,
+    describe_zeros,
+)
 from firnline.data.derive.layout import Layout, lay_out
 from firnline.data.derive.observing import observe
 from firnline.data.derive.settings import DerivedConfig
@@ -64,14 +74,17 @@ def run(job: Job) -> Outcome:
                     observed.aggregations, layout.fields, sources
                 ):
                     doubts[PARTIAL_PERIOD].note(found)
+            if not observed.handles_nan:
+                for found in describe_uneven_sums(observed.sums_over_cells, sources):
+                    doubts[MASKED_AS_ZERO].note(found)
             doubts.refuse(job.checks)
-            return _store(job, layout, [] if observed.handles_nan else sources)
+            return _store(job, layout, sources, observed.handles_nan)
         except FirnlineError as error:
             raise type(error)(f"The result of {config.derive} cannot be stored. {error}") from None
 
 
-def _store(job: Job, layout: Layout, masks: Sequence[Store]) -> Outcome:
-    """Where one of `masks` has no data, the result must not be 0."""
+def _store(job: Job, layout: Layout, sources: Sequence[Store], handles_nan: bool) -> Outcome:
+    """Unless the function `handles_nan`, its result must not be 0 where a source has no data."""
     header, path = layout.header, job.folder.path / STORE
     sharding = Sharding.choose(header.shape, header.step_seconds)
     each = max(1, _PASS_BYTES // (sharding.steps * sharding.step_bytes))
@@ -102,9 +115,12 @@ def _store(job: Job, layout: Layout, masks: Sequence[Store]) -> Outcome:
         if low[0][0] <= 0 <= -high[0][0]:
             may_be_zero.append(name)
     write_metadata(path, header, sharding, present)
-    for source in masks:
-        own = [name for name in may_be_zero if name in source.header.channels or len(masks) == 1]
-        for finding in describe_zeros(Store(path), own, source):
+    result = Store(path)
+    for source in sources:
+        for finding in describe_converted_values(result, source):
+            doubts[UNCLEAR_UNITS].note(finding)
+        own = [name for name in may_be_zero if name in source.header.channels or len(sources) == 1]
+        for finding in () if handles_nan else describe_zeros(result, own, source):
             doubts[MASKED_AS_ZERO].note(finding)
     doubts.refuse(job.checks)
     for warning in warnings:

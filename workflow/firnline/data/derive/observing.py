@@ -43,6 +43,8 @@ class Aggregation:
 @dataclass
 class Observed:
     aggregations: list[Aggregation] = field(default_factory=list)
+    sums_over_cells: list[xarray.Dataset] = field(default_factory=list)
+    """What was summed along the grid, with NaN counting as 0."""
     counts_values: bool = False
     """Whether it calls `count`, and so decides itself how much of a period is enough."""
     handles_nan: bool = False
@@ -50,12 +52,13 @@ class Observed:
     _periods: list[tuple[object, Periods]] = field(default_factory=list)
 
     def _on_grouping(self, name: str, result: Any, data: Any, *args: Any, **options: Any) -> None:
-        if isinstance(data, xarray.DataArray):
-            data = data.to_dataset(name=data.name or "the result")
+        data = _as_dataset(data)
         if "time" not in data.indexes:
             return
         by = args[0] if args else options.get("group", options)
         if name == "groupby":
+            if isinstance(by, xarray.DataArray):  # Such as `data.time.dt.year`.
+                by = f"time.{by.name}"
             if not (isinstance(by, str) and by in _FREQUENCIES):
                 return
             periods = Periods(data, lambda other: other.resample(time=_FREQUENCIES[by]))
@@ -80,9 +83,25 @@ class Observed:
             if known is grouped
         ]
 
+    def _on_sum(self, name: str, result: Any, data: Any, *args: Any, **options: Any) -> None:
+        skips_nan = options.get("skipna") is not False and options.get("min_count", 0) in (
+            None,
+            0,
+            1,
+        )
+        if skips_nan and "time" in result.dims:
+            self.sums_over_cells.append(_as_dataset(data))
+
     def _on_missing(self, name: str, *args: Any, **options: Any) -> None:
         self.handles_nan = True
         self.counts_values |= name == "count"
+
+
+def _as_dataset(data: xarray.Dataset | xarray.DataArray) -> xarray.Dataset:
+    if isinstance(data, xarray.Dataset):
+        return data
+    is_named = data.name and data.name not in data.coords
+    return data.to_dataset(name=data.name if is_named else "the result")
 
 
 def _on_arithmetic(name: str, result: Any, data: Any, operand: Any) -> None:
@@ -120,6 +139,7 @@ def observe() -> Iterator[Observed]:
     listeners: list[tuple[tuple[type, ...], tuple[str, ...], Callable[..., None]]] = [
         (containers, ("resample", "groupby", "coarsen"), observed._on_grouping),
         (containers, ("fillna", "isnull", "notnull", "count"), observed._on_missing),
+        (containers, ("sum",), observed._on_sum),
         (containers, tuple(OPERATORS), _on_arithmetic),
         (grouped, _REDUCTIONS, observed._on_reduction),
         (grouped, ("count",), observed._on_missing),

@@ -225,7 +225,8 @@ def _ragged(
             f"stale, set `ignore_valid_range: [{data.name}]`."
         )
         contents.doubts.append((VALID_RANGE, finding))
-    return readings
+    summed, method = _is_summed(data), method_of(time_method(data))
+    return [each._replace(summed=summed, method=method) for each in readings]
 
 
 def _is_summed(data: Variable) -> bool:

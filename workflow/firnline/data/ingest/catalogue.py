@@ -15,7 +15,14 @@ from firnline.data.ingest.findings import Doubts, Findings, Numbered, Tally
 from firnline.data.ingest.gauges import Gauge, series_of
 from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.readings import SPOOLED
-from firnline.data.ingest.series import Address, Attribute, Contents, Series, levels_text
+from firnline.data.ingest.series import (
+    WIDE_TABLE,
+    Address,
+    Attribute,
+    Contents,
+    Series,
+    levels_text,
+)
 from firnline.data.ingest.settings import STATION
 from firnline.data.ingest.step_types import mixed_step_types
 from firnline.data.ingest.timing import NONE
@@ -63,6 +70,7 @@ class Catalogue:
         self._variables: dict[str, None] = {}
         self._all_members: dict[str, None] = {}
         self._outside_region = False
+        self._has_tables = False
 
     def rows(self, static: bool = False) -> np.ndarray:
         return np.frombuffer(self._rows[static], ROW).copy()
@@ -124,6 +132,7 @@ class Catalogue:
         if not (contents.series or rows or contents.levels or contents.positions or told):
             self.warnings.add("None of the variables is here, so this was passed over.", name)
         self.synthetic |= contents.synthetic
+        self._has_tables |= contents.is_table
         self.unreadable |= contents.unreadable
         self.lead_name = self.lead_name or contents.lead_name
         self._variables.update(dict.fromkeys(contents.variables))
@@ -268,6 +277,11 @@ class Catalogue:
                 listed = (
                     f" They have: {', '.join(list(self._variables)[:40])}." if "?" in hint else ""
                 )
+                if self._has_tables and name in config.variables:
+                    listed += (
+                        f" If a column holds it, set `table: {{columns: {{{name}: NAME}}}}`. "
+                        + WIDE_TABLE
+                    )
                 self.problems.note(
                     f"No file has the variable '{name}' ({self.archive.name(0)} is the first of "
                     f"{len(self.archive.sources)}). {hint}{listed}"

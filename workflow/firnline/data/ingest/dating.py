@@ -9,6 +9,7 @@ import numpy as np
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest import leads, written_dates
 from firnline.data.ingest.forecasts import ForecastCoordinates
+from firnline.data.ingest.positions import says_position
 from firnline.data.ingest.series import Sought, method_of
 from firnline.data.ingest.settings import CALENDARS
 from firnline.data.ingest.stamps import fitting_calendar, may_be_ends
@@ -20,6 +21,7 @@ from firnline.data.store import calendars
 _USUAL = ("valid_time", "time", "t", "times", "date", "xtime", "time_counter")
 _TEXTS = (*_USUAL, "dates", "datetime", "time_str", "timestamp", "time_iso")
 _BOUNDS = ("_bnds", "_bounds", "_bound")
+_STATION_DIMS = re.compile(r"n?(station|site|gauge|basin)s?(_?id)?")
 _YEARS = re.compile(r"(calendar[ _])?(years?|yrs?|yyyy)([ _]\(?(a\.?d|c\.?e)\.?\)?)?")
 
 
@@ -60,12 +62,14 @@ class Dater(ForecastCoordinates):
     def dates(self, attrs: Mapping[Any, Any], wanted: Sought) -> Dates:
         in_name, totals = wanted.date, wanted.is_total(self.data.name)
         time = self.time()
+        if time is None or len(time.long_dims) > 1:
+            self._refuse_times_by_station()
         calendar = self._calendar(time, attrs)
         try:
             named = written_dates.read_date(in_name, calendar) if in_name else None
         except ValueError as error:
             raise FirnlineError(f"In the file's name, {error}. Correct the pattern.") from None
-        stamps = self._stamps(time, calendar) if time else None
+        stamps = self._stamps(time, calendar, wanted.name) if time else None
         if time is None or stamps is None:
             return self._from_outside(time, attrs, named, wanted.name, calendar)
         self._check_calendar(time, *stamps)
@@ -87,7 +91,25 @@ class Dater(ForecastCoordinates):
             dates.timing = timing_of(np.array(named[0]))
         return dates
 
-    def _stamps(self, time: Variable, calendar: str) -> tuple[np.ndarray, str] | None:
+    def _refuse_times_by_station(self) -> None:
+        """They would be taken for the starts and leads of one series."""
+        stations = {dim for dim in self.data.dims if _STATION_DIMS.fullmatch(dim.lower())}
+        for v in self.fitting:
+            is_id = v.text("cf_role") or v.name == self.config.axes.station
+            if len(v.long_dims) == 1 and (is_id or says_position(v, "lat")):
+                stations.add(v.long_dims[0])
+        for v in self.fitting:
+            if stations & set(v.long_dims) and len(v.long_dims) > 1 and _holds_dates(v):
+                raise FirnlineError(
+                    f"Each station has its own times in '{v.name}' (CF's incomplete "
+                    "multidimensional array), which Firnline does not read. Save it as a table "
+                    "with a column each for station, date and value, as xarray's "
+                    f"`.to_dataframe().dropna(subset='{v.name}').to_csv(...)` does."
+                )
+
+    def _stamps(
+        self, time: Variable, calendar: str, file_name: str
+    ) -> tuple[np.ndarray, str] | None:
         """Seconds, and the units that gave them, if any did. None if the numbers are no dates."""
         if not time.numeric:
             try:
@@ -101,12 +123,12 @@ class Dater(ForecastCoordinates):
         units, values = time.text("units"), time.values
         if not (calendars.gives_dates(units, calendar) or FROM_YEAR_ZERO.fullmatch(units)):
             if not self.config.time_units:
-                found = self._plain_numbers(time, calendar)
+                found = self._plain_numbers(time, calendar, file_name)
                 return None if found is None else (found.astype(np.int64), "")
             units = self.config.time_units
         return seconds_of(time, values, units, calendar), units
 
-    def _plain_numbers(self, time: Variable, calendar: str) -> np.ndarray | None:
+    def _plain_numbers(self, time: Variable, calendar: str, file_name: str) -> np.ndarray | None:
         units, values = time.text("units").lower(), time.values
         bare = units in ("", "1", "none", "unitless") or bool(re.search("yyyy|%y", units))
         if bare and (digits := written_dates.from_digits(values, calendar)) is not None:
@@ -115,10 +137,11 @@ class Dater(ForecastCoordinates):
         first, last = (500, 9999) if said else (1500, 2500)
         if not ((said or bare) and ((first <= values) & (values <= last)).all()):
             return None
-        if not said:
-            self.warnings.append(
-                f"The numbers of '{time.name}' were taken for years. If they are not, say what "
-                "they count, as in `time_units: days since 1950-01-01`."
+        if not (said or _are_years(time, file_name)):
+            self.doubts.append(
+                f"The numbers of '{time.name}' have no units, and would be taken for years. Say so "
+                "with `time_units: years since 0000-01-01`, or say what else they count, as in "
+                "`time_units: days since 1950-01-01`."
             )
         return written_dates.years(values, calendar)
 
@@ -246,6 +269,18 @@ class Dater(ForecastCoordinates):
                 "for files that name no calendar: remove it, or mend the file."
             )
         return calendar
+
+
+def _are_years(time: Variable, file_name: str) -> bool:
+    """Whether anything but their size shows that numbers without units are years."""
+    steps, ends = np.diff(np.ravel(time.values)), (time.values.min(), time.values.max())
+    are_months = steps.size and np.allclose(steps, 1 / 12, atol=0.01)
+    are_in_name = {str(int(end)) for end in ends} <= set(re.findall(r"\d+", file_name))
+    return bool(are_months or are_in_name or _YEARS.fullmatch(time.text("long_name").lower()))
+
+
+def _holds_dates(v: Variable) -> bool:
+    return v.numeric and calendars.is_time_unit(v.text("units"))
 
 
 def _is_text_date(v: Variable) -> bool:

@@ -17,10 +17,16 @@ _USUAL_FILLS = np.array(
     [-99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999, -32767, -32768], "f4"
 )
 _LIKELY_CODES = np.array(
-    [-99, -888, -8888, 99.9, 99.99, 255, 999, 999.9, 9999, 9999.9, 99999, 32767, 65535], "f4"
+    [
+        *(-99, -555, -666, -777, -888, -5555, -6666, -7777, -8888, -9996, -9997, -9998),
+        *(99.9, 99.99, 255, 999, 999.9, 9999, 9999.9, 32766, 32767, 65535, 2**31, -(2**31)),
+        *(sign * (10**n - less) for n in range(5, 11) for less in (0, 1) for sign in (1, -1)),
+    ],
+    "f4",
 )
 """Measurements may have these values too, so they count only at some distance from the others."""
 _NEVER_ZERO = tuple(map(canonical, ("K", "Pa", "hPa")))
+_CELSIUS = canonical("degC")
 
 
 def edges(values: np.ndarray, lowest: np.ndarray, highest: np.ndarray, units: str) -> list[Edge]:
@@ -97,6 +103,8 @@ def _odd_codes(low: Edge, high: Edge, units: str) -> list[float]:
         # Such as -1.2345 among river flows: it lies close to them, and on the wrong side of zero.
         lone_sign = sign == 1 and count > 2 and value <= -0.01 and near >= -1e-4 * far
         lone_sign = lone_sign and (not more or gap > 1.5 * (more[0][0] - near))
+        if canonical(units) == _CELSIUS and value > -5:  # A rare frost, or the sea under ice.
+            lone_sign = False
         # Three values, such as the classes 0, 1 and 100, have no bulk to stand apart from.
         is_remote = bool(more) and more[0][0] < far and spread < gap / 2
         if is_remote or (lone_sign and (spread > 0 or near == 0)):

@@ -47,12 +47,11 @@ class ForecastCoordinates(Coordinates):
         elif lead.values.any() and not any(map(self.is_dated_start, self.fitting)):
             unit = leads.lead_unit(lead, self.config)
             if _is_added(lead, time, time.long_dims, has_start=False, unit=unit):
-                may_be_lead = leads.is_lead(lead) and lead.name.lower() not in ("step", "steps")
-                told = self.doubts if may_be_lead else self.warnings
-                told.append(
-                    f"'{lead.name}' is not added to '{time.name}'. If it is a forecast's lead "
-                    f"that counts from there, set `axes: {{lead: {lead.name}}}`."
-                )
+                if not leads.is_other_duration(lead):
+                    self.doubts.append(
+                        f"'{lead.name}' is not added to '{time.name}'. If it is a forecast's lead "
+                        f"that counts from there, set `axes: {{lead: {lead.name}}}`."
+                    )
                 return None
         return lead
 

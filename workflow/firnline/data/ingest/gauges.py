@@ -121,10 +121,11 @@ def _series(
     archive: Archive, like: Spooled, variable: str, times: np.ndarray, grid: Grid, address: Tiles
 ) -> Series:
     config, units = archive.config, like.units[variable]
-    summed = is_named_as_sum(variable, units or (config.units or {}).get(variable, ""))
+    known_units = units or (config.units or {}).get(variable, "")
+    summed = like.summed or is_named_as_sum(variable, known_units)
     timing = timing_of(times) if summed or variable in (config.deaccumulate or ()) else None
     facts = (variable, None, "", None, times, like.calendar, units, grid, address)
-    return Series(*facts, timing=timing, summed=summed)
+    return Series(*facts, timing=timing, summed=summed, method=like.method)
 
 
 def _joined(archive: Archive, gauges: Sequence[Gauge]) -> list[Found] | None:

@@ -29,6 +29,7 @@ from firnline.data.ingest.extremes import Edge, describe_codes, merged, suspecte
 from firnline.data.ingest.findings import Doubts
 from firnline.data.ingest.frames import Frames
 from firnline.data.ingest.grids import Grid
+from firnline.data.ingest.odd_stations import check_suspects
 from firnline.data.ingest.settings import DatasetConfig
 from firnline.data.ingest.summary import describe_gaps, summarize
 from firnline.data.ingest.survey import Survey, make_survey
@@ -213,6 +214,7 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
     }
     hashing = set(survey.hashed_by.tolist())
     written, edges, clipped = {}, [], set()
+    suspects: set[tuple[int, int, int]] = set()
     for shard, (member, number) in enumerate(survey.shards):
         receipt = writer.receipt(shard)
         if receipt is None:
@@ -223,9 +225,12 @@ def _finish(job: Job, writer: ShardWriter) -> Outcome:
             checksums.update(receipt.sources)
         edges.append(receipt.edges)
         clipped.update(receipt.clipped)
+        suspects.update((member, *pair) for pair in receipt.suspects)
     for source in archive.sources:
         sources.require_unchanged(source, job.campaign, checksums[source.name])
-    _check_values(survey, archive.config, edges, clipped).refuse(job.checks)
+    doubts = _check_values(survey, archive.config, edges, clipped)
+    check_suspects(survey, archive.config, writer.store, suspects, doubts)
+    doubts.refuse(job.checks)
     if not present.any():
         raise FirnlineError(
             f"Every value of {', '.join(header.channels)} is masked. Check `region`, and the "

@@ -17,6 +17,7 @@ _LEAD = re.compile(
     r"steps?|leads?(_?(time|hour|day|month|year)s?)*|prediction_timedelta|fhr|fhour"
     r"|(forecast|fcst)_?(period|step|lead|offset|time\d*|hours?|days?|months?)"
 )
+_OTHER_DURATION = re.compile(r"(time_?)?scales?|return_?periods?|durations?|windows?")
 _MONTHLY_TYPES = ("fcmean", "hcmean", "fcmax", "fcmin", "fcstdev")
 """ECMWF's statistics of a forecast's month, which GRIB stamps at the month's end."""
 
@@ -34,6 +35,12 @@ def is_lead(v: Variable) -> bool:
     """Whether it says so, which a mere duration does not."""
     said = v.text("standard_name") == "forecast_period" or is_lead_name(v.name)
     return v.numeric and said and not is_time_unit(v.text("units"))
+
+
+def is_other_duration(v: Variable) -> bool:
+    """Whether it is known to be no lead: a drought index's months, or a model's time step."""
+    is_short = v.name.lower() == "step" and stated_unit(v) == 1 and (v.values < 3600).all()
+    return bool(is_short or _OTHER_DURATION.fullmatch(v.name.lower()))
 
 
 def stated_unit(v: Variable) -> float | None:

@@ -35,6 +35,9 @@ class Readings(NamedTuple):
     times: np.ndarray
     """Seconds since 1970, rising."""
     values: Mapping[str, np.ndarray]
+    summed: bool = False
+    method: str = ""
+    """Both as in `Series`, where the file describes its variable."""
 
 
 class Tiles(NamedTuple):
@@ -63,6 +66,8 @@ class Spooled(NamedTuple):
     """The longest distance between its times that is no gap, or 0 if it has one time."""
     clock: bytes
     """A hash of its times, or nothing if they are evenly spaced."""
+    summed: bool
+    method: str
 
     def address(self, variable: str) -> Tiles:
         before = 4 * list(self.units).index(variable)
@@ -151,7 +156,7 @@ class Spool(contextlib.ExitStack):
         self._file.write(np.ascontiguousarray(array).data)
 
     def add(self, readings: Readings) -> Spooled:
-        station, position, calendar, units, times, values = readings
+        station, position, calendar, units, times, values, summed, method = readings
         where, distances = (self._path.name, self._file.tell(), len(times)), np.diff(times)
         for name in units:
             self.write(values[name])
@@ -160,7 +165,9 @@ class Spool(contextlib.ExitStack):
             step, clock = _longest_step(distances), hashlib.sha256(times.tobytes()).digest()
             self.write(times)
         span = int(times[0]), int(times[-1])
-        return Spooled(station, position, calendar, units, *where, span, step, clock)
+        return Spooled(
+            station, position, calendar, units, *where, span, step, clock, summed, method
+        )
 
 
 def _longest_step(distances: np.ndarray) -> int:

@@ -15,9 +15,15 @@ from firnline.data.ingest.readings import Readings, Spooled
 from firnline.data.ingest.settings import DatasetConfig
 
 PRESSURE = "hPa"
+WIDE_TABLE = (
+    "A table with a column for each station is not read: give it a row for each station and date, "
+    "as pandas's `melt` does."
+)
 SUM_NAMES = re.compile(r"tp|cp|lsp|sf|[sr]?s?ro|e|pev|s[st]rd?|s[sl]hf|rainn?c|a_?pcp.*|tot_prec")
 """What ECMWF, WRF, NCEP and DWD call their sums over time."""
-_DEPTHS = ("m", "mm", "kg m-2", "kg m**-2", "kg/m2", "kg/m^2")
+_RAIN = re.compile(r"precip|niederschlag|(?<![a-z])(rain|(prcp|prec|ppt|pr)(?![a-z]))")
+_CUMULATIVE = re.compile(r"(?<![a-z])(ac)?cum(ulat|(?![a-z]))")
+_DEPTHS = ("", "m", "cm", "mm", "in", "inch", "inches", "kg m-2", "kg m**-2", "kg/m2", "kg/m^2")
 _HEIGHTS = ("m", "heightAboveGround", "surface")
 
 
@@ -83,6 +89,7 @@ class Contents:
     warnings: list[str] = field(default_factory=list)
     overruled_stamp: int | None = None
     """The file's one stamp, if {date} says otherwise."""
+    is_table: bool = False
     synthetic: bool = False
     unreadable: bool = False
     positions: list[Grid] = field(default_factory=list)
@@ -159,8 +166,9 @@ def choose_levels(
 
 
 def is_named_as_sum(name: str, units: str, description: str = "") -> bool:
-    is_rain = units in _DEPTHS and re.search("precip|rain", f"{name} {description}".lower())
-    return bool(is_rain or SUM_NAMES.fullmatch(name.lower()))
+    name = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()  # Such as dailyRain.
+    is_rain = units in _DEPTHS and _RAIN.search(f"{name} {description.lower()}")
+    return bool(is_rain or SUM_NAMES.fullmatch(name) or _CUMULATIVE.search(name))
 
 
 def levels_text(levels: Sequence[float]) -> str:

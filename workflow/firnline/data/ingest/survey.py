@@ -15,7 +15,6 @@ from firnline.data.ingest.extremes import customary_codes, describe_codes, ends_
 from firnline.data.ingest.findings import Files, Findings
 from firnline.data.ingest.layout import Layout
 from firnline.data.ingest.listing import natural
-from firnline.data.ingest.odd_stations import check_stations
 from firnline.data.ingest.overlaps import Overlap, compare, find_overlaps, find_padding, read_static
 from firnline.data.ingest.settings import lead_text
 from firnline.data.ingest.timeline import Timeline, build_timeline
@@ -35,7 +34,8 @@ class Survey:
     layout: Layout
     totals: Totals
     variables: list[str]
-    """Of each channel."""
+    methods: list[set[str]]
+    """Both by channel. See `Catalogue.methods`."""
     shards: list[tuple[int, int]]
     """The member and number of each shard that has data."""
     digests: np.ndarray
@@ -117,11 +117,11 @@ def make_survey(catalogue: Catalogue, checks: Checks, cpus: int) -> Survey:
             declared = (config.missing or {}).get(name, ())
             catalogue.doubts[MISSING_CODE].note(describe_codes(name, codes, declared))
     totals = find_totals(catalogue, layout, variables, timeline.step_seconds, grid.kind == "points")
-    check_stations(catalogue, layout, header, variables)
     catalogue.doubts.refuse(checks)
     warnings = [*timeline.warnings, *catalogue.warnings.messages()]
+    methods, digests = [catalogue.methods[name] for name in variables], catalogue.digests
     return Survey(
-        header, sharding, layout, totals, variables, shards, catalogue.digests, hashed_by, warnings
+        header, sharding, layout, totals, variables, methods, shards, digests, hashed_by, warnings
     )
 
 

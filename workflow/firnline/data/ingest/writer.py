@@ -19,6 +19,7 @@ from firnline.data.ingest.archive import Archive
 from firnline.data.ingest.earlier import WORK
 from firnline.data.ingest.extremes import Edge, edges, merged
 from firnline.data.ingest.frames import Frames
+from firnline.data.ingest.odd_stations import find_suspects
 from firnline.data.ingest.survey import Survey
 from firnline.data.store.layout import STORE
 from firnline.data.store.writer import place_shard, write_shard
@@ -39,6 +40,8 @@ class Receipt(Record):
     """Each channel's lower and upper one."""
     clipped: list[int]
     """The channels in which a valid range has masked values."""
+    suspects: list[tuple[int, int]]
+    """The channel and place of each station that may be unlike the others."""
     sources: dict[str, str]
     """The checksums that this shard's writer was to take."""
 
@@ -140,6 +143,7 @@ class ShardWriter:
         scratch, span = self._scratch(shard), sharding.span(number)
         present: list[bool] = []
         ends: list[list[Edge]] = [[[], []] for _ in header.channels]
+        suspects: set[tuple[int, int]] = set()
         self.frames.clipped.clear()
 
         def blocks() -> Iterator[np.ndarray]:
@@ -155,6 +159,7 @@ class ShardWriter:
                 for n, name in enumerate(header.channels):
                     new = edges(values[:, n], lowest[:, n], highest[:, n], header.units[name])
                     ends[n] = [merged(pair) for pair in zip(ends[n], new, strict=True)]
+                suspects.update(find_suspects(self.survey, values))
                 yield values
 
         files = np.flatnonzero(self.survey.hashed_by == shard).tolist()
@@ -171,6 +176,7 @@ class ShardWriter:
             recipe=self.recipe(shard),
             edges=ends,
             clipped=sorted(self.frames.clipped),
+            suspects=sorted(suspects),
             sources=checksums,
         )
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from firnline.core.errors import FirnlineError
-from firnline.data.ingest.series import Sought
+from firnline.data.ingest.series import WIDE_TABLE, Sought
 
 _PLACE = "(station|stn|gauge|gage|site|location)"
 _BASIN = "(basin|catchment|watershed)"
@@ -45,6 +45,8 @@ class Columns:
     """Of the variables whose column is called as in `flow (m3/s)`."""
     roles: dict[str, int]
     """Such as `time`, `year`, `station` and `lat`."""
+    unit_columns: dict[str, int]
+    """Of the variables that are followed by a column such as `unit`."""
     rivals: dict[str, int]
     """For a variable or a role, a second column that fits as well."""
 
@@ -53,11 +55,13 @@ class Columns:
         return "time" in self.roles or "year" in self.roles
 
     def used(self) -> list[int]:
-        return sorted({*self.variables.values(), *self.roles.values()})
+        return sorted({*self.variables.values(), *self.roles.values(), *self.unit_columns.values()})
 
     def require_clear(self, name: str, header: Sequence[str]) -> None:
         if name in self.rivals:
             first = header[(self.roles | self.variables)[name]]
+            if first == header[self.rivals[name]]:
+                raise FirnlineError(f"Two columns are called '{first}'. Rename one. {WIDE_TABLE}")
             setting = f"axes: {{{name}: {first}}}"
             if name in self.variables:
                 setting = f'table: {{columns: {{{name}: "{first}"}}}}'
@@ -131,4 +135,11 @@ def find_columns(header: Sequence[str], wanted: Sought) -> Columns:
             roles[role] = places[0]
             found.setdefault(role, places)
     rivals = {name: places[1] for name, places in found.items() if len(places) > 1}
-    return Columns(variables, units, roles, rivals)
+    unit_columns = {
+        name: place + 1
+        for name, place in variables.items()
+        if name in wanted.variables
+        and place + 1 not in (len(header), *roles.values(), *variables.values())
+        and plain(header[place + 1]) in ("unit", "units", "einheit", f"{plain(name)}_unit")
+    }
+    return Columns(variables, units, roles, unit_columns, rivals)

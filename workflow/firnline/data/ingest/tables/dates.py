@@ -160,8 +160,12 @@ def _by_format(table: Table, column: int, form: str) -> Parts:
     if "%y" in form and (late := dates.year > 2050).any():
         what = "which %y takes for a year after 2050. Write the years with four digits."
         raise table.fault(column, late, what)
+    local = dates
+    if form.endswith("%z"):  # Local midnights keep their dates, so the offset is kept apart.
+        local = pd.DatetimeIndex(pd.to_datetime(texts, format=form[:-2], exact=False, utc=True))
     names = ("year", "month", "day", "hour", "minute", "second")
-    return {name: getattr(dates, name).to_numpy(np.int64) for name in names}
+    parts = {name: getattr(local, name).to_numpy(np.int64) for name in names}
+    return parts | {"ahead_minutes": np.asarray((local - dates).total_seconds() // 60, np.int64)}
 
 
 def _extracted(table: Table, column: int, cells: pa.Array, spelling: str, mend: str) -> Parts:

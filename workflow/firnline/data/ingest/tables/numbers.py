@@ -32,6 +32,11 @@ def is_word(cell: str) -> bool:
     return cell.lower() not in _MISSING and not re.fullmatch(r"[-+\d.,:/T ]*\d(e[-+]?\d+)?", cell)
 
 
+def is_units(cell: str) -> bool:
+    """Among numbers, M means "missing". Here it means metres."""
+    return cell == "m" or is_word(cell)
+
+
 def tidy(cells: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
     """Text in lower case and without its padding, and null where it means "no data"."""
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")))

@@ -14,9 +14,10 @@ from firnline.data.ingest.packing import is_code
 from firnline.data.ingest.readings import by_station
 from firnline.data.ingest.series import Attribute, Contents, Sought
 from firnline.data.ingest.tables.dates import date_columns, read_dates
-from firnline.data.ingest.tables.numbers import read_numbers, tidy
+from firnline.data.ingest.tables.numbers import is_units, read_numbers, tidy
 from firnline.data.ingest.tables.table import Table, flags, is_text, read_parquet
 from firnline.data.ingest.tables.text import read_text
+from firnline.data.store.units import canonical
 
 _NUMBER = r"([-+]?\d+(?:\.\d+)?)\s*$"
 _DECLARED_CODE = re.compile(rf"(?im)missing values?(?: are indicated by| ?[:=]) *{_NUMBER}")
@@ -39,7 +40,7 @@ def scan_table(path: Path, content: bytes | None, parquet: bool, wanted: Sought)
     if table is None:
         return None
     columns = table.columns
-    contents = Contents(variables=[*filter(None, table.header), *columns.variables])
+    contents = Contents(variables=[*filter(None, table.header), *columns.variables], is_table=True)
     for name in (*columns.variables, "lat", "lon"):
         columns.require_clear(name, table.header)
     moving = [name for name in wanted.variables if name in columns.variables]
@@ -162,8 +163,19 @@ def _values(table: Table, name: str, wanted: Sought) -> np.ndarray:
 
 def _units(table: Table, name: str) -> str:
     units = table.columns.units.get(name) or table.units.get(table.columns.variables[name], "")
+    if (column := table.columns.unit_columns.get(name)) is not None:
+        units = _one_unit(table, column) or units
     units = unicodedata.normalize("NFKC", units).strip("[]()")
     return "" if _UNREADABLE in units or units == "-" else units
+
+
+def _one_unit(table: Table, column: int) -> str:
+    cells = pc.utf8_trim_whitespace(table.cells[column].cast(pa.string()))
+    found = [text for text in cells.unique().to_pylist() if is_units(text or "")]
+    if others := [text for text in found if canonical(text) != canonical(found[0])]:
+        what = f"and an earlier row has '{found[0]}'. Convert the values to one unit."
+        raise table.fault(column, flags(pc.equal(cells, others[0])), what)
+    return found[0] if found else ""
 
 
 def _of_each(

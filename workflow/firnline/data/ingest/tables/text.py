@@ -15,7 +15,7 @@ from firnline.core.errors import FirnlineError
 from firnline.data.ingest.series import Sought
 from firnline.data.ingest.settings import DatasetConfig
 from firnline.data.ingest.tables.columns import Columns, find_columns
-from firnline.data.ingest.tables.numbers import is_word
+from firnline.data.ingest.tables.numbers import is_units, is_word
 from firnline.data.ingest.tables.table import Table, joined
 
 _SPACES = " "
@@ -52,12 +52,15 @@ def _split(line: str, separator: str) -> list[str]:
 def _find_header(text: str, wanted: Sought) -> _Header | None:
     """The line that names the most of what is sought. It may be written as a comment."""
     best, top, searched = None, (0, False, False, 0, False), 0
+    has_rows = False  # Then a later line that only fits as well would drop those rows.
     for found in _LINE.finditer(text):
         line = found[0].rstrip("\n")
         is_comment = line.startswith("#")
         searched += not is_comment
         if searched > _SEARCHED_LINES:
             break
+        if best and not is_comment and _is_row(line, best.names, best.separator):
+            has_rows = True
         if not re.search(r"[^\W\d]", line):
             continue
         for separator in filter(line.__contains__, _SEPARATORS):
@@ -72,7 +75,9 @@ def _find_header(text: str, wanted: Sought) -> _Header | None:
                 len(columns.roles),
                 separator != _SPACES,
             )
-            if columns.used() and len(names) > 1 and score >= top:
+            is_better = score > top or (score == top and not has_rows)
+            if columns.used() and len(names) > 1 and is_better:
+                has_rows = False
                 best, top = _Header(names, columns, separator, *found.span()), score
         if best and all(top):  # No later line is needed.
             break
@@ -89,7 +94,11 @@ def _data_lines(text: str, start: int) -> Iterator[re.Match[str]]:
 def _heads_rows(names: list[str], separator: str, text: str, end: int) -> bool:
     """Whether a comment is followed by rows of its width, rather than by another header."""
     line = next(_data_lines(text, end), None)
-    cells = _split(line[0], separator) if line else []
+    return line is not None and _is_row(line[0], names, separator)
+
+
+def _is_row(line: str, names: list[str], separator: str) -> bool:
+    cells = _split(line, separator)
     return len(cells) == len(names) and any(map(_STARTS_A_NUMBER.match, cells))
 
 
@@ -116,9 +125,25 @@ def _below_header(text: str, header: _Header) -> tuple[dict[int, str], int]:
             if names_a_station or any(re.search(r"\d\d|^[\d.,]+$", cell) for cell in cells):
                 break
             if len(cells) >= len(header.names) or header.separator != _SPACES:
-                units = units or {n: cell for n, cell in own.items() if is_word(cell)}
+                units = units or {n: cell for n, cell in own.items() if is_units(cell)}
         start = line.end()
     return units, start
+
+
+def _refuse_second_header(body: str, header: _Header, first_line: int) -> None:
+    """The rows below it may be another station's, or have their columns in another order."""
+    roles = header.columns.roles
+    name = header.names[roles.get("time", roles.get("year", header.columns.used()[0]))]
+    if not name or name not in body:
+        return
+    for number, line in enumerate(body.split("\n"), first_line):
+        cells = _split(line.lstrip("#"), header.separator) if name in line else []
+        is_comment = line.startswith("#")
+        if name in cells and (not is_comment or sorted(cells) == sorted(header.names)):
+            raise FirnlineError(
+                f"Line {number} is a second header, as in files that were joined or in a USGS "
+                "file with several sites. Save each table as a file of its own."
+            )
 
 
 def read_text(content: bytes, wanted: Sought) -> Table | None:
@@ -134,6 +159,7 @@ def read_text(content: bytes, wanted: Sought) -> Table | None:
     units, start = _below_header(text, header)
     body, first_line = text[start:], text.count("\n", 0, start) + 1
     if "#" in body:
+        _refuse_second_header(body, header, first_line)
         named_first = header.columns.roles.get("station") == 0  # A station may be called #12.
         body = re.sub(_COMMENT % (r"(?!\w)" if named_first else ""), "", body, flags=re.MULTILINE)
 
@@ -143,11 +169,9 @@ def read_text(content: bytes, wanted: Sought) -> Table | None:
 
     places = sorted({0, *header.columns.used()})
     texts, types = dict.fromkeys(places, pa.string()), _plain_types(body, header, wanted.config)
-    cells = (
-        (types and _even_cells(body, header, texts | types))
-        or _even_cells(body, header, texts)
-        or _uneven_cells(body, header, places, first_line)
-    )
+    if not (types and (cells := _even_cells(body, header, texts | types))):
+        _refuse_second_header(body, header, first_line)
+        cells = _even_cells(body, header, texts) or _uneven_cells(body, header, places, first_line)
 
     def sample() -> list[str]:
         lines = itertools.islice(_data_lines(body, 0), _SAMPLED_LINES)
