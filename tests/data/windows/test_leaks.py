@@ -174,3 +174,45 @@ def test_a_forcing_from_a_file_that_holds_the_targets_mean(tmp_path, capsys, sca
     windows = {"w": {"dataset": "d", "length": 2, "forcings": "i"}}
     said = outcome(Campaign(tmp_path), capsys, datasets=datasets, windows=windows)
     assert ("accept: [forcing-from-targets]" if is_refused else "variant(s) share") in said
+
+
+REGRID = """
+def onto(reanalysis, model):
+    return model.rename(TREFHT="tas").interp_like(reanalysis.drop_vars(["time", "member"]))
+"""
+
+
+@pytest.mark.parametrize(("seed", "is_refused"), [(1, False), (0, True)])
+def test_a_model_on_the_grid_of_the_reanalysis(tmp_path, capsys, seed, is_refused):
+    campaign = Campaign(tmp_path)
+    campaign.write("prep.py", REGRID)
+    datasets = {
+        "d": save(tmp_path / "d.nc", tas=seasons() + noise(0)),
+        "model": save(tmp_path / "model.nc", TREFHT=seasons() + noise(seed) + 1),
+        "regridded": {"from": ["d", "model"], "derive": "prep.py:onto"},
+    }
+    long = {"train": [1980, 1997], "val": 1998, "test": 1999}
+    windows = {
+        "long": {"dataset": "regridded", "length": 1, "split": long},
+        "w": {"dataset": "d", "length": 1, "split": SPLIT, "statistics_from": "long"},
+    }
+    said = outcome(campaign, capsys, datasets=datasets, windows=windows)
+    assert ("a near copy" if is_refused else "share 48 val and 48 test") in said
+    assert ("accept: [seen-test-steps]" in said) == is_refused
+
+
+@pytest.mark.parametrize(("seed", "is_refused"), [(1, False), (0, True)])
+def test_two_downloads_with_different_steps(tmp_path, capsys, seed, is_refused):
+    days = pd.date_range("1980-01-01", "1999-12-31")
+    daily = [seasons(days) + noise(each, days) for each in (0, seed)]
+    monthly = xr.DataArray(daily[1], {"t": days}, ("t", "y", "x")).resample(t="MS").mean().values
+    datasets = {
+        "daily": save(tmp_path / "daily.nc", days, t2m=daily[0]),
+        "monthly": save(tmp_path / "monthly.nc", t2m=monthly),
+    }
+    long = {"dataset": "daily", "split": {"train": [1984, 1999], "val": 1980, "test": 1981}}
+    short = {"dataset": "monthly", "split": SPLIT, "statistics_from": "long"}
+    windows = {"long": long | {"length": 1}, "w": short | {"length": 1}}
+    said = outcome(Campaign(tmp_path), capsys, datasets=datasets, windows=windows)
+    assert ("a near copy" if is_refused else "share 48 val and 48 test") in said
+    assert ("accept: [seen-test-steps]" in said) == is_refused

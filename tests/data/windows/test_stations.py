@@ -8,8 +8,10 @@ import pytest
 import xarray as xr
 
 from firnline import FirnlineError, open_windows
-from firnline.data.store import shards
-from firnline.data.windows import stations
+from firnline.core.checks.check import Refusal
+from firnline.data.store import local_copy, shards
+from firnline.data.windows import regrouping
+from firnline.data.windows.reader import open_variant
 from firnline.data.windows.settings import SplitConfig
 from tests.campaigns import Campaign
 from tests.data.ingest.jobs import ingest, make_windows
@@ -46,10 +48,8 @@ def dataset(tmp_path_factory):
         return ingest(folder, files="{member}.nc", variables=["rain", "flow"], static=["area"])
 
 
-@pytest.mark.parametrize("is_large", [False, True])
-def test_every_whole_window_of_every_station_and_no_other(dataset, monkeypatch, is_large):
-    if is_large:
-        monkeypatch.setattr(stations, "_MOST_REGROUPED_BYTES", 0)
+def test_every_whole_window_of_every_station_and_no_other(dataset, monkeypatch):
+    monkeypatch.setattr(regrouping, "_CHUNK_BYTES", 1000)
     made = make_windows(dataset, **TASK, length=3, lead=2, horizon=2, transform="none")
     data = pickle.loads(pickle.dumps(open_windows(made.path)))
     inputs, targets = map(np.concatenate, zip(*data.train.batches(50), strict=True))
@@ -168,4 +168,47 @@ def test_predictions_for_each_station_with_targets_from_another_dataset(campaign
     truth = basins().flow.sel(time=test.time, station=["007", "aare"])
     np.testing.assert_array_equal(test[:-2], truth[:-2])
     assert every.sel(station="po", time="2001-01-11") == 4010  # It has no gauge.
+    ungauged, gauged = [3 * 100 + 10], [10, 2 * 100 + 10]
+    usual = data.target_climatology(gauged).mean()
+    assert data.target_climatology(ungauged).item() == pytest.approx(usual)
     assert latest.max("time").values.tolist() == [1100, 2100, 3098, 4100]
+
+
+@pytest.mark.parametrize(("scatter", "is_refused"), [(0, True), (0.05, False)])
+def test_one_gauge_under_two_ids_is_refused_and_a_neighbour_is_not(tmp_path, scatter, is_refused):
+    rng, gauges = np.random.default_rng(0), basins()
+    flow = rng.lognormal(size=(100, 4))
+    flow[:, 3] = np.round(flow[:, 1] * rng.normal(1.01, scatter, 100), 2)
+    flow[:30, 3] = flow[90:, 1] = np.nan
+    gauges.flow.values[:] = flow
+    gauges.to_netcdf(tmp_path / "a.nc")
+    dataset = ingest(tmp_path, variables=["rain", "flow"], static=["area"])
+    task = TASK | {"split": {"train": 0.5, "val": 0.25, "test": 0.25, "by": "station"}}
+    if is_refused:
+        with pytest.raises(Refusal, match=r"po .test. has the values of station inn .train."):
+            make_windows(dataset, **task)
+    else:
+        assert not make_windows(dataset, **task).folder.accepted()
+
+
+def test_entries_share_one_copy_by_station_which_staging_takes_along(tmp_path, monkeypatch):
+    monkeypatch.setenv("FIRNLINE_STAGE_DIR", str(tmp_path / "scratch"))
+    basins().to_netcdf(tmp_path / "a.nc")
+    one_basin = {name: {"stations": "inn", "period": period} for name, period in SPLIT.items()}
+    entry = TASK | {"dataset": "d", "length": 2}
+    _, regional, own = finish(
+        Campaign(tmp_path),
+        datasets={"d": {"files": "a.nc", "variables": ["rain", "flow"], "static": "area"}},
+        windows={"regional": entry, "own": entry | {"split": one_basin}},
+    )
+    file = own / "by_station/dataset.npy"
+    assert file.samefile(regional / "by_station/dataset.npy")
+    assert "have no window" not in (own / "manifest.json").read_text()
+    try:
+        data = open_variant(own, {}, test=False, is_local=True)
+        file.write_bytes(file.read_bytes()[:200])
+        assert data.truth(data.train.pointers).ravel().tolist() == list(range(2022, 2059))
+    finally:
+        local_copy.release()
+    with pytest.raises(FirnlineError, match="missing or cut short"):
+        open_windows(regional)

@@ -30,7 +30,8 @@ def _root() -> Path:
 def copy_of(store: Path) -> Path:
     """This node's copy of `store`, made now if there is none; `store` itself if none fits."""
     root = _root()
-    copy = root / digest([str(store), (store / "zarr.json").stat().st_mtime_ns])[:16]
+    written = max(file.stat().st_mtime_ns for file in store.iterdir() if file.is_file())
+    copy = root / digest([str(store), written])[:16]
     if copy in _held:
         return copy
     root.mkdir(mode=0o700, parents=True, exist_ok=True)

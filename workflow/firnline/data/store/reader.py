@@ -108,10 +108,6 @@ class Store:
             self._shards[member, number] = self.sharding.map(self.path, member, number)
         return self._shards[member, number]
 
-    def flat(self) -> tuple[np.ndarray, np.ndarray]:
-        """All values as one flat array, and for each pointer where its step starts in that."""
-        return self.sharding.map_all(self.path, self.present)
-
     def pieces(self, pointer: int, length: int) -> list[np.ndarray]:
         """The steps that end at a checked pointer, as views: one for each shard they lie in."""
         member, last = divmod(pointer, self.n_times)

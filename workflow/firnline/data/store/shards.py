@@ -10,8 +10,6 @@ import ctypes
 import mmap
 import os
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -26,7 +24,6 @@ _SMALL_BYTES = 2**17
 _CHUNK_BYTES = 4 * 2**20
 _YEAR = 365.25 * 86400
 _MOST_SHARDS = 16384  # Linux allows a process 65,530 mappings.
-_MAP_SHARED_FIXED = mmap.MAP_SHARED | 0x10  # Python has no name for MAP_FIXED.
 
 
 @dataclass(frozen=True)
@@ -86,40 +83,16 @@ class Sharding:
         return self._value_bytes(number) + 16 * (self.steps // self.chunk_steps) + 4
 
     def map(self, store: Path, member: int, number: int) -> np.ndarray:
-        """A shard as a read-only (time, channel, y, x) array."""
-        count = len(self.span(number))
-        with self._opened(store, member, number) as descriptor:
-            values = _mapped_array(count * self.step_bytes, mmap.MAP_SHARED, descriptor)
-        return values.reshape(count, *self.shape[2:])
-
-    def map_all(self, store: Path, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """All shards as one flat array, and where in it each (member, time) starts.
-
-        One `take` can then pick single values from all of them. Each shard is mapped into its own
-        whole pages of a reserved range of addresses.
-        """
-        stride = -(-self.steps * self.step_bytes // mmap.PAGESIZE) * mmap.PAGESIZE
-        size = stride * self.shape[0] * self.per_member
-        values = _mapped_array(size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1)
-        for shard, (member, number) in enumerate(np.ndindex(self.shape[0], self.per_member)):
-            if present[member, span := self.span(number)].any():
-                with self._opened(store, member, number) as descriptor:
-                    address = values.ctypes.data + shard * stride
-                    _map(address, len(span) * self.step_bytes, _MAP_SHARED_FIXED, descriptor)
-        numbers, steps = np.divmod(np.arange(self.shape[1]), self.steps)
-        shards = np.arange(self.shape[0])[:, None] * self.per_member + numbers
-        return values, (shards * stride + steps * self.step_bytes).ravel() // values.itemsize
-
-    @contextmanager
-    def _opened(self, store: Path, member: int, number: int) -> Iterator[int]:
-        """A shard's file descriptor, after checking its index."""
+        """A shard as a read-only (time, channel, y, x) array, after checking its index."""
         path, index = store / self.name(member, number), self.index(number)
+        count = len(self.span(number))
+        size = count * self.step_bytes
         fix = "Restore it from a backup, or delete the dataset's folder and launch again."
         try:
             with path.open("rb") as file:
                 if os.pread(file.fileno(), len(index) + 1, self._value_bytes(number)) != index:
                     raise FirnlineError(f"{path} is cut short or was rewritten. {fix}")
-                yield file.fileno()
+                return _map(file.fileno(), size).reshape(count, *self.shape[2:])
         except FileNotFoundError:
             raise FirnlineError(f"{path} is missing. {fix}") from None
 
@@ -130,20 +103,15 @@ _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ct
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 
-def _map(at: int | None, size: int, flags: int, descriptor: int) -> int:
+def _map(descriptor: int, size: int) -> np.ndarray:
     # Python's own mmap keeps each file open, and a store may have more shards than `ulimit -n`.
-    address: int = _libc.mmap(at, size, mmap.PROT_READ, flags, descriptor, 0)
+    address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
     if address == ctypes.c_void_p(-1).value:
         cause = os.strerror(ctypes.get_errno())
         raise FirnlineError(
             f"Cannot map the store into memory: {cause}. Lift `ulimit -v`, or set `stage: true` "
             "if this file system cannot map files."
         )
-    return address
-
-
-def _mapped_array(size: int, flags: int, descriptor: int) -> np.ndarray:
-    address = _map(None, size, flags, descriptor)
     memory = (ctypes.c_char * size).from_address(address)
     weakref.finalize(memory, _libc.munmap, address, size).atexit = False
     return np.frombuffer(memoryview(memory).toreadonly(), "<f4")

@@ -26,9 +26,9 @@ from firnline.data.windows.index import (
     TARGET_CLIMATOLOGY,
     Index,
     Statistics,
+    new_array,
     save_array,
 )
-from firnline.data.windows.measuring import new_climatology
 
 _FINEST_LAST = ("none", "time of day", "month", "day of year")
 
@@ -132,7 +132,7 @@ def _blend(file: Path, ours: Side, theirs: Side, pairs: np.ndarray) -> None:
     header, other = ours.dataset.header, theirs.dataset.header
     cells = matching_cells(header, other)
     shared = set(header.channels) & set(other.channels) - _in_other_units(ours, theirs)
-    means = new_climatology(file, (len(pairs), *header.shape[2:]))
+    means = new_array(file, (len(pairs), *header.shape[2:]))
     for row, (own, lent) in zip(means, pairs, strict=True):
         row[:] = ours.climatology.means[own]
         for name in shared:

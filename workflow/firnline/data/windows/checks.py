@@ -101,7 +101,10 @@ def station_gaps(entry: OpenEntry) -> list[str]:
     stretches = [*index.val, *index.test, *(run for v in index.variants for run in v.train)]
     per_station = len(header.members) * len(header.times)
     unused = ~np.isin(np.arange(len(stations)), [first // per_station for first, _ in stretches])
-    warnings = [f"{some(unused)} have no window in any split."] if unused.any() else []
+    split = entry.config.split
+    named = [share.stations or stations for share in (split.train, split.val, split.test)]
+    missed = unused & np.isin(stations, np.concatenate(named))
+    warnings = [f"{some(missed)} have no window in any split."] if missed.any() else []
     inputs = {name for v in index.variants for name in entry.names(v.settings)["inputs"]}
     for name, field in zip(header.static_channels, header.static, strict=True):
         if name in inputs and (lacking := np.isnan(field).ravel() & ~unused).any():

@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 
 from firnline.data.store.layout import Header
 from firnline.data.windows.cells import matching_cells
-from firnline.data.windows.dates import matching_steps
+from firnline.data.windows.dates import holding_steps
 from firnline.data.windows.entry import OpenEntry
 from firnline.data.windows.fields import Side
 
@@ -54,9 +54,50 @@ class Part:
         ours = np.flatnonzero(self.cells & (theirs >= 0) & other.cells[theirs])
         return ours, theirs[ours]
 
-    def comparable(self) -> np.ndarray:
-        """Its steps that have two more before them."""
-        return np.asarray(self.steps & (self.side.dataset.unbroken >= 3))
+
+class _Timed:
+    """A part on a time axis whose steps are as long as its own, or longer."""
+
+    def __init__(self, part: Part, axis: Header) -> None:
+        self._side, header = part.side, part.header
+        holders = holding_steps(header.times, header, axis)
+        held, firsts, counts = np.unique(holders, return_index=True, return_counts=True)
+        # One more place, at the end, takes the steps that the axis lacks.
+        self._firsts, self._counts = np.zeros((2, len(axis.times) + 1), int)
+        self._firsts[held], self._counts[held] = firsts, counts
+        self._counts[-1] = 0
+        triples = np.maximum(np.arange(len(axis.times))[:, None] + np.arange(-2, 1), -1)
+        lasts = (self._firsts + self._counts - 1)[:-1]
+        is_whole = part.side.dataset.unbroken[:, lasts] > lasts - self._firsts[triples[:, 0]]
+        self.comparable = part.steps[:, lasts] & is_whole & self._counts[triples].all(axis=1)
+        """(member, time of the axis): its steps that have two more before them."""
+
+    def samples(
+        self, channels: set[str], times: np.ndarray, cells: np.ndarray
+    ) -> Iterator[tuple[str, dict[str, "Sample"]]]:
+        """For each member by name, those of its channels. Shorter steps are averaged."""
+        store, climatology = self._side.dataset, self._side.climatology
+        stored, steps = store.header.channels, times[:, None] + np.arange(-2, 1)
+        means = climatology.means.reshape(len(climatology.means), len(stored), -1)[..., cells]
+        usual = np.zeros((*steps.shape, *means.shape[1:]), np.float32)
+        for place, step in np.ndenumerate(steps):
+            own = self._firsts[step] + np.arange(max(self._counts[step], 1))
+            usual[place] = means[climatology.rows(own)].mean(axis=0)
+        for member in np.flatnonzero(self.comparable[:, times].any(axis=1)).tolist():
+            values = np.full_like(usual, np.nan)
+            for n in np.flatnonzero(self.comparable[member, times]):
+                values[n] = [self._mean(member, step, cells) for step in steps[n]]
+            numbers = {name: stored.index(name) for name in channels}
+            yield (
+                store.header.members[member],
+                {name: Sample.of(values[:, :, n], usual[:, :, n]) for name, n in numbers.items()},
+            )
+
+    def _mean(self, member: int, step: int, cells: np.ndarray) -> np.ndarray:
+        store, count = self._side.dataset, int(self._counts[step])
+        pieces = store.pieces(member * store.n_times + int(self._firsts[step]) + count - 1, count)
+        sums = [piece.reshape(*piece.shape[:2], -1)[..., cells].sum(axis=0) for piece in pieces]
+        return np.asarray(sum(sums) / count)
 
 
 @dataclass(frozen=True)
@@ -118,12 +159,9 @@ def some_of(numbers: np.ndarray, most: int) -> np.ndarray:
 
 def near_copy(held_out: Part, seen: Part) -> Copy | None:
     """Compares each pair of members at a sample of the dates and places that both have."""
-    ours, theirs = held_out.header, seen.header
-    if ours.step_seconds != theirs.step_seconds:
-        return None
-    same_date = matching_steps(ours.times, ours.calendar, theirs)
-    is_seen = (same_date >= 0) & seen.comparable()[:, same_date].any(axis=0)
-    times = np.flatnonzero(held_out.comparable().any(axis=0) & is_seen)
+    axis = max(held_out.header, seen.header, key=lambda header: header.step_seconds)
+    ours, theirs = _Timed(held_out, axis), _Timed(seen, axis)
+    times = np.flatnonzero(ours.comparable.any(axis=0) & theirs.comparable.any(axis=0))
     if not times.size:
         return None
     own_cells, other_cells = held_out.shared_cells(seen)
@@ -133,8 +171,8 @@ def near_copy(held_out: Part, seen: Part) -> Copy | None:
     # Two archives seldom use the same names.
     by_name = [(name, name) for name in held_out.channels if name in seen.channels]
     pairs = by_name or list(product(held_out.channels, seen.channels))
-    own = dict(_samples(held_out, {a for a, _ in pairs}, times, own_cells[chosen]))
-    others = _samples(seen, {b for _, b in pairs}, same_date[times], other_cells[chosen])
+    own = dict(ours.samples({a for a, _ in pairs}, times, own_cells[chosen]))
+    others = theirs.samples({b for _, b in pairs}, times, other_cells[chosen])
     for seen_member, other in others:
         for member, samples in own.items():
             repeated = [samples[a].repeated_values(other[b]) for a, b in pairs]
@@ -156,26 +194,3 @@ def _cells_with_values(part: Part, cells: np.ndarray) -> np.ndarray:
         frame = store.read([pointer])[0, 0, channels].reshape(len(channels), -1)
         has_values |= np.isfinite(frame[:, cells]).any(axis=0)
     return some_of(np.flatnonzero(has_values), _MOST_CELLS)
-
-
-def _samples(
-    part: Part, channels: set[str], times: np.ndarray, cells: np.ndarray
-) -> Iterator[tuple[str, dict[str, Sample]]]:
-    """For each member by name, those of its channels."""
-    store, climatology, comparable = part.side.dataset, part.side.climatology, part.comparable()
-    stored, steps = store.header.channels, times[:, None] + np.arange(-2, 1)
-    means = climatology.means.reshape(len(climatology.means), len(stored), -1)
-    rows = climatology.rows(steps)[..., None]
-    for member in np.flatnonzero(comparable[:, times].any(axis=1)).tolist():
-        values = np.full((*steps.shape, len(stored), len(cells)), np.nan, np.float32)
-        for n in np.flatnonzero(comparable[member, times]):
-            pieces = store.pieces(member * store.n_times + int(times[n]), 3)
-            values[n] = np.concatenate([p.reshape(*p.shape[:2], -1)[..., cells] for p in pieces])
-        numbers = {name: stored.index(name) for name in channels}
-        yield (
-            store.header.members[member],
-            {
-                name: Sample.of(values[:, :, n], means[rows, n, cells])
-                for name, n in numbers.items()
-            },
-        )

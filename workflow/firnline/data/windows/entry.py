@@ -16,7 +16,6 @@ from firnline.data.windows.dates import seasons_like, times_up_to
 from firnline.data.windows.fields import Side
 from firnline.data.windows.index import (
     CLIMATOLOGY,
-    COVERAGE,
     FORCINGS,
     INDEX,
     SEASONS,
@@ -27,7 +26,7 @@ from firnline.data.windows.index import (
 from firnline.data.windows.matched import MatchedStore
 from firnline.data.windows.settings import WindowsConfig
 from firnline.data.windows.splits import assign_steps, open_to_training
-from firnline.data.windows.stations import Coverage, StationStore
+from firnline.data.windows.stations import StationFiles, StationStore
 from firnline.data.windows.statistics import choose_seasons
 from firnline.data.windows.transforms import Climatology
 
@@ -56,21 +55,23 @@ class Series:
     """An entry's datasets as its pointers see them, and the steps of its splits."""
 
     def __init__(
-        self, config: WindowsConfig, store: Store, target: Store, coverage: Coverage | None
+        self, config: WindowsConfig, store: Store, target: Store, files: StationFiles | None
     ) -> None:
         self.config, self._dataset = config, store.header
         self.input_store, self.target_store = store, target
-        self.has_targets = coverage.has_targets if coverage else target.present
-        self.has_inputs = coverage.has_inputs if coverage else None
+        self.has_targets = target.present
+        self.has_inputs: np.ndarray | None = None
         self.stations: list[str] | None = None
-        """Only for `per_station`."""
-        if coverage:
-            self.input_store = self.target_store = StationStore(
-                store, store.header, coverage.present
-            )
-            self.stations = self.input_store.stations
+        """Only for `per_station`, like `has_inputs`."""
+        if files:
+            present, self.has_inputs, self.has_targets = files.coverage
+            own = StationStore(store, store.header, files.values[0], present)
+            self.input_store = self.target_store = own
+            self.stations = own.stations
             if target is not store:
-                self.target_store = StationStore(target, store.header, coverage.has_targets)
+                self.target_store = StationStore(
+                    target, store.header, files.values[1], self.has_targets
+                )
         self.header, self.present = self.input_store.header, self.input_store.present
 
     @functools.cached_property
@@ -97,12 +98,11 @@ class OpenEntry(Series):
         self.folder = entry_folder(folder, index)
         """Of the entry. `path` differs from it in windows that were adapted to a model."""
         config = WindowsConfig.model_validate(self.folder.plan().settings)
-        store, target = open_stores(self.folder, is_local)
-        coverage = None
+        store, target = open_stores(self.folder, is_local and not config.per_station)
+        files = None
         if config.per_station:
-            bits = np.load(self.folder.path / COVERAGE)
-            coverage = Coverage(*np.unpackbits(bits, axis=-1, count=store.n_times).view(bool))
-        super().__init__(config, store, target, coverage)
+            files = StationFiles.open(self.folder.path, len({store, target}), is_local)
+        super().__init__(config, store, target, files)
         self.seasons: np.ndarray = np.load(folder / SEASONS)
         self.forcings: np.ndarray | None = np.load(folder / FORCINGS) if index.forcings else None
 

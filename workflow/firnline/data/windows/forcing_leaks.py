@@ -148,7 +148,7 @@ def _same_series(entry: OpenEntry, targets: Part, name: str) -> str | None:
     """The target whose area mean, or whose value in some cell, the forcing is."""
     assert entry.forcings is not None
     store, header, climatology = targets.side.dataset, targets.header, targets.side.climatology
-    pointers = some_of(np.flatnonzero(targets.comparable()), 64)
+    pointers = some_of(np.flatnonzero(targets.steps & (store.unbroken >= 3)), 64)
     members, times = np.divmod(pointers, store.n_times)
     steps = times[:, None] + np.arange(-2, 1)
     weights = area_weights(header.grid, header.lat, header.lon).ravel()

@@ -20,7 +20,9 @@ FORCINGS = "forcings.npy"
 """float32 (member or 1, time, forcing), physical, and up to the last window's last target."""
 COVERAGE = "coverage.npy"
 """For `per_station`: the masks of `Coverage`, packed as bits along time."""
-FILES = (INDEX, CLIMATOLOGY, TARGET_CLIMATOLOGY, SEASONS, FORCINGS, COVERAGE)
+BY_STATION = ("by_station/dataset.npy", "by_station/target_dataset.npy")
+"""For `per_station`: the datasets' values as float32 (series, channel, time)."""
+FILES = (INDEX, CLIMATOLOGY, TARGET_CLIMATOLOGY, SEASONS, FORCINGS, COVERAGE, *BY_STATION)
 
 Stretches = list[tuple[int, int]]
 """Runs of consecutive pointers, each as its first and the one after its last."""
@@ -69,3 +71,14 @@ def save_array(file: Path, values: np.ndarray) -> None:
     content = io.BytesIO()
     np.save(content, values)
     replace_file(file, content.getvalue())
+
+
+def new_array(file: Path, shape: tuple[int, ...]) -> np.memmap:
+    """A float32 .npy file, mapped for writing."""
+    values: np.memmap = np.lib.format.open_memmap(file, "w+", np.float32, shape)
+    # Claims the space now: a full disk would kill a process that writes through a mapping.
+    with file.open("r+b") as opened:
+        opened.seek(values.offset)
+        for row in values:
+            opened.write(bytes(row.nbytes))
+    return values

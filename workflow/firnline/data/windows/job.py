@@ -1,4 +1,4 @@
-"""The job that makes all variants of a windows entry: an index and statistics, never a copy."""
+"""The job that makes all variants of a windows entry: an index and statistics."""
 
 import os
 from typing import Any
@@ -19,12 +19,12 @@ from firnline.data.store.layout import STORE
 from firnline.data.store.reader import Store
 from firnline.data.windows import checks, leaks, measuring
 from firnline.data.windows.dates import seasons_like, times_up_to
+from firnline.data.windows.duplicates import duplicate_station
 from firnline.data.windows.entry import OpenEntry, Series, open_stores
 from firnline.data.windows.forcings import forcing_columns, guessed_span, require_cover
 from firnline.data.windows.identity import keep_earlier_identity
 from firnline.data.windows.index import (
     CLIMATOLOGY,
-    COVERAGE,
     FILES,
     FORCINGS,
     INDEX,
@@ -37,9 +37,9 @@ from firnline.data.windows.index import (
     Variant,
     save_array,
 )
+from firnline.data.windows.regrouping import write_station_files
 from firnline.data.windows.settings import CLOCK_FORCINGS, WindowsConfig
 from firnline.data.windows.splits import Reach, describe_steps, find_targets
-from firnline.data.windows.stations import measure_coverage
 from firnline.data.windows.statistics import choose_seasons
 from firnline.data.windows.transforms import steps_of, users_function
 
@@ -95,10 +95,10 @@ class _Making:
             if name not in CLOCK_FORCINGS
         }
         checks.check_names(config, store.header, target.header)
-        coverage = measure_coverage(config, store, target) if config.per_station else None
-        if coverage:
-            save_array(self._folder / COVERAGE, np.packbits(coverage, axis=-1))
-        self._series = series = Series(config, store, target, coverage)
+        files = None
+        if config.per_station:
+            files = write_station_files(job.folder, config, list(self.stores.values()))
+        self._series = series = Series(config, store, target, files)
         views = (series.input_store, series.target_store)
         self._trained = {
             file: series.in_dataset(view, "train")
@@ -229,7 +229,7 @@ class _Making:
 
     def refuse_leaks(self, entry: OpenEntry) -> None:
         job = self._job
-        if finding := leaks.dependent_members(entry):
+        if finding := leaks.dependent_members(entry) or duplicate_station(entry):
             job.checks.refuse(DEPENDENT_MEMBERS, finding)
         lender = self._lender and OpenEntry(leaks.measured_by(job.folder).path)
         if lender and (seen := leaks.seen_test_steps(entry, lender, "train")):

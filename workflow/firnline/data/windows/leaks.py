@@ -6,6 +6,8 @@ import numpy as np
 
 from firnline.core.records.layout import KeyFolder
 from firnline.data.store.calendars import date_text
+from firnline.data.store.layout import STORE
+from firnline.data.store.reader import Store
 from firnline.data.windows.cells import is_placed
 from firnline.data.windows.copies import Part, near_copy
 from firnline.data.windows.dates import holding_steps
@@ -49,13 +51,35 @@ def seen_test_steps(entry: OpenEntry, other: OpenEntry, *splits: str) -> str | N
     for own_side, other_side in product(entry.sides, other.sides):
         held_out, seen = Part.of(entry, own_side, "test"), Part.of(other, other_side, *splits)
         own, theirs = dataset_folder(entry, own_side), dataset_folder(other, other_side)
-        if ancestry(own) & ancestry(theirs) and (times := _shared_times(held_out, seen)).size:
+        is_related = _have_one_origin(own, theirs, {*held_out.channels} & {*seen.channels})
+        if is_related and (times := _shared_times(held_out, seen)).size:
             header = held_out.header
             first, last = (date_text(header.times[t], header.calendar) for t in times[[0, -1]])
             return f"{len(times):,} of the test steps, from {first} to {last}"
         if copy := near_copy(held_out, seen):
             return f"a near copy of the test steps (on the same dates {copy.evidence})"
     return None
+
+
+def _have_one_origin(own: KeyFolder, theirs: KeyFolder, channels: set[str]) -> bool:
+    """Whether the `channels` that both datasets have can only come from the same files.
+
+    A climate model that was put on a reanalysis's grid is derived from that reanalysis too. Only
+    its values can tell.
+    """
+    if not ancestry(own) & ancestry(theirs):
+        return False
+    for dataset, other in ((own, theirs), (theirs, own)) if channels else ():
+        kept = {*Store(dataset.path / STORE).header.channels}
+        for source in ancestry(dataset) - ancestry(other):
+            if source.plan().inputs or not (source.path / STORE).is_dir():
+                continue
+            header = Store(source.path / STORE).header
+            is_mask_or_index = len(header.times) == 1 or header.lat.size == 1
+            is_renamed = not kept & {*header.channels}
+            if not is_mask_or_index and (is_renamed or channels <= {*header.channels}):
+                return False
+    return True
 
 
 def _shared_times(held_out: Part, seen: Part) -> np.ndarray:

@@ -52,10 +52,6 @@ class MatchedStore(Store):
         self.path, self.n_times, self.sharding = other.path, len(ours.times), other.sharding
         self.unbroken = unbroken_steps(self.present, ours.breaks)
 
-    def flat(self) -> tuple[np.ndarray, np.ndarray]:
-        values, starts = self._other.flat()
-        return values, starts[np.where(self.present.ravel(), self._places, 0)]
-
     def pieces(self, pointer: int, length: int) -> list[np.ndarray]:
         places = self._places[pointer + 1 - length : pointer + 1].tolist()
         return [self._other.pieces(place, 1)[0] for place in places]

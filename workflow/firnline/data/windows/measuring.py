@@ -11,18 +11,8 @@ from firnline.data.store.reader import Store
 from firnline.data.store.units import canonical
 from firnline.data.windows.entry import OpenEntry, Series
 from firnline.data.windows.fields import Side
-from firnline.data.windows.index import Statistics
+from firnline.data.windows.index import Statistics, new_array
 from firnline.data.windows.statistics import measure
-
-
-def new_climatology(file: Path, shape: tuple[int, ...]) -> np.memmap:
-    means: np.memmap = np.lib.format.open_memmap(file, "w+", np.float32, shape)
-    # Claims the space now: a full disk would kill a process that writes through a mapping.
-    with file.open("r+b") as opened:
-        opened.seek(means.offset)
-        for row in means:
-            opened.write(bytes(row.nbytes))
-    return means
 
 
 def measured(
@@ -35,7 +25,7 @@ def measured(
     stations: np.ndarray | None,
 ) -> Statistics:
     """Writes the climatology to `file`. `train` is a (member, time) mask."""
-    means = new_climatology(file, (int(seasons.max()) + 1, *store.header.shape[2:]))
+    means = new_array(file, (int(seasons.max()) + 1, *store.header.shape[2:]))
     means[:] = np.nan  # A `target_dataset` may lack whole seasons.
     statistics = measure(store, np.flatnonzero(train), seasons, means, logs, cpus, stations)
     means.flush()
@@ -97,7 +87,7 @@ def borrowed_statistics(header: Header, side: Side, logs: bool) -> Statistics:
 
 def copy_climatology(file: Path, header: Header, side: Side) -> None:
     places = [side.store.header.channels.index(name) for name in header.channels]
-    means = new_climatology(file, (len(side.climatology.means), *header.shape[2:]))
+    means = new_array(file, (len(side.climatology.means), *header.shape[2:]))
     for row, theirs in zip(means, side.climatology.means, strict=True):
         row[:] = theirs[places]
     means.flush()

@@ -66,15 +66,22 @@ class Climatology:
     rows: Callable[[np.ndarray], np.ndarray]
     """The row of `means` for places on the time axis."""
     cells: np.ndarray | None = None
-    """For `per_station`: the cell of each series."""
+    """For `per_station`: the cell of each series, or -1 if a `target_dataset` lacks its station."""
 
     def at(self, places: Places, channels: Sequence[int]) -> np.ndarray:
         """(*places, channel, y, x)"""
         rows = self.rows(places.times)[..., None]
         if self.cells is None:
             return np.asarray(self.means[rows, channels])
-        by_cell = self.means.reshape(*self.means.shape[:2], -1, 1, 1)
-        return np.asarray(by_cell[rows, channels, self.cells[places.members][..., None]])
+        cells = self.cells[places.members][..., None]
+        found = self.means.reshape(*self.means.shape[:2], -1)[rows, channels, cells]
+        if (cells < 0).any():
+            found = np.where(cells < 0, self._of_all_cells[rows, channels], found)
+        return np.asarray(found[..., None, None])
+
+    @functools.cached_property
+    def _of_all_cells(self) -> np.ndarray:
+        return np.asarray(self.means.mean(axis=(2, 3)))
 
 
 class Pipeline:
