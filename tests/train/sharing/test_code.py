@@ -12,6 +12,8 @@ TEST = "def test(t): EDIT\n"
 SWEEP = {"trainer": "train.py:train", "evaluate": "train.py:test"}
 APART = {"evaluate": "score.py:test"}
 SCORE = {"score.py": "def test(t): pass\ndef f(): EDIT"}
+NESTED, NESTED_TEST = {"score/score.py": TEST}, "score/score.py:test"
+LATER = ["train.py:test", "score.py:test", NESTED_TEST]
 
 
 @pytest.mark.parametrize(
@@ -25,7 +27,18 @@ SCORE = {"score.py": "def test(t): pass\ndef f(): EDIT"}
         (TEST, {"c.yaml": "train: 1\ntest: 2"}, {"code": "c.yaml"}, False),
         ("", SCORE, APART, False),
         ("", SCORE, {"evaluate": "python score.py"}, False),
+        ("def test(t, device=torch.device('cpu')): EDIT", {}, {}, False),
+        (TEST + "def eval(net): pass\ndef f(lr): eval(0), log(locals())", {}, {}, False),
+        (TEST + "run('python -c \"from train import train\"')", {}, {}, False),
         ("def test(t): f()\ndef f(): EDIT", {}, {}, True),
+        (TEST + "steps = locals()", {}, {}, True),
+        (TEST + "def f(name): eval(name)", {}, {}, True),
+        (TEST + "import sys as s\ngetattr(s.modules[__name__], x)", {}, {}, True),
+        (TEST + "from jsonargparse import CLI\nCLI()", {}, {}, True),
+        (TEST + "run(f'python -c \"import os, train; train.{step}()\"')", {}, {}, True),
+        ("run(f'python {step}.py')", SCORE, APART, True),
+        ("run('python $STEP.py')", SCORE, APART, True),
+        ("from score import score\nscore.test(0)", NESTED, {"evaluate": NESTED_TEST}, True),
         ("def test(t): pass\nif __name__ == '__main__': EDIT", {}, {}, True),
         (TEST + "if __name__ == '__main__': test(0)", {}, {}, True),
         ("@register\n" + TEST, {}, {}, True),
@@ -58,7 +71,7 @@ def test_every_edit_matters_but_one_to_an_evaluation_that_nothing_else_names(
         for name, content in task.snapshot.files.items():
             if name.startswith("campaign/"):
                 campaign.write(task.code / name, content.decode())
-        codes.append(training_code(campaign.results, task.plan, ["train.py:test", "score.py:test"]))
+        codes.append(training_code(campaign.results, task.plan, LATER))
     assert (codes[0] != codes[1]) == matters
 
 

@@ -57,7 +57,9 @@ def training_code(
         mentions = [told, *map(code.mentions, counted)]
         if any(each.is_reflective for each in mentions):
             return TrainingCode(plan.code.fingerprints, plan.code.roots, code.all_statements)
-        if not code.put_back_named(mentions):
+        if len(counted) < len(files) and any(each.may_name_any_script for each in mentions):
+            needed = set(files)
+        elif not code.put_back_named(mentions):
             break
 
     # An evaluation may add a folder to the import path, which training has no use for.
@@ -91,7 +93,7 @@ class _Files:
             for file, _, function in (reference.rpartition(":") for reference in left_out)
             for statement in self._python.get(file, [])
             if isinstance(statement, ast.FunctionDef) and statement.name == function
-            if not _acts_when_defined(statement)
+            if all(_HARMLESS_DECORATOR.fullmatch(ast.unparse(d)) for d in statement.decorator_list)
         }
         self._mentions: dict[str, Mentions] = {}
 
@@ -100,7 +102,13 @@ class _Files:
         return [statement for body in self._python.values() for statement in body]
 
     def statements(self, name: str) -> list[ast.stmt]:
-        return [each for each in self._python.get(name, []) if each not in self._left_out]
+        kept: list[ast.stmt] = []
+        for statement in self._python.get(name, []):
+            if isinstance(statement, ast.FunctionDef) and statement in self._left_out:
+                kept += _run_when_defined(statement)
+            else:
+                kept.append(statement)
+        return kept
 
     def fingerprint(self, name: str) -> str:
         if name not in self._python:
@@ -139,11 +147,11 @@ class _Files:
         return bool(named)
 
 
-def _acts_when_defined(function: ast.FunctionDef) -> bool:
-    if not all(_HARMLESS_DECORATOR.fullmatch(ast.unparse(d)) for d in function.decorator_list):
-        return True
+def _run_when_defined(function: ast.FunctionDef) -> list[ast.stmt]:
+    """The calls in its defaults and annotations, which Python makes when it imports the file."""
     header = [function.args, *filter(None, [function.returns])]
-    return any(isinstance(n, ast.Call | ast.NamedExpr) for part in header for n in ast.walk(part))
+    nodes = (node for part in header for node in ast.walk(part))
+    return [ast.Expr(node) for node in nodes if isinstance(node, ast.Call | ast.NamedExpr)]
 
 
 def _always_counts(name: str, listed: list[str]) -> bool:

@@ -2,14 +2,15 @@
 
 import ast
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 # With these, code can call what it does not name.
-_REFLECTIVE_NAMES = {"globals", "locals", "eval", "exec", "__import__"}
-_REFLECTIVE_MODULES = {"importlib", "inspect", "runpy", "pkgutil", "pydoc", "fire", "__main__"}
-_REFLECTIVE_ATTRIBUTES = {"__globals__", "f_globals"}
+_REFLECTIVE_NAMES = {"globals", "eval", "exec", "__import__"}
+_REFLECTIVE_MODULES = {"importlib", "inspect", "runpy", "pkgutil", "pydoc", "__main__"}
+_REFLECTIVE_MODULES |= {"fire", "jsonargparse"}  # Their command lines offer every function.
+_REFLECTIVE_ATTRIBUTES = {"__globals__", "f_globals", "f_locals"}
+_OPEN_SCRIPT_NAME = re.compile(r"(^|[*}]|[$%]\w+)\.(py|sh)\b")
 
 
 @dataclass
@@ -25,8 +26,8 @@ class Mentions:
     is_reflective: bool = False
 
     @classmethod
-    def in_code(cls, file: str, statements: Iterable[ast.stmt]) -> "Mentions":
-        found = cls(file)
+    def in_code(cls, file: str, statements: list[ast.stmt]) -> "Mentions":
+        found = cls(file, is_reflective=any(map(_lists_its_module, statements)))
         nodes = [node for statement in statements for node in ast.walk(statement)]
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         for node in nodes:
@@ -43,12 +44,20 @@ class Mentions:
                 case ast.ImportFrom():
                     module = node.module.split(".") if node.module else []
                     found.imports.update((*module, alias.name) for alias in node.names)
+        # Many trainers define an `eval` of their own.
+        defined = {each.name for each in statements if isinstance(each, ast.FunctionDef)}
+        found.is_reflective |= bool((found.variables - defined) & _REFLECTIVE_NAMES)
         found.is_reflective |= bool(found.modules & _REFLECTIVE_MODULES)
         return found
 
     @property
     def modules(self) -> set[str]:
         return {part for parts in self.imports for part in parts}
+
+    @property
+    def may_name_any_script(self) -> bool:
+        """By a name that is put together, as in f"{step}.py" or `$STEP.py`."""
+        return any(map(_OPEN_SCRIPT_NAME.search, self.texts))
 
     def names_file(self, file: str) -> bool:
         """By an import, or in words such as `score.py`, `-m score` or `score:test`."""
@@ -65,15 +74,25 @@ class Mentions:
         module = _module_of(file)
         if self.file == file and function in self.variables:
             return True
-        for parts in self.imports:
-            if module in parts:
-                inside = parts[parts.index(module) + 1 :]
-                if not inside or inside[-1] in (function, "*"):
-                    return True
+        if any(_may_give(parts, file, function) for parts in self.imports):
+            return True
         word = re.escape(module)
+        # Code in a string that imports the module, which `from train import train` does not.
+        whole = rf"(?<!from {word} )\bimport ([\w.]+, *)*(\w+\.)*{word}\b|\b{word} import \*"
+        if any(module in text and re.search(whole, text) for text in self.texts):
+            return True
         # The first form is that of f"{__name__}:test".
         pattern = rf"(^|(?<!\w){word}(\.py)?)[.:]{function}\b|\b(from|import)\b.*\W{word}\b"
         return any(function in text and re.search(pattern, text) for text in self.texts)
+
+
+def _may_give(parts: tuple[str, ...], file: str, function: str) -> bool:
+    """Whether an import gives the function, its module, or a package that holds the module."""
+    module = _module_of(file)
+    if f"/{'/'.join(parts)}/" in f"/{Path(file).with_suffix('')}/":
+        return True
+    inside = parts[parts.index(module) + 1 :] if module in parts else None
+    return inside is not None and (not inside or inside[-1] in (function, "*"))
 
 
 def _module_of(file: str) -> str:
@@ -89,6 +108,16 @@ def _is_reflective(node: ast.AST) -> bool:
             return node.attr in _REFLECTIVE_ATTRIBUTES
         case ast.ImportFrom(module="sys"):
             return any(alias.name == "modules" for alias in node.names)
-        case ast.Call(func=ast.Name(id="vars" | "dir"), args=[]):
+        case ast.alias(name="sys", asname=str()):
             return True
-    return isinstance(node, ast.Name) and node.id in _REFLECTIVE_NAMES
+    return False
+
+
+def _lists_its_module(node: ast.AST) -> bool:
+    """Inside a function, `locals()` and its like list only that function's variables."""
+    match node:
+        case ast.FunctionDef(args=arguments, decorator_list=decorators):
+            return any(map(_lists_its_module, [arguments, *decorators]))
+        case ast.Call(func=ast.Name(id="locals" | "vars" | "dir"), args=[]):
+            return True
+    return any(map(_lists_its_module, ast.iter_child_nodes(node)))
