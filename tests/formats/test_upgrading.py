@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 import firnline
+from firnline.core.records.layout import KeyFolder
 from firnline.planning.reasons import reasons
 from firnline.planning.stages.registry import all_stages, stage_for
 from firnline.planning.stages.stage import Change
@@ -80,6 +81,27 @@ def test_more_generations_continue_a_key_of_141421b_by_its_own_code(stored):
     assert after["checkpoints"][:-4] == before["checkpoints"]
     added = after | {"checkpoints": after["checkpoints"][-4:]}
     assert chain.stored(added, folder).items() <= chain.rebuilt(after).items()
+
+
+@pytest.mark.parametrize(("group", "is_right"), [({"lr": 0.1}, True), ({}, False)])
+def test_141421b_trains_again_where_it_missed_a_rate_that_is_a_tensor(stored, group, is_right):
+    campaign = stored("141421b")
+    [folder] = campaign.folders("pruned")
+    optimizer = {"name": "SGD", "script": "", "place": 0}
+    optimizer |= {when: [group | {"momentum": 0}] for when in ("built", "loaded", "groups")}
+
+    def add(file, **fields):
+        record = json.loads(file.read_text())
+        file.unlink()
+        file.write_text(json.dumps(record | fields))
+
+    add(folder / "plan.json", corrections=["reapply", *KeyFolder(folder).plan().corrections])
+    add(max(folder.glob("ledger/*.json")), optimizers=[optimizer])
+    said = "".join(reasons(campaign.plan()))
+    assert ("keep its source's learning rate" not in said) == is_right
+    config = yaml.safe_load((campaign.path / "config/config.yaml").read_text())
+    [run] = quick.finish(campaign, {"sweeps": {"pruned": config["sweeps"]["pruned"]}})
+    assert (run == folder) == is_right and not firnline.load_run(run).lineage.taken_over
 
 
 def test_of_3130479_only_what_a_change_applies_to_is_trained_again(stored, capsys):

@@ -44,13 +44,15 @@ class Cause:
 
 
 class _StoredKeys:
-    """Those of one entry."""
+    """The keys of one entry that a launch may use again."""
 
     def __init__(self, results: Path, section: str, name: str) -> None:
         self._folders: dict[tuple[str, int], list[KeyFolder]] = {}
         self._hashings: set[releases.Hashing] = set()
         for folder in key_folders(results, section, name):
             plan = folder.plan()
+            if releases.flaw_of(folder.path, plan.model_extra or {}):
+                continue
             self._folders.setdefault((plan.identity, plan.version), []).append(folder)
             if hashing := releases.hashing_of(plan.model_extra or {}):
                 self._hashings.add(hashing)

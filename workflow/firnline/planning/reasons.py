@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from firnline.core.errors import FirnlineError
-from firnline.core.records import sources
+from firnline.core.records import releases, sources
 from firnline.core.records.layout import key_folders
 from firnline.core.records.models import Attempt
 from firnline.planning.campaign import Campaign
@@ -34,6 +34,8 @@ def _new_keys(campaign: Campaign, section: str, name: str) -> Iterator[str]:
         alike = [pair for pair in earlier if pair[0].label == result.plan.label]
         plan, folder = (alike or earlier)[-1]
         causes = differences(plan, result.plan, sources.read_listing(folder), result.sources)
+        if flaw := releases.flaw_of(folder.path, plan.model_extra or {}):
+            causes.append(flaw)
         if not causes and plan.code.frozen != result.plan.code.frozen:
             causes = ["another release of Firnline failed on it"]
         if alike or not result.plan.label:

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from firnline.core.checksums import digest
+from firnline.core.errors import FirnlineError
+from firnline.core.files import read_json
 
 MAIN_INPUT = {"windows": "dataset", "sweeps": "windows"}
 """The only input that a plan of 3130479 has. It has a place of its own in a key's hash."""
@@ -65,6 +68,26 @@ def translated_plan(fields: dict[str, Any]) -> dict[str, Any]:
     own = dict(plan["code"].get("fingerprints", {}))
     built_in = {name: own.pop(name) for name in list(own) if _BUILT_IN_FILE.fullmatch(name)}
     return plan | {"built_in": built_in, "code": plan["code"] | {"fingerprints": own}}
+
+
+def flaw_of(run: Path, extra_fields: dict[str, Any]) -> str | None:
+    """What went wrong in a run of 141421b, where only its ledger can tell, and so no version.
+
+    A rate such as `torch.tensor([0.1])` was neither recorded nor kept when a state was loaded.
+    """
+    if "reapply" not in extra_fields.get("corrections", []):
+        return None
+    with suppress(FirnlineError, OSError, ValueError):  # `verify` reports damaged records.
+        calls = map(read_json, sorted(run.glob("ledger/*.json"), reverse=True))
+        last = next((call for call in calls if call["status"] == "ok"), {})
+        if not last.get("params"):
+            return None
+        for optimizer in last.get("optimizers", []):
+            has_rate = all("lr" in group for group in optimizer["built"])
+            # Adafactor can do without a rate.
+            if optimizer["loaded"] and not has_rate and optimizer["name"] != "Adafactor":
+                return "an earlier Firnline let a resumed optimizer keep its source's learning rate"
+    return None
 
 
 def _has_rooms(frozen: Path) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from firnline.code.freezing.frozen import environment_of
 from firnline.core.checksums import digest
 from firnline.core.files import read_json
+from firnline.core.records import releases
 from firnline.core.records.environment import changed_packages, describe_environment
 from firnline.core.records.layout import KeyFolder
 from firnline.core.records.models import Plan, Request
@@ -111,6 +112,8 @@ def compare(own: Training, other: Training) -> Verdict:
         or own.surroundings != other.surroundings
     ):
         return Verdict()
+    if flaw := releases.flaw_of(other.folder.path, other.plan.model_extra or {}):
+        return Verdict(remark=flaw)
     later = own.called_later | other.called_later
     ours, theirs = own.code(later), other.code(later)
     if ours != theirs or own.transforms(later) != other.transforms(later):
