@@ -18,7 +18,7 @@ def check_dependencies(campaign: Campaign, *, is_dry_run: bool = False) -> None:
     refusals: set[str] = set()
     for result in campaign.planned:
         record = Dependencies.of(result.folder) if result.snapshot else Dependencies()
-        # Someone who may only read the results cannot open their key, and launches nothing.
+        # The key of the hashes is private. A user who cannot read it cannot launch here either.
         with suppress(PermissionError):
             for check, finding in comparison.findings(record):
                 text = check.refusal(finding)

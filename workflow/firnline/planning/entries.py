@@ -88,7 +88,7 @@ class Config:
                 for link in entry.links.values():
                     if (above := (link.section, link.entry)) not in path:
                         visit(above, [*path, above])
-                    if above not in path or link.key:  # A stored key was made before.
+                    if above not in path or link.key:  # A stored key makes no circle.
                         continue
                     circle = " -> ".join(name for _, name in [*path[path.index(above) :], above])
                     fault = f"this leads in a circle: {circle}. One of them must come first."

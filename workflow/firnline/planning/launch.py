@@ -21,7 +21,7 @@ from firnline.planning.reasons import reasons
 
 def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
     """Returns the campaign with each result as it now stands on disk."""
-    if not campaign.is_submitted:  # A controller goes on with a launch that has done this.
+    if not campaign.is_submitted:  # `firnline submit` has done this before it started us.
         check_dependencies(campaign)
         hand_to_jobs()
     try:
@@ -57,7 +57,7 @@ def _store(result: PlannedResult, environments: Environments) -> PlannedResult:
     request = environments.request_of(result)
     if result.snapshot and result.snapshot.name == result.plan.code.frozen:
         result.snapshot.write(folder.results)
-    # The file's time tells a job when it was launched, and a resumed launch is of its own day.
+    # Jobs read the time of their launch from this file, so a resumed launch leaves it alone.
     if result.is_only_input:
         if not environments.is_resumed:
             folder.request_file.touch()

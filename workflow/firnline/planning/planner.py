@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 class Planner:
-    """Faults are noted in the config's document, so that all are reported at once.
+    """Faults are collected in the config's document, so that all are reported at once.
 
     To a stage it is the `Planning` of the entry that is being added.
     """
@@ -157,7 +157,7 @@ class Planner:
         if folder.plan_file.exists():
             plan = folder.plan().model_copy(update={"label": label})  # A grid may have grown.
             if not (self.results / "frozen" / plan.code.frozen).exists():
-                plan = plan.model_copy(update={"code": code.planned})  # The key says it is alike.
+                plan = plan.model_copy(update={"code": code.planned})  # Same key, same code.
             return folder, plan
         return folder, Plan(
             section=stage.section,

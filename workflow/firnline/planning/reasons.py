@@ -41,7 +41,7 @@ def _new_keys(campaign: Campaign, section: str, name: str) -> Iterator[str]:
         if alike or not result.plan.label:
             groups.setdefault(tuple(causes), []).append((result, plan.key))
         else:
-            # Against some other point of the grid, what its own label says is no news.
+            # It is compared with another point of the grid, so its own label is bound to differ.
             own = tuple(f"{prefix}{n}: " for n in result.plan.label for prefix in ("", "params."))
             others = (cause for cause in causes if not cause.startswith(own))
             groups.setdefault(("not in the sweep before", *others), []).append((result, plan.key))

@@ -19,9 +19,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from firnline.results.export.writer import (
-        export,  # Or `firnline --help` would wait for rocrate.
-    )
+    # Imported here, so that `firnline --help` does not wait for rocrate.
+    from firnline.results.export.writer import export
 
     found = find_run(args)
     title = run_name(found.lineage.name, found.lineage.label)

@@ -48,7 +48,8 @@ def _replay(found: Run) -> int:
     module = ["-B", "-P", "-m", replay_module(code.path)]
     command = [sys.executable, *module, str(folder.path), "--request", asked]
     print(f"Replaying {folder.relative} from frozen/{code.path.name}", flush=True)
-    if "imported" not in found.lineage.model_fields_set:  # Its frozen code will not name them.
+    # Frozen code that recorded its imports names the changed packages itself.
+    if "imported" not in found.lineage.model_fields_set:
         changed = changed_packages(found.lineage.environment, describe_environment())
         moves = [f"{name} {old} -> {new}" for name, (old, new) in changed.items() if old and new]
         if moves:

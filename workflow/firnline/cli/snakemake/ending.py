@@ -29,7 +29,7 @@ def ending(
     runs = [each for each in launched if each.plan.section == RUNS]
     finished = [each for each in runs if each.finished]
     if finished:
-        # With the rest of their sweeps, or the worst setting would be first when it ran alone.
+        # Rank them among all runs of their sweeps. A run launched alone would always be first.
         sweeps = {each.plan.name for each in runs}
         rivals = (each for each in whole.planned if each.plan.name in sweeps)
         folders = {each.folder.path for each in (*runs, *rivals)}

@@ -51,7 +51,7 @@ def launch_on_execute(workflow: Any, campaign: Campaign, use: Callable[[Campaign
         forced = (job for job in dag.jobs if job.rule in dag.forcerules)
         files = (*dag.forcefiles, *(file for job in forced for file in job.output))
         whole = replace(campaign, unshared=frozenset(Path(file).absolute() for file in files))
-        if any(dag.checkpoint_jobs):  # Behind one of these, any job may yet be added.
+        if any(dag.checkpoint_jobs):  # A checkpoint rule may add any job later.
             return whole
         jobs = dag.bfs(dag._dependencies, *dag.targetjobs)  # --until leaves the others in the DAG.
         made = {Path(file).absolute().parent for job in jobs for file in job.output}
@@ -150,7 +150,8 @@ def _conclude(
     terminal: Terminal,
 ) -> None:
     try:
-        if workflow.config_settings.config.get("resume"):  # Its runs may have finished seeds.
+        # A resumed launch plans only unfinished runs, and the summary needs the others too.
+        if workflow.config_settings.config.get("resume"):
             campaign = plan_leniently(
                 config_file(workflow), campaign.folder, str(campaign.results), most_bytes=0
             )

@@ -47,7 +47,7 @@ def own_gpus(count: int, say: Callable[[str], None]) -> Iterator[None]:
         if not has_waited:
             say(f"waiting for {count} GPU(s), since other jobs on this machine have them")
         has_waited = True
-        time.sleep(0.5 + os.getpid() % 50 / 100)  # Two that wait must not keep in step.
+        time.sleep(0.5 + os.getpid() % 50 / 100)  # So that two jobs do not retry together.
 
 
 def _take(devices: list[str], count: int, held: ExitStack) -> list[str]:

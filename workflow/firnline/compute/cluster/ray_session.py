@@ -92,7 +92,8 @@ def _private_folder(token: str) -> Iterator[Path]:
         (private / "token").write_text(token)
         os.environ["RAY_AUTH_TOKEN_PATH"] = str(private / "token")
         os.environ[MARK] = str(private)
-        os.environ["SPT_NOENV"] = "1"  # Or Ray's processes overwrite the mark with their titles.
+        # Without this, Ray's processes write their titles over the variables that identify them.
+        os.environ["SPT_NOENV"] = "1"
         try:
             yield private
         finally:

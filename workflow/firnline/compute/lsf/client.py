@@ -79,9 +79,9 @@ class Client:
     def _run(self, name: str, arguments: Sequence[str], text: str, folder: Path | None) -> Reply:
         if name not in self._paths:
             return Reply(127, "", f"{name} is not on the PATH")
-        # A group, since sites wrap these commands in scripts; one that ends with this process,
-        # since a waiting bsub must not submit behind the next launch's back. Files, since a pipe
-        # stays open for as long as anything that the command started.
+        # Sites wrap these commands in scripts, so each runs in a process group. The group ends
+        # with this process, so that a waiting bsub cannot submit a job after the launch is over.
+        # Output goes to files, because any child of the command could keep a pipe open.
         with (
             tempfile.TemporaryFile() as given,
             tempfile.TemporaryFile() as out,

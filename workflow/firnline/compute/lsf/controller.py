@@ -125,8 +125,8 @@ class Controller:
                 pending[each.kind] += 1
         for (kind, _), group in groups.items():
             assert group[0].order
-            # Under the job limit, jobs come one by one as others end. They lose nothing by
-            # waiting for company while more of their kind are pending.
+            # At the job limit, jobs become ready one by one. While others of their kind still
+            # pend, they can wait at no cost and be sent together as one array.
             wanted = min(pending[kind], self._sender.array_capacity(group[0].order))
             may_wait = kind in self._refilled and not any(each.is_involved for each in group)
             if not may_wait or len(group) >= wanted:

@@ -57,7 +57,7 @@ def read_directives(script: str, campaign: Path, overrides: SiteOverrides) -> Di
         elif option == "-W" and (match := re.fullmatch(r"(?:(\d+):)?(\d+)(/\S+)?", value)):
             found.minutes = 60 * int(match[1] or 0) + int(match[2])
         elif option == "-M" and (match := re.fullmatch(f"{_SIZE}!?", value.upper())):
-            # Where the cluster names no unit, no one means a limit of under 200 MB.
+            # If the cluster names no unit, take KB only where that gives at least 200 MB.
             limit = _megabytes(match, unit or ("KB" if float(match[1]) >= 200_000 else "MB"))
         elif option == "-gpu":
             match = re.search(r"num=(\d+)(/task|/host)?", value)

@@ -70,7 +70,8 @@ class Follower:
         self.is_involved = False
         self._start = start
         self._pending_at: float | None = None
-        self._last_alike: Submission | None = None  # Of those followed, with this launch's wish.
+        # The last submission seen that asked for the same resources as this launch does.
+        self._last_alike: Submission | None = None
         self._since: dict[str, float] = {}
         self._history_tries = 0
 
@@ -186,7 +187,8 @@ class Follower:
         if last.wish != ask_of(self.job, self.site):
             if self._last_alike is None:
                 return Retry()
-            # Or two launches that take turns would never count their own failures.
+            # Judge by our own last submission. Two launches that ask for different resources
+            # would otherwise retry after each other for ever.
             last = self._last_alike
         if not self.is_involved and not (self._start and last.submitted >= self._start):
             more = more_memory(last, request, self.site) if last.ending == "memory" else None
@@ -238,7 +240,7 @@ class Follower:
             self._history_tries += 1
             if not is_answer and reply.status != 127 and self._history_tries < _HISTORY_TRIES:
                 return None
-            # Once a job with a guard has started, that guard has told us already.
+            # A job that has started and holds no guard is known to have ended.
             is_unseen = is_traceless and not (self.job.manifest and files.started_as())
             may_be_live = is_unseen and not is_answer and (history or reply.is_outage)
             patience = _HISTORY_PATIENCE * self.site.settle_time

@@ -99,7 +99,7 @@ class Relay:
     def _stand_by(self) -> None:
         latest = self._folder.submissions()[-1]
         if (successor := self._successor()) and latest.started_as():
-            # Or it would hold a slot, and use up its wall time, while it waits for the guard.
+            # Kill a successor that started early: it would use up its wall time while it waits.
             latest.update(ending="unsent", detail="it started before its turn")
             self._client.kill([successor])
             self._do_without_dependency()

@@ -166,7 +166,7 @@ class Sender:
             return Answer(lsf_id)
         refused, said = is_refusal(reply), "\n".join(reply.lines)
         if refused is None:
-            # Sites word things their own way. What bsub keeps saying while bjobs works is a no.
+            # An unknown reply counts as a refusal once bsub has repeated it while bjobs works.
             refused = self._strange[_wording(reply.gist, parcel.name)] >= _STRANGE_REPLIES
         if parcel.array and (refused or _TOO_MANY.search(reply.gist)):
             # An array above the limit of pending jobs would never get in.

@@ -57,7 +57,7 @@ def beating(guard: Path, on_wait: Callable[[], None]) -> Iterator[None]:
     me = f"{socket.gethostname()}@{os.getpid()}@{uuid.uuid4().hex[:8]}"
     mine, done = guard.with_name(f".{guard.name}@{me}.pulse"), threading.Event()
     try:
-        # Each shows itself before it looks, so of two that come together at least one sees both.
+        # Each writes its own file before it lists the others, so no two can miss each other.
         while True:
             os.close(os.open(mine, os.O_WRONLY | os.O_CREAT, 0o666))
             others = [heartbeat for heartbeat in heartbeats(guard) if heartbeat != mine]

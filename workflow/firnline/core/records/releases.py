@@ -90,15 +90,17 @@ def flaw_of(run: Path, extra_fields: dict[str, Any]) -> str | None:
     return None
 
 
-def _has_rooms(frozen: Path) -> bool:
+def _has_todays_layout(frozen: Path) -> bool:
     return (frozen / "firnline/train").is_dir()
 
 
 def replay_module(frozen: Path) -> str:
     """The module that retrains a winner, in the library of this frozen folder."""
-    return "firnline.train.runs.replay" if _has_rooms(frozen) else "firnline.training.replay"
+    return (
+        "firnline.train.runs.replay" if _has_todays_layout(frozen) else "firnline.training.replay"
+    )
 
 
 def builtin_trainer_file(frozen: Path, trainer: str) -> Path:
-    package = "train/builtin" if _has_rooms(frozen) else "trainers"
+    package = "train/builtin" if _has_todays_layout(frozen) else "trainers"
     return frozen / f"firnline/{package}/{trainer}.py"

@@ -20,7 +20,7 @@ def size_of(path: Path) -> int:
             with suppress(OSError):  # A live job may be replacing it.
                 file = os.lstat(os.path.join(folder, name))
                 seen[file.st_ino] += 1
-                if seen[file.st_ino] == file.st_nlink:  # Else another key has it too.
+                if seen[file.st_ino] == file.st_nlink:  # No other key links to it.
                     total += file.st_size
     return total
 

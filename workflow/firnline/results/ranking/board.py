@@ -162,7 +162,7 @@ def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
                 group.notes.append(note)
     for table in by_task.values():
         note_packages(table)
-    # An earlier key that never finished is history once its sweep has been put right.
+    # An earlier key that never finished is left out while the config still has its sweep.
     asked = {group.first.status.name for group in groups if not group.is_earlier}
     groups = [
         g for g in groups if g.finished or not (g.is_earlier and g.first.status.name in asked)

@@ -25,7 +25,7 @@ class Spread:
     def of(cls, numbers: Iterable[float | None]) -> Self:
         given = list(numbers)
         values = [value for value in given if value is not None]
-        if not values or len(values) < len(given):  # A mean that skipped a NaN would flatter.
+        if not values or len(values) < len(given):  # One NaN leaves the group without a mean.
             return cls(None, None)
         return cls(statistics.mean(values), _deviation(values) if len(values) > 1 else None)
 

@@ -118,7 +118,7 @@ def leaderboard_figure(ranking: Ranking) -> Figure | None:
         axes.set_yticks(range(len(drawn)), [_tick(group) for group in drawn])
         axes.set_ylim(len(drawn) - 0.5, -0.5)
         low, high = axes.get_xlim()
-        # A difference in the fourth digit must not look like a gulf.
+        # A difference in the fourth digit must not look large.
         margin = max(0.02 * max(abs(low), abs(high)) - (high - low), 0) / 2
         axes.set_xlim(low - margin, high + margin)
         axes.grid(axis="y", color="#eef0f2")

@@ -89,7 +89,7 @@ class Verifier:
                     self._told.add((finding.kind, finding.path))
                     verdict.findings.append(finding)
                 elif not verdict.findings:
-                    verdict.findings.append(finding)  # Or this key would look sound.
+                    verdict.findings.append(finding)  # So that this key fails too.
             for above in sorted(verdict.inputs):
                 if KeyFolder(above) not in seen and _is_key(above):
                     seen.add(KeyFolder(above))
