@@ -4,8 +4,8 @@ pip, uv and conda replace a file and never write into it, so the copy keeps the 
 cannot cross file systems, so the copies lie beside the environment, where campaigns share them:
 
 .NAME-kept/HASH/           a copy
-.NAME-kept/HASH.users/     a link to each mark that a campaign has for it
-results/launches/environments/HASH    a campaign's mark, which holds the copy's path
+.NAME-kept/HASH.users/     a link to each reference that a campaign has for it
+results/launches/environments/HASH    a campaign's reference, which holds the copy's path
 """
 
 import os
@@ -39,20 +39,20 @@ def keep(environment: Path, results: Path) -> Path:
         return environment
     state = _state(environment)
     home = environment.with_name(f".{environment.name.lstrip('.')}-kept")
-    copy, mark = home / state, marks_folder(results) / state
+    copy, reference = home / state, references_folder(results) / state
     with holding(copy):
         if not copy.exists():
             (home / ".gitignore").write_text("*\n")
             _make(environment, copy)
-        if not mark.exists():
-            replace_file(mark, os.fsencode(copy))
-        if not (user := _users_folder(copy) / digest(str(mark))[:12]).is_symlink():
+        if not reference.exists():
+            replace_file(reference, os.fsencode(copy))
+        if not (user := _users_folder(copy) / digest(str(reference))[:12]).is_symlink():
             user.parent.mkdir(exist_ok=True)
-            user.symlink_to(mark)
+            user.symlink_to(reference)
     return copy
 
 
-def marks_folder(results: Path) -> Path:
+def references_folder(results: Path) -> Path:
     return results / "launches" / "environments"
 
 
@@ -62,7 +62,7 @@ def holding(copy: Path) -> AbstractContextManager[None]:
 
 
 def users(copy: Path) -> list[Path]:
-    """The marks of the campaigns that use it. One that was deleted or moved has none."""
+    """The references of the campaigns that use it. One that was deleted or moved has none."""
     return [link.readlink() for link in _users_folder(copy).glob("*") if link.exists()]
 
 

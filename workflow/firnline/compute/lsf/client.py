@@ -70,7 +70,7 @@ class Client:
     def _ask(
         self, name: str, arguments: Sequence[str], text: str = "", folder: Path | None = None
     ) -> Reply:
-        """A login node that is out of processes or of room in /tmp is one more outage."""
+        """A login node that is out of processes or of space in /tmp is one more outage."""
         try:
             return self._run(name, arguments, text, folder)
         except OSError as error:

@@ -120,30 +120,30 @@ def _has_gaps(source: Store, name: Hashable, by_cell: bool) -> bool:
     return bool((missing.any("time") & ~missing.all("time")).to_dataarray().any())
 
 
-def _over(marks: xarray.DataArray, other: xarray.DataArray | xarray.Dataset) -> xarray.DataArray:
-    """`marks` at the places of `other`. Along an axis that differs, one mark counts for all."""
-    marks = marks.reset_coords(drop=True)
-    for dim in [dim for dim in marks.dims if dim != "time"]:
-        if dim in other.indexes and dim in marks.indexes and other[dim].isin(marks[dim]).all():
-            marks = marks.sel({dim: other[dim].values})
-        elif dim in other.indexes or other.sizes.get(dim) != marks.sizes[dim]:
-            marks = marks.any([dim])
-    return marks
+def _over(chosen: xarray.DataArray, other: xarray.DataArray | xarray.Dataset) -> xarray.DataArray:
+    """The same choice on the axes of `other`. Along an axis that differs, any one counts."""
+    chosen = chosen.reset_coords(drop=True)
+    for dim in [dim for dim in chosen.dims if dim != "time"]:
+        if dim in other.indexes and dim in chosen.indexes and other[dim].isin(chosen[dim]).all():
+            chosen = chosen.sel({dim: other[dim].values})
+        elif dim in other.indexes or other.sizes.get(dim) != chosen.sizes[dim]:
+            chosen = chosen.any([dim])
+    return chosen
 
 
-def _first_stored(marks: xarray.DataArray, stored: xarray.Dataset) -> str | None:
+def _first_stored(chosen: xarray.DataArray, stored: xarray.Dataset) -> str | None:
     """The date of the first marked period that has a value in the result."""
-    if marks.sizes["time"] == stored.sizes["time"]:  # The function may have dated them anew.
-        marks = marks.assign_coords(time=stored["time"].values)
-    elif stored["time"].isin(marks["time"]).all():
-        marks = marks.sel(time=stored["time"].values)
+    if chosen.sizes["time"] == stored.sizes["time"]:  # The function may have dated them anew.
+        chosen = chosen.assign_coords(time=stored["time"].values)
+    elif stored["time"].isin(chosen["time"]).all():
+        chosen = chosen.sel(time=stored["time"].values)
     else:
         return None
-    marks = _over(marks, stored)
-    steps = np.flatnonzero(marks.any([dim for dim in marks.dims if dim != "time"]))
+    chosen = _over(chosen, stored)
+    steps = np.flatnonzero(chosen.any([dim for dim in chosen.dims if dim != "time"]))
     if not steps.size:
         return None
-    found = (marks & stored.notnull().to_dataarray()).isel(time=steps)
+    found = (chosen & stored.notnull().to_dataarray()).isel(time=steps)
     dates = found["time"].values[found.any([dim for dim in found.dims if dim != "time"]).values]
     if not dates.size:
         return None

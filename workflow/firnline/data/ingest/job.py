@@ -63,7 +63,9 @@ def run(job: Job) -> Outcome:
             job.advance()
     shards = range(len(survey.shards))
     if job.part == "scan":
-        _require_room(job, writer, [shard for shard in shards if writer.receipt(shard) is None])
+        _require_disk_space(
+            job, writer, [shard for shard in shards if writer.receipt(shard) is None]
+        )
     elif job.part == MAIN:
         _write(job, writer, shards)
         return _finish(job, writer)
@@ -135,7 +137,7 @@ def _catalogue(job: Job, archive: Archive, positions: dict[str, list[Grid]]) -> 
     return catalogue
 
 
-def _require_room(job: Job, writer: ShardWriter, shards: Sequence[int]) -> None:
+def _require_disk_space(job: Job, writer: ShardWriter, shards: Sequence[int]) -> None:
     needed, free = sum(map(writer.size, shards)), shutil.disk_usage(job.folder.path).free
     whole = len(shards) == len(writer.survey.shards)
     what = "the store needs" if whole else f"{len(shards):,} shard(s) of the store need"
@@ -152,7 +154,7 @@ def _write(job: Job, writer: ShardWriter, shards: Sequence[int]) -> None:
     pending = [shard for shard in shards if writer.receipt(shard) is None]
     if not pending:
         return
-    _require_room(job, writer, pending)
+    _require_disk_space(job, writer, pending)
     used = sorted({file for shard in pending for file in writer.files(shard)})
     writer.require_unchanged(used)
     report = _progress(job, "shards written", len(pending))

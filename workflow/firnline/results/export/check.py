@@ -11,7 +11,7 @@ from firnline.results.export.contents import METADATA, RECORDS, WEIGHTS, Content
 from firnline.results.export.pages import ANCESTRY
 from firnline.results.verify.checksums import Checksums, Finding, added_files
 
-_MARKS = (METADATA, ANCESTRY, WEIGHTS, f"{RECORDS}/frozen", f"{RECORDS}/sweeps")
+_TYPICAL_FILES = (METADATA, ANCESTRY, WEIGHTS, f"{RECORDS}/frozen", f"{RECORDS}/sweeps")
 _HARMLESS = ("__pycache__", ".DS_Store", "ro-crate-preview.html")
 
 
@@ -20,7 +20,7 @@ def crate_at(path: Path) -> Path | None:
     path = path.resolve()
     for folder in (path, *path.parents):
         # A campaign may lie in somebody's own RO-Crate, so that file alone says nothing.
-        if sum((folder / name).exists() for name in _MARKS) >= 3:
+        if sum((folder / name).exists() for name in _TYPICAL_FILES) >= 3:
             return folder
     return None
 

@@ -13,7 +13,7 @@ from firnline.results.garbage.liveness import live_jobs
 
 def unneeded_copies(results: Path, staying: Iterable[KeyFolder]) -> dict[Path, bool]:
     """Each with whether another campaign uses it. No launch of this one may be live."""
-    copies = _marks(results)
+    copies = _references(results)
     folders = [folder for folder in staying if folder.request_file.exists()] if copies else []
     # A job that pends may be of an earlier launch than the request that is stored.
     if not copies or live_jobs(folders):
@@ -21,8 +21,8 @@ def unneeded_copies(results: Path, staying: Iterable[KeyFolder]) -> dict[Path, b
     unfinished = (each for each in map(stored_result, folders) if not each.finished)
     needed = {Path(copy) for each in unfinished for copy in each.request.kept.values()}
     return {
-        copy: bool(set(kept_environment.users(copy)) - {mark})
-        for copy, mark in copies.items()
+        copy: bool(set(kept_environment.users(copy)) - {reference})
+        for copy, reference in copies.items()
         if copy not in needed
     }
 
@@ -30,19 +30,19 @@ def unneeded_copies(results: Path, staying: Iterable[KeyFolder]) -> dict[Path, b
 def release(results: Path, copy: Path) -> Path | None:
     """Give up this campaign's use. If it was the last, returns where the copy is set aside."""
     with kept_environment.holding(copy):
-        _marks(results)[copy].unlink()
+        _references(results)[copy].unlink()
         if kept_environment.users(copy):
             return None
         kept_environment.forget_users(copy)
         return removal.set_aside(copy)
 
 
-def _marks(results: Path) -> dict[Path, Path]:
+def _references(results: Path) -> dict[Path, Path]:
     """By the copy that each names. A campaign that was moved here may name some that are not."""
-    marks = sorted(kept_environment.marks_folder(results).glob("[!.]*"))
-    named = {Path(os.fsdecode(mark.read_bytes())): mark for mark in marks}
+    references = sorted(kept_environment.references_folder(results).glob("[!.]*"))
+    named = {Path(os.fsdecode(reference.read_bytes())): reference for reference in references}
     return {
-        copy: mark
-        for copy, mark in named.items()
-        if kept_environment.is_kept(copy) and copy.name == mark.name and copy.is_dir()
+        copy: reference
+        for copy, reference in named.items()
+        if kept_environment.is_kept(copy) and copy.name == reference.name and copy.is_dir()
     }

@@ -1,4 +1,4 @@
-"""Ray Train inside a call: its workers get the trial's room, its source and its own storage."""
+"""Ray Train inside a call: its workers get the trial's resources, source and own storage."""
 
 import copy
 import itertools

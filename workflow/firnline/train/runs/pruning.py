@@ -1,4 +1,4 @@
-"""Giving back the room of checkpoints that nothing needs. Records always stay.
+"""Freeing the disk space of checkpoints that nothing needs. Records always stay.
 
 `keep: best` removes their files. Otherwise only their many links to ancestors' files go.
 """
