@@ -26,6 +26,8 @@ CODE = """
 
     def train(trial):
         lr, width = trial.params["lr"], trial.params["width"]
+        if trial.source:
+            (trial.source.checkpoint_dir / "weights").read_text()
         os.write(1, f"training with {lr}\\n".encode())
         if lr == 0.01 and width == 32 and trial.seed:
             raise ValueError("diverged")
@@ -211,7 +213,7 @@ def test_best_keeps_to_the_config_and_to_one_task(campaign, capsys):
     assert text.startswith(str(current)) and f"nn/{earlier.name}, ranks higher" in text
     assert command(campaign, capsys, "gc", "--yes", "nn/lr=0.01")[0] == 0 and not earlier.exists()
 
-    leads = sweep | {"grid": {"params.lr": 1, "params.lead": [1, 6]}}
+    leads = sweep | {"grid": {"params.lr": 1, "params.lead": [1, 6]}, "accept": "unused-param"}
     finish(
         campaign,
         sweeps={"far": leads, "plain": leads | {"mode": None, "grid": AXES | {"params.lr": 1}}},
@@ -271,7 +273,7 @@ def test_cancel_reaches_jobs_that_were_launched_before_an_edit(campaign, capsys)
 def test_a_table_tells_close_scores_apart_and_shows_what_a_search_chose(campaign, capsys):
     campaign.write("t.py", "def train(trial): return {'loss': 1000 + trial.params['lr']}")
     sweep = {"trainer": "t.py:train", "metric": "loss", "mode": "min"}
-    search = {"scheduler": "random", "population": 2, "generations": 1}
+    search = {"scheduler": "random", "population": 2, "generations": 1, "accept": "unused-param"}
     space = {"lr": 0.5, "opt": {"beta": {"choice": [7, 7.0]}, "name": "adam"}}
     sweeps = {f"s{n}": sweep | {"params": {"lr": n / 100}} for n in (1, 2)}
     finish(campaign, sweeps=sweeps | {"search": sweep | search | {"params": space}})
@@ -322,7 +324,9 @@ def test_results_of_the_first_release_are_ranked(campaign, capsys):
         [lineage], row = campaign.lineages("population"), finished["population"]
         best = min(c["metrics"]["loss"] for c in lineage["checkpoints"] if c["status"] == "ok")
         assert (row["rank"], row["best"], row["target"]) == (1, best, "t, lead 1")
-        assert command(campaign, capsys, "best", "population")[1].startswith(row["weights"])
+        # The config asks for a dataset of today's version, so there the run is an earlier one.
+        name = "population" if config else row["run"]
+        assert command(campaign, capsys, "best", name)[1].startswith(row["weights"])
 
 
 @pytest.mark.parametrize(
