@@ -7,6 +7,7 @@ from typing import Any
 from firnline.core.records.models import Edge, Plan
 from firnline.core.records.sources import SourceFile
 from firnline.planning.stages.registry import stage_of
+from firnline.planning.stages.variants import ADAPTED
 
 _SHOWN = 3
 
@@ -17,7 +18,10 @@ def differences(
     """Each cause in a few words: the setting, the code file, the source file or the input."""
     stage = stage_of(new)
     was, now = stage.settings_to_compare(old, new)
-    found = list(_settings(was, now, ""))
+    if stage is stage_of(old):  # A release that lacked a setting ran with its default.
+        implied = stage.settings_of(old).model_dump(mode="json", exclude_none=True)
+        was = {name: implied[name] for name in now.keys() & implied} | was
+    found = list(_settings(was | {ADAPTED: None}, now | {ADAPTED: None}, ""))
     found += _files(old.code.fingerprints, new.code.fingerprints)
     found += _files({s.name: s for s in old_sources}, {s.name: s for s in new_sources})
     for name in sorted({*old.inputs, *new.inputs}):
@@ -27,6 +31,8 @@ def differences(
     if old.version < new.version and stage is stage_of(old):
         since = stage.changes_since(old.version, stage.settings_of(old), new.code)
         found += [f"Firnline has changed: {c.what}" for c in since if c.version <= new.version]
+    if now.get(ADAPTED) and not was.get(ADAPTED):
+        found.append("the model now brings its own statistics, climatology and order of channels")
     if not found and old.version != new.version:
         found.append(f"Firnline's version of this stage: {old.version} -> {new.version}")
     if not found and old.code.roots != new.code.roots:

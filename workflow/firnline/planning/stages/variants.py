@@ -14,6 +14,9 @@ from firnline.planning.stages.stage import Planning, S, Stage
 if TYPE_CHECKING:
     from firnline.data.windows.reader import Windows
 
+ADAPTED = "adapted"
+"""The stored setting of an entry whose model may bring other statistics or another order."""
+
 
 @dataclass(frozen=True)
 class Likeness:
@@ -81,7 +84,7 @@ def adapted_settings(
     is_alike = _layout(planning, new) == _layout(planning, old) and (
         new.settings.get("own_statistics") or _measured(planning, new) == _measured(planning, old)
     )
-    return {} if is_alike and not model.settings.get("adapted") else {"adapted": True}
+    return {} if is_alike and not model.settings.get(ADAPTED) else {ADAPTED: True}
 
 
 def _measured(planning: Planning, windows: Plan) -> list[Any]:
