@@ -29,7 +29,7 @@ def duplicate_station(entry: OpenEntry) -> str | None:
         held_out, targets = entry.steps[split], Part.of(entry, entry.targets, split).channels
         shared = np.flatnonzero((held_out.any(axis=0) & trained.any(axis=0))[1:]) + 1
         times = some_of(shared, _MOST_STEPS)
-        channels = [store.values[:, store.header.channels.index(name)] for name in targets]
+        channels = [store.values[..., store.header.channels.index(name)] for name in targets]
         for own, other in product(_blocks(held_out[:, times]), _blocks(trained[:, times])):
             equal = [_are_equal(each, own, other, times, held_out, trained) for each in channels]
             for a, b in np.argwhere(np.all(equal, axis=0)):

@@ -21,7 +21,7 @@ FORCINGS = "forcings.npy"
 COVERAGE = "coverage.npy"
 """For `per_station`: the masks of `Coverage`, packed as bits along time."""
 BY_STATION = ("by_station/dataset.npy", "by_station/target_dataset.npy")
-"""For `per_station`: the datasets' values as float32 (series, channel, time)."""
+"""For `per_station`: the datasets' values as float32 (series, time, channel)."""
 FILES = (INDEX, CLIMATOLOGY, TARGET_CLIMATOLOGY, SEASONS, FORCINGS, COVERAGE, *BY_STATION)
 
 Stretches = list[tuple[int, int]]

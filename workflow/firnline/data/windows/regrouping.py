@@ -57,7 +57,7 @@ def _link_from_other_entry(folder: KeyFolder, name: str) -> bool:
 def _regroup(store: Store, inputs: Header, file: Path) -> None:
     cells, (members, n_times, channels) = cells_of(store.header, inputs), store.header.shape[:3]
     unfinished = file.with_suffix(".tmp")
-    values = new_array(unfinished, (len(cells) * members, channels, n_times))
+    values = new_array(unfinished, (len(cells) * members, n_times, channels))
     size = max(1, _CHUNK_BYTES // (4 * channels * max(len(cells), store.header.lat.size)))
     for member in range(members):
         for start in range(0, n_times, size):
@@ -66,7 +66,7 @@ def _regroup(store: Store, inputs: Header, file: Path) -> None:
             block = np.full((len(is_present), channels, len(cells)), np.nan, np.float32)
             block[is_present] = steps.reshape(-1, channels, store.header.lat.size)[..., cells]
             block[..., cells < 0] = np.nan
-            values[member::members, :, start : start + size] = block.T
+            values[member::members, start : start + size] = block.transpose(2, 0, 1)
     values.flush()
     unfinished.rename(file)
 
@@ -74,6 +74,6 @@ def _regroup(store: Store, inputs: Header, file: Path) -> None:
 def _coverage(file: Path, header: Header, choices: list[list[str]] | None) -> np.ndarray:
     """Two masks, packed as bits: where a series has any channel, and where it has all chosen."""
     is_chosen = np.isin(header.channels, np.concatenate(choices or [header.channels]))
-    known = (~np.isnan(series) for series in np.load(file, mmap_mode="r"))
+    known = (~np.isnan(series.T, order="C") for series in np.load(file, mmap_mode="r"))
     masks = [np.packbits([each.any(axis=0), each[is_chosen].all(axis=0)], -1) for each in known]
     return np.stack(masks, axis=1)

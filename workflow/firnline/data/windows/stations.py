@@ -37,7 +37,7 @@ class StationFiles:
 
     coverage: Coverage
     values: list[np.ndarray]
-    """Of the dataset and of any `target_dataset`: (series, channel, time), mapped into memory."""
+    """Of the dataset and of any `target_dataset`: (series, time, channel), mapped into memory."""
 
     @classmethod
     def open(cls, folder: Path, datasets: int, is_local: bool = False) -> Self:
@@ -46,7 +46,7 @@ class StationFiles:
             if is_local:
                 files = [local_copy.copy_of(file.parent) / file.name for file in files]
             values = [np.asarray(np.load(file, mmap_mode="r")) for file in files]
-            masks = np.unpackbits(np.load(folder / COVERAGE), axis=-1, count=values[0].shape[-1])
+            masks = np.unpackbits(np.load(folder / COVERAGE), axis=-1, count=values[0].shape[1])
         except (FileNotFoundError, ValueError, EOFError) as error:
             raise FirnlineError(
                 f"A file of {folder} is missing or cut short ({error}). Restore it, or delete that "
@@ -99,7 +99,7 @@ class StationStore(Store):
         self.path, self.n_times, self.present = dataset.path, dataset.n_times, present
         self.sharding = replace(dataset.sharding, shape=self.header.shape)
         self.values = values
-        """(series, channel, time)"""
+        """(series, time, channel)"""
         self._views: dict[int, np.ndarray] = {}
 
     @functools.cached_property
@@ -107,17 +107,15 @@ class StationStore(Store):
         """It is as large as a channel, and a trainer reads through `limited_to`, with its own."""
         return unbroken_steps(self.present, self.header.breaks)
 
-    def windows(self, pointers: np.ndarray, length: int, channels: list[int]) -> np.ndarray:
-        """(pointer, channel, length): a copy of the steps that end at checked pointers."""
-        series, last = np.divmod(pointers[:, None], self.n_times)
+    def windows(self, pointers: np.ndarray, length: int) -> np.ndarray:
+        """(pointer, length, channel): a copy of the steps that end at checked pointers."""
         if length not in self._views:
-            self._views[length] = sliding_window_view(self.values, length, axis=-1)
-        return np.asarray(self._views[length][series, np.array(channels, int), last + (1 - length)])
+            steps = self.values.reshape(-1, self.values.shape[-1])
+            self._views[length] = sliding_window_view(steps, length, axis=0).transpose(0, 2, 1)
+        return np.asarray(self._views[length][pointers + (1 - length)])
 
     def read(self, pointers: Any, length: int = 1) -> np.ndarray:
-        channels = list(range(len(self.header.channels)))
-        windows = self.windows(self.check(pointers, length), length, channels)
-        return np.ascontiguousarray(windows.transpose(0, 2, 1))[..., None, None]
+        return self.windows(self.check(pointers, length), length)[..., None, None]
 
     def pieces(self, pointer: int, length: int) -> list[np.ndarray]:
         """A copy, since a station's steps do not lie together."""

@@ -175,6 +175,12 @@ class Pipeline:
         return out
 
 
+def _as_slice(numbers: list[int]) -> slice | list[int]:
+    """If they are consecutive, as they usually are. A slice is much quicker than a list."""
+    is_run = numbers and numbers == list(range(numbers[0], numbers[-1] + 1))
+    return slice(numbers[0], numbers[-1] + 1) if is_run else numbers
+
+
 class StationPipeline(Pipeline):
     """Its windows are small, so it works on a channel of the whole batch at a time."""
 
@@ -186,22 +192,19 @@ class StationPipeline(Pipeline):
         series, last = np.divmod(pointers[:, None], store.n_times)
         places = [place for place, source in enumerate(self._sources) if source < n_channels]
         channels = [self._sources[place] for place in places]
+        values = store.windows(pointers, length)
         if self._function and len(pointers):
-            frames = self._function(store.read(pointers, length).reshape(-1, n_channels, 1, 1))
-            values = frames.reshape(len(pointers), length, -1).transpose(0, 2, 1)[:, channels]
-        else:
-            values = store.windows(pointers, length, channels)
-        for own, place in zip(values.transpose(1, 0, 2), places, strict=True):
+            values = self._function(values.reshape(-1, n_channels, 1, 1)).reshape(values.shape)
+        for place, channel in zip(places, channels, strict=True):
+            own = values[..., channel]
             if self._first[place] == "anomaly":
                 steps = Places(series, last + np.arange(1 - length, 1))
-                own -= self._climatology.at(steps, [self._sources[place]]).reshape(own.shape)
+                own -= self._climatology.at(steps, [channel]).reshape(own.shape)
             self._rescale(own, place)
         out = empty((len(pointers), length, len(self._names)))
         if len(places) < len(self._names):
             out[...] = self._static[store.cells[series]]
-        # The channels usually come first, and a slice is much quicker than a list.
-        where = slice(len(places)) if places == list(range(len(places))) else places
-        out[:, :, where] = values.transpose(0, 2, 1)
+        out[..., _as_slice(places)] = values[..., _as_slice(channels)]
         return out.reshape(*out.shape, 1, 1)
 
     @functools.cached_property
