@@ -49,9 +49,12 @@ def test_flags_among_measurements_are_missing(tmp_path, units):
     assert_array_equal(values(tmp_path), np.where(raw == 254, np.nan, raw))
 
 
-def test_flags_of_a_map_of_classes_are_its_data(tmp_path):
+@pytest.mark.parametrize("units", ["", "code table (4.201)"])
+def test_flags_of_a_map_of_classes_are_its_data(tmp_path, units):
     raw = (COUNTS % 3).astype("u1")
-    netcdf(tmp_path, raw, flag_values=np.uint8([0, 1, 2]), flag_meanings="sea land ice")
+    netcdf(
+        tmp_path, raw, units=units, flag_values=np.uint8([0, 1, 2]), flag_meanings="sea land ice"
+    )
     assert_array_equal(values(tmp_path), raw)
 
 

@@ -87,6 +87,15 @@ def test_true_values_that_look_faulty(name, values, units, tmp_path):
     np.testing.assert_allclose(store.fields.squeeze(), values, 1e-6)
 
 
+@pytest.mark.parametrize(("step", "repeats"), [("D", 1), ("h", 1), ("h", 24), ("D", 30)])
+def test_rain_whose_amounts_repeat_is_no_total(step, repeats, tmp_path):
+    rain = np.random.default_rng(0).gamma(1, 2, (480 // repeats, 30)).round().repeat(repeats, 0)
+    times = pd.date_range("2001-01-01", periods=480, freq=step)
+    source = xr.Dataset({"rain": (("time", "station"), rain, {"units": "mm"})}, {"time": times})
+    source.to_netcdf(tmp_path / "a.nc")
+    np.testing.assert_array_equal(ingest(tmp_path, variables="rain").open().fields.squeeze(), rain)
+
+
 def test_stations_with_their_own_times_are_not_spliced(tmp_path):
     dims, counts = ("place", "obs"), np.arange(10.0).reshape(2, 5)
     name = "place", ["a", "b"], {"cf_role": "timeseries_id"}

@@ -66,9 +66,16 @@ def _flags(data: Variable, packing: Packing) -> list[float]:
     outside = []
     if packing.valid and not packing.valid_is_physical:
         outside = [flag for flag in flags if not packing.valid[0] <= flag <= packing.valid[1]]
-    if data.text("units").lower() in _NO_UNITS and packing.scale == 1:
+    has_units = data.text("units").lower() not in _NO_UNITS
+    # Classes may have units such as `okta`. They count from the start, and codes do not.
+    are_counted = sum(0 <= flag <= 20 for flag in flags) > 1
+    if packing.scale == 1 and (are_counted or not has_units):
         unflagged = packing._replace(fills=(*packing.fills, *flags)).decode(_sample(data))
-        if outside or len(np.unique(unflagged)) <= _MOST_CLASSES:
+        if has_units:
+            are_classes = bool(np.isnan(unflagged).all())
+        else:
+            are_classes = bool(outside) or len(np.unique(unflagged)) <= _MOST_CLASSES
+        if are_classes:
             return outside
     # A flag such as `no_rain` only describes the measurement 0.
     meanings = dict(zip(flags, data.text("flag_meanings").lower().split(), strict=False))

@@ -156,14 +156,20 @@ class Sample:
         # A few amounts of a single cell may well rise in a row.
         if np.count_nonzero(gained > lost) < 3 or self._cells < 7:
             return False
-        if self._fell.sum() <= len(self._times) / 12 and not self.signed:
-            # Sunshine shrinks too slowly to count as a fall, but it does so for half of the year.
-            return bool(lost[~self._fell].sum() <= gained.sum() / 10)
-        restarts = self.restarts()
+        restarts, fell = self.restarts(), self._fell
         others, spaced = ~np.isin(self._times % DAY, restarts), self._are_spaced(restarts)
+        if not gained[others].any():
+            return False  # Such as rounded amounts, or a day's rain shared out among its hours.
+        if fell.sum() <= len(self._times) / 12 and not self.signed:
+            # A month's rain shared out among its days falls as often as it rises, and not to zero.
+            rises_rarely = np.count_nonzero(gained > lost) < 4 * fell.sum()
+            if rises_rarely and lost[fell].sum() < 0.9 * size[fell].sum():
+                return False
+            # Sunshine shrinks too slowly to count as a fall, but it does so for half of the year.
+            return bool(lost[~fell].sum() <= gained.sum() / 10)
         if restarts and not self._held and lost[~others].sum() > 0.99 * size[~others].sum():
             return False  # Sunshine ends at sunset, whereas its total would stay until midnight.
-        if not self._fell[others].any():
+        if not fell[others].any():
             # NCEP's buckets of 6 hours may hold only two steps, but no daily cycle looks like them.
             spaced |= len(restarts) == 4 and self._falls_in_turn and others.sum() >= 8
             spaced |= self._held > max(8, self._cells / 20) and not lost[others].any()

@@ -21,7 +21,7 @@ WIDE_TABLE = (
 )
 SUM_NAMES = re.compile(r"tp|cp|lsp|sf|[sr]?s?ro|e|pev|s[st]rd?|s[sl]hf|rainn?c|a_?pcp.*|tot_prec")
 """What ECMWF, WRF, NCEP and DWD call their sums over time."""
-_RAIN = re.compile(r"precip|niederschlag|(?<![a-z])(rain|(prcp|prec|ppt|pr)(?![a-z]))")
+_RAIN = re.compile(r"precip|niederschlag|(?<![a-z])(rain|(prcp|prec|ppt|pr|rr)(?![a-z]))")
 _CUMULATIVE = re.compile(r"(?<![a-z])(ac)?cum(ulat|(?![a-z]))")
 _DEPTHS = ("", "m", "cm", "mm", "in", "inch", "inches", "kg m-2", "kg m**-2", "kg/m2", "kg/m^2")
 _HEIGHTS = ("m", "heightAboveGround", "surface")

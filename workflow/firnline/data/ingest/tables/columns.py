@@ -94,7 +94,8 @@ def _usual_roles(column: str) -> list[tuple[str, int]]:
     ]
 
 
-def _called(name: str, header: Sequence[str]) -> list[int]:
+@functools.lru_cache(maxsize=256)
+def _called(name: str, header: tuple[str, ...]) -> list[int]:
     """The columns that have this name, or else those that come nearest to it."""
     places = range(len(header))
     if "*" in name:
@@ -107,7 +108,7 @@ def _called(name: str, header: Sequence[str]) -> list[int]:
 
 
 def find_columns(header: Sequence[str], wanted: Sought) -> Columns:
-    config, names = wanted.config, [*wanted.variables, *wanted.static]
+    config, names, header = wanted.config, [*wanted.variables, *wanted.static], tuple(header)
     found = {name: _called(config.table.columns.get(name, name), header) for name in names}
     # Case alone tells `T` from `t`, so a column that one variable names exactly is no other's.
     exact = {header[n]: name for name in names for n in found[name] if header[n] == name}
