@@ -271,9 +271,9 @@ def test_cancel_reaches_jobs_that_were_launched_before_an_edit(campaign, capsys)
 
 
 def test_a_table_tells_close_scores_apart_and_shows_what_a_search_chose(campaign, capsys):
-    campaign.write("t.py", "def train(trial): return {'loss': 1000 + trial.params['lr']}")
+    campaign.write("t.py", "def train(trial): return {'loss': 1000 + {**trial.params}['lr']}")
     sweep = {"trainer": "t.py:train", "metric": "loss", "mode": "min"}
-    search = {"scheduler": "random", "population": 2, "generations": 1, "accept": "unused-param"}
+    search = {"scheduler": "random", "population": 2, "generations": 1}
     space = {"lr": 0.5, "opt": {"beta": {"choice": [7, 7.0]}, "name": "adam"}}
     sweeps = {f"s{n}": sweep | {"params": {"lr": n / 100}} for n in (1, 2)}
     finish(campaign, sweeps=sweeps | {"search": sweep | search | {"params": space}})
