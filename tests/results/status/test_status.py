@@ -10,8 +10,10 @@ from tests.quick import CONFIG, DATASET, SWEEP, command, contents, finish, write
 
 GATED = """
     import os, pathlib, time
+    import chain
 
     def train(trial):
+        chain.train(trial)
         while trial.generation == 3 and not pathlib.Path(os.environ["GATE"]).exists():
             time.sleep(0.05)
         return {"loss": 10 - trial.generation}
