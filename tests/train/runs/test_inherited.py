@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 
 from firnline import FirnlineError, load_run, open_windows
+from firnline.train.lineage.run import taken_over
 from tests.data.windows.test_leaks import DAYS, MONTHS, SPLIT, noise, outcome, save, seasons
 from tests.quick import command, finish
 
@@ -138,6 +139,21 @@ def test_only_a_key_whose_result_may_differ_says_adapted(campaign, two):
         campaign.configure(config)
         [run] = campaign.plan().entries["sweeps", "fine"]
         assert run.plan.settings.get("adapted", False) == is_adapted
+
+
+@pytest.mark.parametrize("is_same", [True, False])
+def test_training_is_taken_over_if_the_model_brings_nothing_new(campaign, two, is_same):
+    """A derived dataset hides its order from the launch, so only the job can tell."""
+    fields = {"tas": seasons() + noise(2), "t500": seasons() + noise(3)}
+    config = two(new={"statistics_from": "a"}, **fields)
+    finish(campaign, config)
+    campaign.write("prep.py", "def pick(d):\n    return d")
+    config["datasets"]["c"] = {"from": "b", "derive": "prep.py:pick"}
+    config["windows"]["b"] |= {"dataset": "c", "statistics_from": None}
+    config["windows"]["b"]["own_statistics"] = not is_same
+    fine = finish(campaign, config)[-1]
+    assert load_run(fine).lineage.settings["adapted"]
+    assert bool(taken_over(fine)) == is_same
 
 
 @pytest.mark.parametrize(

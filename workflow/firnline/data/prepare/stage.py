@@ -49,9 +49,9 @@ class Prepare(VariantStage[PreparedConfig]):
     def data_dir(self, folder: Path, variant: dict[str, Any]) -> Path:
         return variant_folder(folder, variant)
 
-    def likeness(self, new: KeyFolder, old: KeyFolder, variants: list[dict[str, Any]]) -> Likeness:
+    def likeness(self, new: Path, old: Path, variants: list[dict[str, Any]]) -> Likeness:
         own = tuple(f"{variant_folder(Path(), variant)}/" for variant in variants)
-        outputs = (Manifest.read(committed(folder.manifest())).outputs for folder in (new, old))
+        outputs = (Manifest.read(committed(KeyFolder(f).manifest())).outputs for f in (new, old))
         first, second = ({n: s for n, s in made.items() if n.startswith(own)} for made in outputs)
         return Likeness(first == second, first == second)
 

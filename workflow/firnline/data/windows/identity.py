@@ -18,7 +18,7 @@ def keep_earlier_identity(folder: KeyFolder) -> None:
     for other in key_folders(folder.results, folder.section, folder.path.parent.name):
         with suppress(FirnlineError, OSError, ValueError):  # It is damaged, or `gc` is at it.
             if committed(other.manifest()).exists() and _is_of_other_release(other.plan(), plan):
-                found = likeness(folder, other, variants)
+                found = likeness(folder.path, other.path, variants)
                 if found.all_steps and found.differing == {"identity"}:
                     earlier = {"identity": Index.read(other.path / INDEX).identity}
                     replace_file(folder.path / INDEX, index.model_copy(update=earlier).to_bytes())

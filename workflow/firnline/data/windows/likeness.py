@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from firnline.core.checksums import digest
 from firnline.core.files import json_bytes, read_json, replace_file
-from firnline.core.records.layout import KeyFolder, committed
+from firnline.core.records.layout import committed
 from firnline.core.records.models import Manifest
 from firnline.data.store.layout import Header, unbroken_steps
 from firnline.data.windows.entry import OpenEntry
@@ -35,14 +36,14 @@ class _Compared(OpenEntry):
     def for_training(self, variants: list[dict[str, Any]], firsts: set[str]) -> list[Any]:
         facts: list[Any] = [list((self.index.forcings or {}).items())]
         facts += [len(self.sides), *self._steps(self.open_steps), *self._stretches(self.index.val)]
-        facts += [self.config.per_station, self.config.own_statistics]
+        facts += [self.config.per_station, *(side.channels for side in self.sides)]
         for side in self.sides:
             header = side.dataset.header
             facts += [getattr(header, f.name) for f in fields(Header) if f.name not in _BY_STEP]
             facts += [{first: side.statistics[first] for first in firsts}, side.climatology.means]
         for settings in variants:
             [variant] = (each for each in self.index.variants if each.settings == settings)
-            facts += self._stretches(variant.train)
+            facts += [self.names(settings), *self._stretches(variant.train)]
         return facts
 
     def for_evaluation(self) -> list[Any]:
@@ -75,8 +76,8 @@ class _Compared(OpenEntry):
         ]
 
 
-def likeness(new: KeyFolder, old: KeyFolder, variants: list[dict[str, Any]]) -> Likeness:
-    a, b = _Compared(new.path), _Compared(old.path)
+def likeness(new: Path, old: Path, variants: list[dict[str, Any]]) -> Likeness:
+    a, b = _Compared(new), _Compared(old)
     firsts = a.index.statistics.keys() & b.index.statistics.keys()
     if not _equal(a.for_training(variants, firsts), b.for_training(variants, firsts)):
         return Likeness()

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from firnline.code.freezing.freezer import Frozen, NamedCode
 from firnline.core.config.document import Problem
-from firnline.core.records.layout import KeyFolder
 from firnline.core.records.sources import SourceFile
 from firnline.data.windows.settings import CLOCK_FORCINGS, LEAK, WindowsConfig
 from firnline.planning.stages.stage import Draft, Link, Planning, names_in
@@ -57,7 +56,7 @@ class OverDataset(VariantStage[WindowsConfig]):
 
         return open_variant(folder, variant, test=test, is_local=is_local, seed=seed)
 
-    def likeness(self, new: KeyFolder, old: KeyFolder, variants: list[dict[str, Any]]) -> Likeness:
+    def likeness(self, new: Path, old: Path, variants: list[dict[str, Any]]) -> Likeness:
         from firnline.data.windows.likeness import likeness
 
         return likeness(new, old, variants)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from firnline.core.checks.windows import OTHER_TASK
-from firnline.core.records.layout import KeyFolder
 from firnline.core.records.models import Plan
 from firnline.planning.stages.stage import Planning, S, Stage
 
@@ -48,7 +47,7 @@ class VariantStage(Stage[S]):
         """`trial.data_dir`"""
         return None
 
-    def likeness(self, new: KeyFolder, old: KeyFolder, variants: list[dict[str, Any]]) -> Likeness:
+    def likeness(self, new: Path, old: Path, variants: list[dict[str, Any]]) -> Likeness:
         """Of two finished results of this stage, which both have these variants."""
         return Likeness()
 

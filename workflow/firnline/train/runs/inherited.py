@@ -8,19 +8,18 @@ from firnline.compute.jobs.job import Job
 from firnline.core.checksums import file_sha256
 from firnline.core.files import walk_files
 from firnline.core.records.layout import KeyFolder
-from firnline.train.lineage.origin import ADAPTED, parent_run, parent_runs, windows_of
+from firnline.train.lineage.origin import (
+    ADAPTED,
+    adapted_windows,
+    parent_run,
+    parent_runs,
+    windows_of,
+)
 from firnline.train.lineage.run import Run
 
 
 def windows_for(job: Job, model: Run | None) -> Path:
-    """The job's input `windows`; or, if the model was trained on others, a folder adapted to it."""
-    own, trained_on = job.input("windows"), model and windows_of(model.folder)
-    if not (model and trained_on) or trained_on == own.path or "dataset" not in own.plan().inputs:
-        return own.path
-    from firnline.data.windows.adapted import adapt
-
-    adapt(own.path, trained_on, model.best.variant, job.folder.path / ADAPTED)
-    return job.folder.path / ADAPTED
+    return adapted_windows(job.folder, model)
 
 
 def adapted_files(folder: KeyFolder) -> dict[str, str]:

@@ -18,7 +18,7 @@ from firnline.data.windows.settings import is_reference
 from firnline.planning.stages.registry import stage_of, variant_stage_of
 from firnline.planning.stages.variants import Likeness
 from firnline.train.lineage.ledger import Ledger
-from firnline.train.lineage.origin import origin_of
+from firnline.train.lineage.origin import ADAPTED, adapted_windows, origin_of, parent_run
 from firnline.train.lineage.run import finished_lineages
 from firnline.train.settings.runs import RunSettings
 from firnline.train.sharing.code import TrainingCode, all_statements, training_code
@@ -31,7 +31,7 @@ _LARGEST_SETTINGS = 1 << 20
 
 def recipe_of(plan: Plan) -> str:
     """Equal for runs that may share. Their inputs count by content, which only a job can read."""
-    apart = {"evaluate", "windows", "init_from"}
+    apart = {"evaluate", "windows", "init_from", "adapted"}
     settings = RunSettings.of(plan).model_dump(mode="json", exclude=apart, exclude_defaults=True)
     return digest([plan.version, sorted(plan.inputs), settings])
 
@@ -138,13 +138,17 @@ def _data(own: Training, other: Training) -> Likeness:
     if "windows" not in own.plan.inputs:
         return Likeness(True, True)
     new, old = (run.folder.input(run.plan.inputs["windows"]) for run in (own, other))
-    stage = variant_stage_of(new.plan())
-    if new == old:
+    stage, settings = variant_stage_of(new.plan()), RunSettings.of(own.plan)
+    # What a parent's weights bring along is often what the windows had anyway.
+    ours, theirs = new.path, old.path
+    if settings.adapted:
+        ours = adapted_windows(own.folder, parent_run(own.folder.path))
+    if RunSettings.of(other.plan).adapted:
+        theirs = other.folder.path / ADAPTED
+    if ours == theirs:
         return Likeness(True, True)
     is_comparable = stage is stage_of(old.plan())
-    return (
-        stage.likeness(new, old, RunSettings.of(own.plan).variants) if is_comparable else Likeness()
-    )
+    return stage.likeness(ours, theirs, settings.variants) if is_comparable else Likeness()
 
 
 def _could_tell(own: Training, code: TrainingCode, data: Likeness) -> str:
