@@ -68,7 +68,10 @@ def unfurnish(folder: Path, code: FrozenCode, links: Mapping[str, Path]) -> None
             taken.append(here)
     for here in taken:
         here.unlink(missing_ok=True)
-    inner = {above for here in taken for above in here.parents if folder in above.parents}
+    parents = {here.parent for here in taken} - {folder}
+    inner = {
+        above for each in parents for above in (each, *each.parents) if folder in above.parents
+    }
     for above in sorted(inner, reverse=True):
         with suppress(OSError):  # The call has put something there.
             above.rmdir()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+import time
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Callable, Iterable, NamedTuple
@@ -49,8 +50,7 @@ class PackageWatch:
         self._seen.add(place)
         folder, module = found
         if folder not in self._listings:
-            names = os.listdir(folder) if os.path.isdir(folder) else []
-            self._listings[folder] = tuple(sorted(names))
+            self._listings[folder] = _listing(folder)
         for package in _providers(folder, self._listings[folder], module):
             self._report("package", name=package.name, version=package.version)
             if change := self._change(folder, package):
@@ -71,6 +71,20 @@ class PackageWatch:
             return {**now, "before": None, "since": "launch"} if has_changed else None
         before = at_launch.get(package.name)
         return None if before == package.version else {**now, "before": before, "since": "launch"}
+
+
+def _listing(folder: str) -> tuple[str, ...]:
+    """A warm worker lists a folder again only if it has changed."""
+    if not os.path.isdir(folder):
+        return ()
+    changed = os.stat(folder).st_ctime
+    is_settled = time.time() - changed > 2  # A second change within one tick would not show.
+    return _names(folder, changed if is_settled else time.time())
+
+
+@lru_cache(maxsize=16)
+def _names(folder: str, as_of: float) -> tuple[str, ...]:
+    return tuple(sorted(os.listdir(folder)))
 
 
 def _top_level(file: str) -> tuple[str, str] | None:

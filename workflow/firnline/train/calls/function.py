@@ -81,7 +81,10 @@ def seed_and_limit(seed: int, libraries: list[str], threads: int) -> None:
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
+        if hasattr(torch, "accelerator") and torch.accelerator.current_accelerator() is None:
+            torch.default_generator.manual_seed(seed)  # Seeding absent devices takes milliseconds.
+        else:
+            torch.manual_seed(seed)
         torch.set_num_threads(threads)
 
 

@@ -85,11 +85,15 @@ class RayPool:
         waiting = deque((index, False) for index in range(queued))
         idle = deque(range(len(self._workers)))
         running: dict[Any, tuple[int, int, bool, Call]] = {}
-        while waiting or running:
+
+        def start_waiting() -> None:
             while waiting and idle:
                 (index, is_retry), slot = waiting.popleft(), idle.popleft()
                 call = calls[index]()
                 running[self._workers[slot].perform.remote(call)] = slot, index, is_retry, call
+
+        while waiting or running:
+            start_waiting()
             finished = self._next(list(running))
             slot, index, is_retry, call = running.pop(finished)
             outcome = as_overdue(self._result(finished, slot), call, self._context.call_seconds)
@@ -97,6 +101,8 @@ class RayPool:
             if outcome.killed and not is_retry:
                 waiting.append((index, True))
             else:
+                if not (outcome.error or outcome.findings):  # Those may stop the job.
+                    start_waiting()  # So that no worker waits while a record is written.
                 yield index, call, outcome
                 waiting.extend((added, False) for added in range(queued, len(calls)))
                 queued = len(calls)
