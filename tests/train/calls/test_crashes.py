@@ -1,5 +1,7 @@
 """Steps of a shell script that fail while the script goes on."""
 
+import subprocess
+
 import pytest
 
 from tests.train.runs.in_process import finished, train
@@ -27,6 +29,8 @@ CRASHES = [
     ("bash", "bash inner.sh\ndate", "inner.sh"),
     ("bash", "cp /bin/false model\n./model\ndate", "./model"),
     ("sh", "perl model.pl\necho done", "model.pl"),
+    ("sh", "echo 1 | perl model.pl | cat\necho $?", "model.pl"),
+    ("sh", "perl model.pl\necho status $?", "model.pl"),
     ("sh", "python exits.py | tee log", "exited with status 3"),
 ]
 SOUND = [
@@ -85,3 +89,26 @@ def test_a_crash_is_tried_again_until_it_is_accepted(campaign, scripts):
     lineage = finished(campaign, command="./job", accept=["crashed-step"])
     assert lineage["accepted"] == ["crashed-step"]
     assert len(list(campaign.folders("s")[0].glob("trials/t00/*.log"))) == 2
+
+
+ORDINARY = r"""
+echo "a\nb" 'c\td' {1,2}
+echo -n "loss: "; echo 1
+echo "one\c"; echo
+GROUPS=4 SECONDS=7 RANDOM=3; sleep 0; echo $GROUPS $SECONDS $RANDOM
+f() { local x="$1"; echo "$x" $#; }; f "a b" c
+IFS=,; set -- 1 2; echo "$*" "$@"; unset IFS
+false; echo $? | cat
+alias hello='echo hello'
+hello
+x=$(set -e; false; echo on); echo "[$x]" $((7 / 2))
+trap 'echo bye $?' EXIT
+printf '%s\n' "$(echo 'x\\y')" | while read -r line; do echo "$line"; done
+"""
+
+
+def test_a_sh_script_prints_what_sh_prints(campaign):
+    script = campaign.write("job", ORDINARY)
+    finished(campaign, command="sh job")
+    [log] = campaign.folders("s")[0].glob("trials/t00/*.log")
+    assert log.read_text() == subprocess.check_output(["sh", script], text=True)

@@ -31,7 +31,16 @@ _AS_SH = "FIRNLINE_AS_SH"
 #
 # `pipefail` is on only for pipelines that end in `tee`. Elsewhere it would break working scripts,
 # as with `ls *.pt | tail -1` under `set -e`. Passing "$_" last keeps that variable as it was.
+#
+# Where Bash stands in for dash, it takes on dash's `echo`, and frees names that only Bash reserves.
 _START = rf"""
+if [ "${{{_AS_SH}-}}" = dash ]; then
+    unset GROUPS RANDOM SECONDS
+    echo() {{
+        local IFS=' '
+        case "${{1-}}" in -n) printf %b "${{*:2}}" ;; *) printf '%b\n' "$*" ;; esac
+    }}
+fi
 [ -z "${{{_AS_SH}-}}" ] || {{ unset {_AS_SH}; set -o posix; }}
 _firnline_tell() {{
     local step="${{3-}}" words="${{4-}}" rest="${{3-}}" name
@@ -156,8 +165,8 @@ def with_bash_for_sh(command: list[str], work: Path) -> list[str]:
     if not (bash := shutil.which("bash")):
         return command
     is_dash = Path("/bin/sh").resolve().name == "dash"
-    like_dash = ["+B", "-O", "xpg_echo"] if is_dash else []
-    return ["env", f"{_AS_SH}=1", bash, *like_dash, *arguments]
+    like_dash = ["+B"] if is_dash else []
+    return ["env", f"{_AS_SH}={'dash' if is_dash else 'bash'}", bash, *like_dash, *arguments]
 
 
 def crash_findings(context: Context, call: Call, events: list[Event]) -> Findings:
