@@ -1,5 +1,10 @@
 import json
 
+import pytest
+
+from firnline.core.errors import FirnlineError
+from tests import quick
+
 PREP = """
     import os, pathlib
 
@@ -43,3 +48,15 @@ def test_each_variant_is_built_once_even_across_a_failure(campaign):
     for name in ("function", "command"):
         metrics = [lineage["checkpoints"][0]["metrics"] for lineage in campaign.lineages(name)]
         assert sorted(metrics, key=json.dumps) == [{"size": n, "length": n} for n in (2, 4)]
+
+
+def test_a_file_under_a_misspelt_inputs_gives_no_stale_result(campaign):
+    """`input` may be a setting of the user's, so it is only warned of."""
+    events = campaign.write("events.txt", "abc")
+    campaign.write("prep.py", "def build(s, out): (out / 'x').write_text(open(s['input']).read())")
+    prepared = {"prepare": "prep.py:build", "input": str(events)}
+    quick.finish(campaign, windows={"w": prepared})
+    assert "Did you mean 'inputs'" in campaign.plan().warnings[0]
+    events.write_text("abcd")
+    with pytest.raises(FirnlineError, match="changed-file"):
+        campaign.launch()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from firnline.core.errors import FirnlineError
 from tests.campaigns import Campaign
 from tests.quick import DATASET, write_member
 from tests.results.ranking.test_honesty import ranking_of
@@ -80,8 +81,12 @@ def test_programs_may_call_the_same_data_differently(tables):
 
 
 @pytest.mark.parametrize("space", [{"choice": [1, 6]}, {"int": [1, 6]}])
-def test_a_search_that_chooses_its_lead_is_warned_of(tables, space):
-    [table] = tables(s=SEARCH | {"params": {"lead": space}})
+def test_a_search_that_chooses_its_lead_is_refused_or_else_warned_of(tables, tmp_path, space):
+    search = SEARCH | {"params": {"lead": space}}
+    (campaign := Campaign(tmp_path)).configure(sweeps={"s": search})
+    with pytest.raises(FirnlineError, match=r"accept: \[unlike-tasks\]"):
+        campaign.plan()
+    [table] = tables(s=search | {"accept": "unlike-tasks"})
     assert table.heading["target"] == "lead 1 or 6" and "own `lead`" in table.notes[0]
 
 

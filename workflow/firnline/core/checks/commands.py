@@ -14,8 +14,8 @@ VALUE_AS_CODE = Check(
 )
 UNLIKE_TASKS = Check(
     "unlike-tasks",
-    refuses="A search among window variants whose scores do not compare.",
-    accept_if="the trainer scores all variants on the same targets, in the same units",
+    refuses="A search among window variants or leads whose scores do not compare.",
+    accept_if="the trainer scores all of them on the same targets, in the same units",
 )
 IGNORED_DIRECTIVE = Check(
     "ignored-directive",

@@ -11,12 +11,13 @@ from firnline.core.records.labels import value_text
 from firnline.core.records.models import Plan
 from firnline.data.windows.settings import is_reference
 from firnline.train.settings.sweeps import BUILT_IN
+from firnline.train.settings.variants import LEAD_PARAM
 
 # Outside a group about the data, `target` is often a class, and `horizon` that of an agent.
 _GROUP = r"((data|dataset|datamodule|task)\.(.+\.)?)?"
 _KINDS = {
     "targets": re.compile(rf"{_GROUP}(targets?|target_var|(target_)?variable)"),
-    "terms": re.compile(rf"{_GROUP}horizon|(.+\.)?(lead|lead_?time|forecast_horizon|pred_len)"),
+    "terms": re.compile(rf"{_GROUP}horizon|{LEAD_PARAM}"),
     "data": re.compile(r"(data|dataset)([._](name|path|dir|file|root|dataset))?|env(_id|_name)?"),
 }
 _OPTION = re.compile(r"--([\w.-]+)|(?:--|\+*)([\w.-]+)=(.+)")

@@ -1,5 +1,6 @@
 """Faults of a sweep that show only once its variants and its trainer are known."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from firnline.planning.stages.stage import Planning
 from firnline.train.settings.algorithms import defaults_of, setting_faults
 from firnline.train.settings.commands import FACTS, SOURCES, placeholders, repeated, switches
 from firnline.train.settings.sweeps import SweepConfig
-from firnline.train.settings.variants import variant_axes
+from firnline.train.settings.variants import LEAD_PARAM, variant_axes
 
 
 def check_sweep(
@@ -82,6 +83,10 @@ def check_tasks(sweep: SweepConfig, variants: list[dict[str, Any]], planning: Pl
         if name in axes:
             fault = f"the variants differ in `{name}`, so the easiest wins. Use `variant: each`."
             planning.refuse(UNLIKE_TASKS, ("windows",), fault)
+    for name, param in leaves(sweep.params).items():
+        if is_searched(param) and re.fullmatch(LEAD_PARAM, name.lower()):
+            fault = f"a search over `{name}` lets the easiest win. List its values under `grid:`."
+            planning.refuse(UNLIKE_TASKS, ("params", *name.split(".")), fault)
     if sweep.trainer == "forecast" and sweep.variant == "mutate" and "inputs" in axes:
         note = (
             "`forecast` cannot share weights between lists of `inputs`, so each trial keeps the "

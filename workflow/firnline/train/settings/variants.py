@@ -8,6 +8,9 @@ from firnline.core.config.params import is_number
 SHAPE_FORECAST = ("inputs", "targets", "horizon")
 """The settings that shape the weights of `forecast`. They travel with them, and never mutate."""
 
+LEAD_PARAM = r"(.+\.)?(lead|lead_?time|forecast_horizon|pred_len)"
+"""The usual names of a param that says how far ahead a trainer forecasts."""
+
 
 def variant_axes(variants: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     """The settings in which variants differ, each with its values."""
