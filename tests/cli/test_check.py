@@ -1,4 +1,6 @@
+import sys
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
@@ -9,6 +11,8 @@ from firnline.train.runs import rehearsal
 from firnline.train.runs.job import context_of
 from tests import chain, quick
 from tests.train.calls.programs import PBT
+from tests.train.calls.test_reapply import FUNCTION, OLD_BASE, OWN_SCHEDULE, RATES
+from tests.train.calls.test_resuming import SAVES_ITS_BEST
 
 PARAMS = {"params": {"lr": {"loguniform": [1e-3, 1e-1]}, "depth": 3}}
 PROGRAM = PBT | PARAMS | {"metrics_from": {"loss": r"loss (\d)"}}
@@ -20,7 +24,7 @@ def test_a_sweep_is_rehearsed_with_its_data_and_nothing_is_stored(campaign, tmp_
     campaign.configure(quick.CONFIG | {"sweeps": {"s": chain.SWEEP | {"windows": "w"}}})
     (scratch := tmp_path / "scratch").mkdir()
     said = campaign.firnline("check", "s", env={"TMPDIR": str(scratch)}).stdout
-    assert said.count("checkpoint was read") == 2 and said.count("was read by the trainer") == 4
+    assert said.count("checkpoint was read") == 3 and said.count("was read by the trainer") == 4
     assert "s is ready to launch" in said
     assert not campaign.results.exists() and not list(scratch.glob("firnline-check-*"))
 
@@ -63,11 +67,45 @@ def test_a_rehearsal_names_each_fault(campaign, sweep, faults):
         "def train(trial):\n (trial.checkpoint_dir / 'w').touch()\n"
         " return {'loss': trial.params['lr']}",
     )
+    found = faults_of(campaign, sweep)
+    assert len(found) == len(faults) and all(map(str.__contains__, found, faults)), found
+
+
+def faults_of(campaign, sweep):
     campaign.configure(sweeps={"s": sweep})
-    [task] = campaign.launch().planned
+    task = campaign.launch().planned[0]
     job = Job(
         task.folder, task.plan, task.request, "main", Allocation.local(1), campaign.path, None
     )
     context = replace(context_of(job), is_rehearsal=True)
-    found = [t for fine, t in rehearsal._findings(job, context, InProcess(context)) if not fine]
-    assert len(found) == len(faults) and all(map(str.__contains__, found, faults)), found
+    with mock.patch.object(sys, "path", list(sys.path)):
+        findings = list(rehearsal._findings(job, context, InProcess(context)))
+    sys.modules.pop("t", None)
+    return [text for is_fine, text in findings if not is_fine]
+
+
+SEARCH = PBT | {"params": {"lr": PARAMS["params"]["lr"]}}
+GRID = {"params": {"weight_decay": 1}, "grid": {"params.lr": [0.01, 0.1]}}
+STEADY = RATES.replace("EACH_STEP", "pass")
+
+
+@pytest.mark.parametrize(
+    ("trainer", "sweep", "check"),
+    [
+        (FUNCTION.replace("LOAD", "optimizer = saved"), SEARCH, "other-setting"),
+        (OWN_SCHEDULE.replace("RATE", OLD_BASE), SEARCH | {"generations": 3}, "other-setting"),
+        (OWN_SCHEDULE.replace("RATE", "base / 3"), SEARCH | {"generations": 3}, None),
+        (STEADY.replace("BUILT", "[0.1]"), GRID, "other-setting"),
+        (STEADY.replace("BUILT", "[lr * 10]"), GRID, None),
+        (
+            SAVES_ITS_BEST.replace("ENDING", "return {'loss': loss}"),
+            {"metric": "loss"},
+            "unsaved-score",
+        ),
+    ],
+    ids=["unpickled", "old base", "own schedule", "ignored", "scaled", "unsaved"],
+)
+def test_a_rehearsal_sees_what_optimizers_did(campaign, trainer, sweep, check):
+    campaign.write("t.py", trainer)
+    found = faults_of(campaign, sweep | {"trainer": "t.py:train"})
+    assert [f"[{check}]" in each for each in found] == ([True] if check else []), found

@@ -1,6 +1,6 @@
 """Keras and Hugging Face code under PBT, with no thought of Firnline.
 
-It runs as a function here, so that each package is imported once. The hooks are a program's too.
+One script of each runs as a command. Other habits run as functions, which import a package once.
 """
 
 import pytest
@@ -118,3 +118,65 @@ def test_a_hugging_face_trainer_steps_with_the_recorded_rate(campaign, schedule,
     campaign.write("t.py", HUGGING_FACE.replace("SCHEDULE", schedule))
     lineage = finished(campaign, **SWEEP, checkpoint="out/checkpoint-*")
     assert_moved(lineage, lambda generation: 1 - fall * (generation - 1))
+
+
+KERAS_SCRIPT = """
+    import argparse, os, keras, numpy
+
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--lr", type=float)
+    args = parser.parse_args()
+    if os.path.exists("model.keras"):
+        model = keras.models.load_model("model.keras")
+    else:
+        dense = keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")
+        model = keras.Sequential([keras.Input((1,)), dense])
+        model.compile(keras.optimizers.SGD(args.lr), "mae")
+    before = model.get_weights()[0].item()
+    data = numpy.ones((1, 1)), numpy.full((1, 1), -9.0)
+    saver = keras.callbacks.ModelCheckpoint("model.keras")
+    model.fit(*data, validation_data=data, callbacks=[saver, keras.callbacks.CSVLogger("log.csv")])
+    print("moved", before - model.get_weights()[0].item())
+"""
+HUGGING_FACE_SCRIPT = """
+    import torch
+    from transformers import HfArgumentParser, Trainer, TrainingArguments
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.zeros(1))
+
+        def forward(self, x):
+            self.before = self.weight.item()
+            return {"loss": self.weight.sum()}
+
+    [args] = HfArgumentParser(TrainingArguments).parse_args_into_dataclasses()
+    model = Model()
+    trainer = Trainer(model, args, train_dataset=[{"x": 1.0}] * 64)
+    trainer.train(resume_from_checkpoint=args.resume_from_checkpoint)
+    print("weight", model.weight.item(), "moved", model.before - model.weight.item())
+"""
+MOVED = {"moved": r"moved (\S+)"}
+SCRIPTS = {
+    KERAS_SCRIPT: {
+        "command": "python fit.py --lr {lr}",
+        "checkpoint": "model.keras",
+        "metrics_from": MOVED | {"loss": {"file": "log.csv", "name": "val_loss"}},
+    },
+    HUGGING_FACE_SCRIPT: {
+        "command": "python fit.py --output_dir out --learning_rate {lr} --max_steps {end_step} "
+        "--lr_scheduler_type constant --optim sgd --max_grad_norm 0 --use_cpu --report_to none",
+        "resume_args": ["--resume_from_checkpoint", "{source_file}"],
+        "checkpoint": "out/checkpoint-*",
+        "steps_per_generation": 1,
+        "metrics_from": MOVED | {"loss": r"weight (\S+)"},
+    },
+}
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=["keras", "hugging face"])
+def test_a_script_steps_with_the_recorded_rate(campaign, script):
+    campaign.write("fit.py", script)
+    lineage = finished(campaign, **PBT, **SCRIPTS[script], params=SWEEP["params"])
+    assert_moved(lineage, lambda _: 1)

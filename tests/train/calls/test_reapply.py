@@ -123,12 +123,42 @@ def test_only_a_rate_without_effect_is_refused(campaign, how, built, each_step, 
     assert arrives or not list(campaign.results.rglob("g0002*"))
 
 
-def test_a_schedule_that_brings_back_the_sources_rate_is_refused(campaign):
-    restore = "if step and trial.source: optimizers[0].param_groups[0]['lr'] = state['param_groups'][0]['lr']"  # noqa: E501
-    campaign.write("t.py", RATES.replace("BUILT", "[lr]").replace("EACH_STEP", restore))
-    params = SWEEP["params"] | {"weight_decay": 1}
-    status, log = train(campaign, **PBT, trainer="t.py:train", params=params)
-    assert status == 1 and "accept: [other-setting]" in log
+OWN_SCHEDULE = """
+    import torch
+
+    def train(trial):
+        base = trial.params["lr"]
+        optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)], lr=base)
+        if trial.source:
+            saved = torch.load(trial.source.checkpoint_dir / "o.pt")
+            optimizer.load_state_dict(saved["optimizer"])
+        for step in range(4):
+            optimizer.step()
+            optimizer.param_groups[0]["lr"] = RATE
+        state = {"optimizer": optimizer.state_dict(), "base": base}
+        torch.save(state, trial.checkpoint_dir / "o.pt")
+        return {"loss": base}
+"""
+OLD_BASE = "(saved['base'] if trial.source else base) * 0.9 ** (step + 1)"
+
+
+@pytest.mark.parametrize(
+    ("rate", "status"), [(OLD_BASE, 1), ("base * 0.9**step", 0), ("max(base * 1e-9, 1e-5)", 0)]
+)
+def test_a_schedule_that_brings_back_the_sources_rate_is_refused(campaign, rate, status):
+    campaign.write("t.py", OWN_SCHEDULE.replace("RATE", rate))
+    found, log = train(campaign, **SWEEP, trainer="t.py:train")
+    assert (found, "accept: [other-setting]" in log) == (status, bool(status)), log
+
+
+@pytest.mark.parametrize("rates", [[0.1, 0.01], [0.01, 0.1]])
+@pytest.mark.parametrize(("built", "status"), [("[0.1]", 1), ("[lr * 10]", 0)])
+def test_a_grid_whose_rate_has_no_effect_is_refused(campaign, built, status, rates):
+    campaign.write("t.py", RATES.replace("BUILT", built).replace("EACH_STEP", "pass"))
+    sweep = {"trainer": "t.py:train", "params": {"weight_decay": 1}, "grid": {"params.lr": rates}}
+    for _ in range(2):
+        found, log = train(campaign, **sweep)
+        assert (found, "accept: [other-setting]" in log) == (status, bool(status)), log
 
 
 def test_a_resume_that_trains_nothing_is_refused_unless_others_train_on(campaign):

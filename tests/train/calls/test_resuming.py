@@ -4,12 +4,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from firnline.train.calls import first_use
 from firnline.train.runs import judging
 from tests.train.calls.programs import PBT
 from tests.train.runs.in_process import finished, train
 
 STALE = "cat w.pt; f=w.pt; [ -e $f ] && f=w-v{generation}.pt; echo $f > $f"
 TELL = "from firnline.code.watching import watch; watch.current.report"
+PYTHON_CAT = "python -c 'import sys; open(sys.argv[1]).read()'"
 RATE = {"params": {"lr": {"uniform": [0.1, 1]}}}
 
 
@@ -88,6 +90,7 @@ def test_a_refusal_stays_until_it_is_accepted_and_loses_no_work(campaign):
 def test_a_read_by_another_call_on_the_host_excuses_none(read, is_refused):
     def record(name, parent, source_read):
         facts = {"status": "ok", "metrics": {}, "optimizers": [], "files": {"w": name}}
+        facts["params"] = {}
         return SimpleNamespace(id=name, parent_id=parent, source_read=source_read, **facts)
 
     calls = [record("b", "a", "own"), record("c", "a", read)]
@@ -119,7 +122,8 @@ def test_a_varied_param_must_reach_a_program(campaign, how, script, check):
             "unused-param",
         ),
         ("rate = (lambda lr: lr)(**trial.params)", None),
-        ("rate = trial.params['lr'] if trial.generation > 5 else 0", None),
+        ("rate = {'lr': 0.1}['lr']", "unused-param"),
+        ("import torch; torch.save({'p': trial.params}, 'p'); torch.load('p')['p']['lr']", None),
         ("import yaml; yaml.safe_dump(trial.params)", None),
         ("import omegaconf; omegaconf.OmegaConf.create(trial.params).lr", None),
     ],
@@ -129,23 +133,97 @@ def test_a_varied_param_must_be_asked_for_by_a_function(campaign, line, check):
     assert_refusal(campaign, RATE | {"trainer": "t.py:train", "samples": 1}, check)
 
 
-SAVES_ITS_BEST = """
-    import torch
-
-    model = torch.nn.Linear(1, 1)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    for loss in (3, 1, 2):
-        optimizer.step()
-        if loss < 2:
-            torch.save(model.state_dict(), "best.pt")
-        print("loss", loss)
+LATE = """
+    def train(trial):
+        old = (trial.source.checkpoint_dir / "w").read_text() if trial.source else ""
+        (trial.checkpoint_dir / "w").write_text(old + "x")
+        return {"loss": trial.params["lr"] if WHEN else 1}
 """
 
 
 @pytest.mark.parametrize(
-    ("ending", "check"), [("", "unsaved-score"), ("    print('best loss', 1)", None)]
+    ("when", "more", "check"),
+    [
+        ("trial.source", {}, None),
+        ("trial.generation > 2", {}, "unused-param"),
+        ("trial.params['kind'] == 'c'", {"kind": {"choice": ["a", "b"]}}, None),
+    ],
 )
-def test_a_printed_score_must_be_that_of_the_saved_weights(campaign, ending, check):
-    campaign.write("fit.py", SAVES_ITS_BEST + ending)
-    sweep = {"command": "python fit.py", "metric": "loss", "metrics_from": {"loss": r"loss (\d)"}}
+def test_some_call_must_read_a_param_unless_a_switch_varies(campaign, when, more, check):
+    campaign.write("t.py", LATE.replace("WHEN", when))
+    sweep = PBT | {"trainer": "t.py:train", "params": RATE["params"] | more}
+    for _ in range(2):
+        assert_refusal(campaign, sweep, check)
+
+
+@pytest.mark.parametrize(("read", "check"), [("cat", "not-resumed"), (PYTHON_CAT, None)])
+def test_without_inotify_a_call_that_python_does_not_clear_is_run_again(
+    campaign, monkeypatch, read, check
+):
+    sweep = shell(f"[ -e w ] && {read} w; echo {{generation}} > w", checkpoint="w")
+    with monkeypatch.context() as patch:
+        patch.setattr(first_use._libc, "inotify_add_watch", lambda *_: -1)
+        assert_refusal(campaign, sweep, check)
+    assert_refusal(campaign, sweep, None)
+
+
+SAVES_ITS_BEST = """
+    import json, torch
+
+    def train(trial):
+        model, best, history = torch.nn.Linear(1, 1), 9.0, []
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        open("log.csv", "w").write("loss,best\\n")
+        for epoch in range(3):
+            optimizer.step()
+            loss = (3.0, 1.0, 2.0)[epoch]
+            if loss < best:
+                best = loss
+                torch.save(model.state_dict(), "best.pt")
+            history.append(loss)
+            print("loss", loss, "best", best)
+            print(f"{loss},{best}", file=open("log.csv", "a"), flush=True)
+            with open("last.json", "w") as file:
+                json.dump({"loss": loss, "best": best}, file)
+        ENDING
+"""
+RELOAD = "model.load_state_dict(torch.load('best.pt'))"
+
+
+@pytest.mark.parametrize(
+    ("ending", "check"),
+    [
+        ("return {'loss': loss}", "unsaved-score"),
+        (f"{RELOAD}; return {{'loss': history[-1]}}", "unsaved-score"),
+        ("return {'loss': best}", None),
+        ("return {'loss': best / 3}", None),
+        (f"{RELOAD}; loss = 1.5; return {{'loss': loss}}", None),
+        ("torch.save(model.state_dict(), 'last.pt'); return {'loss': loss}", None),
+    ],
+)
+def test_a_returned_score_must_be_that_of_the_saved_weights(campaign, ending, check):
+    campaign.write("t.py", SAVES_ITS_BEST.replace("ENDING", ending))
+    assert_refusal(campaign, {"trainer": "t.py:train", "metric": "loss"}, check)
+
+
+@pytest.mark.parametrize(
+    ("source", "ending", "check"),
+    [
+        (r"loss (\S+)", RELOAD, "unsaved-score"),
+        (r"loss (\S+)", f"{RELOAD}; print('loss', 1.5)", None),
+        ({"file": "*.csv"}, "pass", "unsaved-score"),
+        ({"file": "*.csv", "name": "best"}, "pass", None),
+        ({"file": "*.json"}, "pass", "unsaved-score"),
+    ],
+)
+def test_a_logged_score_must_be_that_of_the_saved_weights(campaign, source, ending, check):
+    campaign.write("fit.py", SAVES_ITS_BEST.replace("ENDING", ending) + "    train(None)")
+    sweep = {"command": "python fit.py", "metric": "loss", "metrics_from": {"loss": source}}
     assert_refusal(campaign, sweep, check)
+
+
+def test_a_metric_that_another_file_has_is_pointed_to(campaign):
+    script = r"printf 'step,loss\n1,2\n' > other.csv"
+    sweep = {"command": ["sh", "-c", script], "metrics_from": {"loss": {"file": "log.csv"}}}
+    status, log = train(campaign, **sweep, metric="loss")
+    assert status == 1 and "other.csv has 'loss'" in log

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import time
-from contextlib import suppress
 from typing import Any, Callable
+
+from .scores import Scores
 
 
 class Tracked:
@@ -23,9 +23,11 @@ class Steps:
         self._orders = orders
         self._script = script
         self._report = report
+        self._scores = Scores(orders)
         self._stepped: set[int] = set()
         self._in_last_save: set[int] = set()
         self._is_past_save = False
+        self._has_left = False
 
     def count(self, known: Tracked, name: str, settings: Callable[[], list[Any]]) -> None:
         """The first step is reported whole. Steps 2, 4, 8 and so on show where a warm-up leads."""
@@ -40,20 +42,31 @@ class Steps:
             self._report("rates", step=known.steps, rates=rates, **which)
         if known.place in self._in_last_save:
             self._in_last_save, self._is_past_save = set(), True
-            with suppress(OSError):
-                printed = os.path.getsize(self._orders["log"])
-                self._report("past save", printed=printed, time=time.time())
+            self._has_left = False
+            self._scores.stepping()
+            self._report("past save", time=time.time(), **self._scores.now())
 
     def save_weights(self, model: Any, proceed: Callable[[], Any]) -> Any:
         self._in_last_save = set(self._stepped)
-        return self.load_weights(model, proceed)
-
-    def load_weights(self, model: Any, proceed: Callable[[], Any]) -> Any:
-        """As when a trainer goes back to its best weights before it scores them."""
+        self._scores.saving()
         if self._is_past_save:
             self._is_past_save = False
             self._report("at save", time=time.time())
         return proceed()
+
+    def load_weights(self, model: Any, proceed: Callable[[], Any]) -> Any:
+        """As when a trainer goes back to its best weights. A score from then on may be theirs."""
+        self._leave_unsaved_weights()
+        return proceed()
+
+    def end(self) -> None:
+        self._leave_unsaved_weights()
+        self._scores.forget()
+
+    def _leave_unsaved_weights(self) -> None:
+        if self._is_past_save and not self._has_left:
+            self._has_left = True
+            self._report("left unsaved", time=time.time(), **self._scores.now())
 
     def earlier(self, name: str, known: Tracked) -> list[dict[str, Any]] | None:
         """What the source's call built this optimizer with."""

@@ -19,6 +19,8 @@ from .dependencies import DependencyWatch
 from .files import FileWatch
 from .packages import PackageWatch
 from .places import frozen_name, is_cache, is_installed, is_within
+from .steps import Steps
+from .unheard import Unheard, inside
 
 VARIABLE = "FIRNLINE_WATCH"
 
@@ -37,7 +39,6 @@ _HOOKED = {
 }
 
 current: Watch | None = None
-_inside = threading.local()
 
 
 class UnfrozenCode(BaseException):
@@ -134,14 +135,14 @@ class _Finder:
     """Leads imports of live code to its frozen copy, and tells when to hook a library."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if (watch := current) is None or getattr(_inside, "finding", False):
+        if (watch := current) is None or getattr(inside, "finding", False):
             return None
-        _inside.finding = True
+        inside.finding = True
         try:
             others = (each for each in sys.meta_path if hasattr(each, "find_spec"))
             spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
         finally:
-            _inside.finding = False
+            inside.finding = False
         if spec is None or not spec.has_location or not spec.origin:
             return spec
         if name in _HOOKED:
@@ -149,7 +150,7 @@ class _Finder:
         if name in events.MODULES:
             _after_loading(spec.loader, events.install)
         file = os.path.abspath(spec.origin)
-        with _Unheard():
+        with Unheard():
             if not watch.is_live(file):
                 return spec
             if twin := watch.twin(file):
@@ -157,16 +158,6 @@ class _Finder:
         # A mere search, as by `find_spec`, runs nothing.
         spec.loader.create_module = lambda _: watch.refuse(file, name)  # type: ignore[union-attr, method-assign]
         return spec
-
-
-class _Unheard:
-    """What the watch does itself raises events too."""
-
-    def __enter__(self) -> None:
-        self._before, _inside.busy = getattr(_inside, "busy", False), True
-
-    def __exit__(self, *_: object) -> None:
-        _inside.busy = self._before
 
 
 def _after_loading(loader: Any, then: Any) -> None:
@@ -222,8 +213,8 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         endings = current.dependencies.data.settled.get(path[: path.rfind("/") + 1])
         if endings and path.endswith(endings):
             return
-    if not getattr(_inside, "busy", False):
-        with _Unheard():
+    if not getattr(inside, "busy", False):
+        with Unheard():
             current.hear(event, arguments)
 
 
@@ -253,6 +244,9 @@ def begin(file: str, script: str = "") -> Watch:
 
 def end() -> None:
     global current
+    for observer in current.observers.values() if current else ():
+        if isinstance(observer, Steps):
+            observer.end()
     allotted = current.orders.get("allotted", {}) if current else {}
     current = None
     os.environ.update(allotted)  # The next call in this process starts with all its GPUs.
@@ -269,7 +263,7 @@ def join() -> None:
     path = []
     for entry in sys.path:
         folder = os.path.abspath(entry)
-        with _Unheard():
+        with Unheard():
             twin = None if is_installed(folder) else watch.twin(folder)
         path += [twin, entry] if twin else [entry]
     sys.path[:] = dict.fromkeys([*path, *watch.orders["import_path"]])

@@ -53,6 +53,9 @@ class Context:
     varied_params: list[str] = field(default_factory=list)
     params_in_doubt: list[str] = field(default_factory=list)
     """Those of them that each call must be seen to read."""
+    params_due: list[str] = field(default_factory=list)
+    """Those of them that some call must be seen to read."""
+    accept: list[str] = field(default_factory=list)
     is_rehearsal: bool = False
 
 
@@ -101,7 +104,7 @@ class CallOutcome:
     findings: Findings = field(default_factory=dict)
     source_read: SourceRead | None = None
     read_params: list[str] = field(default_factory=list)
-    """Known in a rehearsal, and for params in doubt."""
+    """Known in a rehearsal, and for params that are due or in doubt."""
     usage: Usage = field(default_factory=Usage)
     imported: Versions = field(default_factory=dict)
     changed_packages: list[dict[str, Any]] = field(default_factory=list)

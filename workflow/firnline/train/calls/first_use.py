@@ -48,6 +48,8 @@ def _queue() -> int:
 def first_use(files: Mapping[Path, int]) -> Iterator[FirstUse]:
     """Each file comes with the events that count for it. Only the first of them is kept."""
     use = FirstUse()
+    if files and _queue() < 0:
+        _queue.cache_clear()  # Another process may have made room since.
     watches: dict[int, list[Path]] = {}  # Hard links share one.
     for file, events in files.items():
         mask = ctypes.c_uint32(events | _ONESHOT)

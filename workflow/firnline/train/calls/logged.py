@@ -4,11 +4,13 @@ import hashlib
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from firnline.core.checksums import file_sha256
+from firnline.core.files import walk_files
 from firnline.train.calls.call import Call, CallFailed, JobFault
 from firnline.train.calls.log_formats import reader_for
 from firnline.train.calls.printed import parse_number
@@ -49,6 +51,16 @@ class LoggedMetrics:
                 self._require_one_split(metric, file, found)
                 metrics[metric] = _number(metric, file, found[file])
         return metrics
+
+    def elsewhere(self, metric: str) -> str | None:
+        """A hint for a metric that is missing, if another file has it."""
+        name, work = self._wanted[metric].name or metric, self._call.trial.work_dir
+        named = self._files(self._wanted[metric].file)
+        for file in (work / each for each in walk_files(work)):
+            with suppress(ValueError):
+                if file not in named and _read(file, name):
+                    return f"{self._shown(file)} has '{name}'. Name it in `metrics_from:`."
+        return None
 
     def _files(self, pattern: str) -> list[Path]:
         """Many programs log where they save, so the checkpoint's folder is searched too."""

@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,13 +11,15 @@ from typing import Any
 from yaml.representer import Representer, SafeRepresenter
 
 from firnline.code.watching import watch
+from firnline.code.watching.params import is_odd
 from firnline.core.checks.training import UNUSED_PARAM
-from firnline.core.config.params import is_searched, leaves
+from firnline.core.config.params import fixed_value, is_searched, leaves
 from firnline.train.calls.call import Call, Context
 from firnline.train.lineage.models import Findings
 from firnline.train.settings.commands import placeholders
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import BUILT_IN
+from firnline.train.settings.variants import variant_axes
 
 ALL = "*"
 """Stands for all params, as when the trainer passes them on whole."""
@@ -34,8 +37,7 @@ def varied_params(settings: RunSettings, label: Iterable[str]) -> list[str]:
 def params_in_doubt(settings: RunSettings, varied: Iterable[str], code: Path) -> list[str]:
     """Those that must be seen to arrive in each call.
 
-    A function that asks for one by name may rightly skip it in some calls, as it does a momentum
-    that only one optimizer has.
+    A function that has a param's name in its code may rightly skip it in some calls.
     """
     if settings.trainer in BUILT_IN or not varied:
         return []
@@ -47,6 +49,36 @@ def params_in_doubt(settings: RunSettings, varied: Iterable[str], code: Path) ->
         r"""(?:[\w)\]]\[|\.(?:get|pop|setdefault)\()\s*["']([^"'\n]+)["']""", _text(code)
     )
     return [name for name in varied if name.partition(".")[0] not in asked]
+
+
+def params_due(settings: RunSettings, label: Iterable[str], code: Path) -> list[str]:
+    """Those that a function must be seen to read in some call of the run.
+
+    That is too much to ask where a switch varies too: only some optimizers have a momentum.
+    """
+    varied = varied_params(settings, label)
+    if settings.trainer in BUILT_IN or settings.command or not (varied and can_track(code)):
+        return []
+    params = leaves(settings.params)
+    switches = {name for name in varied if not _is_continuous(params.get(name))}
+    switches |= {key for key in label if key.partition(".")[0] not in ("params", "sample", "seed")}
+    switches |= variant_axes(settings.variants).keys()
+    return [name for name in varied if switches <= {name}]
+
+
+def _is_continuous(param: Any) -> bool:
+    if is_searched(param):
+        return "uniform" in param or "loguniform" in param
+    return is_odd(fixed_value(param))
+
+
+def unread(names: Iterable[str], read: Collection[str]) -> list[str]:
+    return [name for name in names if ALL not in read and name.partition(".")[0] not in read]
+
+
+def never_read(name: str) -> Findings:
+    text = f"The trainer never read the param {name}. Use it, or take it out of the sweep."
+    return {UNUSED_PARAM.name: text}
 
 
 def can_track(code: Path) -> bool:
@@ -63,25 +95,21 @@ def is_on_command_line(settings: RunSettings, name: str) -> bool:
 
 
 def with_tracking(context: Context, call: Call) -> Call:
-    is_asked = context.params_in_doubt or (
-        context.is_rehearsal and can_track(context.code.user_folder)
-    )
-    if context.settings.command or call.evaluating or not is_asked:
+    is_asked = context.params_in_doubt or context.params_due
+    is_asked_for_all = context.is_rehearsal and can_track(context.code.user_folder)
+    if context.settings.command or call.evaluating or not (is_asked or is_asked_for_all):
         return call
     return replace(call, trial=replace(call.trial, params=TrackedParams(call.trial.params)))
 
 
 def param_findings(context: Context, read: Collection[str]) -> Findings:
-    for name in context.params_in_doubt:
-        if ALL in read or name.partition(".")[0] in read:
-            continue
-        if context.settings.command:
-            text = (
-                f"The param {name} never reached the program: it is not in the command, and the "
-                f"file $FIRNLINE_TRIAL was not read. Put {{{name}}} in the command."
-            )
-        else:
-            text = f"The trainer never read the param {name}. Use it, or take it out of the sweep."
+    for name in unread(context.params_in_doubt, read):
+        if not context.settings.command:
+            return never_read(name)
+        text = (
+            f"The param {name} never reached the program: it is not in the command, and the "
+            f"file $FIRNLINE_TRIAL was not read. Put {{{name}}} in the command."
+        )
         return {UNUSED_PARAM.name: text}
     return {}
 
@@ -124,12 +152,15 @@ class TrackedParams(dict[str, Any]):
         _report_read(ALL)
         return super().__repr__()
 
+    def __copy__(self) -> "TrackedParams":
+        return TrackedParams(super().items())
+
     def __deepcopy__(self, memo: dict[int, Any]) -> "TrackedParams":
         return TrackedParams(copy.deepcopy(list(super().items()), memo))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """What a trainer saves must be a plain dict."""
-        return dict, (list(self.items()),)
+        """It must load without Firnline, and `torch.load` refuses a call of `dict` itself."""
+        return OrderedDict, (), None, None, iter(self.items())
 
 
 for _representer in (SafeRepresenter, Representer):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -83,6 +84,8 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
         raise JobFault(cut[0])
     for finding in cut:
         report(call, "cut number", finding)
+    if settings.metric in files.keys() - found.keys():
+        warn(call, logged.elsewhere(settings.metric or ""))
     named = {name: found[name] for name in sources if name in found}
     return _from_file(trial.checkpoint_dir / "metrics.json") | named
 
@@ -151,7 +154,10 @@ def _run(command: list[str], call: Call, environment: dict[str, str]) -> int:
 
 
 def _last_line(log: Path) -> str:
-    line = log_tail(log, 1).strip()
+    """Hydra and others print advice after an exception, which is the more telling line."""
+    tail = log_tail(log, 12).splitlines() or [""]
+    raised = [each for each in tail if re.match(r"[\w.]*(Error|Exception): ", each)]
+    line = (raised or tail)[-1].strip()
     return f": {line[:200]}" if line else ""
 
 

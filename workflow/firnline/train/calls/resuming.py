@@ -22,10 +22,6 @@ HOW_TO_TRAIN = (
     "If the trainer stops at a fixed epoch, raise that in each generation, as with "
     "`steps_per_generation:` and `--epochs {end_step}`."
 )
-UNWATCHED = (
-    "The kernel had no room to watch a source's files, so nothing checked that a call read them. "
-    "Raise `fs.inotify.max_user_instances` and `max_user_watches` on the host."
-)
 # Numbers in such a name tell of a score or of a part, and not of an order of saving.
 _UNORDERED = re.compile(r"\d\.\d|rank|shard|fold")
 

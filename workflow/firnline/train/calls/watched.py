@@ -22,6 +22,7 @@ from firnline.core.records.layout import KeyFolder
 from firnline.train.calls.call import Call, Context, log_tail
 from firnline.train.calls.port import own_port
 from firnline.train.calls.source import ADVICE
+from firnline.train.calls.weights import METRICS
 from firnline.train.lineage.models import OptimizerRecord
 from firnline.train.lineage.packages import Versions, merged
 from firnline.train.settings.sweeps import BUILT_IN
@@ -98,11 +99,12 @@ def missing_files(usage: Usage, log: Path, work: Path, campaign: Path) -> list[E
     )
     names = dict.fromkeys(os.path.normpath(word) for word in words)
     complained_of = {
-        name: "code" if name.endswith(SETTINGS) else "inputs"
+        name: "code" if name.endswith((*SETTINGS, ".py", ".sh")) else "inputs"
         for name in names
         if not name.startswith(("/", "."))
         and os.path.exists(campaign / name)
         and not os.path.lexists(work / name)
+        and not any(other.startswith(f"{name}/") for other in names)
     }
     hints = (missing_file(*each) for each in (usage.missing or complained_of).items())
     return [{"kind": "warning", "text": hint} for hint in hints]
@@ -151,6 +153,17 @@ def _note_own_packages(context: Context, call: Call) -> None:
         watch.current.packages.note_loaded(context.packages["named"])
 
 
+def _score_files(context: Context, call: Call) -> list[str]:
+    """Globs for where a program puts its score."""
+    source = context.settings.metrics_from.get(context.settings.metric or "")
+    if isinstance(source, str):
+        return [glob.escape(str(call.log))]
+    if source is None:
+        return [glob.escape(str(call.trial.checkpoint_dir / METRICS))]
+    folders = (call.trial.work_dir, call.trial.checkpoint_dir)
+    return [f"{glob.escape(str(each))}/{source.file}" for each in folders]
+
+
 def _reapplying(context: Context, call: Call) -> dict[str, Any]:
     trial, source, record = call.trial, call.trial.source, call.source_record
     now = dotted(trial.params | trial.variant)
@@ -169,7 +182,8 @@ def _reapplying(context: Context, call: Call) -> dict[str, Any]:
         "changes": {
             name: [then[name], now[name]] for name in now if then.get(name, now[name]) != now[name]
         },
-        "log": str(call.log),
+        "logs": _score_files(context, call),
+        "function_code": "" if context.settings.command else str(context.code.user_folder),
         "kept": [glob.escape(str(trial.checkpoint_dir)), *patterns]
         if context.is_population
         else [],

@@ -90,6 +90,8 @@ class CallRecord(Checkpoint):
     findings: Findings = Field(default={}, exclude_if=lambda found: not found)
     source_read: SourceRead | None = Field(default=None, exclude_if=lambda read: not read)
     """Known for a trainer that is a function."""
+    unread_params: list[str] = Field(default=[], exclude_if=lambda names: not names)
+    """Of those that some call of the run must read."""
     host: str
     node: str | None = None
     start: str

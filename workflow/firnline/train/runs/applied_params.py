@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from firnline.code.watching.params import is_odd, setting_named
+from firnline.code.watching.params import is_odd, is_same, setting_named
 from firnline.core.config.params import dotted
 from firnline.core.text import brief
 from firnline.train.calls.call import Context
@@ -49,8 +49,6 @@ def _is_as_in(other: Checkpoint, entry: Checkpoint, name: str) -> bool:
     if not isinstance(before, float) or math.isclose(before, value, rel_tol=1e-5):
         return False
     key = "lr" if _THE_RATE.fullmatch(name) else optimizer_key(name, before, other)
-    if key == "lr" and entry.parent_id and _falls_back(entry, before):
-        return True
     if not key or has_value(entry, key, value) or not (used := _values(entry, "groups", key)):
         return False
     if entry.parent_id == other.id and (loaded := _values(entry, "loaded", key)):
@@ -64,10 +62,43 @@ def _is_as_in(other: Checkpoint, entry: Checkpoint, name: str) -> bool:
     return key != "lr" or (is_built_alike and goes_alike)
 
 
-def _falls_back(entry: Checkpoint, old: float) -> bool:
-    """A schedule of the trainer's own may put the source's rate back after the first step."""
-    second = _flat([optimizer.rates[0] for optimizer in entry.optimizers if optimizer.rates])
-    return is_odd(old) and old in second and old in _values(entry, "loaded", "lr")
+def same_rates(resumed: Iterable[Checkpoint], by_id: Mapping[str, Checkpoint]) -> str | None:
+    """Two calls that took one source on with different rates, and came to step alike.
+
+    A schedule of the trainer's own does so if it restores its base rate from the checkpoint.
+    """
+    by_source: dict[str, list[Checkpoint]] = {}
+    for each in resumed:
+        by_source.setdefault(each.parent_id or "", []).append(each)
+    for source, calls in by_source.items():
+        before = dotted(by_id[source].params)
+        for name in rate_params(before):
+            kept = [each for each in calls if dotted(each.params).get(name) == before[name]]
+            for each in calls if kept else ():
+                value = dotted(each.params).get(name, before[name])
+                if not is_same(before[name], value) and _end_alike(each, kept[0], before[name]):
+                    return (
+                        f"{each.id} has {name} = {brief(value)}, yet stepped as {kept[0].id} did "
+                        f"with {brief(before[name])}. If a schedule loads its base rate from the "
+                        f"checkpoint, set that from {name} after loading."
+                    )
+    return None
+
+
+def _end_alike(entry: Checkpoint, other: Checkpoint, old: float) -> bool:
+    """At the last step that both recorded. A round rate may be a schedule's floor."""
+    mine: list[float] = []
+    theirs: list[float] = []
+    for own, its in zip(entry.optimizers, other.optimizers, strict=False):
+        step = min(len(own.rates), len(its.rates))
+        for optimizer, rates in ((own, mine), (its, theirs)):
+            first = [group["lr"] for group in optimizer.groups if "lr" in group]
+            rates += optimizer.rates[step - 1] if step else _flat(first)
+    return mine == theirs and any(is_odd(rate) or is_same(old, rate) for rate in mine)
+
+
+def rate_params(params: Mapping[str, Any]) -> list[str]:
+    return [n for n, v in dotted(params).items() if isinstance(v, float) and _THE_RATE.fullmatch(n)]
 
 
 def _has_fixed_rate(entry: Checkpoint, name: str, value: float) -> bool:

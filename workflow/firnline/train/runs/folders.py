@@ -14,6 +14,7 @@ from firnline.code.freezing.workspace import working_folder
 from firnline.core.checksums import tree_sha256
 from firnline.core.errors import FirnlineError
 from firnline.train.calls.call import Call, CallOutcome, Context
+from firnline.train.calls.param_tracking import unread
 from firnline.train.calls.source import SPARE
 from firnline.train.calls.trial import Source, Trial
 from firnline.train.lineage.checkpoints import links_in, restore_checkpoint
@@ -60,7 +61,7 @@ class RunFolders:
         return Call(trial, log, self.run, evaluating, parent, is_retry=number > 1)
 
     def entry(self, assignment: Assignment, call: Call, outcome: CallOutcome) -> CallRecord:
-        trial = call.trial
+        trial, due = call.trial, self.context.params_due
         single = not (self.context.is_population or call.evaluating)
         keeps_work = single or bool(outcome.work_files)
         folder, files = trial.checkpoint_dir, outcome.files
@@ -86,6 +87,7 @@ class RunFolders:
             warnings=outcome.warnings,
             findings=outcome.findings,
             source_read=outcome.source_read,
+            unread_params=[] if call.evaluating else unread(due, outcome.read_params),
             host=outcome.host,
             node=outcome.node,
             start=outcome.start,

@@ -14,7 +14,7 @@ from firnline.core.records.sources import read_listing
 from firnline.data.store import local_copy
 from firnline.planning.stages.registry import variant_stage_of
 from firnline.train.calls.call import Context, WindowsInput
-from firnline.train.calls.param_tracking import params_in_doubt, varied_params
+from firnline.train.calls.param_tracking import params_due, params_in_doubt, varied_params
 from firnline.train.calls.pool import InProcess, Pool, require_room
 from firnline.train.calls.ray_pool import RayPool
 from firnline.train.lineage import family
@@ -22,6 +22,7 @@ from firnline.train.lineage.models import Best
 from firnline.train.lineage.origin import origin_of, parent_run
 from firnline.train.lineage.packages import merged
 from firnline.train.lineage.run import taken_over
+from firnline.train.runs import judging
 from firnline.train.runs.comparable import require_physical_scores, units_may_differ
 from firnline.train.runs.diagnosis import diagnose
 from firnline.train.runs.dispatch import idle_share
@@ -68,6 +69,8 @@ def context_of(job: Job) -> Context:
         packages=package_orders(job, settings),
         varied_params=varied,
         params_in_doubt=params_in_doubt(settings, varied, job.code.user_folder),
+        params_due=params_due(settings, job.plan.label, job.code.user_folder),
+        accept=job.request.accept,
     )
 
 
@@ -103,6 +106,8 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
         population.train(1)
         require_physical_scores(job)
     population.train(generations)
+    findings = judging.run_findings(population.ledger.entries(generations))
+    judging.refuse(job.checks, "The run", findings)
     by_id = {entry.id: entry for entry in population.ledger.entries(generations)}
     winner = family.winner(by_id.values(), settings.metric, settings.mode)
     records = [population.ledger.file(entry) for entry in by_id.values()]

@@ -12,10 +12,11 @@ from firnline.core.checks.registry import CHECKS
 from firnline.core.checks.training import CRASHED_STEP, NOT_RESUMED, NOT_TRAINED, OTHER_SETTING
 from firnline.core.files import replace_file
 from firnline.train.calls.call import Context
+from firnline.train.calls.param_tracking import never_read
 from firnline.train.calls.resuming import HOW_TO_RESUME, HOW_TO_TRAIN
 from firnline.train.calls.weights import METRICS
 from firnline.train.lineage.models import CallRecord, Findings
-from firnline.train.runs.applied_params import not_applied
+from firnline.train.runs.applied_params import not_applied, same_rates
 
 _HELD = ".held"
 
@@ -48,6 +49,8 @@ def generation_findings(entries: Sequence[CallRecord], by_id: Mapping[str, CallR
     # While others train, a trial that takes no step has stopped early.
     if due and all(stood_still(each, by_id) for each in due):
         found[NOT_TRAINED.name] = f"No resumed call took a step from its source. {HOW_TO_TRAIN}"
+    if fault := same_rates(resumed, by_id):
+        found[OTHER_SETTING.name] = fault
     surely_read = {each.parent_id for each in resumed if each.source_read == "own"}
     for each in resumed:
         if each.source_read == "on host" and each.parent_id in surely_read:
@@ -56,6 +59,13 @@ def generation_findings(entries: Sequence[CallRecord], by_id: Mapping[str, CallR
                 f"call did. {HOW_TO_RESUME}"
             )
     return found
+
+
+def run_findings(entries: Sequence[CallRecord]) -> Findings:
+    """What shows only once the last generation is complete."""
+    unread = [set(each.unread_params) for each in entries if each.status == "ok"]
+    never = set.intersection(*unread) if unread else set()
+    return never_read(min(never)) if never else {}
 
 
 def stood_still(entry: CallRecord, by_id: Mapping[str, CallRecord]) -> bool:

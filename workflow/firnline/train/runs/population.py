@@ -24,6 +24,7 @@ from firnline.train.runs import judging
 from firnline.train.runs.diagnosis import diagnose
 from firnline.train.runs.dispatch import Dispatch
 from firnline.train.runs.folders import RunFolders
+from firnline.train.runs.grid_rates import grid_findings
 from firnline.train.runs.pruning import Pruner
 from firnline.train.runs.tensorboard import Board
 from firnline.train.search.schedulers import scheduler_of
@@ -183,7 +184,8 @@ class Population:
 
     def _admit(self, entry: CallRecord, last: int) -> None:
         run = self._folders.run
-        if findings := judging.call_findings(self._folders.context, entry, self.ledger.by_id, last):
+        findings = judging.call_findings(self._folders.context, entry, self.ledger.by_id, last)
+        if findings := grid_findings(self._job, self._folders.context, entry) | findings:
             judging.hold(run, entry)
             judging.refuse(self._job.checks, f"The call {entry.id}", findings)
         self.ledger.commit(entry)

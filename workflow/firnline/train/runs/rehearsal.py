@@ -1,16 +1,17 @@
 """A first call, a resume and an exploit. `firnline check` runs this from the frozen copy."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from firnline.code.dependencies.record import Comparison, Dependencies
 from firnline.compute.jobs.job import Job
 from firnline.compute.jobs.runner import enter
 from firnline.core.checks.registry import CHECKS
 from firnline.core.checks.training import NOT_RESUMED, UNUSED_PARAM
-from firnline.core.config.params import dotted
+from firnline.core.config.params import dotted, with_values
 from firnline.core.text import brief, printable
 from firnline.train.calls.call import CallOutcome, Context, log_tail
 from firnline.train.calls.param_tracking import ALL, can_track, is_on_command_line
@@ -18,7 +19,7 @@ from firnline.train.calls.pool import InProcess, Pool
 from firnline.train.calls.weights import METRICS
 from firnline.train.lineage.models import Assignment, CallRecord
 from firnline.train.runs import judging
-from firnline.train.runs.applied_params import optimizer_key
+from firnline.train.runs.applied_params import has_value, optimizer_key, rate_params
 from firnline.train.runs.folders import RunFolders
 from firnline.train.runs.job import context_of, open_pool
 from firnline.train.search.schedulers import scheduler_of
@@ -50,7 +51,7 @@ def _findings(job: Job, context: Context, pool: Pool) -> Iterator[Finding]:
     folders, told = RunFolders(job.folder.path, context), set()
     by_id: dict[str, CallRecord] = {}
     generations = job.request.generations or 1
-    for title, assignment in _assignments(context, generations):
+    for title, assignment in _assignments(context, generations, by_id):
         print(f"{title}:", flush=True)
         source = by_id.get(assignment.parent_id or "")
         [(_, call, outcome)] = pool.run([partial(folders.new_call, assignment, source)])
@@ -68,7 +69,8 @@ def _findings(job: Job, context: Context, pool: Pool) -> Iterator[Finding]:
             yield True, f"a checkpoint was saved: {saved[0]}" + (", ..." if len(saved) > 1 else "")
         faults = judging.call_findings(context, entry, by_id, generations)
         by_id[entry.id] = entry
-        faults |= judging.generation_findings([entry], by_id)
+        peers = [each for each in by_id.values() if each.parent_id == entry.parent_id]
+        faults |= judging.generation_findings(peers, by_id)
         used = Dependencies(missing=outcome.usage.missing, shared=outcome.usage.shared)
         present = Comparison(job.folder.results, job.campaign, variables=None)
         faults |= {check.name: text for check, text in present.findings(used)}
@@ -79,23 +81,30 @@ def _findings(job: Job, context: Context, pool: Pool) -> Iterator[Finding]:
                 yield False, CHECKS[name].refusal(text)
         if call.source_record and NOT_RESUMED.name not in faults:
             yield True, "the source's checkpoint was read"
-        if not source or assignment.trial_id != source.trial_id:
+        if len(by_id) == 1 or (source and assignment.trial_id != source.trial_id):
             yield from _params(context, entry, source, outcome, job.request.accept)
 
 
-def _assignments(context: Context, generations: int) -> Iterator[tuple[str, Assignment]]:
+def _assignments(
+    context: Context, generations: int, by_id: Mapping[str, CallRecord]
+) -> Iterator[tuple[str, Assignment]]:
+    """`by_id` gains each call's record before the next is asked for."""
     settings, space = context.settings, Space(context.settings)
     scheduler = scheduler_of(settings)
     first = scheduler.decide(settings, 1, [])[0]
     yield "A first call", first
+    entry, values = by_id[first.checkpoint_id], dotted(first.params)
+    for name in rate_params(values) if entry.optimizers else ():
+        # Only a second call tells a rate that is ignored from one that is scaled.
+        if name in context.varied_params and not has_value(entry, "lr", values[name]):
+            halved = _with_param(first.params, name, values[name] / 2)
+            other = first.model_copy(update={"params": halved, "trial_id": "halved"})
+            yield f"A first call with half the {name}", other
+            break
     if not context.is_population:
         return
     resume = first.model_copy(update={"generation": 2, "parent_id": first.checkpoint_id})
     yield "A resume", resume
-    # A stale checkpoint shows only when a call resumes from one that has resumed itself.
-    last = resume
-    if generations > 2:
-        last = first.model_copy(update={"generation": 3, "parent_id": resume.checkpoint_id})
     if space.mutable and any(scheduler.exploits_after(settings, n) for n in range(1, 1000)):
         point = space.point(first)
         for each in space.mutable:
@@ -103,11 +112,17 @@ def _assignments(context: Context, generations: int) -> Iterator[tuple[str, Assi
             step = 0.1 if each.kind != "choice" else 1 / len(each.values)
             others = (each.from_unit(unit + by) for by in (-step, step, -1, 1))
             point[each.name] = next((v for v in others if v != point[each.name]), point[each.name])
-        params, variant = space.params(point, last.generation), space.variant(point)
+        params, variant = space.params(point, 2), space.variant(point)
         changed = {"params": params, "variant": variant, "trial_id": "other"}
-        yield "An exploit with changed settings", last.model_copy(update=changed)
-    elif last is not resume:
-        yield "A second resume", last
+        yield "An exploit with changed settings", resume.model_copy(update=changed)
+    # A stale checkpoint shows only when a call resumes from one that has resumed itself.
+    if generations > 2:
+        again = {"generation": 3, "parent_id": resume.checkpoint_id}
+        yield "A second resume", first.model_copy(update=again)
+
+
+def _with_param(params: Mapping[str, Any], name: str, value: float) -> dict[str, Any]:
+    return with_values(params, lambda each, old: value if each == name else old)
 
 
 def _params(

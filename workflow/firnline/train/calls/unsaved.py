@@ -1,0 +1,92 @@
+"""Whether a call trained on after its last save, and got its score from the unsaved weights.
+
+The watch notes where the scores stand at the first step after a save. It does so again if the call
+then loads weights, and when a function returns.
+"""
+
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from firnline.code.freezing.oversight import Event
+from firnline.core.checks.training import UNSAVED_SCORE
+from firnline.core.files import walk_files
+from firnline.core.text import brief
+from firnline.train.calls.call import Call, CallFailed, Context, JobFault
+from firnline.train.calls.log_formats import reader_for
+from firnline.train.calls.printed import parse_number, printed_metrics
+from firnline.train.calls.weights import is_like_weights
+from firnline.train.lineage.models import Findings, Metrics
+
+# A best score that is printed again at the end may be rounded differently.
+_SAME_SCORE = 1e-3
+
+
+def unsaved_score(context: Context, call: Call, metrics: Metrics, events: list[Event]) -> Findings:
+    metric = context.settings.metric or ""
+    saves = [event for event in events if event["kind"] in ("past save", "at save")]
+    if (score := metrics.get(metric)) is None or not saves or saves[-1]["kind"] == "at save":
+        return {}
+    saved = saves[-1]
+    folders = (call.trial.checkpoint_dir, call.trial.work_dir)
+    files = (folder / n for folder in folders for n in walk_files(folder) if is_like_weights(n))
+    last = max(files, key=lambda file: file.stat().st_mtime, default=None)
+    if last is None or last.stat().st_mtime > saved["time"]:
+        return {}
+    later = (e for e in events if e["kind"] == "left unsaved" and e["time"] > saved["time"])
+    left = next(later, None)
+    if context.settings.command:
+        earlier = _logged(context, call, saved)
+        is_unsaved = not left or score in _logged(context, call, left)
+        mend = "have `metrics_from:` match the score of the saved weights, such as a best score"
+    else:
+        numbers = saved["numbers"]
+        now = left["numbers"] if left else {}
+        earlier = [numbers[name] for name in numbers if now.get(name) == score]
+        is_unsaved = not any(_is_same(each, score) for each in numbers.values())
+        mend = "return the score of the saved weights"
+    if not (earlier and is_unsaved) or any(_is_same(each, score) for each in earlier):
+        return {}
+    text = (
+        f"It last saved {last.name} at {metric} {brief(earlier[0])}, and then trained on to "
+        f"{brief(score)}. Save after the last step too, or {mend}."
+    )
+    return {UNSAVED_SCORE.name: text}
+
+
+def _is_same(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=_SAME_SCORE)
+
+
+def _logged(context: Context, call: Call, mark: Event) -> list[float]:
+    """The last score in each log, as that was at the time."""
+    found = []
+    for name, state in mark["logs"].items():
+        log = Path(name)
+        if log != call.log and not reader_for(log):
+            continue
+        # A log may be gone, or may have ended within a number.
+        with (
+            suppress(OSError, ValueError, CallFailed, JobFault),
+            tempfile.NamedTemporaryFile(dir=call.log.parent, suffix=log.name) as then,
+        ):
+            if isinstance(state, str):
+                Path(then.name).write_text(state, encoding="utf-8")
+            else:
+                shutil.copyfile(log, then.name)
+                then.truncate(state)
+            found += list(_scores_in(context, Path(then.name)))[-1:]
+    return found
+
+
+def _scores_in(context: Context, log: Path) -> Iterator[float]:
+    metric = context.settings.metric or ""
+    source = context.settings.metrics_from.get(metric)
+    if isinstance(source, str):
+        yield from printed_metrics(log, {metric: source}, lambda _: None).values()
+    elif reader := reader_for(log):
+        for each in reader(log, (source and source.name) or metric):
+            yield parse_number(str(each.value))
