@@ -79,7 +79,7 @@ def flaw_of(run: Path, extra_fields: dict[str, Any]) -> str | None:
         return None
     with suppress(FirnlineError, OSError, ValueError):  # `verify` reports damaged records.
         calls = map(read_json, sorted(run.glob("ledger/*.json"), reverse=True))
-        last = next((call for call in calls if call["status"] == "ok"), {})
+        last: dict[str, Any] = next((call for call in calls if call["status"] == "ok"), {})
         if not last.get("params"):
             return None
         for optimizer in last.get("optimizers", []):
