@@ -81,7 +81,7 @@ class _Timed:
         means = climatology.means.reshape(len(climatology.means), len(stored), -1)[..., cells]
         usual = np.zeros((*steps.shape, *means.shape[1:]), np.float32)
         for place, step in np.ndenumerate(steps):
-            own = self._firsts[step] + np.arange(max(self._counts[step], 1))
+            own = self._firsts[step] + np.arange(max(int(self._counts[step]), 1))
             usual[place] = means[climatology.rows(own)].mean(axis=0)
         for member in np.flatnonzero(self.comparable[:, times].any(axis=1)).tolist():
             values = np.full_like(usual, np.nan)

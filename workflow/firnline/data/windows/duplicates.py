@@ -27,7 +27,7 @@ def duplicate_station(entry: OpenEntry) -> str | None:
     trained, members = entry.steps["train"], len(store.dataset.header.members)
     for split in ("val", "test"):
         held_out, targets = entry.steps[split], Part.of(entry, entry.targets, split).channels
-        shared = np.flatnonzero((held_out.any(axis=0) & trained.any(axis=0))[1:]) + 1
+        shared = np.flatnonzero(held_out[:, 1:].any(axis=0) & trained[:, 1:].any(axis=0)) + 1
         times = some_of(shared, _MOST_STEPS)
         channels = [store.values[..., store.header.channels.index(name)] for name in targets]
         for own, other in product(_blocks(held_out[:, times]), _blocks(trained[:, times])):

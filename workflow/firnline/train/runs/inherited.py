@@ -8,9 +8,9 @@ from firnline.compute.jobs.job import Job
 from firnline.core.checksums import file_sha256
 from firnline.core.files import walk_files
 from firnline.core.records.layout import KeyFolder
+from firnline.train.lineage.adapted import adapted_windows
 from firnline.train.lineage.origin import (
     ADAPTED,
-    adapted_windows,
     parent_run,
     parent_runs,
     windows_of,

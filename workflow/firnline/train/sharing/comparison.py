@@ -17,8 +17,9 @@ from firnline.core.records.sources import locate, read_checksums, read_listing
 from firnline.data.windows.settings import is_reference
 from firnline.planning.stages.registry import stage_of, variant_stage_of
 from firnline.planning.stages.variants import Likeness
+from firnline.train.lineage.adapted import adapted_windows
 from firnline.train.lineage.ledger import Ledger
-from firnline.train.lineage.origin import ADAPTED, adapted_windows, origin_of, parent_run
+from firnline.train.lineage.origin import ADAPTED, origin_of, parent_run
 from firnline.train.lineage.run import finished_lineages
 from firnline.train.settings.runs import RunSettings
 from firnline.train.sharing.code import TrainingCode, all_statements, training_code
