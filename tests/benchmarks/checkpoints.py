@@ -2,11 +2,13 @@
 
 Bytes are those that the kernel counts as read by the job's process, in a run of 4 trials and 4
 generations whose trainer writes 16 MB and reads nothing, less those of a run that writes one byte.
-Inodes are those below a run's folder, but for each call's checkpoint, log and records.
+Inodes are those below a run's folder, but for each call's checkpoint, log and records. Their
+run accepts no check, and reads nothing outside `inputs:`.
 """
 
 import os
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -25,6 +27,7 @@ WRITER = """
         (trial.checkpoint_dir / "weights").write_bytes(bytes(trial.params["size"]))
         return {"loss": trial.seed}
 """
+RESUMING = SWEEP | {"trainer": "chain.py:train", "accept": []}
 _OWN = re.compile(r"(ledger|decisions)/|trials/t\d+/g\d+-a\d+($|[./])")
 
 
@@ -45,12 +48,13 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         campaign = Campaign(Path(name).resolve())
         campaign.write("writer.py", WRITER)
+        shutil.copy(chain.__file__, campaign.path)
         bytes_read(campaign, 2)  # Its imports are read once.
         ratio = (bytes_read(campaign, SIZE) - bytes_read(campaign, 1)) / SIZE
         for index in range(INPUTS):
             campaign.write(f"data/{index}.csv", "1")
         single = other_inodes(campaign, command=["sh", "-c", "cat data/* > model.txt"])
-        population = other_inodes(campaign, **SWEEP | {"params": {"size": 1}})
+        population = other_inodes(campaign, **RESUMING)
     print(f"bytes read for each byte of checkpoint: {ratio:.3f} (target 1.1)")
     print(
         f"other inodes with {INPUTS} inputs: one call {single}, 4 trials {population} (target 30)"

@@ -3,6 +3,7 @@
 A function reads 100,000 synthetic files of 2 KB in 1,000 folders outside `inputs:`. It does so as a
 sweep's call, and meanwhile by itself in a process that was never watched. The call's time is all
 the job's CPU time, less that of a job that reads one file. Each figure is the sum of two rounds.
+The last is of one round, for a run of ten such calls.
 """
 
 import runpy
@@ -18,6 +19,7 @@ from tests.campaigns import Campaign
 from tests.train.runs.in_process import finished
 
 FILES, FOLDERS, ROUNDS = 100_000, 1000, 2
+RUN = {"scheduler": "random", "population": 1, "generations": 10, "metric": "loss", "mode": "min"}
 TRAINER = f"""
     import numpy as np
 
@@ -30,6 +32,10 @@ TRAINER = f"""
         read = {{"np.load": np.load, "read": read_bytes}}[trial.params["reader"]]
         for number in range(count):
             read(f"{{data}}/{{number % {FOLDERS}}}/{{number}}.npy")
+        if trial.source:
+            (trial.source.checkpoint_dir / "weights").read_text()
+        (trial.checkpoint_dir / "weights").write_text(str(trial.generation))
+        return {{"loss": 1}}
 """
 
 
@@ -44,13 +50,13 @@ def write_data(data):
 
 def seconds_alone(file, params):
     train, start = runpy.run_path(file)["train"], time.process_time()
-    train(SimpleNamespace(params=params))
+    train(SimpleNamespace(params=params, source=None, checkpoint_dir=file.parent, generation=1))
     return time.process_time() - start
 
 
-def seconds_as_job(campaign, params, seed):
+def seconds_as_job(campaign, params, seed, **sweep):
     start = time.process_time()
-    finished(campaign, trainer="t.py:train", params=params, seed=seed)
+    finished(campaign, trainer="t.py:train", params=params, seed=seed, **sweep)
     return time.process_time() - start
 
 
@@ -62,18 +68,21 @@ def main(scratch, unwatched):
     unwatched.submit(seconds_alone, file, one).result()  # It starts before any watch.
     seconds_as_job(campaign, one, ROUNDS)
     lines = []
-    for reader in ("np.load", "read"):
+    for reader, sweep in ("np.load", {}), ("read", {}), ("read", RUN):
+        calls = sweep.get("generations", 1)
         alone = call = 0.0
-        for seed in range(ROUNDS):
+        for seed in range(1 if sweep else ROUNDS):
             params = one | {"reader": reader}
-            call -= seconds_as_job(campaign, params, seed)
-            meanwhile = unwatched.submit(seconds_alone, file, params | {"count": FILES})
-            call += seconds_as_job(campaign, params | {"count": FILES}, seed)
-            alone += meanwhile.result()
+            call -= seconds_as_job(campaign, params, seed, **sweep)
+            meanwhile = unwatched.map(
+                seconds_alone, [file] * calls, [params | {"count": FILES}] * calls
+            )
+            call += seconds_as_job(campaign, params | {"count": FILES}, seed, **sweep)
+            alone += sum(meanwhile)
         size = (campaign.folders("s")[-1] / "dependencies.json").stat().st_size
         lines.append(
-            f"{reader}: {alone:.1f} s alone, {call:.1f} s as a call ({call / alone - 1:+.1%}); "
-            f"a record of {size} bytes"
+            f"{reader}, {calls} call(s): {alone:.1f} s alone, {call:.1f} s as a job "
+            f"({call / alone - 1:+.1%}); a record of {size} bytes"
         )
     print(*lines, sep="\n")
 

@@ -128,3 +128,19 @@ def test_a_checkpoint_that_is_only_a_path_keeps_its_file(campaign, lab, name, st
     search = {"scheduler": "random", "population": 1, "generations": 2, "mode": "min"}
     ended, log = train(campaign, trainer="t.py:train", metric="v", **search)
     assert (ended, "accept: [shared-output]" in log) == (status, bool(status))
+
+
+def test_runs_may_not_write_over_one_netcdf_file_that_was_there_before(campaign, lab):
+    campaign.write(lab / "out.nc", "")
+    write = f"with netCDF4.Dataset('{lab}/out.nc', 'w') as file: file.width = sys.argv[1]"
+    campaign.write("fit.py", f"{IMPORTS}import netCDF4\n{write}")
+    assert "accept: [shared-output]" in train(campaign, **grid(16, 32))[1]
+
+
+def test_the_fix_for_a_file_of_passwords_does_not_copy_it(campaign):
+    campaign.write(".env", "TOKEN=hunter2")
+    campaign.write("fit.py", IMPORTS + "os.path.isfile('.env') and open('.env').read()")
+    assert "`inputs: [.env]`" in train(campaign, **PROGRAM)[1]
+    finished(campaign, **PROGRAM, inputs=".env")
+    stored = [path for path in campaign.results.rglob("*") if path.is_file()]
+    assert not [path for path in stored if b"hunter2" in path.read_bytes()]

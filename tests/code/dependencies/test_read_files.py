@@ -257,3 +257,79 @@ def test_it_holds_for_prepare_derive_and_a_predictor(campaign, lab, refusal):
     os.environ["GAIN"] = "2"
     entries = [line.partition(":")[0] for line in refusal().splitlines()]
     assert entries == sorted(["datasets/e", "predictions/f", "windows/p"] * 2)
+
+
+def test_a_netcdf_file_that_another_run_has_made_counts_for_its_reader(campaign, lab):
+    write_trainer(
+        campaign,
+        lab,
+        """
+        import netCDF4, time
+        netCDF4.Dataset(LAB / "a.nc", trial.params["mode"]).close()
+        time.sleep(0.03)
+        """,
+    )
+    finished(campaign, **FUNCTION, grid={"params.mode": ["w", "r"]})
+    assert len(list(campaign.results.glob("sweeps/s/*/dependencies.json"))) == 1
+
+
+@pytest.mark.parametrize(
+    "command", ["true 2>> {log}", "python -c 'import sys; open(sys.argv[1], \"a\")' {log}"]
+)
+def test_a_shared_log_is_no_data_even_if_a_call_adds_nothing(campaign, lab, refusal, command):
+    log = campaign.write(lab / "errors.log", "")
+    campaign.write("fit.sh", command.format(log=log))
+    time.sleep(0.03)
+    finished(campaign, command="bash fit.sh")
+    log.write_text("Of another run")
+    assert not refusal()
+
+
+def test_a_change_among_very_many_files_is_found_by_the_end_and_not_forgotten(
+    campaign, lab, monkeypatch
+):
+    monkeypatch.setattr("firnline.compute.jobs.dependencies._MOST_FILES", 1)
+    monkeypatch.setattr("firnline.compute.jobs.dependencies._PAUSE_SECONDS", 100)
+    files = [campaign.write(lab / f"{number}.txt", "1") for number in range(300)]
+    before = files[-1].stat()
+    write_trainer(
+        campaign,
+        lab,
+        """
+        if trial.generation == 2:  # As another user would.
+            os.system(f"cd {LAB}; echo 22 > 299.txt")
+        [(LAB / f"{number}.txt").read_text() for number in range(300)]
+        (trial.checkpoint_dir / "w").write_text(str(trial.generation))
+        if trial.source:
+            (trial.source.checkpoint_dir / "w").read_text()
+        """,
+    )
+    status, log = train(campaign, **FUNCTION, **POPULATION)
+    assert status == 1 and "accept: [changed-file]" in log and not campaign.lineages("s")
+    files[-1].write_text("1")
+    os.utime(files[-1], ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(Refusal, match="changed-file"):
+        campaign.launch()
+
+
+@pytest.mark.parametrize("has_saved", [True, False])
+def test_what_a_killed_attempt_has_read_counts_if_it_has_saved(campaign, lab, refusal, has_saved):
+    data = campaign.write(lab / "rain.csv", "1")
+    time.sleep(0.03)
+    campaign.write("fit.sh", f"cat {data} > {'state' if has_saved else '/dev/null'}; kill -9 $$")
+    assert train(campaign, command=["bash", "fit.sh"])[0] == 1
+    data.touch()
+    assert not refusal()
+    data.write_text("2")
+    assert bool(refusal()) == has_saved
+
+
+def test_a_crashed_call_that_is_accepted_later_has_its_record(campaign, lab):
+    data = campaign.write(lab / "rain.csv", "1")
+    time.sleep(0.03)
+    campaign.write("plot.py", "raise ValueError")
+    campaign.write("fit.sh", f"python plot.py\ncat {data} > model.txt")
+    assert train(campaign, command="bash fit.sh")[0] == 1 and not recorded(campaign)
+    finished(campaign, command="bash fit.sh", accept="crashed-step")
+    assert recorded(campaign) == [str(data)]
+    assert len(list(campaign.folders("s")[0].glob("trials/t00/*.log"))) == 1

@@ -1,11 +1,13 @@
 import errno
 import os
+import shutil
 import subprocess
 from dataclasses import replace
 
 import pytest
 
 from firnline.code.freezing.kept_environment import keep
+from firnline.planning.campaign import plan_resume
 from firnline.planning.launch import launch
 from tests import quick
 from tests.campaigns import Campaign
@@ -74,3 +76,14 @@ def test_a_launch_goes_on_where_no_link_can_be_made(on_cluster, monkeypatch, cap
     assert on_cluster("first")[1].kept == {}
     assert "A job will stop if a package that it imports has changed" in capsys.readouterr().out
     assert not [path for path in (tmp_path / ".venv-kept").iterdir() if path.is_dir()]
+
+
+def test_a_copied_campaign_that_is_resumed_keeps_the_copy_too(on_cluster, capsys, tmp_path):
+    first, request = on_cluster("first")
+    second = shutil.copytree(first.path, tmp_path / "second", symlinks=True)
+    resumed = plan_resume(second / "config/config.yaml", second)
+    [run] = launch(replace(resumed, is_on_cluster=True), print).planned
+    assert run.request.python == request.python and run.folder.results.is_relative_to(second)
+    quick.finish(first)
+    quick.command(first, capsys, "gc", "--yes")
+    assert os.path.exists(request.python)

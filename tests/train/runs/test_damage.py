@@ -80,6 +80,7 @@ def bare(tmp_path):
 def test_a_copy_without_times_or_links_goes_on_from_the_last_save(bare, tmp_path, sweep):
     finished(bare, **sweep, inputs=["table.csv"], generations=4)
     copy = copied(bare, tmp_path / "copy")
+    assert findings(copy) == []
     lineage = finished(copy, **sweep, inputs=["table.csv"], generations=5)
     assert len(copy.folders("s")) == 1
     assert [each["metrics"]["epoch"] for each in lineage["checkpoints"][-2:]] == [20, 20]
@@ -145,3 +146,11 @@ def test_a_record_without_an_intact_copy_is_made_again(bare, patterns):
     assert launch()[0] == 0
     assert chain.history(finished(bare, **SWEEP)) == before
     assert findings(bare) == []
+
+
+def test_thinning_spares_files_that_the_ancestors_have_lost(bare):
+    finished(bare, **OWN_FOLDER | {"scheduler": "random", "population": 1}, generations=5)
+    [run] = bare.folders("s")
+    shutil.rmtree(run / "trials/t00/g0001-a1/out")
+    finished(bare, **OWN_FOLDER | {"scheduler": "random", "population": 1}, generations=7)
+    assert (load_run(run).checkpoint_dir("t00-g0005") / "out/e1/w").read_text() == "1\n"

@@ -105,3 +105,25 @@ def test_seeds_of_other_versions_share_no_mean_and_replay_names_them(bare, upgra
     assert all(f"It imported gadget {row['mean']:.1f}," in row["notes"] for row in rows)
     said = bare.firnline("replay", "s/seed=0", check=False).stdout
     assert "The run imported gadget 1.0; the replay gadget 2.0." in said
+
+
+def test_a_killed_attempt_that_has_saved_binds_the_next_to_its_versions(bare, upgrade):
+    bare.write("fit.py", "import gizmo, os\nopen('state', 'w').close()\nos.kill(os.getpid(), 9)")
+    sweep = PROGRAM | {"command": ["python", "fit.py"]}
+    assert "killed" in train(bare, **sweep)[1]
+    upgrade(2)
+    assert "gadget 1.0 -> 2.0" in train(bare, **sweep)[1]
+
+
+def test_runs_without_a_record_of_imports_are_told_apart_by_what_was_installed(
+    bare, upgrade, capsys
+):
+    finished(bare, **PROGRAM, grid={"seed": [0]})
+    upgrade(2)
+    finished(bare, **PROGRAM, grid={"seed": [0, 1]})
+    for file in bare.results.glob("sweeps/s/*/*lineage-g1.json"):
+        lineage = json.loads(file.read_text())
+        del lineage["imported"]
+        file.write_text(json.dumps(lineage))
+    rows = json.loads(quick.command(bare, capsys, "results", "--json")[1])
+    assert sorted((row["mean"], row["seeds"]) for row in rows) == [(1, 1), (2, 1)]

@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from firnline.code.freezing.kept_environment import keep
+from firnline.code.freezing.kept_environment import keep, use
 from firnline.core.checksums import digest
 from firnline.core.files import is_whole_json, json_bytes, replace_file
 from firnline.core.records.environment import describe_environment, packages_by_folder
@@ -21,17 +22,26 @@ class Environments:
         self._campaign = campaign
         self._say = say
         self._copies: dict[Path, Path | None] = {}
+        self._in_use: set[str] = set()
 
     def request_of(self, result: PlannedResult) -> Request:
         """With the packages that its jobs are to use."""
         request = result.request
         if self.is_resumed and request.environment:
-            kept = {name: copy for name, copy in request.kept.items() if Path(copy).is_dir()}
+            kept = {name: copy for name, copy in request.kept.items() if self._is_usable(copy)}
             if kept or self._campaign.is_submitted or request.environment != self._listing:
                 return request.model_copy(update={"kept": kept})
         named = {name: self._campaign.folder / name for name in result.plan.code.environments}
         kept = self._keep(named | {OWN_ENVIRONMENT: Path(sys.prefix)})
         return request.model_copy(update={"environment": self._listing, "kept": kept})
+
+    def _is_usable(self, copy: str) -> bool:
+        """A campaign that was moved or copied is not yet known as one of the copy's users."""
+        if copy not in self._in_use:
+            self._in_use.add(copy)
+            with suppress(OSError):  # It is gone, or a colleague's and can only be read.
+                use(Path(copy), self._campaign.results)
+        return Path(copy).is_dir()
 
     def _keep(self, environments: dict[str, Path]) -> dict[str, str]:
         """The copies of those that could be kept. A launch on this machine keeps none."""

@@ -45,6 +45,8 @@ class Dependencies(Record):
     """Live files that the code looked for in its frozen surroundings, each with its setting."""
     shared: dict[str, str] = {}
     """Paths to which another run or trial wrote something else, each with that writer."""
+    is_unchecked: bool = False
+    """Whether calls were kept since its largest patterns were last compared with their files."""
 
     @classmethod
     def of(cls, folder: KeyFolder) -> "Dependencies":
@@ -69,9 +71,12 @@ def _quoted(name: str) -> str:
 def missing_file(name: str, setting: str) -> str:
     # One data file is rarely all that a program wants from its folder.
     listed = name.partition("/")[0] if setting == "inputs" and name[0] not in "/." else name
+    mend = f"add `{setting}: [{_quoted(listed)}]`"
+    if name.endswith(".env") and setting == "code":  # Its passwords would be copied into results/.
+        mend = f"add `inputs: [{_quoted(name)}]`, and open it from the working folder"
     return (
-        f"{name} was looked for, but a job sees only frozen code and inputs. If it is needed, add "
-        f"`{setting}: [{_quoted(listed)}]`."
+        f"{name} was looked for, but a job sees only frozen code and inputs. If it is needed, "
+        f"{mend}."
     )
 
 

@@ -15,7 +15,8 @@ from firnline.code.watching.places import SETTINGS, is_within
 
 Event = dict[str, Any]
 
-_CODE = (*SETTINGS, ".py", ".sh")
+# Frozen code is copied and exported, and a `.env` file often holds passwords.
+_CODE = (*(suffix for suffix in SETTINGS if suffix != ".env"), ".py", ".sh")
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,12 @@ def usage_of(events: list[Event], orders: dict[str, Any]) -> Usage:
 
     written = {event["path"] for event in of("written")}
     writable = written | {event["path"] for event in of("file") if event["may_write"]}
+    # A command names its log as it does its data, and may find nothing to add to it.
+    logs = {event["path"] for event in of("appended")}
     files = {
         event["path"]: Read(event["size"], event["stamp"], event["path"] in writable)
         for event in reversed(of("file"))
+        if not (event["may_write"] and event["path"] in logs)
     }
     searches = {event["pattern"] for event in of("searched")}
     folders = {event["folder"] for event in of("listed")}

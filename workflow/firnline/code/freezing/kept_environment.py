@@ -13,7 +13,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from firnline.core.checksums import digest
@@ -36,20 +36,35 @@ def keep(environment: Path, results: Path) -> Path:
     """The copy of its present state, made if there is none. Raises OSError if it cannot be."""
     environment = environment.resolve()
     if is_kept(environment):
+        with suppress(PermissionError):  # A colleague's copy can still be read.
+            use(environment, results)
         return environment
     state = _state(environment)
     home = environment.with_name(f".{environment.name.lstrip('.')}-kept")
-    copy, reference = home / state, references_folder(results) / state
+    copy = home / state
     with holding(copy):
         if not copy.exists():
             (home / ".gitignore").write_text("*\n")
             _make(environment, copy)
-        if not reference.exists():
-            replace_file(reference, os.fsencode(copy))
-        if not (user := _users_folder(copy) / digest(str(reference))[:12]).is_symlink():
-            user.parent.mkdir(exist_ok=True)
-            user.symlink_to(reference)
+        _register(copy, results)
     return copy
+
+
+def use(copy: Path, results: Path) -> None:
+    """Protect an existing copy from another campaign's `gc`. Raises OSError if it is gone."""
+    copy.stat()
+    with holding(copy):
+        copy.stat()  # It may have gone while this waited.
+        _register(copy, results)
+
+
+def _register(copy: Path, results: Path) -> None:
+    reference = references_folder(results) / copy.name
+    if not reference.exists() or reference.read_bytes() != os.fsencode(copy):
+        replace_file(reference, os.fsencode(copy))
+    if not (user := _users_folder(copy) / digest(str(reference))[:12]).is_symlink():
+        user.parent.mkdir(exist_ok=True)
+        user.symlink_to(reference)
 
 
 def references_folder(results: Path) -> Path:
@@ -63,7 +78,15 @@ def holding(copy: Path) -> AbstractContextManager[None]:
 
 def users(copy: Path) -> list[Path]:
     """The references of the campaigns that use it. One that was deleted or moved has none."""
-    return [link.readlink() for link in _users_folder(copy).glob("*") if link.exists()]
+    return [link.readlink() for link in _users_folder(copy).glob("*") if _may_exist(link)]
+
+
+def _may_exist(path: Path) -> bool:
+    try:
+        path.stat()
+    except OSError as error:  # A colleague's campaign may be closed to this user.
+        return not isinstance(error, FileNotFoundError)
+    return True
 
 
 def forget_users(copy: Path) -> None:

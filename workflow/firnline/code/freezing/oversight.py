@@ -31,7 +31,7 @@ def overseen(
     events: list[Event],
     more_orders: dict[str, Any],
 ) -> Iterator[dict[str, Any]]:
-    """`file` lasts as long as the block. What was reported to it is then added to `events`.
+    """What is reported to `file` is added to `events` after the block. The caller removes it.
 
     `more_orders` holds at least the result's `folder`, the `writer` of its files, and the entry's
     `settings` as text. The block is given all the orders.
@@ -70,7 +70,10 @@ def overseen(
             os.environ.pop(name, None)
             os.environ.update({} if value is None else {name: value})
         events += read_events(file)
-        file.unlink(missing_ok=True)
+
+
+def read_orders(file: Path) -> dict[str, Any]:
+    return dict(json.loads(file.read_bytes().partition(b"\n")[0]))
 
 
 def read_events(file: Path) -> list[Event]:

@@ -11,15 +11,17 @@ _LARGEST_SCRIPT = 1 << 20
 _LOOKUP = re.compile(r"(?:\$\{?(?!ENV\b)|\b(?:getenv|ENV|environ(?:\.get)?)\W+)([A-Za-z_]\w*)")
 _UNWATCHED_PYTHON = re.compile(r"python[\d.]*\s+(-\w+\s+)*-[A-Zbqsu]*[EIS]|\benv\s+-i\b")
 _REDIRECTION = re.compile(r"""(?<![>=-])>\s*["']?(/[\w./+@-]+)(?=["'\s]|$)""")
+_APPENDING = re.compile(r"""(?:>>|\btee\s+(?:-a|--append)\s)\s*["']?(/[\w./+@-]+)""")
 _EXPANSION = re.compile(r"\$(?:\{(\w+)(?::?[-=]([^}]*))?\}|(\w+))")
 _ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Za-z_]\w*)=["']?([^\s"']*)""")
 _UNKNOWN = "\0"
 
 
 def named_by(text: str, folder: str, is_new: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
-    """Each "variable" that it takes from outside, "output" and "word", with those of its scripts.
+    """Each "variable" that it takes from outside, "output", "log" and "word".
 
-    Relative names start at `folder`. Words whose paths are not new are passed over.
+    Those of its scripts count too. Relative names start at `folder`. Words whose paths are not
+    new are passed over.
     """
     scripts = (*_SCRIPTS, ".py") if _UNWATCHED_PYTHON.search(text) else _SCRIPTS
     own: dict[str, str] = {}
@@ -35,6 +37,7 @@ def named_by(text: str, folder: str, is_new: Callable[[str], bool]) -> Iterator[
         expanded = _EXPANSION.sub(value, line)
         own.update(_ASSIGNMENT.findall(expanded))
         yield from (("output", path) for path in _REDIRECTION.findall(expanded))
+        yield from (("log", path) for path in _APPENDING.findall(expanded))
         for word in map(os.path.expanduser, re.findall(rf"[\w./+@~{_UNKNOWN}-]+", expanded)):
             if _UNKNOWN not in word and is_new(path := os.path.join(folder, word)):
                 yield "word", word

@@ -49,20 +49,30 @@ class DataWatch:
         self._listed: set[str] = set()
         self._missing: set[str] = set()
         self._informed_process = 0
+        self._of_unknown_mode = ""
 
     def opened(self, given: str, mode: str | None, flags: int) -> None:
         if flags & os.O_TRUNC:
             self.writes(given, is_replacing=True)
         elif flags & (os.O_WRONLY | os.O_RDWR):
             self.writes(given, is_replacing=False)
+            if flags & os.O_APPEND:
+                self.appends(given)
             if flags & os.O_RDWR:  # Often nothing is written, and then it was only read.
                 self.reads(given, may_write=True)
         elif mode == UNKNOWN_MODE:
-            if not os.path.exists(given) or outputs.claims_on(self._orders["outputs"], given):
-                self.writes(given, is_replacing=True)
+            self._of_unknown_mode = given
             self.reads(given, may_write=True)
         else:
             self.reads(given)
+
+    def creates_last_opened(self) -> None:
+        if self._of_unknown_mode:
+            self.writes(self._of_unknown_mode, is_replacing=True)
+
+    def appends(self, given: str) -> None:
+        if len(self._written) < _MOST_WRITTEN and (path := self._unlisted(given)):
+            self._report("appended", path=path)
 
     def reads(self, given: str, *, may_write: bool = False) -> None:
         path = os.path.abspath(given)
@@ -78,7 +88,8 @@ class DataWatch:
 
     def _settle(self, given: str, ending: str) -> None:
         folder = given[: given.rfind("/") + 1]
-        self.settled[folder] = (*self.settled.get(folder, ()), ending)
+        if ending not in (endings := self.settled.get(folder, ())):
+            self.settled[folder] = (*endings, ending)
 
     def _note_read(self, path: str, may_write: bool) -> None:
         try:

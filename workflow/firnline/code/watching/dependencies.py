@@ -20,7 +20,7 @@ _SEARCHES = {"pathlib.Path.glob": "", "pathlib.Path.rglob": "**/"}
 class DependencyWatch:
     EVENTS = [events.ASKED, events.COPIED, events.MISSED, events.READ_FOLDER, *_COMMANDS]
     EVENTS += ["open", "os.rename", "os.listdir", "os.scandir", "glob.glob", *_SEARCHES]
-    EVENTS += ["sqlite3.connect", "os.chdir", "os.putenv", "os.unsetenv"]
+    EVENTS += ["sqlite3.connect", "os.chdir", "os.putenv", "os.unsetenv", events.CREATED]
 
     def __init__(self, orders: dict[str, Any], report: Callable[..., None], file: str) -> None:
         self.data = DataWatch(orders, report, file)
@@ -36,6 +36,8 @@ class DependencyWatch:
                 self._variables.copied()
             elif event in ("os.putenv", "os.unsetenv"):
                 self._variables.changed(os.fsdecode(arguments[0]))
+            elif event == events.CREATED:
+                self.data.creates_last_opened()
             elif event == "os.chdir":
                 self.data.settled.clear()
             elif event in _COMMANDS:
@@ -72,6 +74,8 @@ class DependencyWatch:
                 self._variables.note(name)
             elif kind == "output":
                 self.data.writes(path, is_replacing=True)
+            elif kind == "log":
+                self.data.appends(path)
             elif os.path.isfile(path):
                 self.data.reads(path, may_write=True)
             elif name.endswith(SETTINGS) and not os.path.isabs(name):

@@ -14,6 +14,7 @@ ASKED = "firnline.variable"
 COPIED = "firnline.environment"
 MISSED = "firnline.missing"
 READ_FOLDER = "firnline.folder"
+CREATED = "firnline.netcdf"
 
 UNKNOWN_MODE = "?"
 _NEXT_ARGUMENT = "next"
@@ -56,6 +57,8 @@ def install(module: Any) -> None:
     if module is os:
         _wrap(os, "_Environ.__getitem__", _asking)
         _wrap(os, "_Environ.__iter__", _copying)
+    if module.__name__ == "netCDF4":  # `Dataset` calls this next, but only to create its file.
+        _wrap(module, "_netCDF4._set_default_format", _creating)
     for name in _TESTS.get(module.__name__, ()):
         _wrap(module, name, _testing)
     for name, (position, mode) in _OPENERS.get(module.__name__, {}).items():
@@ -113,6 +116,14 @@ def _testing(original: Any) -> Any:
         return is_there
 
     return test
+
+
+def _creating(original: Any) -> Any:
+    def create(*arguments: Any, **keywords: Any) -> Any:
+        sys.audit(CREATED, None)
+        return original(*arguments, **keywords)
+
+    return create
 
 
 def _opening(position: int, mode: str, original: Any) -> Any:

@@ -87,6 +87,15 @@ def _names(folder: str, as_of: float) -> tuple[str, ...]:
     return tuple(sorted(os.listdir(folder)))
 
 
+def packages_of(modules: set[str]) -> set[str]:
+    """Their own names, and those of the installed packages that provide them."""
+    names = set(map(_normal, modules))
+    for folder in _import_folders(tuple(map(str, sys.path))):
+        listing = _listing(folder)
+        names.update(each.name for name in modules for each in _providers(folder, listing, name))
+    return names
+
+
 def _top_level(file: str) -> tuple[str, str] | None:
     """The folder of the import path that holds the file, and the module there."""
     folders = _import_folders(tuple(entry for entry in sys.path if isinstance(entry, str)))

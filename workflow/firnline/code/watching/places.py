@@ -23,6 +23,7 @@ _CACHES = re.compile(
 _CACHE_VARIABLES = ["XDG_CACHE_HOME", "HF_HOME", "HF_MODULES_CACHE", "TORCH_HOME"]
 _CACHE_VARIABLES += ["TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"]
 _CACHE_VARIABLES += ["HF_HUB_CACHE", "HF_DATASETS_CACHE", "MPLCONFIGDIR", "FIRNLINE_SCRATCH"]
+_CACHE_VARIABLES += ["TRANSFORMERS_CACHE", "HUGGINGFACE_HUB_CACHE", "NUMBA_CACHE_DIR"]
 # These modules do only what their caller asks.
 _HELPERS = {"os", "posixpath", "genericpath", "pathlib", "glob", "fnmatch", "configparser"}
 _HELPERS |= {"codecs", "collections", "_collections_abc"}

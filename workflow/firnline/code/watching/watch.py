@@ -211,7 +211,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     # First, since a call may read millions of files.
     if event == "open" and isinstance(path := arguments[0], str) and not arguments[2] & _WRITING:
         endings = current.dependencies.data.settled.get(path[: path.rfind("/") + 1])
-        if endings and path.endswith(endings):
+        if endings and path.endswith(endings) and arguments[1] != events.UNKNOWN_MODE:
             return
     if not getattr(inside, "busy", False):
         with Unheard():

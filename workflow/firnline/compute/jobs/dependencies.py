@@ -1,5 +1,6 @@
 """Recording what a job's calls used from outside its key, and stopping it if that changes."""
 
+import time
 from collections.abc import Iterable, Iterator
 
 from firnline.code.dependencies.fingerprints import Hasher, list_files
@@ -14,6 +15,7 @@ from firnline.code.dependencies.shared_outputs import writers_of
 from firnline.code.dependencies.usage import Usage
 from firnline.code.watching.patterns import Patterns
 from firnline.compute.jobs.job import Job
+from firnline.core.checks.check import Refusal
 from firnline.core.files import replace_file
 
 # What is read for one call, to tell later whether a file was only touched.
@@ -21,6 +23,8 @@ _MOST_BYTES = 1 << 30
 _MOST_FILES = 10_000
 # Up to this many files are listed beside a pattern that has them, so that a refusal names one.
 _MOST_NAMED = 100
+# The pause between two looks at a pattern of more than `_MOST_FILES`, for each of its files.
+_PAUSE_SECONDS = 0.0005
 
 
 class Recorder:
@@ -28,30 +32,80 @@ class Recorder:
         self._job = job
         self._record = Dependencies.of(job.folder)
         self._hasher = Hasher(job.folder.results, may_write=True)
+        self._compared = time.monotonic()
 
     def check(self) -> None:
-        self._refuse(self._record)
+        """As a job starts."""
+        self._check_large()
+        small = [each for each in self._record.files if not _is_large(each)]
+        self._refuse(self._record.model_copy(update={"files": small}))
+
+    def finish(self) -> None:
+        """Before a job's manifest is written."""
+        if self._record.is_unchecked:
+            self._check_large()
+        self.check_calls()
 
     def add(self, usage: Usage) -> None:
         """Before a call's work is kept. Work that may have read a changed file is refused."""
+        self._store(self.with_call(usage))
+
+    def with_call(self, usage: Usage) -> Dependencies:
+        """The record as it would be with that call's work."""
+        self._record = Dependencies.of(self._job.folder)  # A killed attempt may have been added.
+        count = sum(each.count for each in self._record.files if _is_large(each))
+        is_put_off = time.monotonic() < self._compared + count * _PAUSE_SECONDS
+        if not is_put_off:
+            self._check_large()
         old = self._record
         # What the run has since written itself is its output.
         kept = [each for each in old.files if not _is_rewritten(each, usage)]
-        self._refuse(Dependencies(files=kept))
+        self._refuse(Dependencies(files=[each for each in kept if not _is_large(each)]))
         listed = self._job.plan.settings.get("environment", {})
         variables = {
             name: self._hasher.of_value(name, self._job.variables.get(name))
             for name in usage.variables
             if name not in listed
         }
-        self._record = Dependencies(
+        return Dependencies(
             files=self._merged(kept, usage),
             variables=variables | old.variables,
             missing=old.missing | usage.missing,
             shared=old.shared | usage.shared,
+            is_unchecked=is_put_off,
         )
-        if self._record != old:
-            replace_file(self._job.folder.path / RECORD, self._record.to_bytes())
+
+    def adopt(self, earlier: Dependencies) -> None:
+        """What `with_call` gave for work that is kept only now."""
+        self._refuse(Dependencies(files=earlier.files, variables=earlier.variables))
+        own = self._record
+        merged = {
+            "files": list({each.path: each for each in (*earlier.files, *own.files)}.values()),
+            "variables": earlier.variables | own.variables,
+            "missing": earlier.missing | own.missing,
+            "shared": earlier.shared | own.shared,
+        }
+        self._store(own.model_copy(update=merged))
+
+    def _store(self, record: Dependencies) -> None:
+        if record != self._record:
+            replace_file(self._job.folder.path / RECORD, record.to_bytes())
+        self._record = record
+
+    def _check_large(self) -> None:
+        record = self._record
+        for large in filter(_is_large, record.files):
+            try:
+                self._refuse(Dependencies(files=[large]))
+            except Refusal:
+                if record.is_unchecked:
+                    # Kept calls may have read the change, so undoing it must not lift the refusal.
+                    spoilt = large.model_copy(update={"shape": ""})
+                    files = [spoilt if each is large else each for each in record.files]
+                    self._store(record.model_copy(update={"files": files}))
+                raise
+        self._store(record.model_copy(update={"is_unchecked": False}))
+        self._compared = time.monotonic()
 
     def check_calls(self) -> None:
         """After a call's work is kept, so that `accept` goes on from it."""
@@ -113,6 +167,10 @@ class Recorder:
                 )
             )
         return measured
+
+
+def _is_large(files: ReadFiles) -> bool:
+    return files.count > _MOST_FILES
 
 
 def _is_rewritten(then: ReadFiles, usage: Usage) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from firnline.code.dependencies.record import missing_file
 from firnline.code.dependencies.shared_outputs import writer_name
 from firnline.code.dependencies.usage import Usage, usage_of
-from firnline.code.freezing.oversight import overseen, read_events, unfrozen_code
+from firnline.code.freezing.oversight import overseen, read_events, read_orders, unfrozen_code
 from firnline.code.freezing.workspace import furnish, live_links, working_folder
 from firnline.compute.jobs.dependencies import Recorder
 from firnline.compute.jobs.job import Job
@@ -40,7 +40,7 @@ def watched(job: Job, name: str, inputs: Sequence[str]) -> Iterator[None]:
     file, recorder = job.folder.path / "own-code.watch", Recorder(job)
     progress = job.folder.job(job.part).progress
     if progress.exists() and (events := read_events(file)):  # Of a job that was killed outright.
-        recorder.add(usage_of(events, json.loads(file.read_bytes().partition(b"\n")[0])))
+        recorder.add(usage_of(events, read_orders(file)))
     recorder.check_calls()
     events, orders, is_done = [], {}, False
     places = job.code, job.campaign, Path.cwd()
@@ -53,6 +53,7 @@ def watched(job: Job, name: str, inputs: Sequence[str]) -> Iterator[None]:
     except SystemExit as stop:
         raise FirnlineError(f"{name} called sys.exit({stop.code!r}).") from None
     finally:
+        file.unlink(missing_ok=True)
         usage = usage_of(events, orders) if events else Usage()
         if is_done:
             recorder.add(usage)

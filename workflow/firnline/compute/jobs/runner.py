@@ -104,11 +104,13 @@ def _work(job: Job, work: Work, first: First, manifest: Path) -> int:
             first(job)
         with own_gpus(0 if batch_system().grant() else job.request.gpus, job.say):
             outcome = work(job)
-        Recorder(job).check_calls()
+        Recorder(job).finish()
         signals.raise_if_terminated()
         check_loaded(job, set(sys.modules) - loaded)
         replace_file(record, started.model_copy(update={"end": now(), "exit": 0}).to_bytes())
         create_once(committed(manifest), build_manifest(job, outcome).to_bytes())
+        if job.request.generations:  # Runs come in thousands, and this only serves to try again.
+            state.progress.unlink(missing_ok=True)
     except (Exception, signals.Terminated) as error:
         status, cause = _explain(error)
         ended = started.model_copy(update={"end": now(), "exit": status, "cause": cause})

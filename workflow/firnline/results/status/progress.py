@@ -1,11 +1,16 @@
 """How far a run has come, and what it ended with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
+from firnline.code.freezing.frozen import FrozenCode
+from firnline.code.freezing.imports import imports_of
+from firnline.code.watching.packages import packages_of
 from firnline.core.records.models import FORMAT
 from firnline.planning.planned import PlannedResult
 from firnline.train.lineage import family
@@ -16,6 +21,7 @@ from firnline.train.lineage.run import Run, finished_lineages, load_run
 from firnline.train.lineage.scores import Score, best_score, held_out_score
 from firnline.train.search.schedulers import scheduler_of
 from firnline.train.settings.runs import RunSettings
+from firnline.train.settings.sweeps import BUILT_IN
 
 
 @dataclass(frozen=True)
@@ -71,10 +77,33 @@ def _skim(planned: PlannedResult) -> Run:
 
 def finish_of(planned: PlannedResult) -> Finish | None:
     """Of the lineage that is asked for or, while there is none, of another length."""
-    if planned.finished:
-        return Finish.of(_skim(planned))
     folder = planned.folder.path
-    return Finish.of(load_run(folder)) if finished_lineages(folder) else None
+    if not (planned.finished or finished_lineages(folder)):
+        return None
+    run = _skim(planned) if planned.finished else load_run(folder)
+    if "imported" in run.lineage.model_fields_set:
+        return Finish.of(run)
+    return replace(Finish.of(run), imported=_presumed_imports(planned))
+
+
+def _presumed_imports(planned: PlannedResult) -> Versions:
+    """Earlier releases recorded all that was installed. What the run's code names counts."""
+    plan, folder = planned.plan, planned.folder
+    names = {
+        *_named_packages(FrozenCode.of(folder.results, plan).user_folder),
+        *plan.code.libraries,
+    }
+    if plan.settings.get("trainer") in BUILT_IN or plan.settings.get("rllib"):
+        names |= {"numpy", "torch"}
+    lineage = load_run(planned.manifest if planned.finished else folder.path).lineage
+    installed = lineage.environment.get("packages", {})
+    return {name: [installed[name]] for name in sorted(names & installed.keys())}
+
+
+@lru_cache(maxsize=100)
+def _named_packages(code: Path) -> set[str]:
+    imports = (each for file in code.rglob("*.py") for each in imports_of(file.read_bytes()))
+    return packages_of({each.module.partition(".")[0] for each in imports if not each.level})
 
 
 def progress(planned: PlannedResult, finish: Finish | None) -> dict[str, Any]:

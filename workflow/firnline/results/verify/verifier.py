@@ -307,5 +307,6 @@ def _check_link(folder: KeyFolder, finished: bool) -> Iterator[Finding]:
     elif link.exists():  # A copy of results/ may have made a file of the link.
         if not any(_is_same(link, committed(each)) for each in _manifests(folder.path)):
             yield Finding("changed", link, "it equals no committed lineage")
-    elif finished:
+    elif finished and any(log.is_symlink() for log in folder.path.glob("lineage-g*.log")):
+        # A copy without any links, as by `rsync -r`, has lost nothing that a reader needs.
         yield Finding("lost", link, "it is a link to the lineage last asked for; launch again")

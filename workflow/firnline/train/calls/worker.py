@@ -54,6 +54,8 @@ def perform(context: Context, call: Call) -> CallOutcome:
     except OSError as error:  # The trainer's own errors never get here.
         full = "the disk is full: " if error.errno in _NO_SPACE else ""
         outcome = CallOutcome(error=f"{full}{error}", fatal=True)
+    if not outcome.killed:  # Otherwise it tells the next attempt what this one has used.
+        call.watch_file.unlink(missing_ok=True)
     seconds = round(time.monotonic() - clock, 3)
     return replace(outcome, host=socket.gethostname(), start=start, seconds=seconds)
 

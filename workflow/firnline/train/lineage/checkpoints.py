@@ -33,10 +33,16 @@ def held_files(run: Path, record: CallRecord, by_id: Mapping[str, CallRecord]) -
     return {name: sha256 for name, sha256 in record.files.items() if name not in same}
 
 
-def thin(run: Path, record: CallRecord, parent: CallRecord) -> None:
+def thin(run: Path, record: CallRecord, by_id: Mapping[str, CallRecord]) -> None:
+    """It stays whole unless its ancestors still hold all that it has inherited."""
     folder = run / (record.path or "")
-    thinned_mark(folder).touch()
+    parent = by_id[record.parent_id or ""]
+    if pruned_mark(run / (parent.path or "")).exists():
+        return
     names = inherited(record, parent)
+    if _with_ancestors(run, record, by_id, names).keys() != names:
+        return
+    thinned_mark(folder).touch()
     for name in names:
         (folder / name).unlink(missing_ok=True)
     for inner in sorted({above for n in names for above in Path(n).parents[:-1]}, reverse=True):
@@ -69,16 +75,27 @@ def restore_checkpoint(run: Path, record: CallRecord) -> None:
 def _link_from_ancestors(run: Path, record: CallRecord) -> None:
     by_id, folder = Ledger(run).by_id, run / (record.path or "")
     missing = {name for name in record.files if not (folder / name).exists()}
-    while missing and (parent := by_id.get(record.parent_id or "")):
-        missing &= inherited(record, parent)
+    for name, file in _with_ancestors(run, record, by_id, missing).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # Another reader was quicker.
+            os.link(file, folder / name)
+
+
+def _with_ancestors(
+    run: Path, record: CallRecord, by_id: Mapping[str, CallRecord], names: set[str]
+) -> dict[str, Path]:
+    """Where each of these inherited files lies at its full size, if it does."""
+    found: dict[str, Path] = {}
+    while names and (parent := by_id.get(record.parent_id or "")):
+        names = (names & inherited(record, parent)) - found.keys()
         home, record = run / (parent.path or ""), parent
         if pruned_mark(home).exists():
             continue
-        for name in [name for name in missing if (home / name).exists()]:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with suppress(FileExistsError):  # Another reader was quicker.
-                os.link(home / name, folder / name)
-            missing.remove(name)
+        for name in names & held_files(run, parent, by_id).keys():
+            with suppress(FileNotFoundError):
+                if (home / name).stat().st_size == parent.stamps[name][0]:
+                    found[name] = home / name
+    return found
 
 
 def _restore_time(file: Path, name: str, record: CallRecord) -> bool:

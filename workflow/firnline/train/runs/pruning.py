@@ -10,7 +10,6 @@ from firnline.core.records.layout import KeyFolder
 from firnline.train.lineage import family
 from firnline.train.lineage.checkpoints import restore_checkpoint, thin, thinned_mark
 from firnline.train.lineage.ledger import Ledger, pruned_mark
-from firnline.train.lineage.models import CallRecord
 from firnline.train.lineage.run import finished_lineages, load_run
 from firnline.train.search.schedulers import scheduler_of
 from firnline.train.settings.runs import RunSettings
@@ -43,13 +42,8 @@ class Pruner:
                 pruned_mark(folder).touch()
                 shutil.rmtree(folder, ignore_errors=True)
             else:
-                self._thin(entry, ledger.by_id[entry.parent_id or ""])
+                thin(self._run, entry, ledger.by_id)
             self._settled.add(entry.id)
-
-    def _thin(self, entry: CallRecord, parent: CallRecord) -> None:
-        # After an earlier launch with `keep: best`, its own links may be the last ones.
-        if not pruned_mark(self._run / (parent.path or "")).exists():
-            thin(self._run, entry, parent)
 
     def _needed(self, ledger: Ledger, generation: int) -> set[str]:
         entries = ledger.entries(generation)
