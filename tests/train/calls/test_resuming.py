@@ -75,6 +75,12 @@ def test_a_read_by_compiled_code_counts(campaign, name, save, load):
     assert [c["metrics"]["loss"] for c in lineage["checkpoints"]] == [1, 1, 2, 2]
 
 
+@pytest.mark.parametrize("word", ["state", "{source_dir}/state"])
+def test_naming_a_file_in_the_command_is_not_reading_it(campaign, word):
+    script = f": {word}; echo {{generation}} > state"
+    assert_refusal(campaign, shell(script, checkpoint="state"), "not-resumed")
+
+
 def test_a_refusal_stays_until_it_is_accepted_and_loses_no_work(campaign):
     sweep = shell("seq {generation} -1 1 > w.pt", checkpoint="w.pt", generations=3)
     for _ in range(2):

@@ -9,7 +9,7 @@ from typing import Any, Callable
 from . import events
 from .commands import named_by
 from .data import DataWatch
-from .places import SETTINGS
+from .places import SETTINGS, is_within
 from .variables import VariableWatch
 
 # For each event, the place of the command among its arguments.
@@ -25,6 +25,7 @@ class DependencyWatch:
     def __init__(self, orders: dict[str, Any], report: Callable[..., None], file: str) -> None:
         self.data = DataWatch(orders, report, file)
         self._variables = VariableWatch(orders, report)
+        self._orders = orders
         self._named: set[str] = set()
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -86,4 +87,8 @@ class DependencyWatch:
         if path in self._named:
             return False
         self._named.add(path)
+        # A look into a checkpoint's file would pass for the call's own read of it.
+        source, place = self._orders["source"], os.path.abspath(path)
+        if source and (is_within(place, source) or place in self._orders["copies"]):
+            return False
         return not os.path.isfile(path) or self.data.is_users_file(path)
