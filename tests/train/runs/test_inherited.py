@@ -249,3 +249,27 @@ def test_a_search_over_transforms(campaign, capsys, transforms, trainer, words):
         assert not list(campaign.results.glob("sweeps/s/*/decisions/*2.json"))
     sweep["accept"] = ["unlike-tasks"] if words else []
     assert len(load_run(finish(campaign, config)[-1]).checkpoints) == 4
+
+
+PROGRAM = """
+import json
+
+import firnline
+
+trial = firnline.current_trial()
+score = float(trial.data.truth(trial.data.val.pointers).mean())
+(trial.checkpoint_dir / "weights").write_text(str(trial.variant))
+(trial.checkpoint_dir / "metrics.json").write_text(json.dumps({"val_loss": score}))
+"""
+
+
+def test_a_program_that_scores_physical_values_may_search_transforms(campaign):
+    campaign.write("fit.py", PROGRAM)
+    sweep = {"windows": "w", "command": "python fit.py", "metric": "val_loss", "mode": "min"}
+    *_, run = finish(
+        campaign,
+        datasets={"d": save(campaign.path / "a.nc", tas=280 + noise(0))},
+        windows={"w": ENTRY | {"dataset": "d", "transform": ["none", "standardize"]}},
+        sweeps={"s": sweep | {"scheduler": "random", "population": 2, "generations": 1}},
+    )
+    assert load_run(run).best.metrics["val_loss"] == pytest.approx(280, abs=0.5)

@@ -19,7 +19,7 @@ from firnline.data.store.calendars import EPOCH
 from firnline.data.windows.batches import Split
 from firnline.data.windows.entry import open_entry
 from firnline.data.windows.fields import Fields
-from firnline.data.windows.index import INDEX, Variant
+from firnline.data.windows.index import INDEX, PHYSICAL_SUFFIX, Variant
 from firnline.data.windows.pointers import Places, places_of, within_member
 from firnline.data.windows.settings import is_reference
 from firnline.data.windows.transforms import Pipeline, users_function
@@ -124,13 +124,13 @@ class Windows(Fields):
 
     def truth(self, pointers: Any) -> np.ndarray:
         """The targets in physical units, shaped like `gather_targets`."""
-        self._gave_physical = True
+        self._note_physical()
         steps = self._last_targets(pointers)[:, None] + np.arange(1 - self._steps, 1)
         return self._shaped(self.target.frames(steps, self.targets))
 
     def physical(self, targets: Any, pointers: Any) -> np.ndarray:
         """Undo the transform of the targets, or forecasts, of the windows at `pointers`."""
-        self._gave_physical = True
+        self._note_physical()
         values, places = np.asarray(targets), self._target_places(pointers)
         frames = values.reshape(-1, *values.shape[2:]) if self.horizon else values
         return self._targets.invert(frames, places).reshape(values.shape)
@@ -178,6 +178,13 @@ class Windows(Fields):
             mean, std = np.array([(m.mean, m.std) for m in entry.index.forcings.values()]).T
             values = (values - mean) / std
         return np.asarray(values, np.float32)
+
+    def _note_physical(self) -> None:
+        """A program's windows are out of the job's sight, so they leave a file for it."""
+        is_news = not self._gave_physical and len(self._entry.config.transform) > 1
+        if is_news and (trial_file := os.environ.get("FIRNLINE_TRIAL")):
+            Path(trial_file).with_suffix(PHYSICAL_SUFFIX).touch()
+        self._gave_physical = True
 
     def _last_targets(self, pointers: Any) -> np.ndarray:
         return within_member(pointers, self.n_times, self.lead + self._steps - 1)
