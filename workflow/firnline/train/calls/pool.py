@@ -35,7 +35,7 @@ class InProcess:
             yield index, call, outcome
 
 
-def require_room(bundles: Bundles, allocation: Allocation, most: int) -> int:
+def require_slots(bundles: Bundles, allocation: Allocation, most: int) -> int:
     """How many trials can run at once. Refuses at once what Ray would leave pending for ever."""
     if allocation.gpus > (visible := len(visible_gpus()) if allocation.gpus else 0):
         raise FirnlineError(

@@ -16,7 +16,7 @@ from firnline.core.processes.signals import raise_if_terminated
 from firnline.core.records.models import now
 from firnline.train.calls.call import Call, CallOutcome, Context
 from firnline.train.calls.interruption import as_overdue
-from firnline.train.calls.pool import Attempts, require_room
+from firnline.train.calls.pool import Attempts, require_slots
 from firnline.train.calls.worker import perform
 
 _RESERVE_SECONDS = 50
@@ -108,7 +108,7 @@ class RayPool:
                 queued = len(calls)
 
     def _start(self) -> None:
-        slots = require_room(self._bundles, self._allocation, self._most)
+        slots = require_slots(self._bundles, self._allocation, self._most)
         for name, value in _TRAIN_SETTINGS.items():
             os.environ.setdefault(name, value)
         # Ray Data passes its blocks through the object store.

@@ -17,6 +17,7 @@ from firnline.data.windows.reader import Windows
 from firnline.data.windows.settings import is_reference
 from firnline.train.calls.function import seed_and_limit
 from firnline.train.calls.trial import Trial
+from firnline.train.lineage.adapted import adapted_windows
 from firnline.train.lineage.checkpoints import restore_checkpoint
 from firnline.train.lineage.ledger import read_call
 from firnline.train.lineage.origin import windows_of
@@ -25,7 +26,7 @@ from firnline.train.predict.settings import PredictionsConfig, StoredPredictions
 from firnline.train.predict.store import STORE, PredictionStore
 from firnline.train.predict.windows import other_month, pointers_for, winners_variant
 from firnline.train.runs.folders import source_of
-from firnline.train.runs.inherited import adapted_files, check_model, windows_for
+from firnline.train.runs.inherited import adapted_files, check_model
 
 _BATCH = 32
 _STATION_BATCH = 1024
@@ -71,7 +72,7 @@ def run(job: Job) -> Outcome:
 def _windows(job: Job, config: PredictionsConfig, model: Run) -> tuple[Windows, np.ndarray]:
     """As the model needs them, and the pointers to forecast from."""
     winner, trained_on = model.best, windows_of(model.folder)
-    folder = windows_for(job, model) if config.windows else trained_on
+    folder = adapted_windows(job.folder, model) if config.windows else trained_on
     assert folder  # The launch has seen to that.
     data = winners_variant(folder, winner.variant, winner.seed)
     if config.windows:

@@ -1,14 +1,12 @@
 """What weights bring along to other windows: their statistics, their task, and what they saw."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from firnline.compute.jobs.job import Job
 from firnline.core.checksums import file_sha256
 from firnline.core.files import walk_files
 from firnline.core.records.layout import KeyFolder
-from firnline.train.lineage.adapted import adapted_windows
 from firnline.train.lineage.origin import (
     ADAPTED,
     parent_run,
@@ -18,12 +16,8 @@ from firnline.train.lineage.origin import (
 from firnline.train.lineage.run import Run
 
 
-def windows_for(job: Job, model: Run | None) -> Path:
-    return adapted_windows(job.folder, model)
-
-
 def adapted_files(folder: KeyFolder) -> dict[str, str]:
-    """The checksums of what `windows_for` wrote there, for the manifest."""
+    """The checksums of what `adapted_windows` wrote there, for the manifest."""
     adapted = folder.path / ADAPTED
     names = walk_files(adapted) if adapted.exists() else ()
     return {f"{ADAPTED}/{name}": file_sha256(adapted / name) for name in names}

@@ -15,9 +15,10 @@ from firnline.data.store import local_copy
 from firnline.planning.stages.registry import variant_stage_of
 from firnline.train.calls.call import Context, WindowsInput
 from firnline.train.calls.param_tracking import params_due, params_in_doubt, varied_params
-from firnline.train.calls.pool import InProcess, Pool, require_room
+from firnline.train.calls.pool import InProcess, Pool, require_slots
 from firnline.train.calls.ray_pool import RayPool
 from firnline.train.lineage import family
+from firnline.train.lineage.adapted import adapted_windows
 from firnline.train.lineage.models import Best
 from firnline.train.lineage.origin import origin_of, parent_run
 from firnline.train.lineage.packages import merged
@@ -27,7 +28,7 @@ from firnline.train.runs.comparable import require_physical_scores, units_may_di
 from firnline.train.runs.diagnosis import diagnose
 from firnline.train.runs.dispatch import idle_share
 from firnline.train.runs.folders import RunFolders
-from firnline.train.runs.inherited import adapted_files, check_parent, windows_for
+from firnline.train.runs.inherited import adapted_files, check_parent
 from firnline.train.runs.packages import CheckedPool, package_orders
 from firnline.train.runs.population import Population
 from firnline.train.runs.recovery import recover
@@ -78,7 +79,7 @@ def _windows(job: Job) -> WindowsInput | None:
     if "windows" not in job.plan.inputs:
         return None
     stage = variant_stage_of(job.input("windows").plan())
-    return WindowsInput(stage, windows_for(job, parent_run(job.folder.path)))
+    return WindowsInput(stage, adapted_windows(job.folder, parent_run(job.folder.path)))
 
 
 @contextmanager
@@ -92,7 +93,7 @@ def open_pool(job: Job, context: Context, most: int) -> Iterator[Pool]:
         if context.is_population or settings.rllib or settings.tune or context.workers:
             yield RayPool(context, job.allocation, job.request.bundles, most, stack, job.say)
         else:
-            require_room([{"CPU": context.threads}], job.allocation, most)
+            require_slots([{"CPU": context.threads}], job.allocation, most)
             yield InProcess(context)
 
 
