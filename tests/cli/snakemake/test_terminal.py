@@ -30,6 +30,12 @@ def without_torch(campaign, tmp_path):
     campaign.env["PYTHONPATH"] = str(tmp_path / "absent")
 
 
+def warn_in_every_job(campaign):
+    script = campaign.path / "scripts/train.py"
+    warning = 'first=lambda job: job.say("warning: mind the gap")'
+    script.write_text(script.read_text().replace("first=take_over", warning))
+
+
 def test_a_grid_of_twenty_fits_a_screen_and_names_its_failures(campaign):
     campaign.write("train.py", TRAINER)
     campaign.configure(sweeps={"nn": GRID})
@@ -62,10 +68,7 @@ def test_through_lsf_a_grid_shows_a_few_submissions_and_every_failure(campaign, 
     campaign.write("train.py", TRAINER)
     grid = {"params.lr": [0.0001, 0.1], "seed": [0, 1, 2]}
     campaign.configure(sweeps={"nn": GRID | {"grid": grid}})
-    (packages := campaign.path.parent / "packages/gadget-1.0.dist-info").mkdir(parents=True)
-    campaign.write(
-        "profiles/lsf/site.yaml", f"setup: export PYTHONPATH=$PYTHONPATH:{packages.parent}"
-    )
+    warn_in_every_job(campaign)
     said = campaign.snakemake(*LSF, check=False).stdout
     assert len(re.findall(r"\n\[nn\S+\] warning: mind the gap", said)) == 1
     assert "and 3 more): mind the gap" in said
@@ -94,9 +97,7 @@ def test_warnings_crashes_and_the_users_own_rules_are_never_hidden(campaign):
         )
     sweep = {"trainer": "train.py:train", "params": {"lr": 1}, "grid": {"seed": [0, 1, 2, 3, 4]}}
     campaign.configure(sweeps={"s": sweep})
-    script = campaign.path / "scripts/train.py"
-    warning = 'first=lambda job: job.say("warning: mind the gap")'
-    script.write_text(script.read_text().replace("first=take_over", warning))
+    warn_in_every_job(campaign)
     said = campaign.snakemake("all", "mine", "--cores", "2", check=False).stdout
     for words in ("my own words", "Error in rule mine", "exit status 3", "heed this", "and this"):
         assert words in said, said
