@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from tests.compute.lsf.launches import LSF
 
 TRAINER = """
@@ -20,14 +18,6 @@ GRID = {
     "mode": "min",
     "grid": {"params.lr": RATES, "seed": [0, 1, 2, 3]},
 }
-
-
-@pytest.fixture(autouse=True)
-def without_torch(campaign, tmp_path):
-    """tensorboardX imports torch if it can, which would be most of each job's time."""
-    (tmp_path / "absent").mkdir()
-    (tmp_path / "absent/torch.py").write_text("raise ImportError")
-    campaign.env["PYTHONPATH"] = str(tmp_path / "absent")
 
 
 def warn_in_every_job(campaign):

@@ -1,5 +1,7 @@
 """Metrics for TensorBoard, one folder per trial."""
 
+import importlib
+import sys
 import time
 from collections.abc import Iterable
 from datetime import datetime
@@ -29,6 +31,7 @@ class Board:
             writer.close()
 
     def _write(self, entry: CallRecord, scalars: dict[str, Any]) -> None:
+        _import_tensorboardx()
         from tensorboardX.proto.event_pb2 import Event
         from tensorboardX.proto.summary_pb2 import Summary
         from tensorboardX.record_writer import RecordWriter
@@ -46,6 +49,16 @@ class Board:
         ended = datetime.fromisoformat(entry.start).timestamp() + entry.seconds
         event = Event(wall_time=ended, step=entry.generation, summary=Summary(value=values))
         self._writers[entry.trial_id].write(event.SerializeToString())
+
+
+def _import_tensorboardx() -> None:
+    """It imports torch if it can, only to name a type. That takes longer than a short job."""
+    if "torch" not in sys.modules:
+        sys.modules["torch"] = None  # type: ignore[assignment]  # Makes its import fail.
+        try:
+            importlib.import_module("tensorboardX")
+        finally:
+            del sys.modules["torch"]
 
 
 def _scalars(entry: CallRecord) -> dict[str, Any]:
