@@ -21,6 +21,7 @@ from firnline.data.ingest.readings import Spool, Spooled, Tiles
 from firnline.data.ingest.series import Series, is_named_as_sum
 from firnline.data.ingest.stations import likeness
 from firnline.data.ingest.timing import timing_of
+from firnline.data.store import buffers
 from firnline.data.store.calendars import DAY, period_bounds
 from firnline.data.store.units import canonical
 
@@ -161,6 +162,8 @@ def _joined(archive: Archive, gauges: Sequence[Gauge]) -> list[Found] | None:
         address = _write_tiles(archive, lane, variable, names, times)
         series = _series(archive, lane[0].readings, variable, times, grid, address)
         found.append(Found(lane[0].file, str(files), "", series))
+    for spool in {gauge.readings.spool for gauge in gauges}:  # The tiles now hold all of it.
+        (archive.unpacked / spool).unlink()
     return found
 
 
@@ -199,7 +202,8 @@ def _write_tiles(
         of_station[gauge.station].append(gauge.readings)
 
     def tile(stations: Sequence[str]) -> np.ndarray:
-        values = np.full((len(stations), len(times)), np.nan, np.float32)
+        values = buffers.empty((len(stations), len(times)))
+        values.fill(np.nan)
         for row, station in zip(values, stations, strict=True):
             for readings in of_station[station]:
                 first, last = np.searchsorted(times, readings.span)
@@ -208,7 +212,9 @@ def _write_tiles(
                 else:
                     readings.read_into(own := np.empty(readings.steps, "f4"), folder, variable)
                     row[np.searchsorted(times, readings.times(folder))] = own
-        return values.T
+        by_step = buffers.empty((len(times), len(stations)))
+        by_step[:] = values.T
+        return by_step
 
     name = digest(
         [variable, names, [(g.station, g.readings.spool, g.readings.offset) for g in lane]]

@@ -191,8 +191,9 @@ class SpoolReader:
                 width = min(address.width, address.stations - station)
                 file.seek(address.offset + 4 * (station * address.steps + first * width))
                 tile = np.frombuffer(file.read(4 * count * width), np.float32)
-                tiles.append(tile.reshape(count, width)[steps - first])
-        return selection.take(np.hstack(tiles)[:, wanted.start - start : wanted.stop - start, None])
+                tiles.append(tile.reshape(count, width))
+        values = np.hstack(tiles)[:, wanted.start - start : wanted.stop - start, None]
+        return selection.take(values if (np.diff(steps) == 1).all() else values[steps - first])
 
     def precision(self, address: Tiles) -> float:
         return 0.0
