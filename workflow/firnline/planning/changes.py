@@ -19,8 +19,8 @@ def differences(
     stage = stage_of(new)
     was, now = stage.settings_to_compare(old, new)
     if stage is stage_of(old):  # A release that lacked a setting ran with its default.
-        implied = stage.settings_of(old).model_dump(mode="json", exclude_none=True)
-        was = {name: implied[name] for name in now.keys() & implied} | was
+        defaults = stage.model.model_construct().model_dump(mode="json", exclude_none=True)
+        was = {name: defaults[name] for name in now.keys() & defaults} | was
     found = list(_settings(was | {ADAPTED: None}, now | {ADAPTED: None}, ""))
     found += _files(old.code.fingerprints, new.code.fingerprints)
     found += _files({s.name: s for s in old_sources}, {s.name: s for s in new_sources})
