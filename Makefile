@@ -13,7 +13,7 @@ demo: install
 
 QUICK := core/records train/lineage/test_run.py planning/test_golden_keys.py \
 	formats/test_stored_formats.py train/search/test_golden.py train/search/test_decisions.py \
-	train/sharing/test_reach.py data/windows/test_splits.py data/windows/test_reader.py \
+	train/sharing/test_code.py data/windows/test_splits.py data/windows/test_reader.py \
 	data/ingest/test_time.py data/ingest/test_listing.py compute/lsf/test_requests.py \
 	compute/lsf/test_replies.py train/runs/test_batch_script.py code/watching/test_optimizers.py
 
