@@ -17,6 +17,7 @@ from firnline.core.records.models import Edge, Plan, now
 from firnline.core.records.sources import SourceFile, portable
 from firnline.core.text import label_text
 from firnline.planning import stored
+from firnline.planning.choosing import Input
 from firnline.planning.entries import Config, Entry, EntryName, Pin
 from firnline.planning.keys import Cause, Keys
 from firnline.planning.planned import PlannedResult
@@ -42,7 +43,8 @@ class Planner:
         self.keys = Keys(campaign, results, self.library)
         self._listed = cache(lambda paths: list_inputs(paths, campaign, results))
         self._plans: dict[KeyFolder, Plan] = {}
-        self._inputs: dict[str, PlannedResult | None] = {}
+        self._inputs: dict[str, Input | None] = {}
+        self._stored_plans = cache(lambda place: [f.plan() for f in key_folders(results, *place)])
         self._generations: dict[str, int | None] = {}
 
     def add(self, entry: Entry) -> None:
@@ -71,16 +73,22 @@ class Planner:
         for entry in self._config.entries.get(place, []):
             if not isinstance(entry.settings, Pin):
                 return entry.stage, entry.settings
-        found = self._inputs.get(name)
-        return (found.stage, found.stage.settings_of(found.plan)) if found else None
+        if not (found := self._inputs.get(name)):
+            return None
+        first = found.results[0]
+        return first.stage, first.stage.settings_of(first.plan)
 
     def input_plan(self, name: str, of: Plan | None = None) -> Plan | None:
         if of is None:
-            return found.plan if (found := self._inputs.get(name)) else None
+            return next(iter(self.input_plans(name)), None)
         if name not in of.inputs:
             return None
         folder = KeyFolder(self.results / of.inputs[name].folder)
         return self._plans.get(folder) or stored.stored_result(folder).plan
+
+    def input_plans(self, name: str) -> list[Plan]:
+        found = self._inputs.get(name)
+        return [each.plan for each in found.results] if found else []
 
     def complain(self, problems: Iterable[Problem]) -> None:
         for inner, message in problems:
@@ -109,7 +117,7 @@ class Planner:
         settings = stage.with_defaults(settings, code, self)
         request = self._or_complain("resources", stage.request, settings)
         resources = dict(settings).get("resources")
-        found: dict[str, Sequence[PlannedResult | None]] = {
+        found: dict[str, Sequence[Input | None]] = {
             name: self._or_complain(link.setting, self._input, link, name == stage.for_each)
             or [None]
             for name, link in entry.links.items()
@@ -120,23 +128,41 @@ class Planner:
             drafts = stage.drafts(settings, code, listing or [], self)
             if listing is None or request is None or code.problems or None in chosen:
                 continue
-            inputs = {name: each.edge for name, each in self._inputs.items() if each}
+            inputs = self._edges()
             fanned = self._inputs.get(stage.for_each or "")
             for draft in drafts:
-                own = replace(draft, label=fanned.plan.label | draft.label) if fanned else draft
+                own = replace(draft, label=fanned.label | draft.label) if fanned else draft
                 folder, plan = self._keyed(own, code, inputs, listing)
                 planned.append(
                     PlannedResult(folder, plan, request, code.snapshot, listing, resources)
                 )
         return planned
 
-    def _input(self, link: Link, may_be_several: bool) -> list[PlannedResult]:
+    def _edges(self) -> dict[str, Edge]:
+        edges: dict[str, Edge] = {}
+        for name, found in self._inputs.items():
+            if found:
+                earlier = self._stored_plans(self._entry.place) if found.results[1:] else []
+                edges |= found.edges(name, earlier, self.results)
+        return edges
+
+    def _input(self, link: Link, may_be_several: bool) -> list[Input]:
         """Empty if that entry has a fault of its own."""
         planned = self.entries.get((link.section, link.entry), [])
         found = {each.plan.key: each for each in planned if each.plan.key.startswith(link.key)}
         if link.key and (not found or len(link.key) < stored.SHORTEST_KEY):
             folders = key_folders(self.results, link.section)
-            return [stored.stored_result(stored.find(link.key, link.entry, folders))]
+            return [Input.single(stored.stored_result(stored.find(link.key, link.entry, folders)))]
+        results = list(found.values())
+        if len(results) > 1 and link.chooses:
+            contests = results[0].stage.contests([(each.plan, each.request) for each in results])
+            if len(contests) > 1 and not may_be_several:
+                tasks = "; ".join(label_text(contest.label) for contest in contests[:20])
+                raise FirnlineError(
+                    f"the runs of '{link.entry}' have {len(contests)} tasks, whose scores do not "
+                    f"compare ({tasks}). Give each task a sweep, or name one run as NAME/KEY."
+                )
+            return [Input.of(contest, results) for contest in contests]
         if len(found) > 1 and not may_be_several:
             listed = (
                 f"{link.entry}/{key} ({label_text(each.plan.label)})" for key, each in found.items()
@@ -144,7 +170,7 @@ class Planner:
             raise FirnlineError(
                 f"'{link.entry}' has {len(found)} runs. Name one: {', '.join(islice(listed, 20))}."
             )
-        return list(found.values())
+        return [Input.single(each) for each in results]
 
     def _keyed(
         self, draft: Draft[Any], code: Frozen, inputs: dict[str, Edge], listing: list[SourceFile]

@@ -1,6 +1,7 @@
 """The stored records that every stage shares. docs/lineage.md describes them."""
 
 import os
+import re
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -75,6 +76,10 @@ class Edge(Record):
     """For a run, which of its lineages is meant."""
 
 
+Pools = list[list[Edge]]
+"""Rivals for a job to choose among. Those of one pool are averaged, as seeds are."""
+
+
 class Plan(Record):
     """What determines one result. The first launch of a key writes it; every attempt obeys it."""
 
@@ -100,6 +105,20 @@ class Plan(Record):
     @classmethod
     def _in_todays_terms(cls, fields: Any) -> Any:
         return releases.translated_plan(fields)
+
+    def pools(self, name: str) -> Pools:
+        """The edges `NAME.POOL.PLACE`, or the one edge `NAME`."""
+        if name in self.inputs:
+            return [[self.inputs[name]]]
+        found: dict[int, dict[int, Edge]] = {}
+        for own, edge in self.inputs.items():
+            if match := re.fullmatch(rf"{re.escape(name)}\.(\d+)\.(\d+)", own):
+                found.setdefault(int(match[1]), {})[int(match[2])] = edge
+        return [[pool[place] for place in sorted(pool)] for _, pool in sorted(found.items())]
+
+    def gathered(self, name: str) -> list[Edge]:
+        """Every edge of an input that is chosen among several results."""
+        return [edge for pool in self.pools(name) for edge in pool]
 
 
 class Request(Record):

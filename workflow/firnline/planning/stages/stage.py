@@ -12,7 +12,7 @@ from firnline.core.config.document import Document, Location, Problem
 from firnline.core.config.values import Settings
 from firnline.core.files import read_json
 from firnline.core.records.layout import KeyFolder, committed
-from firnline.core.records.models import Plan, PlannedCode, Request
+from firnline.core.records.models import Edge, Plan, PlannedCode, Pools, Request
 from firnline.core.records.sources import SourceFile
 from firnline.planning.stages.request import data_request
 
@@ -28,6 +28,8 @@ class Link:
     entry: str
     key: str = ""
     """The start of a key, which need not be the config's any more."""
+    chooses: bool = False
+    """Whether all results of that entry are inputs, of which the job takes the best."""
 
     @classmethod
     def of(cls, setting: str, section: str, text: str) -> "Link":
@@ -60,6 +62,16 @@ class Draft(Generic[S]):
 
 
 @dataclass(frozen=True)
+class Contest:
+    """Those results of an entry whose scores compare."""
+
+    pools: list[list[int]]
+    """Their places among the entry's results. Those of one pool are averaged."""
+    label: dict[str, Any]
+    """What sets them apart from the entry's other results."""
+
+
+@dataclass(frozen=True)
 class Change(Generic[S]):
     """A change to Firnline after which some entries of a stage give another result."""
 
@@ -86,6 +98,9 @@ class Planning(Protocol):
 
     def input_plan(self, name: str, of: Plan | None = None) -> Plan | None:
         """That of an input of this entry, or else of the result that `of` plans."""
+
+    def input_plans(self, name: str) -> list[Plan]:
+        """Those of all the results among which the job chooses."""
 
     def complain(self, problems: Iterable[Problem]) -> None: ...
 
@@ -191,6 +206,14 @@ class Stage(Generic[S]):
     def changes_since(self, version: int, settings: S, code: PlannedCode) -> list[Change[S]]:
         """What a result of that version lacks. If nothing, it is what today's job would make."""
         return [c for c in self.changes if c.version > version and c.applies(settings, code)]
+
+    def contests(self, results: list[tuple[Plan, Request]]) -> list[Contest]:
+        """How the results of one entry compete, for a link that `chooses`."""
+        raise NotImplementedError
+
+    def choose(self, pools: Pools, results: Path) -> list[Edge]:
+        """The best of these pools, which have all finished."""
+        raise NotImplementedError
 
     def recipe(self, plan: Plan) -> str | None:
         """Equal for results that may share work. A job finds the others in `request.alike`."""
