@@ -8,6 +8,8 @@ from firnline.compute.cluster.allocation import Allocation
 from firnline.compute.cluster.ray_session import prepare_environment, ray_session
 from tests.campaigns import Campaign
 from tests.lsf.fixture import lsf as lsf
+from tests.slurm.fixture import slurm as slurm
+from tests.slurm.fixture import start_slurm as start_slurm
 
 prepare_environment()
 os.environ.pop("PYTHONPATH", None)
