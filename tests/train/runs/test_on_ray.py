@@ -22,7 +22,7 @@ SLOW = """
 """
 
 
-@pytest.mark.parametrize("scheduler", ["halving", "pb2"])
+@pytest.mark.parametrize("scheduler", ["halving", "pb2", "tpe"])
 def test_a_run_killed_at_random_moments_equals_an_undisturbed_one(campaign, tmp_path, scheduler):
     sweep = chain.SWEEP | {"trainer": "slow.py:train", "scheduler": scheduler, "generations": 7}
     sweep |= {"survivors": {5: 3}} if scheduler == "halving" else {}

@@ -65,7 +65,9 @@ def _unscheduled(run: ScoredRun) -> dict[str, Any]:
 
 def _problem(run: ScoredRun) -> str:
     """Equal for runs that differ only in name, seed, and how they spend their calls."""
-    return digest([run.given, _lacking(run), _unscheduled(run), run.generations, run.calls])
+    settings = _unscheduled(run)
+    calls_per_trial = 1 if settings.pop("fresh") else run.generations
+    return digest([run.given, _lacking(run), settings, calls_per_trial, run.calls])
 
 
 def _lacking(run: ScoredRun) -> list[str]:

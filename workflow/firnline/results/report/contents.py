@@ -222,8 +222,9 @@ def _is_well(key: KeyStatus) -> bool:
 
 def _run_figures(run: RunView) -> Iterator[tuple[str, Figure]]:
     if run.scheduler.is_population:
-        yield "Family tree", population.family_tree(run)
+        if not run.is_fresh:
+            yield "Family tree", population.family_tree(run)
         yield "Scores", population.scores(run)
         if population.searched(run):
-            yield "Schedule", population.schedule(run)
+            yield "Settings" if run.is_fresh else "Schedule", population.schedule(run)
     yield from evaluation_figures(run)

@@ -158,6 +158,8 @@ def scores(run: RunView) -> Figure:
     better = "higher" if run.mode == "max" else "lower"
     panels[0].set_ylabel(f"{shortened(metric, 28)} ({better} is better)")
     labels = ["each trial", "best of its generation", "the winner's ancestry"]
+    if run.is_fresh:
+        labels[-1] = "the winner"
     labels += [shortened(name, 24) for name in names]
     panels[-1].legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
@@ -195,7 +197,8 @@ def schedule(run: RunView) -> Figure:
     settings = searched(run)
     names = list(settings)[:_MOST_PANELS]
     part = f" ({len(names)} of {len(settings)} settings)" if len(names) < len(settings) else ""
-    title = f"The winner's schedule in {run.title}{part}; other trials in grey"
+    what = "settings" if run.is_fresh else "schedule"
+    title = f"The winner's {what} in {run.title}{part}; other trials in grey"
     figure = new_figure(10, 0.8 + 1.7 * len(names), title, run.status.synthetic)
     panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
     order = {checkpoint.id: index for index, checkpoint in enumerate(run.checkpoints)}
@@ -217,7 +220,7 @@ def schedule(run: RunView) -> Figure:
         axes.plot(
             generations, heights, "o", color=FAINT, mew=0, ms=np.clip(400 / len(values), 2, 5)
         )
-        marker = "o" if run.generations <= 30 else ""
+        marker = "o" if len(line) <= 30 else ""
         style = {"color": WINNER, "linewidth": 2.2, "drawstyle": "steps-mid", "marker": marker}
         axes.plot(generations[line], heights[line], **style)
         axes.set_title(shortened(name, 80), loc="left")

@@ -75,11 +75,12 @@ def _search(run: RunView) -> Iterator[Markup]:
     for checkpoint in sorted(run.cut, key=lambda c: c.generation):
         cut.setdefault(checkpoint.generation, []).append(checkpoint)
     idle = run.lineage and run.lineage.idle_share
+    size = "fresh trials x rounds" if run.is_fresh else "trials x generations"
     yield tag("h2", "The search")
     yield facts(
         {
             "scheduler": run.scheduler.name,
-            "trials x generations": f"{run.population} x {run.generations}",
+            size: f"{run.population} x {run.generations}",
             "calls": len(run.checkpoints),
             "exploits": len(family.exploits(run.by_id)),
             "failed calls": sum(checkpoint.status == "failed" for checkpoint in run.checkpoints),

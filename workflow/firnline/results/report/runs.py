@@ -60,6 +60,11 @@ class RunView:
         return scheduler_of(RunSettings.of(self.plan))
 
     @property
+    def is_fresh(self) -> bool:
+        """Whether each generation is a round of new trials."""
+        return bool(self.plan.settings.get("fresh"))
+
+    @property
     def metric(self) -> str | None:
         return self.plan.settings.get("metric")
 
@@ -78,6 +83,8 @@ class RunView:
     @property
     def cut(self) -> list[Checkpoint]:
         """The last checkpoint of each trial that did not survive."""
+        if self.is_fresh:
+            return []
         settings, scheduler = RunSettings.of(self.plan), self.scheduler
         last = {checkpoint.trial_id: checkpoint for checkpoint in self.checkpoints}
         complete = scheduler.complete_generations(settings, self.checkpoints)

@@ -32,7 +32,7 @@ class Context:
     """Live files that appear in a working folder, by their relative names: inputs, environments."""
     windows: WindowsInput | None
     is_population: bool
-    """Whether later calls start from a call's checkpoint."""
+    """Whether the run has a scheduler, and so several calls."""
     libraries: list[str]
     local_copy: bool
     threads: int

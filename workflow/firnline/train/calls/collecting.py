@@ -23,7 +23,7 @@ def collect(
 ) -> CallOutcome:
     """Raises CallFailed if the next generation could not go on from this call."""
     folder, work = call.trial.checkpoint_dir, call.trial.work_dir
-    is_source = context.is_population and not call.evaluating
+    is_source = context.settings.resumes and not call.evaluating
     written = [] if call.evaluating else own_folder.gather(context, call, laid_out)
     sealer = Sealer(call)
     sealer.make_whole()
@@ -59,7 +59,7 @@ def collect(
             made = []
     elif context.settings.checkpoint and not written and not call.evaluating:
         warnings.append(f"Nothing matches `checkpoint:`{_instead(made, saved)}.")
-    files = sealer.seal(spares_work=not context.is_population)
+    files = sealer.seal(spares_work=not context.settings.resumes)
     work_files = sealer.checksums(work, made)
     result, names = (folder, files) if files or is_source else (work, work_files)
     return replace(

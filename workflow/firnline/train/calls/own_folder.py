@@ -72,7 +72,7 @@ def lay_out(context: Context, call: Call) -> Stamps:
     work, source, record = call.trial.work_dir, call.trial.source, call.source_record
     if not context.settings.checkpoint:
         return {}
-    if context.is_population and call.is_retry:
+    if context.settings.resumes and call.is_retry:
         # An earlier attempt's progress would be training that no record tells of.
         for name in (*_aliases(context, work), *_saved(context, work)):
             if not (context.code.user_folder / name).exists():
@@ -82,7 +82,7 @@ def lay_out(context: Context, call: Call) -> Stamps:
         names = _saved(context, source.checkpoint_dir)
         kinds = Counter(map(_kind, names))
         for name in names:
-            if call.is_retry and not context.is_population and (work / name).exists():
+            if call.is_retry and not context.settings.resumes and (work / name).exists():
                 continue
             (work / name).parent.mkdir(parents=True, exist_ok=True)
             (work / name).unlink(missing_ok=True)

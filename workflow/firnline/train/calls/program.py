@@ -103,12 +103,12 @@ def _facts(context: Context, call: Call) -> dict[str, Any]:
     }
     if context.windows:
         facts["data_dir"] = str(trial.data_dir or context.windows.folder)
-    if steps := context.settings.steps_per_generation:
-        origin = context.origin
+    if context.settings.steps_per_generation:
+        origin, steps_after = context.origin, context.settings.steps_after
         before = origin.steps if origin else 0
         is_own = source and not (origin and source.trial_dir.is_relative_to(origin.run / "trials"))
-        facts["start_step"] = before + (steps * source.generation if source and is_own else 0)
-        facts["end_step"] = before + steps * trial.generation
+        facts["start_step"] = before + (steps_after(source.generation) if source and is_own else 0)
+        facts["end_step"] = before + steps_after(trial.generation)
     return facts
 
 

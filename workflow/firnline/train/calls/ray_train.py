@@ -66,7 +66,7 @@ def _adapted(given: Any, context: Context, call: Call, storage: Path) -> Any:
     # Train resumes from whatever run of the same name it finds there, be it another trial's.
     # A single call may do that on purpose, to go on after its wall time.
     private = [call.trial.checkpoint_dir]
-    if not context.is_population:
+    if not context.settings.resumes:
         private.append(call.trial.work_dir)
     if not any(Path(run.storage_path).resolve().is_relative_to(p.resolve()) for p in private):
         run.storage_path, run.storage_filesystem = str(storage), None

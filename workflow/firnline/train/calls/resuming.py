@@ -16,7 +16,7 @@ from firnline.train.settings.sweeps import BUILT_IN
 
 HOW_TO_RESUME = (
     "Load it from `trial.source`, or give a program `resume_args:`. If the trainer cannot resume, "
-    "write `samples:` in place of `scheduler:`."
+    "use `scheduler: tpe`, or write `samples:` in place of `scheduler:`."
 )
 HOW_TO_TRAIN = (
     "If the trainer stops at a fixed epoch, raise that in each generation, as with "
@@ -41,7 +41,7 @@ def is_checked(context: Context, call: Call) -> bool:
     is_built_in = context.settings.trainer in BUILT_IN and not (
         call.evaluating and context.settings.evaluate
     )
-    goes_on = call.is_retry and not (context.is_population or call.evaluating)
+    goes_on = call.is_retry and not (context.settings.resumes or call.evaluating)
     return bool(call.source_record) and not (is_built_in or goes_on)
 
 

@@ -35,14 +35,14 @@ _INCIDENTAL -= {*_COUNTERS, DONE}
 
 
 def run_trainable(trainable: Any, context: Context, call: Call, trial: Trial) -> dict[str, Any]:
-    # In generation 1 a source comes from another run, whose counts and ending are its own.
-    before = call.source_metrics if trial.generation > 1 else {}
+    # A trial's first source comes from another run, whose counts and ending are its own.
+    before = call.source_metrics if context.settings.resumes and trial.generation > 1 else {}
     if before.get(DONE):
         print("The source is done, so its checkpoint and metrics are carried on.", flush=True)
         return _carried(trial, before)
     config = copy.deepcopy(trial.params)
     _require_resources(trainable, config, context)
-    steps = context.settings.steps_per_generation or (1 if context.is_population else None)
+    steps = context.settings.steps_per_generation or (1 if context.settings.resumes else None)
     resources = tune.PlacementGroupFactory([dict(bundle) for bundle in context.bundles])
     info = TrialInfo(trial.id, trial.id, resources)
     counters = {name: int(value) for name in _COUNTERS if (value := before.get(name)) is not None}
@@ -50,10 +50,10 @@ def run_trainable(trainable: Any, context: Context, call: Call, trial: Trial) ->
         config[TRIAL_INFO] = info
         metrics = _run_class(trainable, config, trial, steps, counters, context)
     else:
-        session = Session(trial, info, steps, counters.get(ITERATION, 0), context.is_population)
+        session = Session(trial, info, steps, counters.get(ITERATION, 0), context.settings.resumes)
         with installed(session), temporary_folders_in(trial.work_dir, context.code.user_folder):
             _run_function(trainable, config, session)
-        metrics = _ending(session, trial, before, steps, context.is_population)
+        metrics = _ending(session, trial, before, steps, context.settings.resumes)
     return {name: value for name, value in metrics.items() if name != DONE or value}
 
 
@@ -148,7 +148,7 @@ def _run_class(
         for name in ("save_checkpoint", "load_checkpoint")
         if getattr(made_by, name) is getattr(tune.Trainable, name)
     ]
-    if lacks and context.is_population:
+    if lacks and context.settings.resumes:
         raise CallFailed(
             f"{made_by.__name__} has no {' or '.join(lacks)}, so its weights cannot pass from one "
             "generation to the next. Write both"

@@ -177,7 +177,8 @@ def _reapplying(context: Context, call: Call) -> dict[str, Any]:
         and not call.evaluating
         and not (is_own and now == then),
         "has_source": bool(source),
-        "is_retry": call.is_retry and not (context.is_population and context.settings.checkpoint),
+        "is_retry": call.is_retry
+        and not (context.settings.resumes and context.settings.checkpoint),
         "values": [value for value in now.values() if isinstance(value, int | float)],
         "changes": {
             name: [then[name], now[name]] for name in now if then.get(name, now[name]) != now[name]
@@ -185,7 +186,7 @@ def _reapplying(context: Context, call: Call) -> dict[str, Any]:
         "logs": _score_files(context, call),
         "function_code": "" if context.settings.command else str(context.code.user_folder),
         "kept": [glob.escape(str(trial.checkpoint_dir)), *patterns]
-        if context.is_population
+        if context.settings.resumes
         else [],
         "source": [each.model_dump() for each in record.optimizers] if record else [],
     }

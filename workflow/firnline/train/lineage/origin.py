@@ -7,6 +7,7 @@ from firnline.core.records.layout import KeyFolder
 from firnline.train.lineage.ledger import read_call
 from firnline.train.lineage.models import CallRecord, Lineage
 from firnline.train.lineage.run import Run, load_run
+from firnline.train.settings.runs import RunSettings
 
 INPUT = "init_from"
 ADAPTED = "windows"
@@ -51,7 +52,8 @@ def origin_of(run: Path) -> Origin | None:
     if not (parents := parent_runs(run)):
         return None
     steps = sum(
-        p.lineage.settings.get("steps_per_generation", 0) * p.best.generation for p in parents
+        RunSettings.model_validate(p.lineage.settings).steps_after(p.best.generation)
+        for p in parents
     )
     last = parents[-1]
     return Origin(last.folder, read_call(last.folder, last.best.id), steps)

@@ -123,8 +123,9 @@ class RestartingSAC(Restarting, SAC):
     def restart(self, config: Any, source: Checkpoint | None, trial: Trial) -> None:
         super().restart(config, source, trial)
         self._replay = Replay(trial.data, config.capacity)
-        # The source of generation 1 is another run's, whose rewards may not be this system's.
-        if trial.source and trial.generation > 1:
+        # A trial's first source is another run's, whose rewards may not be this system's.
+        is_own = trial.source and trial.work_dir.is_relative_to(trial.source.trial_dir.parent)
+        if trial.source and is_own and trial.generation > 1:
             self._replay.read(trial.source.checkpoint_dir)
         self._random = np.random.default_rng(config.seed)
         self._steps_before, self._sampled, self._updates_due = source.steps if source else 0, 0, 0.0

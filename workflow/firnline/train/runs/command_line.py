@@ -13,7 +13,6 @@ from firnline.core.checks.training import NOT_RESUMED, UNUSED_PARAM
 from firnline.core.config.choices import possible_values
 from firnline.core.config.params import is_number
 from firnline.planning.stages.stage import Planning
-from firnline.train.search.schedulers import scheduler_of
 from firnline.train.settings.commands import SOURCES, placeholder_places, placeholders, repeated
 from firnline.train.settings.inline_code import code_places
 from firnline.train.settings.sweeps import SweepConfig
@@ -150,14 +149,15 @@ def _check_use(sweep: SweepConfig, code: Frozen, planning: Planning) -> None:
         if not is_label:
             finding = f"the command never gets this. Put {{{name}}} in it."
             planning.refuse(UNUSED_PARAM, ("params", name), finding)
-    resumes = scheduler_of(sweep).is_population and (sweep.generations or 1) > 1
+    resumes = sweep.resumes and (sweep.generations or 1) > 1
     training = placeholders([*(sweep.command or []), *sweep.resume_args])
     if (resumes or sweep.init_from) and not (sweep.checkpoint or {*SOURCES} & {*training}):
         planning.refuse(
             NOT_RESUMED,
             ("command",),
             "it never gets {source_dir}, so it cannot resume. Add `resume_args:` or `checkpoint:`. "
-            "If the program has no way to resume, write `samples:` in place of `scheduler:`.",
+            "If the program has no way to resume, use `scheduler: tpe`, or write `samples:` in "
+            "place of `scheduler:`.",
         )
 
 

@@ -62,7 +62,7 @@ class RunFolders:
 
     def entry(self, assignment: Assignment, call: Call, outcome: CallOutcome) -> CallRecord:
         trial, due = call.trial, self.context.params_due
-        single = not (self.context.is_population or call.evaluating)
+        single = not (self.context.settings.resumes or call.evaluating)
         keeps_work = single or bool(outcome.work_files)
         folder, files = trial.checkpoint_dir, outcome.files
         if single and not files:  # The program wrote where it ran.

@@ -27,14 +27,14 @@ def call_findings(
     if entry.status != "ok":
         return {}
     found = dict(entry.findings)
-    if entry.generation < generations and not _weights(entry):
+    if context.settings.resumes and entry.generation < generations and not _weights(entry):
         left = (
             f" It left {min(entry.work_files)} in its working folder." if entry.work_files else ""
         )
         found[NOT_RESUMED.name] = (
             f"It saved no checkpoint, so the next generation would start anew.{left} Save in "
             "checkpoint_dir, or name what it saves with `checkpoint:`. If the trainer cannot "
-            "resume, write `samples:` in place of `scheduler:`."
+            "resume, use `scheduler: tpe`, or write `samples:` in place of `scheduler:`."
         )
     if fault := not_applied(context, entry, by_id):
         found[OTHER_SETTING.name] = fault

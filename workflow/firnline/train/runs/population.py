@@ -31,6 +31,8 @@ from firnline.train.search.schedulers import scheduler_of
 
 # When a job is ended, its workers may hear of it a moment before it does.
 _SIGNAL_LAG = 1.0
+# So many fresh trials in a row hardly fail by their settings alone.
+_MOST_FAILURES = 16
 
 
 class Population:
@@ -136,7 +138,7 @@ class Population:
             ]
             if any(outcome.killed for _, _, outcome in failed):
                 time.sleep(_SIGNAL_LAG)
-            if len(failed) == len(assignments):
+            if len(failed) == len(assignments) and not self._outlasts(assignments, last):
                 what = (
                     f"Every trial of generation {generation} failed, and a new launch tries again"
                 )
@@ -145,6 +147,17 @@ class Population:
             for failure in failed:
                 self._commit(*failure, dispatch, last)
             yield [by_id[each.checkpoint_id] for each in assignments]
+
+    def _outlasts(self, failed: list[Assignment], last: int) -> bool:
+        """Whether the run goes on after a whole generation has failed.
+
+        A round of fresh trials may have drawn only bad settings, and the next one draws others.
+        """
+        entries, generation = self.ledger.entries(), failed[0].generation
+        worked = max((each.generation for each in entries if each.status == "ok"), default=0)
+        if not worked and (generation == last or any(judging.held_records(self._folders.run))):
+            return False
+        return self._settings.fresh and (generation - worked) * len(failed) < _MOST_FAILURES
 
     def _decide(self, generation: int) -> list[Assignment]:
         past, by_id = self.ledger.entries(generation - 1), self.ledger.by_id
@@ -202,7 +215,7 @@ class Population:
             if self._scheduler.is_population
             else "done"
         ]
-        if settings.metric:
+        if settings.metric and any(entry.status == "ok" for entry in entries):
             best = family.winner(entries, settings.metric, settings.mode)
             parts.append(
                 f"{settings.metric} {brief(best.metrics[settings.metric])} ({best.trial_id})"

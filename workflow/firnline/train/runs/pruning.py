@@ -41,6 +41,8 @@ class Pruner:
             if self._keeps_best:
                 pruned_mark(folder).touch()
                 shutil.rmtree(folder, ignore_errors=True)
+                if self._settings.fresh and entry.work_dir:  # Its weights may well lie there.
+                    shutil.rmtree(self._run / entry.work_dir, ignore_errors=True)
             else:
                 thin(self._run, entry, ledger.by_id)
             self._settled.add(entry.id)
@@ -54,5 +56,7 @@ class Pruner:
         winners = {
             family.winner((c for c in healthy if c.generation <= last), metric, mode).id
             for last in lasts
+            if healthy[0].generation
+            <= last  # The first rounds of fresh trials may all have failed.
         }
         return winners | scheduler_of(self._settings).possible_sources(self._settings, entries)

@@ -24,6 +24,8 @@ def recover(job: Job, context: Context, generations: int) -> None:
     for mended in mend(job.folder, every_record=True):
         job.say(mended)
     _restore_decisions(run, context)
+    if context.settings.fresh:
+        _retry_failed_rounds(job)
     for missing in sorted(_unrecorded(run)):
         record = run / "ledger" / f"{missing}.json"
         if restore_from_spare(job.folder, record):
@@ -72,6 +74,21 @@ def _restore_decisions(run: Path, context: Context) -> None:
         if not (file := run / "decisions" / f"g{generation:04}.json").exists():
             made = [entry.assignment() for entry in entries if entry.generation == generation]
             create_once(file, Decision(assignments=made).to_bytes())
+
+
+def _retry_failed_rounds(job: Job) -> None:
+    """The last rounds of fresh trials, if all failed: a fault may have been put right since."""
+    run = job.folder.path
+    entries = Ledger(run).entries()
+    kept = [entry.generation for entry in entries if entry.status == "ok"]
+    first = max([*kept, *map(_generations, finished_lineages(run))], default=0) + 1
+    if entries and entries[-1].generation >= first and not _unrecorded(run):
+        aside = _go_back(run, first, None)
+        keep_spares(job.folder)
+        job.say(
+            f"No trial has succeeded since generation {first} began, so those calls are made "
+            f"again. Their logs are in {aside}"
+        )
 
 
 def _unrecorded(run: Path) -> set[str]:

@@ -101,7 +101,7 @@ def _assignments(
             other = first.model_copy(update={"params": halved, "trial_id": "halved"})
             yield f"A first call with half the {name}", other
             break
-    if not context.is_population:
+    if not settings.resumes:
         return
     resume = first.model_copy(update={"generation": 2, "parent_id": first.checkpoint_id})
     yield "A resume", resume

@@ -17,7 +17,6 @@ from firnline.compute.jobs.job import Job
 from firnline.core.files import replace_file
 from firnline.train.lineage.packages import Versions, merged
 from firnline.train.runs import judging
-from firnline.train.search.schedulers import scheduler_of
 from firnline.train.settings.runs import RunSettings
 
 _HELD_RECORD = ".dependencies"
@@ -57,7 +56,7 @@ def record_killed_attempts(job: Job, watch_file: Path | None = None) -> None:
 def _attempts(job: Job, only: Path | None = None) -> Iterator[tuple[list[Event], dict[str, Any]]]:
     """The events and orders of each that has left files for a call that is still to finish."""
     settings, run = RunSettings.of(job.plan), job.folder.path
-    if scheduler_of(settings).is_population and settings.checkpoint:
+    if settings.resumes and settings.checkpoint:
         return  # Each attempt starts from the source.
     for file in [only] if only else sorted(run.glob("trials/*/*.watch")):
         generation = file.stem.partition("-")[0]

@@ -87,15 +87,24 @@ def _drawn(settings: RunSettings, params: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_equal_budgets(runs: list[Run], location: Location, document: Document) -> list[Run]:
-    """A control in the grid gets the survivors that its rival has without being told."""
+    """A control in the grid gets what its rival has without being told: survivors, or rounds."""
     names = {str(lowered(run.get("scheduler"))) for _, run in runs}
     rivals = [SCHEDULERS[name] for name in names & SCHEDULERS.keys() if name]
     rivals = [rival for rival in rivals if not rival.is_control]
+    if len({rival.is_fresh for rival in rivals}) > 1 and "random" in names:
+        advice = "Give `tpe` a sweep of its own, with `grid: {scheduler: [tpe, random]}`."
+        document.warn(location, f"one control cannot both resume its trials and not. {advice}")
+    resuming = [rival for rival in rivals if not rival.is_fresh]
     for _, run in runs if len(names) > 1 else ():
+        name = lowered(run.get("scheduler"))
+        if name == "random" and rivals and not resuming and run.get("fresh") is None:
+            run["fresh"] = True
+        if any(rival.is_fresh and rival.name == name for rival in rivals):
+            continue
         population = run.get("population")
         if run.get("survivors") is not None or not isinstance(population, int):
             continue
-        usual = [rival.usual_survivors(population) for rival in rivals]
+        usual = [rival.usual_survivors(population) for rival in resuming]
         if any(each != usual[0] for each in usual):
             advice = "Write `survivors:` to give all of them the same budget."
             document.warn(location, f"only some of these schedulers stop trials early. {advice}")

@@ -5,7 +5,7 @@ from typing import Any
 
 from firnline.core.config.choices import all_leaves
 from firnline.core.config.document import Problem
-from firnline.core.config.params import decay_of
+from firnline.core.config.params import decay_of, leaves
 from firnline.train.lineage import family
 from firnline.train.lineage.models import Assignment, Checkpoint
 from firnline.train.search import widths
@@ -33,8 +33,10 @@ class Scheduler:
     tuning: tuple[str, ...] = ()
     """Those of `TUNING` that it uses."""
     is_population = True
-    """Whether it has trials and generations, so that calls start from each other's checkpoints."""
+    """Whether it has trials and generations."""
     is_control = False
+    is_fresh = False
+    """Whether each generation is a round of new trials, whatever the sweep says."""
 
     def problems(self, sweep: SweepConfig) -> Iterator[Problem]:
         if sweep.metric and not sweep.mode:
@@ -42,11 +44,25 @@ class Scheduler:
         for key, example in ("population", 4), ("generations", 6), ("metric", "val_loss"):
             if getattr(sweep, key) is None:
                 yield (key,), f"missing. A scheduler needs it, as in `{key}: {example}`."
-        if len(sweep.start) > (sweep.population or len(sweep.start)):
+        if sweep.fresh or self.is_fresh:
+            yield from self._problems_of_fresh_trials(sweep)
+        elif len(sweep.start) > (sweep.population or len(sweep.start)):
             yield ("start",), "more starting points than trials. Raise `population`."
         if sweep.samples:
             yield ("samples",), "a scheduler draws `population` trials. Remove this, or it."
         yield from widths.problems(sweep)
+
+    def _problems_of_fresh_trials(self, sweep: SweepConfig) -> Iterator[Problem]:
+        once = "each trial here is a single call"
+        if not (self.is_fresh or self.is_control):
+            yield ("fresh",), f"`{self.name}` resumes its trials. Remove this, or use `tpe`."
+            return
+        if sweep.survivors:
+            yield ("survivors",), f"{once}, so none goes on. Remove this."
+        for name, param in leaves(sweep.params).items():
+            if any(decay_of(inner) for _, inner in all_leaves({name: param})):
+                fault = f"a `decay` spans generations, and {once}. Let the trainer lower it."
+                yield ("params", name), fault
 
     def resolved(self, sweep: SweepConfig) -> SweepConfig:
         """With implied settings filled in, and those that have no effect at their defaults."""
@@ -58,6 +74,9 @@ class Scheduler:
         update |= {n: SweepConfig.model_fields[n].default for n in TUNING if n not in self.tuning}
         if sweep.windows and not sweep.variant:
             update["variant"] = self.usual_variant(sweep)
+        update["fresh"] = sweep.fresh or self.is_fresh
+        if update["fresh"] and sweep.windows and sweep.variant != "each":
+            update["variant"] = "inherit"  # No weights meet a second variant.
         survivors = sweep.survivors or self.usual_survivors(sweep.population or 1)
         update["survivors"] = dict(sorted(survivors.items())) or None
         planned = sweep.decay_over or sweep.generations
@@ -84,7 +103,7 @@ class Scheduler:
     def decides_after(self, settings: SweepConfig, generation: int) -> bool:
         """Whether any trial's next step depends on the other trials' results."""
         is_cut = self.width(settings, generation + 1) < self.width(settings, generation)
-        return is_cut or self.exploits_after(settings, generation)
+        return settings.fresh or is_cut or self.exploits_after(settings, generation)
 
     def complete_generations(self, settings: SweepConfig, past: Sequence[Checkpoint]) -> int:
         """`past` is by generation. Some trials may be ahead of the others."""
@@ -100,10 +119,12 @@ class Scheduler:
     ) -> list[Assignment]:
         """`past` holds all earlier generations, by generation and then by trial."""
         space, width = Space(settings), self.width(settings, generation)
-        if not past:
+        if settings.fresh or not past:
+            indices = range(len(past), len(past) + width)
+            points = self.new_points(settings, space, past, indices)
             return [
-                self._assign(settings, space, trial, generation, None, space.first_point(index))
-                for index, trial in enumerate(settings.trial_ids[:width])
+                self._assign(settings, space, settings.trial_id(index), generation, None, point)
+                for index, point in zip(indices, points, strict=True)
             ]
 
         def rank(c: Checkpoint) -> tuple[bool, float]:
@@ -120,6 +141,12 @@ class Scheduler:
         return [
             self._assign(settings, space, trial, generation, *step) for trial, step in steps.items()
         ]
+
+    def new_points(
+        self, settings: RunSettings, space: Space, past: Sequence[Checkpoint], indices: range
+    ) -> list[Point]:
+        """The settings of trials that have no source. `indices` count all trials of the run."""
+        return [space.first_point(index) for index in indices]
 
     def carry_on(self, settings: RunSettings, latest: Checkpoint) -> Assignment:
         """What `decide` will give this trial, where `decides_after` its generation is false."""
@@ -138,6 +165,8 @@ class Scheduler:
 
     def possible_sources(self, settings: SweepConfig, past: Sequence[Checkpoint]) -> set[str]:
         """The checkpoints that a call after the last generation of `past` may start from."""
+        if settings.fresh:
+            return set()
         last = [c for c in past if c.generation == past[-1].generation]
         if self.exploits_after(settings, past[-1].generation):
             last = [c for c in last if c.status == "ok"]

@@ -13,7 +13,7 @@ from firnline.core.errors import FirnlineError
 from firnline.train.lineage.models import Checkpoint
 from firnline.train.search import short_horizon, widths
 from firnline.train.search.scheduler import TUNING, Exploits, Scheduler
-from firnline.train.search.space import Space
+from firnline.train.search.space import Point, Space
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import SweepConfig
 
@@ -35,7 +35,7 @@ class SingleCall(Scheduler):
         for key in ("population", "generations"):
             if (getattr(sweep, key) or 1) > 1:
                 yield (key,), needs
-        for key in ("start", "survivors"):
+        for key in ("start", "survivors", "fresh"):
             if getattr(sweep, key):
                 yield (key,), needs
         if sweep.variant in ("mutate", "inherit"):
@@ -83,6 +83,19 @@ class Halving(Scheduler):
 
     def usual_survivors(self, population: int) -> dict[int, int]:
         return widths.by_thirds(population)
+
+
+@_declared
+class Tpe(Scheduler):
+    name, title = "tpe", "TPE"
+    is_fresh = True
+
+    def new_points(
+        self, settings: RunSettings, space: Space, past: Sequence[Checkpoint], indices: range
+    ) -> list[Point]:
+        from firnline.train.search import tpe
+
+        return tpe.propose(settings, space, past, indices)
 
 
 class _Exploiting(Scheduler):

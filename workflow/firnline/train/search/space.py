@@ -45,6 +45,11 @@ class Dimension:
     values: list[Any]
     """The choices, or the two bounds."""
     mutates: bool
+    within: tuple[tuple[str, str], ...] = ()
+    """The choices that hold it, each with the option that it is in."""
+
+    def is_used_at(self, point: Point) -> bool:
+        return all(point.get(choice) == option for choice, option in self.within)
 
     @property
     def ordered(self) -> bool:
@@ -87,13 +92,15 @@ def _options(name: str, param: Any) -> dict[str, Any]:
     return {f"{name}[{index}]": option for index, option in enumerate(options)}
 
 
-def _dimensions(params: Mapping[str, Any]) -> Iterator[Dimension]:
+def _dimensions(params: Mapping[str, Any], *within: tuple[str, str]) -> Iterator[Dimension]:
     for name, param in leaves(params).items():
         if is_searched(param):
             kind = next(kind for kind in (*RANGES, "choice") if kind in param)
             options = _options(name, param)
-            yield Dimension(name, kind, list(options) or param[kind], param.get("mutate", True))
-            yield from _dimensions(options)
+            values = list(options) or param[kind]
+            yield Dimension(name, kind, values, param.get("mutate", True), within)
+            for option, inner in options.items():
+                yield from _dimensions({option: inner}, *within, (name, option))
 
 
 def _located(params: Mapping[str, Any], values: Mapping[str, Any], partly: bool) -> Point:

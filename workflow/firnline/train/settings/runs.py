@@ -18,5 +18,9 @@ class RunSettings(SweepConfig):
 
     @property
     def trial_ids(self) -> list[str]:
-        size = self.population or 1
-        return [f"t{index:0{max(2, len(str(size - 1)))}}" for index in range(size)]
+        """Those of generation 1."""
+        return [self.trial_id(index) for index in range(self.population or 1)]
+
+    def trial_id(self, index: int) -> str:
+        digits = max(2, len(str((self.population or 1) - 1)))
+        return f"t{index:0{digits}}"

@@ -85,6 +85,8 @@ class SweepConfig(Settings):
     """Fixed values, and search spaces: uniform, loguniform, int, choice. They may nest."""
     samples: Count | None = None
     """Without a scheduler: a run for each of this many draws from the search spaces."""
+    fresh: bool = False
+    """For `random`: each generation is a round of new trials, as under `tpe`."""
     survivors: dict[Count, Count] | None = None
     """How many trials go on after these generations, as in {1: 12, 3: 4}."""
     decay_over: Count | None = None
@@ -137,6 +139,15 @@ class SweepConfig(Settings):
     local_copy: bool = Field(False, alias="stage")
     """Copy the store once per node to local scratch."""
     resources: Resources = Resources()
+
+    @property
+    def resumes(self) -> bool:
+        """Whether later calls start from a call's checkpoint."""
+        return bool(self.scheduler) and not self.fresh
+
+    def steps_after(self, generation: int) -> int:
+        """How far this run has trained a checkpoint of that generation, as `{end_step}` counts."""
+        return (self.steps_per_generation or 0) * (1 if self.fresh else generation)
 
     def commands(self) -> dict[str, list[str]]:
         """The argument lists, by the key that holds each."""
