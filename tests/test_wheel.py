@@ -59,7 +59,7 @@ def installs(tmp_path_factory):
 
 
 def test_both_ways_install_the_same_files(installs):
-    for package in ("firnline", "firnline_workflow", "snakemake_executor_plugin_firnline_lsf"):
+    for package in ("firnline", "firnline_workflow", "snakemake_executor_plugin_firnline"):
         wheel, git = (tree_checksums(packages / package) for packages in installs.values())
         assert wheel and {n for n in wheel if "__pycache__" not in n} <= set(git)
         assert all(wheel[name] == git[name] for name in git if "__pycache__" not in name)
@@ -72,7 +72,7 @@ def test_an_installed_firnline_runs_an_example(installs, lsf, tmp_path, way, on_
     python, firnline = (packages.parents[2] / "bin" / name for name in ("python", "firnline"))
     run(firnline, "init", "new", cwd=tmp_path)
     campaign = Campaign(tmp_path / "new")
-    script = "import firnline.planning.snakefile as s, snakemake_executor_plugin_firnline_lsf as e"
+    script = "import firnline.planning.snakefile as s, snakemake_executor_plugin_firnline as e"
     shown = (
         f"import sys; {script}; print(s.__file__, s.SNAKEFILE, e.__file__, *sys.path, sep='\\n')"
     )

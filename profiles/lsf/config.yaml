@@ -1,7 +1,8 @@
 # `snakemake --profile lsf` works with this profile as it is on a default LSF site.
 # The queue, project, memory and GPU syntax, set-up lines and extra bsub arguments are in site.yaml.
-executor: firnline-lsf
-firnline-lsf-site: site.yaml
+executor: firnline
+firnline-system: lsf
+firnline-site: site.yaml
 
 # The job limit: how many jobs one launch keeps pending or running.
 jobs: 1000

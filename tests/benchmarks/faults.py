@@ -51,7 +51,7 @@ class Weather:
 
     def with_successor(self):
         waiting = {job["after"] for job in self.lsf.jobs("PEND")}
-        known = len(self.folder.queued()) == 2 and all(s.lsf_id for s in self.folder.queued())
+        known = len(self.folder.queued()) == 2 and all(s.job_id for s in self.folder.queued())
         return [job for job in self.running(True) if known and job["id"] in waiting]
 
     def end(self, reason, controller=False):

@@ -7,10 +7,10 @@ import threading
 from contextlib import suppress
 from functools import partial
 
+from firnline.compute.batch.controller import Controller
 from firnline.compute.batch.job import BatchJob
-from firnline.compute.lsf.client import Client
-from firnline.compute.lsf.controller import Controller
-from firnline.compute.lsf.site import Site
+from firnline.compute.lsf.site import LsfSite as Site
+from firnline.compute.lsf.system import SYSTEM
 from firnline.core.records.layout import JobFolder
 from firnline.core.records.models import Request
 from tests.campaigns import wait_for
@@ -38,7 +38,7 @@ class Launch:
         self.said, self.outcomes, self.orders = [], {}, []
         settings = Site.model_validate({"settle_time": 0.3} | site)
         self.controller = Controller(
-            Client(settings.command_timeout),
+            SYSTEM.client(settings.command_timeout),
             settings,
             campaign=folder,
             longest_pause=0.1,

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from firnline.compute.batch.submission import last_known
-from firnline.compute.lsf.client import Client
+from firnline.compute.lsf.system import SYSTEM
 from firnline.core.locking import locks
 from tests.campaigns import wait_for
 from tests.compute.lsf.launches import AWAIT_GO, FINISH, order
@@ -44,7 +44,7 @@ def test_a_grid_goes_in_arrays_that_the_site_takes(lsf, launch, tmp_path, site, 
     jobs = grid(tmp_path, 5)
     assert launch(*jobs, **settings).failures() == {}
     assert (sizes(lsf), runs(tmp_path)) == (sent, [1] * 5)
-    assert {last_known(job.folder).lsf_id for job in jobs} == {job["id"] for job in lsf.jobs()}
+    assert {last_known(job.folder).job_id for job in jobs} == {job["id"] for job in lsf.jobs()}
 
 
 def test_an_array_above_the_pending_limit_is_split(lsf, launch, tmp_path):
@@ -67,7 +67,7 @@ def test_each_element_has_its_own_fate(lsf, launch, tmp_path):
     first.stop()
     second = launch(*jobs, folder=folder)
     second.hear("is adopted", 4)
-    Client(60).kill(["101[1]"])
+    SYSTEM.client(60).kill(["101[1]"])
     lsf.end(lsf.jobs()[1], "TERM_MEMLIMIT")
     lsf.wait_for_jobs(2, "EXIT")
     (folder / "run2/bad").touch()
@@ -125,7 +125,7 @@ def test_an_old_arrays_folder_goes_once_its_jobs_are_over(lsf, launch, tmp_path)
             for job in lsf.jobs():
                 lsf.start(job)
             lsf.wait_until_idle()
-        for array in tmp_path.glob(".snakemake/lsf-arrays/*"):
+        for array in tmp_path.glob(".snakemake/arrays/*"):
             os.utime(array, (0, 0))
-    links = tmp_path.glob(".snakemake/lsf-arrays/*/1")
+    links = tmp_path.glob(".snakemake/arrays/*/1")
     assert sorted(link.readlink().parts[-3] for link in links) == ["live", "new"]

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
+from firnline.compute.batch.cancelling import cancel
 from firnline.compute.batch.submission import last_known
 from firnline.compute.batch.submitted import SubmittedFolder
-from firnline.compute.cancelling import cancel
 from firnline.planning.claims import launched
 from firnline.planning.launch import launch as store
 from tests.campaigns import wait_for

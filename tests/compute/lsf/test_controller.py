@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from firnline.compute.batch.submission import last_known
-from firnline.compute.lsf.client import Client
+from firnline.compute.lsf.system import SYSTEM
 from firnline.core.errors import FirnlineError
 from firnline.core.locking import guard
 from tests.campaigns import wait_for
@@ -218,7 +218,7 @@ def test_memory_doubles_up_to_the_cap(lsf, launch, tmp_path):
 def test_a_job_killed_by_its_owner_stays_dead(lsf, launch, tmp_path):
     run = launch(order(tmp_path, RUN_ON))
     started(tmp_path)
-    Client(60).kill([lsf.jobs()[0]["id"]])
+    SYSTEM.client(60).kill([lsf.jobs()[0]["id"]])
     assert "was killed (TERM_OWNER" in run.failures()["job"]
     assert len(lsf.jobs()) == 1
 
@@ -295,7 +295,7 @@ def test_the_disk_alone_tells_how_a_job_stands(lsf, launch, tmp_path):
     lsf.release()
     started(tmp_path)
     known = last_known(job.folder)
-    assert (known.lsf_id, known.name) == ("101", lsf.jobs()[0]["name"])
+    assert (known.job_id, known.name) == ("101", lsf.jobs()[0]["name"])
     assert (known.state, known.may_be_live) == ("RUN", True)
     (tmp_path / "job/go").touch()
     lsf.wait_until_idle()
@@ -332,4 +332,4 @@ def test_a_folder_that_cannot_be_written_fails_that_job_alone(lsf, launch, tmp_p
 def test_a_machine_without_lsf_is_told_so(monkeypatch):
     monkeypatch.setenv("PATH", os.devnull)
     with pytest.raises(FirnlineError, match="bsub is not on the PATH"):
-        Client(1)
+        SYSTEM.client(1)

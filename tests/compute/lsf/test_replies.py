@@ -2,16 +2,15 @@
 
 import pytest
 
-from firnline.compute.lsf.endings import name_ending
+from firnline.compute.batch.answers import Account, Listing, Reply
+from firnline.compute.batch.endings import name_ending
 from firnline.compute.lsf.replies import (
-    Account,
-    Listing,
-    Reply,
     is_refusal,
     read_history,
     read_listing,
     read_report,
 )
+from firnline.compute.lsf.system import SYSTEM
 
 
 @pytest.mark.parametrize(
@@ -83,4 +82,4 @@ def test_of_a_requeued_jobs_reports_the_last_counts():
     ],
 )
 def test_the_reason_outranks_the_exit_status(status, reason, ending):
-    assert name_ending(status, reason)[0] == ending
+    assert name_ending(SYSTEM, status, reason)[0] == ending

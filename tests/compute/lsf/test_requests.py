@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from firnline.compute.batch.site import load_site
 from firnline.compute.lsf.request import resource_arguments
-from firnline.compute.lsf.site import Site, load_site
+from firnline.compute.lsf.site import LsfSite as Site
+from firnline.compute.lsf.system import SYSTEM
 from firnline.core.errors import FirnlineError
 from firnline.core.records.models import Request
 from tests.lsf.state import Store
@@ -88,19 +90,19 @@ def test_under_cgroups_the_limit_is_that_of_a_host(lsf, nodes):
 
 
 def test_the_shipped_file_is_the_defaults_and_shows_every_setting(tmp_path):
-    assert load_site(SHIPPED) == Site()
+    assert load_site(SYSTEM, SHIPPED) == Site()
     uncommented = re.sub(r"(?m)^# (?=\w+:|  - )", "", SHIPPED.read_text())
     (tmp_path / "site.yaml").write_text(uncommented)
-    assert load_site(tmp_path / "site.yaml").model_fields_set == set(Site.model_fields)
+    assert load_site(SYSTEM, tmp_path / "site.yaml").model_fields_set == set(Site.model_fields)
 
 
 def test_mistakes_in_the_site_file_come_at_once_with_their_lines(tmp_path):
     (file := tmp_path / "site.yaml").write_text("project: 007\nqeue: long\nmax_mem: 64\n")
     with pytest.raises(FirnlineError) as raised:
-        load_site(file)
+        load_site(SYSTEM, file)
     assert "site.yaml:2: qeue: unknown setting. Did you mean 'queue'?" in str(raised.value)
     assert "site.yaml:3: max_mem: '64' is not a size with a unit" in str(raised.value)
     file.write_text("project: 007")
-    assert load_site(file).project == "007"
+    assert load_site(SYSTEM, file).project == "007"
     with pytest.raises(FirnlineError, match="is missing"):
-        load_site(tmp_path / "absent.yaml")
+        load_site(SYSTEM, tmp_path / "absent.yaml")

@@ -4,11 +4,12 @@ import subprocess
 
 import pytest
 
+from firnline.compute.batch import waits
+from firnline.compute.batch.endings import after
+from firnline.compute.batch.killing import ended
 from firnline.compute.batch.submission import Submission, SubmissionFiles
-from firnline.compute.lsf import waits
-from firnline.compute.lsf.endings import after
-from firnline.compute.lsf.site import Site
-from firnline.compute.systems import batch_system
+from firnline.compute.lsf.site import LsfSite as Site
+from firnline.compute.lsf.system import SYSTEM
 from firnline.core.records.models import Request, now
 from tests.campaigns import wait_for
 from tests.compute.lsf.launches import FINISH, order
@@ -63,7 +64,7 @@ def test_other_limits_get_no_futile_retry(lsf, launch, tmp_path, reason, progres
 def test_a_kill_for_memory_mentions_the_store_where_it_counts(lsf, cgroups):
     lsf.set(cgroups=cgroups)
     last = Submission(number=1, name="n", submitted=now(), arguments=[], ending="memory")
-    why = after(last, 0, Request(mem_mb=100, generations=1), Site(max_mem="100MB"))
+    why = after(SYSTEM, last, 0, Request(mem_mb=100, generations=1), Site(max_mem="100MB"))
     assert ("mapped store" in why) != cgroups
 
 
@@ -84,6 +85,6 @@ def test_a_job_that_the_site_renamed_is_alive_to_gc(lsf, launch, tmp_path):
     launch(job).hear("is submitted")
     old = SubmissionFiles.latest(job.folder).read()
     old = old.model_copy(update={"submitted": "2020-01-01T00:00:00+00:00"})
-    assert batch_system().ended([old]) == set()
+    assert ended([old]) == set()
     lsf.end(lsf.jobs()[0], "TERM_OWNER")
-    assert batch_system().ended([old]) == {old.name}
+    assert ended([old]) == {old.name}

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
+from firnline.compute.batch import relay
 from firnline.compute.batch.submitted import SubmittedFolder
-from firnline.compute.lsf import relay
 from tests import quick
 from tests.campaigns import wait_for
 from tests.lsf.state import Store
@@ -80,7 +80,7 @@ def test_it_hands_over_before_its_wall_time(campaign, lsf, firnline, esub):
     record = submitted(campaign).record
     as_given = record.read_text()
     record.write_text(as_given.replace('"minutes": 60', '"minutes": 1'))
-    haste = submitted(campaign).code() / "workflow/firnline/compute/lsf/relay.py"
+    haste = submitted(campaign).code() / "workflow/firnline/compute/batch/relay.py"
     text = haste.read_text()
     haste.chmod(0o644)
     haste.write_text(text.replace("seconds = 60 *", "seconds = 3 *"))  # A minute of 3 seconds.

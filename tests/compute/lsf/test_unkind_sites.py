@@ -7,14 +7,16 @@ from dataclasses import replace
 
 import pytest
 
+from firnline.compute.batch.answers import NoAnswer, Reply, Row
+from firnline.compute.batch.follower import Follower
+from firnline.compute.batch.script import job_script
+from firnline.compute.batch.sender import Sender
 from firnline.compute.batch.submission import SubmissionFiles
-from firnline.compute.lsf.client import Client
-from firnline.compute.lsf.follower import Follower
-from firnline.compute.lsf.replies import Reply, Row, is_refusal, read_listing
+from firnline.compute.lsf.client import LsfClient
+from firnline.compute.lsf.replies import is_refusal, read_listing
 from firnline.compute.lsf.request import resource_arguments
-from firnline.compute.lsf.script import job_script
-from firnline.compute.lsf.sender import Sender
-from firnline.compute.lsf.site import Site
+from firnline.compute.lsf.site import LsfSite as Site
+from firnline.compute.lsf.system import SYSTEM
 from firnline.core.errors import FirnlineError
 from firnline.core.records.models import Request
 from tests.compute.lsf.launches import order
@@ -22,20 +24,20 @@ from tests.compute.lsf.launches import order
 NO_HISTORY = Reply(255, "", "No matching job found")
 
 
-class Scripted:
+class Scripted(LsfClient):
     """A client whose answers a test decides. `refuse` gives bsub's words for a job's name."""
 
     def __init__(self, refuse=lambda name: None):
+        self.system = SYSTEM
         self.names, self.refuse, self.past = [], refuse, NO_HISTORY
 
-    def submit(self, arguments, script, folder):
+    def ask(self, name, arguments, text="", folder=None):
+        if name == "bhist":
+            return self.past
         self.names.append(arguments[arguments.index("-J") + 1])
         if words := self.refuse(self.names[-1]):
             return Reply(255, "", words)
         return Reply(0, f"Job <{len(self.names)}> is submitted to queue <normal>.", "")
-
-    def history(self, lsf_id):
-        return self.past
 
 
 def follower_of(job, sender, settle_time=0):
@@ -54,7 +56,7 @@ def outlast(follower, rounds=60):
     """Go on while bjobs knows of no job."""
     for _ in range(rounds):
         if not follower.verdict:
-            follower.observe(None) if follower.live else advance(follower)
+            follower.observe(None, follower._sender.client) if follower.live else advance(follower)
     return follower.verdict
 
 
@@ -71,8 +73,8 @@ def test_launches_that_ask_differently_do_not_revive_each_other_for_ever(tmp_pat
         files.exit.write_text(str(status))
         for follower in both:
             if follower.live:
-                follower.observe(Row(follower.live.lsf_id, "RUN"))
-                follower.observe(Row(follower.live.lsf_id, "EXIT"))
+                follower.observe(Row(follower.live.job_id, "RUN"), client)
+                follower.observe(Row(follower.live.job_id, "EXIT"), client)
         both.reverse()  # Whoever did not submit is the quicker to look.
     assert all(f"exit status {status}" in follower.verdict.failure for follower in both)
     assert len(client.names) == 2 * each
@@ -107,7 +109,7 @@ def test_strange_words_now_and_then_do_not_add_up_to_a_refusal(tmp_path):
     for name in "abcde":
         follower = follower_of(order(tmp_path, name=name), sender)
         assert outlast(follower, rounds=4) is None
-        assert follower.live.lsf_id
+        assert follower.live.job_id
 
 
 @pytest.mark.parametrize(
@@ -146,9 +148,8 @@ def test_a_bjobs_that_cannot_start_is_an_outage(lsf, monkeypatch):
         raise OSError(errno.EAGAIN, "No more processes")
 
     monkeypatch.setattr(subprocess, "Popen", full)
-    reply = Client(1).list_jobs(["1"])
-    assert read_listing(reply, ["1"]) is None
-    assert "No more processes" in reply.gist
+    with pytest.raises(NoAnswer, match="No more processes"):
+        SYSTEM.client(1).list_jobs([])
 
 
 def test_set_up_is_run_by_bash_whichever_shell_reads_the_script(tmp_path):
@@ -156,7 +157,7 @@ def test_set_up_is_run_by_bash_whichever_shell_reads_the_script(tmp_path):
     job.folder.path.mkdir()
     files = SubmissionFiles(job.folder, 1)
     (tmp_path / "activate").write_text("[[ -n x ]] && export SET=yes")
-    script = job_script(job, Site(setup=["source ./activate"]), tmp_path, files, "name")
+    script = job_script(SYSTEM, job, Site(setup=["source ./activate"]), tmp_path, files, "name")
     subprocess.run(["/bin/sh"], input=script, text=True)
     assert (files.log.read_text(), files.exit_status()) == ("yes\n", 0)
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from firnline.compute.directives import read_directives
-from firnline.core.config.resources import SiteOverrides
+from firnline.compute.batch.directives import read_directives
+from firnline.core.config.resources import Resources
 from tests.train.calls.programs import PBT
 from tests.train.runs.in_process import finished
 
@@ -65,10 +65,10 @@ def test_an_existing_script_is_a_sweep(campaign, monkeypatch):
         ("-n4|-R 'rusage[mem=2]'", {"mem_per": "task", "mem_unit": "GB"}, {"megabytes": 8192}),
         ("-M 16000\r|-W 90\r", {}, {"megabytes": 16000, "minutes": 90}),
         ("-M 4194304", {}, {"megabytes": 4096}),
-        ("-q a|-q b|-x", {}, {"queue": "a", "ignored": ["-q b", "-x"]}),
+        ("-q a|-q b|-x", {}, {"settings": {"queue": "a"}, "ignored": ["-q b", "-x"]}),
     ],
 )
 def test_directives_are_read_as_people_write_them(tmp_path, lines, site, expected):
     script = "".join(f"#BSUB {line}\n" for line in lines.split("|"))
-    found = vars(read_directives(script, tmp_path, SiteOverrides(**site)))
+    found = vars(read_directives(script, tmp_path, Resources(lsf=site))["lsf"])
     assert {name: found[name] for name in expected} == expected

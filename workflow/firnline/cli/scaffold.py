@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from firnline.code.freezing.library import workflow_folder
+from firnline.compute.batch.systems import PROFILES
 from firnline.core.errors import FirnlineError
 from firnline.core.files import walk_files
 
@@ -50,12 +51,12 @@ def write_campaign(folder: Path, *, demo: bool = True) -> list[str]:
         for name, content in _files(demo):
             if not _create(folder / name, content):
                 kept.append(name)
-        # Snakemake looks for `--profile lsf` in the working folder.
-        link = folder / "lsf"
-        if not os.path.lexists(link):
-            link.symlink_to("profiles/lsf")
-        elif link.resolve() != (folder / "profiles/lsf").resolve():
-            kept.append("lsf")
+        for name in PROFILES:  # Snakemake looks for `--profile NAME` in the working folder.
+            link = folder / name
+            if not os.path.lexists(link):
+                link.symlink_to(f"profiles/{name}")
+            elif link.resolve() != (folder / "profiles" / name).resolve():
+                kept.append(name)
     except OSError as error:
         raise FirnlineError(
             f"Cannot write {error.filename or folder}: {error.strerror}. Name a new folder, or one "

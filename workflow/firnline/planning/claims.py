@@ -12,8 +12,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import replace
 from pathlib import Path
 
+from firnline.compute.batch.controllers import controller_status
 from firnline.compute.batch.submitted import SubmittedFolder
-from firnline.compute.controllers import controller_status
 from firnline.compute.jobs.spares import mend
 from firnline.core.errors import FirnlineError
 from firnline.core.files import replace_file

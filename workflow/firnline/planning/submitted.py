@@ -17,7 +17,11 @@ from firnline.planning.stored import stored_result
 
 
 def freeze_launch(
-    campaign: Campaign, profile: Mapping[str, bytes], request: Request, arguments: Sequence[str]
+    campaign: Campaign,
+    system: str,
+    profile: Mapping[str, bytes],
+    request: Request,
+    arguments: Sequence[str],
 ) -> SubmittedFolder:
     """`campaign` has been launched, and is still claimed."""
     for earlier in SubmittedFolder.every(campaign.results):
@@ -35,7 +39,12 @@ def freeze_launch(
     due = next(each for each in campaign.planned if not each.finished)
     request = request.model_copy(update={"kept": due.request.kept})
     launch = SubmittedLaunch(
-        start=start, wanted=wanted, code=snapshot.name, request=request, arguments=list(arguments)
+        start=start,
+        system=system,
+        wanted=wanted,
+        code=snapshot.name,
+        request=request,
+        arguments=list(arguments),
     )
     replace_file(folder.record, launch.to_bytes())
     return folder
@@ -46,7 +55,7 @@ def _workflow(campaign: Path) -> dict[str, bytes]:
     home, default = workflow_folder(), "profiles/default"
     folders = {name: home / name for name in ("rules", "scripts")}
     folders[default] = (campaign if (campaign / default).is_dir() else home) / default
-    for executor in SOURCE_ROOT.glob("snakemake_executor_plugin_firnline_*"):
+    for executor in SOURCE_ROOT.glob("snakemake_executor_plugin_firnline*"):
         folders[f"workflow/{executor.name}"] = executor
     files = {
         f"{place}/{name}": (folder / name).read_bytes()

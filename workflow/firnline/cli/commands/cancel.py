@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from firnline.cli.selection import SWEEP_HELP, add_campaign_options, find_keys
-from firnline.compute.cancelling import cancel
+from firnline.compute.batch.cancelling import cancel
 from firnline.core.text import printable
 from firnline.results.status.activity import claimed_keys, is_due
 from firnline.results.status.finding import earlier_keys

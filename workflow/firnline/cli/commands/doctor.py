@@ -4,18 +4,19 @@ import argparse
 from pathlib import Path
 
 from firnline.cli.selection import add_campaign_options
-from firnline.compute.batch.system import Workload
-from firnline.compute.systems import batch_system
+from firnline.compute.batch.doctor import Workload, examine
+from firnline.compute.batch.site import Profile
+from firnline.compute.batch.systems import DEFAULT
 from firnline.core.errors import FirnlineError
 from firnline.planning.campaign import plan_campaign
 
-HELP = "show the site's LSF settings and each job's request; with --submit, test a compute node"
+HELP = "show the site's settings and each job's request; with --submit, test a compute node"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_campaign_options(parser)
     parser.add_argument(
-        "--profile", type=Path, default=Path(batch_system().profile), help="the profile's folder"
+        "--profile", type=Path, default=Path(DEFAULT), help=f"name or folder (default: {DEFAULT})"
     )
     parser.add_argument("--submit", action="store_true", help="send one probe job and wait for it")
     parser.add_argument(
@@ -32,8 +33,5 @@ def run(args: argparse.Namespace) -> int:
         jobs = [job for planned in campaign.planned for job in planned.batch_jobs()]
         return Workload(campaign.folder, campaign.results, jobs)
 
-    return (
-        0
-        if batch_system().examine(args.profile, workload, probe=args.submit, gpus=args.gpus)
-        else 1
-    )
+    is_well = examine(Profile.read(args.profile), workload, probe=args.submit, gpus=args.gpus)
+    return 0 if is_well else 1

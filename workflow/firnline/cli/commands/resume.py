@@ -5,13 +5,12 @@ import os
 import sys
 
 from firnline.cli.selection import add_campaign_options, results_of
-from firnline.compute.batch.submission import last_known
-from firnline.compute.systems import batch_system
+from firnline.compute.batch.submission import SubmissionFiles
 from firnline.planning.stored import unfinished
 
 HELP = (
     "continue every unfinished launch from its plan, whatever the config says now; "
-    "other arguments go to Snakemake, as in `firnline resume --profile lsf`"
+    "other arguments go to Snakemake, as in `firnline resume --jobs 50`"
 )
 
 
@@ -31,8 +30,9 @@ def run(args: argparse.Namespace) -> int:
     placed = any(
         word.startswith(("--profile", "--cores", "-c", "--exec")) for word in args.passed_on
     )
-    submitted = any(last_known(job) for each in planned for job in each.folder.jobs())
-    usual = ["--profile", batch_system().profile] if submitted else ["--cores", "all"]
+    latest = (SubmissionFiles.latest(job) for each in planned for job in each.folder.jobs())
+    last = max((f.read() for f in latest if f), key=lambda each: each.submitted, default=None)
+    usual = ["--profile", last.system] if last else ["--cores", "all"]
     where = [] if placed else usual
     options = ["--config", "resume=all", f"results={results}"]
     os.execv(sys.executable, [sys.executable, "-m", "snakemake", *args.passed_on, *where, *options])

@@ -7,7 +7,8 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from firnline.cli.selection import add_campaign_options, config_and_folder
-from firnline.compute.controllers import controllers
+from firnline.compute.batch.controllers import controllers
+from firnline.compute.batch.systems import system_named
 from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import RUNS
 from firnline.core.records.models import FORMAT
@@ -22,7 +23,6 @@ from firnline.results.status.survey import KeyStatus, Status, survey
 HELP = "show the state of each dataset, windows entry and run, and how earlier keys differ"
 
 _MOST_BYTES = 128 << 20
-_HEADER = ("", "key", "state", "LSF job", "generation", "best")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +44,11 @@ def run(args: argparse.Namespace) -> int:
         }
         print(json.dumps(document, indent=1))
         return 0
-    header, *lines = aligned([_HEADER, *map(_row, status.keys)])
+    systems = {key.system for key in status.keys if key.system}
+    jobs = f"{system_named(systems.pop()).name} job" if len(systems) == 1 else "job"
+    header, *lines = aligned(
+        [("", "key", "state", jobs, "generation", "best"), *map(_row, status.keys)]
+    )
     print(header if lines else "The campaign has no dataset, windows entry or run.")
     for key, line in zip(status.keys, lines, strict=True):
         print(line, *(f"    {printable(note)}" for note in _notes(key)), sep="\n")
@@ -89,7 +93,7 @@ def _row(key: KeyStatus) -> tuple[str, ...]:
         " ".join(filter(None, [f"{key.section}/{key.name}", label_text(key.label), *tags])),
         key.key,
         key.state,
-        " ".join(filter(None, [key.lsf_id, key.lsf_state])) or "-",
+        " ".join(filter(None, [key.job_id, key.job_state])) or "-",
         f"{key.generation}/{key.generations}" if key.generations else "-",
         "-" if key.best is None else f"{key.metric} {brief(key.best)}",
     )
@@ -106,5 +110,6 @@ def _notes(key: KeyStatus) -> Iterator[str]:
 
 
 def _as_json(key: KeyStatus) -> dict[str, Any]:
-    fields = asdict(key)
-    return {"stage": fields.pop("section"), **fields}
+    """Scripts know some fields by other names, whatever the batch system."""
+    names = {"section": "stage", "job_id": "lsf_id", "job_state": "lsf_state"}
+    return {names.get(name, name): value for name, value in asdict(key).items()}

@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from firnline.cli.selection import add_campaign_options, results_of
-from firnline.compute.controllers import controller_status
-from firnline.compute.systems import batch_system
+from firnline.compute.batch.controllers import controller_status
+from firnline.compute.batch.delegate import profile_files, submit_launch
+from firnline.compute.batch.site import Profile
+from firnline.compute.batch.systems import DEFAULT
 from firnline.core.config.values import megabytes, minutes
 from firnline.core.errors import FirnlineError
 from firnline.core.records.models import Request
@@ -27,24 +29,26 @@ HELP = (
 def configure(parser: argparse.ArgumentParser) -> None:
     add_campaign_options(parser)
     parser.add_argument(
-        "--profile", type=Path, default=Path(batch_system().profile), help="the profile's folder"
+        "--profile", type=Path, default=Path(DEFAULT), help=f"name or folder (default: {DEFAULT})"
     )
     parser.add_argument("--only", default="", metavar="SWEEPS", help="names, joined by commas")
     parser.add_argument("--walltime", default="12h", help="of each controller (default: 12h)")
     parser.add_argument("--mem", default="4GB", help="of each controller (default: 4GB)")
-    parser.add_argument("--queue", help="for the controllers (default: the site's `queue`)")
+    parser.add_argument("--queue", help="for the controllers (default: the site's)")
     parser.set_defaults(passed_on=[])
 
 
 def run(args: argparse.Namespace) -> int:
-    system, say = batch_system(), partial(print, file=sys.stderr)
+    say = partial(print, file=sys.stderr)
     request = Request(
         minutes=_amount("--walltime", minutes, args.walltime),
         mem_mb=_amount("--mem", megabytes, args.mem),
-        lsf={"queue": args.queue} if args.queue else {},
     )
     _check_passed_on(args.passed_on)
-    profile = system.profile_files(args.profile)
+    profile = Profile.read(args.profile)
+    system, files = profile.system, profile_files(profile)
+    if args.queue:
+        request = request.model_copy(update={system.profile: {system.queue_setting: args.queue}})
     only = [name.strip() for name in args.only.split(",") if name.strip()]
     planning = partial(plan_campaign, args.configfile, Path.cwd(), only=only, results=args.results)
     planned = plan_mending(planning, partial(results_of, args), say)
@@ -55,8 +59,8 @@ def run(args: argparse.Namespace) -> int:
             print("Everything is finished, so nothing was submitted.")
             return 0
         try:
-            folder = freeze_launch(campaign, profile, request, args.passed_on)
-            system.submit_launch(folder)
+            folder = freeze_launch(campaign, system.profile, files, request, args.passed_on)
+            submit_launch(folder)
         except OSError as error:
             raise FirnlineError(f"Cannot freeze the launch: {error}.") from None
     status = controller_status(folder)

@@ -1,1 +1,1 @@
-"""Submissions and their state, for the executor, `status` and `gc` alike."""
+"""The batch driver: all that submitting and following jobs takes, whatever the batch system."""

@@ -1,11 +1,11 @@
-"""What was sent to LSF for one job, and what became of it.
+"""What was sent to a batch system for one job, and what became of it.
 
-submission-N.json      written before `bsub` is called, and updated by any launch that follows it
-submission-N.start     the LSF id, written by the job as it starts; or `void`, which stops it
-submission-N.exit      the exit status, written by the job as it ends
-submission-N.sh        the script of an element of an array
-submission-N.log       the job's output
-submission-N.lsf.log   LSF's own report
+submission-N.json         written before it is sent, and updated by any launch that follows it
+submission-N.start        its id, written by the job as it starts; or `void`, which stops it
+submission-N.exit         the exit status, written by the job as it ends
+submission-N.sh           the script of an element of an array
+submission-N.log          the job's output
+submission-N.SYSTEM.log   the batch system's own report
 """
 
 import os
@@ -13,6 +13,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from pydantic import Field
 
 from firnline.core.files import create_once, replace_file
 from firnline.core.records.layout import JobFolder
@@ -25,10 +27,10 @@ Ending = Literal[
     "failed",
     "walltime",
     "memory",
-    "interrupted",  # Pre-empted, lost with its host, or forgotten by LSF without a trace.
-    "killed",  # With bkill.
+    "interrupted",  # Pre-empted, lost with its host, or forgotten without a trace.
+    "killed",  # By hand.
     "cancelled",  # By Ctrl-C in the launch that submitted it.
-    "unsent",  # LSF never took it.
+    "unsent",  # The batch system never took it.
     "refused",
 ]
 
@@ -37,11 +39,12 @@ class Submission(Record):
     format: int = FORMAT
     number: int
     name: str
-    """Unique, which LSF's ids are not."""
-    lsf_id: str | None = None
-    """Like the name, it ends in [INDEX] for an element of an array."""
+    """Unique, which ids are not."""
+    system: str = "lsf"
+    """The profile's name. Records without it are from when there was no other."""
+    job_id: str | None = Field(default=None, alias="lsf_id")
     state: str | None = None
-    """What LSF last said, such as PEND."""
+    """As last listed, such as PEND."""
     submitted: str
     arguments: list[str]
     wish: str = ""
@@ -55,7 +58,7 @@ class Submission(Record):
     cancelled: bool = False
     ending: Ending | None = None
     detail: str = ""
-    """The ending in LSF's words."""
+    """The ending in the batch system's words."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,10 @@ class SubmissionFiles:
 
     @property
     def report(self) -> Path:
-        return self._file("lsf.log")
+        return self.report_of(self.read().system)
+
+    def report_of(self, system: str) -> Path:
+        return self._file(f"{system}.log")
 
     def read(self) -> Submission:
         return Submission.read(self.record)
@@ -110,7 +116,7 @@ class SubmissionFiles:
         return submission
 
     def started_as(self) -> str | None:
-        """The LSF id, if the job has started."""
+        """Its id, if the job has started."""
         word = _word(self.start)
         return word if word[:1].isdecimal() else None
 
@@ -132,12 +138,13 @@ def _word(path: Path) -> str:
 
 @dataclass(frozen=True)
 class LastKnown:
-    """A job's latest submission as the disk tells it. LSF is not asked, so it may be stale."""
+    """A job's latest submission as the disk tells it, so it may be stale."""
 
-    lsf_id: str | None
+    system: str
+    job_id: str | None
     name: str
     state: str
-    """LSF's word, or SENT while `bsub` has not answered."""
+    """As last listed, or SENT while the submission has had no answer."""
     ending: Ending | None
     log: Path
     may_be_live: bool
@@ -162,9 +169,11 @@ def last_known(folder: JobFolder) -> LastKnown | None:
     if not live:
         state = "DONE" if submission.ending == "done" else "EXIT"
     elif status is not None:
-        # LSF may put a job that it ended with a signal back in the queue.
+        # A batch system may put a job that it ended with a signal back in the queue.
         state, live = "EXIT" if status else "DONE", status > 128 and not submission.cancelled
     elif started and state in ("SENT", "PEND"):
         state = "RUN"
-    lsf_id = submission.lsf_id or started
-    return LastKnown(lsf_id, submission.name, state, submission.ending, files.log, live)
+    job_id = submission.job_id or started
+    return LastKnown(
+        submission.system, job_id, submission.name, state, submission.ending, files.log, live
+    )

@@ -28,6 +28,7 @@ class Wanted(Record):
 class SubmittedLaunch(Record):
     format: int = FORMAT
     start: str
+    system: str = "lsf"
     wanted: list[Wanted]
     code: str
     """The name of the folder under frozen/."""

@@ -3,7 +3,7 @@
 import socket
 from dataclasses import dataclass
 
-from firnline.compute.systems import batch_system
+from firnline.compute.batch.systems import batch_system
 from firnline.core.records.models import Request
 
 

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from firnline.compute.systems import batch_system
+from firnline.compute.batch.systems import batch_system
 from firnline.core.errors import FirnlineError
 from firnline.core.processes.lifeline import process_group
 

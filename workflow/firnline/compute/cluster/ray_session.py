@@ -40,7 +40,7 @@ _SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",
     "RAY_AUTH_MODE": "token",
-    # LSF enforces memory per job; Ray's monitor would judge by the whole shared host.
+    # A batch system limits memory per job; Ray's monitor would judge by the whole host.
     "RAY_memory_monitor_refresh_ms": "0",
 }
 

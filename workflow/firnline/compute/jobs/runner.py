@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from firnline.compute.batch.system import current_job
+from firnline.compute.batch.systems import batch_system
 from firnline.compute.cluster.allocation import granted
 from firnline.compute.cluster.gpus import own_gpus
 from firnline.compute.jobs.dependencies import Recorder
@@ -18,7 +19,6 @@ from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.manifest import build_manifest
 from firnline.compute.jobs.packages import check_loaded, packages_at_launch
 from firnline.compute.jobs.spares import keep_spares
-from firnline.compute.systems import batch_system
 from firnline.core.config.variables import set_variables
 from firnline.core.errors import FirnlineError
 from firnline.core.files import create_once, replace_file, replace_link
@@ -133,8 +133,9 @@ def _begin(job: Job) -> Attempt:
     grant = system.grant()
     return Attempt(
         part=job.part,
-        lsf_id=system.job_id(),
-        lsf_name=grant.name if grant else None,
+        system=system.profile if system.job_id() else None,
+        job_id=system.job_id(),
+        job_name=grant.name if grant else None,
         hosts=list(job.allocation.hosts),
         start=now(),
         log=str(job.log.relative_to(job.folder.path)),

@@ -1,111 +1,76 @@
-"""Running LSF's commands, each with a time-out: left alone, they retry for ever."""
+"""Calling LSF's commands."""
 
-import os
-import shutil
-import signal
-import subprocess
-import tempfile
-import threading
+import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from firnline.compute.lsf.replies import Reply, without_index
-from firnline.core.errors import FirnlineError
-from firnline.core.processes.lifeline import process_group
+from firnline.compute.batch.answers import History, Listing, NoAnswer, Sent, array_id
+from firnline.compute.batch.client import Client
+from firnline.compute.batch.submission import Submission
+from firnline.compute.lsf import replies
+from firnline.compute.lsf.parameters import Parameters, configured_unit, read_parameters
+from firnline.compute.lsf.site import LsfSite
 
-COMMANDS = ("bsub", "bjobs", "bkill", "bhist", "bparams")
-_LAST_SECONDS = 3  # For a command under way when the launch ends.
 
+class LsfClient(Client):
+    _parameters: Parameters | None = None
 
-class Client:
-    def __init__(self, timeout: float) -> None:
-        self.timeout = timeout
-        self._group: int | None = None
-        self._environment = {k: v for k, v in os.environ.items() if k != "BSUB_QUIET"}
-        found = {name: shutil.which(name) for name in COMMANDS}
-        self._paths = {name: os.path.abspath(path) for name, path in found.items() if path}
-        if missing := [name for name in ("bsub", "bjobs") if name not in self._paths]:
-            raise FirnlineError(
-                f"LSF's {missing[0]} is not on the PATH. Launch from a login node with LSF set "
-                "up, or run here with `snakemake --cores all`."
-            )
+    def passes_on(self, variable: str) -> bool:
+        return variable != "BSUB_QUIET"
 
-    def submit(self, arguments: Sequence[str], script: str, folder: Path) -> Reply:
-        return self._ask("bsub", arguments, script, folder)
+    def submit(self, arguments: Sequence[str], script: str, folder: Path) -> Sent:
+        reply = self.ask("bsub", arguments, script, folder)
+        if job_id := replies.submitted_id(reply):
+            return Sent(reply, job_id)
+        is_refused = replies.is_refusal(reply)
+        words = "\n".join(reply.lines) if is_refused else reply.gist
+        is_too_many = re.search(r"index|too large|threshold|pending", words, re.IGNORECASE)
+        return Sent(reply, None, is_refused, bool(is_too_many))
 
-    def list_jobs(self, ids: Sequence[str]) -> Reply:
-        """Without ids, all of this user's. An array's id stands for all its elements."""
-        ids = list(dict.fromkeys(map(without_index, ids)))
-        return self._ask("bjobs", ["-a", "-json", "-o", "jobid stat job_name", *ids])
+    def list_jobs(self, submissions: Sequence[Submission]) -> Listing:
+        ids = list(dict.fromkeys(array_id(each.job_id) for each in submissions if each.job_id))
+        reply = self.ask("bjobs", ["-a", "-json", "-o", "jobid stat job_name", *ids])
+        if not (listing := replies.read_listing(reply, ids)):
+            raise NoAnswer(reply.gist)
+        return listing
 
-    def pending(self, lsf_id: str) -> Reply:
-        return self._ask("bjobs", ["-p", lsf_id])
+    def pending_reason(self, job_id: str) -> str:
+        reason = replies.read_pending_reason(self.ask("bjobs", ["-p", job_id]))
+        return reason or f"LSF gives no reason. Try `bjobs -l '{job_id}'`"
 
-    def parameters(self, option: str) -> Reply:
-        return self._ask("bparams", [option])
+    def history(self, job_id: str, name: str) -> History:
+        reply = self.ask("bhist", ["-n", "0", "-l", job_id])
+        if account := replies.read_history(reply, job_id, name):
+            return History(account, account.is_over)
+        is_final = reply.status == 127 or "No matching job" in reply.err + reply.out
+        return History(None, is_final, replies.is_outage(reply))
 
-    def history(self, lsf_id: str) -> Reply:
-        return self._ask("bhist", ["-n", "0", "-l", lsf_id])
+    def kill(self, ids: Sequence[str]) -> dict[str, str]:
+        reply = self.ask("bkill", ids)
+        ended = set(ids) if reply.status == 0 else replies.read_killed(reply)
+        return {job_id: reply.gist for job_id in ids if job_id not in ended}
 
-    def kill(self, ids: Sequence[str]) -> Reply:
-        return self._ask("bkill", ids)
+    def learn_site(self) -> bool:
+        self._parameters = self._parameters or read_parameters(self)
+        return self._parameters is not None
 
-    def hurry(self) -> None:
-        """From another thread: cut off the command under way unless it ends soon."""
-        self.timeout = min(self.timeout, 15)
-        self._cut_off_after(_LAST_SECONDS, self._group)
+    def completed(self, site: LsfSite) -> LsfSite:
+        parameters = self._parameters or Parameters()
+        found = {
+            "mem_per": site.mem_per or ("task" if parameters.per_task else "host"),
+            "max_array": parameters.max_array if site.max_array is None else site.max_array,
+        }
+        return site.model_copy(update=found)
 
-    def _cut_off_after(self, seconds: float, group: int | None) -> threading.Timer:
-        def cut_off() -> None:
-            if group is not None and group == self._group:
-                with suppress(ProcessLookupError):
-                    os.killpg(group, signal.SIGKILL)
+    def remarks(self, site: LsfSite) -> dict[str, str]:
+        unit = configured_unit() or "no LSF_UNIT_FOR_LIMITS, so -M is KB and rusage MB"
+        return {"mem_unit": unit} if site.mem_unit == "auto" else {}
 
-        timer = threading.Timer(seconds, cut_off)
-        timer.daemon = True
-        timer.start()
-        return timer
-
-    def _ask(
-        self, name: str, arguments: Sequence[str], text: str = "", folder: Path | None = None
-    ) -> Reply:
-        """A login node that is out of processes or of space in /tmp is one more outage."""
-        try:
-            return self._run(name, arguments, text, folder)
-        except OSError as error:
-            return Reply(126, "", f"{name} cannot be run: {error}")
-
-    def _run(self, name: str, arguments: Sequence[str], text: str, folder: Path | None) -> Reply:
-        if name not in self._paths:
-            return Reply(127, "", f"{name} is not on the PATH")
-        # Sites wrap these commands in scripts, so each runs in a process group. The group ends
-        # with this process, so that a waiting bsub cannot submit a job after the launch is over.
-        # Output goes to files, because any child of the command could keep a pipe open.
-        with (
-            tempfile.TemporaryFile() as given,
-            tempfile.TemporaryFile() as out,
-            tempfile.TemporaryFile() as err,
-            process_group(spare=True) as group,
-        ):
-            given.write(os.fsencode(text))
-            given.seek(0)
-            self._group = group
-            timer = self._cut_off_after(self.timeout, group)
-            try:
-                status = subprocess.call(
-                    [self._paths[name], *arguments],
-                    stdin=given,
-                    stdout=out,
-                    stderr=err,
-                    cwd=folder,
-                    env=self._environment | ({"PWD": str(folder)} if folder else {}),
-                    process_group=group,
-                )
-            finally:
-                self._group = None
-                timer.cancel()
-            out.seek(0)
-            err.seek(0)
-            said = (file.read().decode(errors="replace") for file in (out, err))
-            return Reply(None if status == -signal.SIGKILL else status, *said)
+    def advice(self, site: LsfSite) -> list[str]:
+        lines, parameters = [], self._parameters
+        if parameters and parameters.per_task and site.mem_per != "task":
+            why = "the settings say host" if site.mem_per else "this spares asking it"
+            lines.append(f"mem_per: task  # bparams has RESOURCE_RESERVE_PER_TASK, and {why}")
+        if parameters and (site.max_array or 0) > parameters.max_array:
+            lines.append(f"max_array: {parameters.max_array}  # LSF's MAX_JOB_ARRAY_SIZE")
+        return lines

@@ -4,54 +4,30 @@ import math
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
 
+from firnline.compute.batch.directives import Directives
 from firnline.compute.lsf.parameters import configured_unit
-from firnline.compute.lsf.site import Site, load_site
-from firnline.core.config.resources import SiteOverrides
-from firnline.core.errors import FirnlineError
+from firnline.compute.lsf.site import LsfSite
 
-SUBMISSION_FOLDER = ("LS_SUBCWD",)
-"""The variables by which a script changes to the folder that it was submitted from."""
-
-_SITE_FILE = "profiles/lsf/site.yaml"
+# These decide what a script reads or how often it runs. The others only name or place its job.
+_CHANGING_WORK = re.compile(r"-J .*\[.*|-(w|i|is|E|f|env) .*")
 _SIZE = r"(\d+(?:\.\d+)?)\s*(?:([KMGT])B?)?"
 
 
-@dataclass
-class Directives:
-    queue: str | None = None
-    project: str | None = None
-    cpus: int | None = None
-    gpus: int | None = None
-    megabytes: int | None = None
-    minutes: int | None = None
-    ignored: list[str] = field(default_factory=list)
-    """As they are written."""
-
-
-def read_directives(script: str, campaign: Path, overrides: SiteOverrides) -> Directives:
-    options = list(_options(script))
-    site = Site()
-    if options and (campaign / _SITE_FILE).is_file():
-        with suppress(FirnlineError):  # The executor tells of a faulty one.
-            site = load_site(campaign / _SITE_FILE)
-    site = site.overridden(overrides.model_dump())
+def read_directives(script: str, site: LsfSite) -> Directives:
     unit = configured_unit() if site.mem_unit == "auto" else site.mem_unit
     found, seen = Directives(), set()
     reserved = reserved_per_task = limit = gpus_per_task = 0
-    for option, value in options:
+    for option, value in _options(script):
         if option in seen and option != "-R":  # LSF obeys the first.
             found.ignored.append(f"{option} {value}".strip())
             continue
         seen.add(option)
         rest = ""
         if option == "-q" and value:
-            found.queue = value
+            found.settings["queue"] = value
         elif option == "-P" and value:
-            found.project = value
+            found.settings["project"] = value
         elif option == "-n" and (match := re.fullmatch(r"([1-9]\d*)(,\d+)?", value)):
             found.cpus = int(match[1])
         elif option == "-W" and (match := re.fullmatch(r"(?:(\d+):)?(\d+)(/\S+)?", value)):
@@ -80,6 +56,7 @@ def read_directives(script: str, campaign: Path, overrides: SiteOverrides) -> Di
     tasks = found.cpus or 1
     found.gpus = gpus_per_task * tasks or found.gpus
     found.megabytes = max(reserved_per_task * tasks, reserved, limit) or None
+    found.changing_work = list(filter(_CHANGING_WORK.fullmatch, found.ignored))
     return found
 
 

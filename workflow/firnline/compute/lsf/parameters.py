@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from firnline.compute.lsf.client import Client
+from firnline.compute.batch.client import Client
+from firnline.compute.lsf.replies import is_outage
 
 
 @dataclass(frozen=True)
@@ -20,14 +21,14 @@ class Parameters:
 def read_parameters(client: Client) -> Parameters | None:
     """None while LSF is out. Without a `bparams`, LSF's defaults."""
     for option in ("-a", "-l"):  # Relatives of LSF have only the second.
-        reply = client.parameters(option)
+        reply = client.ask("bparams", [option])
         if values := dict(re.findall(r"(?m)^\s*([A-Z_]+)\s*=[ \t]*(\w+)", reply.out)):
             said = (values.get(f"RESOURCE_RESERVE_PER_{each}", "") for each in ("TASK", "SLOT"))
             size = values.get("MAX_JOB_ARRAY_SIZE", "")
             return Parameters(
                 any(map(_is_yes, said)), int(size) if size.isdecimal() else Parameters.max_array
             )
-        if reply.status is None or reply.is_outage:
+        if reply.status is None or is_outage(reply):
             return None
     return Parameters()
 

@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+
+from firnline.compute.batch.answers import Account, Listing, Reply, Row, array_id, without_index
 
 # Phrases rather than words, since a refusal repeats the name of a queue or a project.
 _PASSING = re.compile(
@@ -14,6 +14,7 @@ _PASSING = re.compile(
     r"|pending jobs? limit|communication (error|fail)|master (host|LIM)|system call failed",
     re.IGNORECASE,
 )
+_STATES = {"POST_DONE": "DONE", "POST_ERR": "EXIT"}
 _PERMANENT = re.compile(
     r"aborted by esub|no such queue|too many processors|error in \w+ section|cannot exceed"
     r"|illegal option|invalid option|^usage:",
@@ -21,32 +22,8 @@ _PERMANENT = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Reply:
-    status: int | None
-    """None if the command was cut off."""
-    out: str
-    err: str
-
-    @property
-    def lines(self) -> list[str]:
-        """Without blanks and repeats."""
-        lines = (line.strip() for line in f"{self.out}\n{self.err}".splitlines())
-        return list(dict.fromkeys(filter(None, lines)))
-
-    @property
-    def gist(self) -> str:
-        said = self.lines[-1] if self.lines else "no answer"
-        return f"{said} (timed out)" if self.status is None else said
-
-    @property
-    def is_outage(self) -> bool:
-        return bool(_PASSING.search(self.gist))
-
-
-def without_index(text: str) -> str:
-    """The id or name of an array, from that of one of its elements."""
-    return text.removesuffix(_index(text))
+def is_outage(reply: Reply) -> bool:
+    return bool(_PASSING.search(reply.gist))
 
 
 def _index(text: str) -> str:
@@ -72,40 +49,10 @@ def is_refusal(reply: Reply) -> bool | None:
     return is_refusal(Reply(reply.status, "", reply.out)) if reply.out else None
 
 
-@dataclass(frozen=True)
-class Row:
-    lsf_id: str
-    state: str
-
-    @property
-    def is_over(self) -> bool:
-        """Every other state, known or not, may still lead to work."""
-        return self.state in ("DONE", "EXIT", "POST_DONE", "POST_ERR")
-
-
-@dataclass(frozen=True)
-class Listing:
-    rows: dict[str, Row] = field(default_factory=dict)
-    """By job name."""
-    unanswered: frozenset[str] = frozenset()
-    """Ids for which LSF gave an error other than "not found"."""
-
-    def find(self, name: str) -> Row | None:
-        """A site's esub may have added to the name."""
-        if name in self.rows:
-            return self.rows[name]
-        stem, alike = without_index(name), self._by_index.get(_index(name), [])
-        return next((self.rows[shown] for shown in alike if stem in shown), None)
-
-    def is_silent_on(self, lsf_id: str | None) -> bool:
-        return without_index(lsf_id or "") in self.unanswered
-
-    @cached_property
-    def _by_index(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for shown in self.rows:
-            names.setdefault(_index(shown), []).append(shown)
-        return names
+def read_killed(reply: Reply) -> set[str]:
+    """The ids that `bkill` has dealt with."""
+    words = "is being terminated|Job has already finished|No matching job"
+    return set(re.findall(rf"Job <([\d\[\]]+)>:? (?:{words})", reply.out + reply.err))
 
 
 def read_listing(reply: Reply, ids: Sequence[str]) -> Listing | None:
@@ -119,7 +66,8 @@ def read_listing(reply: Reply, ids: Sequence[str]) -> Listing | None:
         # An element's index is read from its name, since not every bjobs has `jobindex`.
         rows = {
             record["JOB_NAME"]: Row(
-                without_index(str(record["JOBID"])) + _index(record["JOB_NAME"]), record["STAT"]
+                array_id(str(record["JOBID"])) + _index(record["JOB_NAME"]),
+                _STATES.get(record["STAT"], record["STAT"]),
             )
             for record in records
             if {"JOBID", "STAT", "JOB_NAME"} <= set(record)
@@ -147,16 +95,6 @@ def read_pending_reason(reply: Reply) -> str:
     return "; ".join(reasons[:5])
 
 
-@dataclass(frozen=True)
-class Account:
-    """How a job ended, by LSF's report or history."""
-
-    is_over: bool = False
-    status: int | None = None
-    reason: str | None = None
-    """Such as TERM_MEMLIMIT."""
-
-
 def read_report(text: str) -> Account | None:
     """The report in a job's `-o` file. A job that LSF requeued has several: the last counts."""
     last = text.rpartition("Sender: LSF")[2]
@@ -168,12 +106,12 @@ def read_report(text: str) -> Account | None:
     return Account(True, int(code) if code else None if words == "Exited" else 0, reason)
 
 
-def read_history(reply: Reply, lsf_id: str, name: str) -> Account | None:
+def read_history(reply: Reply, job_id: str, name: str) -> Account | None:
     """What `bhist -l` has on the job with this id and name, if anything."""
     # Lines wrap in the middle of words, so spaces cannot be trusted.
     for entry in re.split(r"(?=Job<[\d\[\]]+>,)", re.sub(r"\s+", "", reply.out)):
         named = re.search(r"JobName<([^>]*)>", entry)
-        if not entry.startswith(f"Job<{lsf_id}>") or (
+        if not entry.startswith(f"Job<{job_id}>") or (
             named and without_index(name) not in named[1]
         ):
             continue

@@ -4,14 +4,14 @@ import re
 
 from firnline.compute.lsf.parameters import configured_unit, has_memory_cgroups
 from firnline.compute.lsf.requirement import with_one_requirement
-from firnline.compute.lsf.site import Site
+from firnline.compute.lsf.site import LsfSite
 from firnline.core.errors import FirnlineError
 from firnline.core.records.models import Request
 
 _UNITS = ("KB", "MB", "GB", "TB", "PB", "EB")
 
 
-def resource_arguments(request: Request, site: Site) -> list[str]:
+def resource_arguments(request: Request, site: LsfSite) -> list[str]:
     """`site` already has the entry's overrides."""
     if ours := [word for word in site.extra_args if re.fullmatch(r"-(J|K|I[A-Za-z]{0,2})", word)]:
         raise FirnlineError(

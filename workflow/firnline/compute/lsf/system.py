@@ -3,38 +3,93 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from firnline.compute.batch.submission import Submission
-from firnline.compute.batch.submitted import SubmittedFolder
-from firnline.compute.batch.system import Grant, Workload
-from firnline.compute.lsf import NAME_VARIABLE
+from firnline.compute.batch.answers import Account
+from firnline.compute.batch.submission import Ending
+from firnline.compute.batch.system import BatchSystem, Commands
+from firnline.compute.lsf import reasons
 from firnline.compute.lsf.gpus import gpu_lines
 from firnline.core.errors import FirnlineError
+from firnline.core.records.models import Request
 
-# A job this old that bjobs does not know has ended. A newer one may not show yet.
-_SETTLED = timedelta(minutes=10)
-_BJOBS_SECONDS = 30
+if TYPE_CHECKING:
+    from firnline.compute.batch.directives import Directives
+    from firnline.compute.lsf.client import LsfClient
+    from firnline.compute.lsf.site import LsfSite
 
 
-class Lsf:
+class Lsf(BatchSystem):
     name = "LSF"
     profile = "lsf"
+    commands = Commands("bsub", "bjobs", "bkill", "bhist", "bparams", "blaunch")
+    queue_setting = "queue"
+    index_pattern = "%I"
+    id_code = '"$LSB_JOBID"'
+    index_code = '"$LSB_JOBINDEX"'
+    held = ("-H",)
+    remembers = 600
+    waiting_states = ("PEND", "PSUSP")
+    out_of_touch = reasons.OUT_OF_TOUCH
+    cures = reasons.CURES
+    submission_folder = ("LS_SUBCWD",)
+
+    def site_model(self) -> "type[LsfSite]":
+        from firnline.compute.lsf.site import LsfSite
+
+        return LsfSite
+
+    def client(self, timeout: float) -> "LsfClient":
+        from firnline.compute.lsf.client import LsfClient
+
+        return LsfClient(self, timeout)
+
+    def naming(self, name: str, report: str, size: int | None = None) -> list[str]:
+        return ["-J", f"{name}[1-{size}]" if size else name, "-o", report]
+
+    def arguments(self, request: Request, site: "LsfSite") -> list[str]:
+        from firnline.compute.lsf.request import resource_arguments
+
+        return resource_arguments(request, site)
+
+    def after(self, job_id: str) -> list[str]:
+        return ["-w", f"ended({job_id})"]
+
+    def element_id(self, job_id: str, index: int) -> str:
+        return f"{job_id}[{index}]"
+
+    def read_directives(self, script: str, site: "LsfSite") -> "Directives":
+        from firnline.compute.lsf.directives import read_directives
+
+        return read_directives(script, site)
+
+    def read_report(self, text: str) -> Account | None:
+        from firnline.compute.lsf.replies import read_report
+
+        return read_report(text)
+
+    def ending_of(self, reason: str) -> Ending | None:
+        return None if reason == "TERM_UNKNOWN" else reasons.ENDINGS.get(reason, "interrupted")
+
+    def other_limit(self, detail: str) -> str | None:
+        return next((text for word, text in reasons.OTHER_LIMITS.items() if word in detail), None)
+
+    def counts_mapped_files(self) -> bool:
+        from firnline.compute.lsf.parameters import counts_mapped_files
+
+        return counts_mapped_files()
 
     def job_id(self) -> str | None:
-        lsf_id, index = os.environ.get("LSB_JOBID"), os.environ.get("LSB_JOBINDEX", "0")
-        return f"{lsf_id}[{index}]" if lsf_id and index not in ("", "0") else lsf_id
+        job_id, index = os.environ.get("LSB_JOBID"), os.environ.get("LSB_JOBINDEX", "0")
+        return f"{job_id}[{index}]" if job_id and index not in ("", "0") else job_id
 
-    def grant(self) -> Grant | None:
-        if NAME_VARIABLE not in os.environ:
-            return None
+    def hosts(self) -> dict[str, int]:
         words = os.environ.get("LSB_MCPU_HOSTS", "").split()
         hosts: dict[str, int] = {}
         for host, count in zip(words[::2], words[1::2], strict=True):
             hosts[host] = hosts.get(host, 0) + int(count)
-        return Grant(os.environ[NAME_VARIABLE], hosts)
+        return hosts
 
     def on_host(self, host: str, command: Sequence[str]) -> list[str]:
         if not shutil.which("blaunch"):
@@ -47,52 +102,5 @@ class Lsf:
     def sets_per_host(self, variable: str) -> bool:
         return bool(re.match(r"LS[BF]?_", variable))
 
-    def ended(self, submissions: Sequence[Submission]) -> set[str]:
-        """As after `bkill` with no launch following."""
-        from firnline.compute.lsf.client import Client
-        from firnline.compute.lsf.replies import read_listing
 
-        # Only an id finds another user's job, and only the whole list finds one without an id.
-        by_id = [submission for submission in submissions if submission.lsf_id]
-        by_name = [submission for submission in submissions if not submission.lsf_id]
-        try:
-            client = Client(_BJOBS_SECONDS)
-        except FirnlineError:
-            return set()
-        ended = set()
-        for group in filter(None, (by_id, by_name)):
-            ids = [submission.lsf_id for submission in group if submission.lsf_id]
-            listing = read_listing(client.list_jobs(ids), ids)
-            for submission in group:
-                if listing and not listing.is_silent_on(submission.lsf_id):
-                    row = listing.find(submission.name)
-                    age = datetime.now(UTC) - datetime.fromisoformat(submission.submitted)
-                    if row.is_over if row else age > _SETTLED:
-                        ended.add(submission.name)
-        return ended
-
-    def kill(self, submissions: Sequence[Submission]) -> dict[str, str]:
-        from firnline.compute.lsf.client import Client
-        from firnline.compute.lsf.killing import kill
-
-        try:
-            return kill(Client(_BJOBS_SECONDS), submissions)
-        except FirnlineError:
-            return {each.name: "LSF's commands are not on the PATH here." for each in submissions}
-
-    def profile_files(self, profile: Path) -> dict[str, bytes]:
-        from firnline.compute.lsf.delegate import profile_files
-
-        return profile_files(profile)
-
-    def submit_launch(self, folder: SubmittedFolder) -> None:
-        from firnline.compute.lsf.delegate import submit_launch
-
-        submit_launch(folder)
-
-    def examine(
-        self, profile: Path, workload: Callable[[], Workload], *, probe: bool, gpus: int | None
-    ) -> bool:
-        from firnline.compute.lsf.doctor import examine
-
-        return examine(profile, workload, probe=probe, gpus=gpus)
+SYSTEM = Lsf()

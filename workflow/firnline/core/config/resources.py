@@ -33,6 +33,23 @@ class PerTrial(Settings):
 
 
 class SiteOverrides(Settings):
+    """The settings of any batch system that an entry may replace."""
+
+    max_mem: Size | None = None
+    """The most that a job killed for memory is retried with."""
+    max_attempts: Count | None = None
+    """How many attempts in a row may be cut short without progress."""
+    setup: Many[Text] | None = None
+    """Shell lines to run before the job, such as `module load cuda`."""
+    extra_args: Many[Text] | None = None
+    """More arguments for the command that submits, one to an item."""
+
+
+class SlurmOverrides(SiteOverrides):
+    """Settings of profiles/slurm/site.yaml to replace for this entry."""
+
+
+class LsfOverrides(SiteOverrides):
     """Settings of profiles/lsf/site.yaml to replace for this entry."""
 
     queue: Text | None = None
@@ -43,16 +60,8 @@ class SiteOverrides(Settings):
     """What the site takes a reservation to be for."""
     mem_unit: Literal["auto", "KB", "MB", "GB", "TB", "suffix"] | None = None
     """The site's LSF_UNIT_FOR_LIMITS."""
-    max_mem: Size | None = None
-    """The most that a job killed for memory is retried with."""
-    max_attempts: Count | None = None
-    """How many attempts in a row may be cut short without progress."""
     gpu_args: Many[Text] | None = None
     """The bsub arguments that ask for {gpus} GPUs on each host."""
-    setup: Many[Text] | None = None
-    """Shell lines to run before the job, such as `module load cuda`."""
-    extra_args: Many[Text] | None = None
-    """More arguments for bsub, one to an item."""
 
 
 class Resources(Settings):
@@ -68,4 +77,5 @@ class Resources(Settings):
     call_timeout: Seconds | None = None
     """How long one call of a trainer may take before it is ended and marked as failed."""
     per_trial: PerTrial | None = None
-    lsf: SiteOverrides = SiteOverrides()
+    lsf: LsfOverrides = LsfOverrides()
+    slurm: SlurmOverrides = SlurmOverrides()

@@ -139,6 +139,7 @@ class Request(Record):
     workers: int = 0
     """Of Ray Train. If there are any, the bundles are theirs: the trial's process only waits."""
     lsf: dict[str, Any] = {}
+    slurm: dict[str, Any] = {}
     environment: str = ""
     """The name of the file under results/frozen that lists the packages at launch."""
     kept: dict[str, str] = {}
@@ -149,6 +150,10 @@ class Request(Record):
     """Other results, relative to results/, whose work may turn out to be the same as this one's."""
     called_later: list[str] = []
     """The user's functions that later stages call on this result, as `file.py:name`."""
+
+    def overrides(self, system: str) -> dict[str, Any]:
+        """The entry's own settings for that batch system."""
+        return dict(getattr(self, system))
 
     @property
     def python(self) -> str:
@@ -165,8 +170,9 @@ class Attempt(Record):
     """One start of a job. `end` and `exit` stay empty if it was killed outright."""
 
     part: str
-    lsf_id: str | None = None
-    lsf_name: str | None = None
+    system: str | None = None
+    job_id: str | None = Field(default=None, alias="lsf_id")
+    job_name: str | None = Field(default=None, alias="lsf_name")
     hosts: list[str]
     start: str
     end: str | None = None

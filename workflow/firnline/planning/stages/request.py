@@ -13,6 +13,7 @@ def job_request(resources: Resources) -> Request:
         mem_mb=resources.mem,
         minutes=resources.walltime,
         call_seconds=resources.call_timeout,
+        slurm=resources.slurm.model_dump(mode="json", exclude_none=True),
         lsf=resources.lsf.model_dump(mode="json", exclude_none=True),
     )
 

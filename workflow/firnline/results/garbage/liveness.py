@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from firnline.compute.batch.killing import ended
 from firnline.compute.batch.submission import Submission, SubmissionFiles, last_known
-from firnline.compute.systems import batch_system
+from firnline.compute.batch.systems import system_named
 from firnline.core.locking import guard
 from firnline.core.records.layout import KeyFolder
 
@@ -18,11 +19,11 @@ def live_jobs(folders: Iterable[KeyFolder]) -> dict[KeyFolder, str]:
             if who := guard.holder(job.guard):
                 live[folder] = f"a job is running: {who}"
             elif known and files and known.may_be_live:
-                queued.append((folder, files.read().model_copy(update={"lsf_id": known.lsf_id})))
-    system = batch_system()
-    ended = system.ended([submission for _, submission in queued]) if queued else set()
+                queued.append((folder, files.read().model_copy(update={"job_id": known.job_id})))
+    over = ended([submission for _, submission in queued])
     for folder, submission in queued:
-        if submission.name not in ended:
-            job_name = submission.lsf_id or submission.name
+        if submission.name not in over:
+            system = system_named(submission.system)
+            job_name = submission.job_id or submission.name
             live.setdefault(folder, f"{system.name} job {job_name} may be pending or running")
     return live

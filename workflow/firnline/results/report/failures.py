@@ -28,7 +28,7 @@ def failure(status: KeyStatus) -> Iterator[Markup]:
     cause = shortened(status.cause or "its job recorded no cause.", 2000)
     yield alarm(f"{status.state.capitalize()}: {cause}")
     attempts = [last for job in folder.jobs() for last in job.attempts()[-1:]]
-    # If LSF refused a later job, the last attempt's traceback is not this failure's.
+    # If a later job was refused, the last attempt's traceback is not this failure's.
     causes = (attempt.cause or "" for attempt in attempts)
     said = next((each for each in causes if status.cause and status.cause in each), "")
     calls = [*folder.path.glob("trials/*/*.log"), *folder.path.glob("evaluations/*.log")]
@@ -38,12 +38,12 @@ def failure(status: KeyStatus) -> Iterator[Markup]:
         yield tag("h2", "Traceback")
         yield tag("pre", trace)
     job = Path(status.log) if status.log else None
-    report = job and job.with_suffix(".lsf.log")
+    report = job and next(job.parent.glob(f"{job.stem}.*.log"), None)
     logs = {
         "The call's log": named,
         "The log of its last unfinished call": None if named else _last_begun(folder.path, calls),
         "The job's log": job,
-        "LSF's report": report if report and report.exists() else None,
+        "The batch system's report": report,
     }
     for title, log in logs.items():
         if log:

@@ -38,11 +38,11 @@ def origin(folder: KeyFolder, manifest: Manifest | None) -> Iterator[Markup]:
         if moves:
             yield from notices([f"{told}: {some(moves)}."])
     jobs = [
-        (j.part, j.lsf_id, some(j.hosts), _time(j.start), _time(j.end), j.exit) for j in attempts
+        (j.part, j.job_id, some(j.hosts), _time(j.start), _time(j.end), j.exit) for j in attempts
     ]
     if jobs:
         yield tag("h2", "Jobs")
-        yield from capped_table(("part", "LSF job", "hosts", "start", "end", "exit"), jobs)
+        yield from capped_table(("part", "job", "hosts", "start", "end", "exit"), jobs)
     settings = [(name, exact(value)) for name, value in plan.settings.items()]
     yield tag("h2", "Settings")
     yield from capped_table((), settings)

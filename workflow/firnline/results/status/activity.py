@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from firnline.compute.batch.cancelling import CANCELLED
 from firnline.compute.batch.submission import SubmissionFiles, last_known
-from firnline.compute.cancelling import CANCELLED
 from firnline.core.locking import guard
 from firnline.core.records.layout import MAIN, JobFolder, KeyFolder, committed
 from firnline.planning.claims import live_claims
@@ -19,8 +19,8 @@ _FAILURES = ("failed", "refused", "memory", "walltime")
 @dataclass(frozen=True)
 class Activity:
     state: State = "stopped"
-    lsf_id: str | None = None
-    lsf_state: str | None = None
+    job_id: str | None = None
+    job_state: str | None = None
     log: Path | None = None
     cause: str | None = None
     since: str = ""
@@ -28,6 +28,7 @@ class Activity:
     is_proven: bool = True
     """False for a job that is live only by the batch system's last recorded word."""
     is_cancelled: bool = False
+    system: str | None = None
 
     @property
     def is_live(self) -> bool:
@@ -79,7 +80,7 @@ def _job_activity(job: JobFolder, finished: bool) -> Activity:
     failed = bool(attempt and attempt.exit and attempt.exit < 128)
     is_guarded = bool(guard.holder(job.guard))
     is_queued = bool(known and known.is_in_queue and not finished)
-    is_its_attempt = bool(known and attempt and attempt.lsf_name == known.name)
+    is_its_attempt = bool(known and attempt and attempt.job_name == known.name)
     is_submitted = submission and (is_its_attempt or is_queued or submission.submitted > since)
     if not (known and submission and is_submitted):
         state: State = "running" if is_guarded else "failed" if failed else "stopped"
@@ -93,5 +94,12 @@ def _job_activity(job: JobFolder, finished: bool) -> Activity:
         state = "failed" if failed or known.ending in _FAILURES else "stopped"
         cause = cause if failed else submission.detail or cause
     return Activity(
-        state, known.lsf_id, known.state, known.log, cause, since, is_guarded or not is_queued
+        state,
+        known.job_id,
+        known.state,
+        known.log,
+        cause,
+        since,
+        is_guarded or not is_queued,
+        system=known.system,
     )

@@ -27,6 +27,6 @@ def _latest(run: Path, pattern: str) -> list[Path]:
 def _job_logs(folder: KeyFolder, job: JobFolder) -> list[Path]:
     """A submission's log has all that its attempt's has, and also what came before that began."""
     attempt, files = next(reversed(job.attempts()), None), SubmissionFiles.latest(job)
-    if files and (not attempt or attempt.lsf_name or files.read().submitted > attempt.start):
+    if files and (not attempt or attempt.job_name or files.read().submitted > attempt.start):
         return [files.log] if files.exit_status() == 0 else [files.report, files.log]
     return [folder.path / attempt.log] if attempt else []

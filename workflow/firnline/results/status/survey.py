@@ -33,8 +33,9 @@ class KeyStatus:
     """Whether the config asks for this key. None if a fault in the config leaves that open."""
     state: State
     cause: str | None
-    lsf_id: str | None
-    lsf_state: str | None
+    system: str | None
+    job_id: str | None
+    job_state: str | None
     log: str | None
     folder: str
     synthetic: bool
@@ -130,8 +131,9 @@ class _Surveyor:
             current=True if planned else None if self._campaign.problems else False,
             state=state,
             cause=cause,
-            lsf_id=activity.lsf_id,
-            lsf_state=activity.lsf_state,
+            system=activity.system,
+            job_id=activity.job_id,
+            job_state=activity.job_state,
             log=str(activity.log) if activity.log else None,
             folder=str(folder.path),
             synthetic=self._is_synthetic(folder),

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from firnline.code.freezing.shell import BOOT_VARIABLE, keeping_watch, watched_command
-from firnline.compute.directives import SUBMISSION_FOLDER
-from firnline.compute.systems import batch_system
+from firnline.compute.batch.systems import batch_system, every_system
 from firnline.core.config.params import by_any_name
 from firnline.core.processes.lifeline import process_group
 from firnline.core.processes.signals import Terminated
@@ -116,7 +115,8 @@ def _environment(context: Context, call: Call, trial_file: Path) -> dict[str, st
     environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
     environment["FIRNLINE_TRIAL"] = str(trial_file)
     environment["PWD"] = str(call.trial.work_dir)
-    environment |= dict.fromkeys(SUBMISSION_FOLDER, environment["PWD"])
+    for system in every_system():
+        environment |= dict.fromkeys(system.submission_folder, environment["PWD"])
     environment["PYTHONUNBUFFERED"] = "1"
     # So that `python` is the campaign's own, activated or not, unless `setup:` chooses another.
     environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])

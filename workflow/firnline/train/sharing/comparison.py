@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from firnline.code.freezing.frozen import environment_of
+from firnline.compute.batch.systems import PROFILES
 from firnline.core.checksums import digest
 from firnline.core.files import read_json
 from firnline.core.records import releases
@@ -78,8 +79,9 @@ class Training:
 
     @property
     def surroundings(self) -> list[Any]:
-        """The entry's LSF settings that can set a variable, load a module or choose a container."""
-        return [self.request.lsf.get(name) or None for name in ("setup", "extra_args")]
+        """The entry's settings that can set a variable, load a module or choose a container."""
+        own = (self.request.overrides(system) for system in PROFILES)
+        return [each.get(name) or None for each in own for name in ("setup", "extra_args")]
 
     @property
     def start(self) -> Any:

@@ -11,20 +11,27 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from firnline.compute.batch.answers import Account, Row
+from firnline.compute.batch.client import Client
+from firnline.compute.batch.endings import (
+    Retry,
+    after,
+    describe_logs,
+    more_memory,
+    name_ending,
+    tail,
+)
 from firnline.compute.batch.job import BatchJob
+from firnline.compute.batch.sender import Answer, Order, Parcel, Sender, ask_of
+from firnline.compute.batch.site import Site
 from firnline.compute.batch.submission import Ending, Submission, SubmissionFiles
-from firnline.compute.lsf.endings import Retry, after, describe_logs, more_memory, name_ending, tail
-from firnline.compute.lsf.replies import Account, Row, read_history, read_report
-from firnline.compute.lsf.sender import Answer, Order, Parcel, Sender, ask_of
-from firnline.compute.lsf.site import Site
+from firnline.compute.batch.systems import system_named
 from firnline.core.locking import guard, locks
 
 _HISTORY_TRIES = 5
 _HISTORY_PATIENCE = 40  # In settle times: ten minutes by default.
-_REMEMBERED = 600  # Seconds for which bjobs surely shows a job that has ended.
-_NEVER_RAN = "is DONE for LSF, but never ran and left no manifest. Launch again."
 _ROUTINE = re.compile(
-    r" is (submitted) as LSF job | is (adopted): it is | is (?:PEND|RUN) \(LSF job "
+    r" is (submitted) as \w+ job | is (adopted): it is | is (?:PEND|RUN) \(\w+ job "
 )
 
 
@@ -32,6 +39,10 @@ def routine_kind(message: str) -> str | None:
     """For a message that only says that all goes well, a word that those like it share."""
     match = _ROUTINE.search(message)
     return (match[1] or match[2] or "state") if match else None
+
+
+def _job(submission: Submission) -> str:
+    return f"{system_named(submission.system).name} job {submission.job_id or submission.name}"
 
 
 class Busy(Exception):
@@ -55,10 +66,11 @@ class Follower:
     ) -> None:
         """`start` is when the launch began, if that was under an earlier controller."""
         self.job = job
-        self.site = site.overridden(job.request.lsf)
+        self.system = sender.client.system
+        self.site = site.overridden(job.request.overrides(self.system.profile))
         self.verdict: Verdict | None = None
         self.live: Submission | None = None
-        """The submission to ask LSF about."""
+        """The submission to ask about. It may be with another batch system."""
         self.order: Order | None = None
         """The submission that is due."""
         self.kind: tuple[str, ...] = ()
@@ -92,9 +104,9 @@ class Follower:
             self.verdict = step
         elif step:
             if last and step.why:
-                self._tell(f"(LSF job {last.lsf_id}) {step.why}; submitting it again")
+                self._tell(f"({_job(last)}) {step.why}; submitting it again")
             files = SubmissionFiles(self.job.folder, last.number + 1 if last else 1)
-            order = Order(self.job, self.site, files, step)
+            order = Order(self.system, self.job, self.site, files, step)
             self.order, self.kind = order, order.kind
 
     def join(self, parcel: Parcel) -> None:
@@ -107,7 +119,7 @@ class Follower:
                 self._follow(recorded, is_mine=True)
 
     def hear(self, answer: Answer) -> None:
-        """Take in what `bsub` said to the parcel."""
+        """Take in the answer to the parcel."""
         assert self.live
         files = self._files(self.live)
         changes = answer.changes(self.live, files)
@@ -115,51 +127,78 @@ class Follower:
         with suppress(Busy), self._locked():  # Then the job is found by its name.
             files.update(**changes)
         if sent.ending == "refused":
-            self.verdict = Verdict(self._failure(sent, f"was refused by bsub:\n{sent.detail}"))
+            cause = f"was refused by {self.system.commands.submit}:\n{sent.detail}"
+            self.verdict = Verdict(self._failure(sent, cause))
         elif sent.ending:
             self.live = None
-        elif sent.lsf_id:
+        elif sent.job_id:
             self.confirmed_at = time.monotonic()
-            self._tell(f"is submitted as LSF job {sent.lsf_id}. Log: {files.log}")
+            self._tell(f"is submitted as {_job(sent)}. Log: {files.log}")
         else:
-            self._tell(f"waits, since bsub said: {sent.detail}")
+            self._tell(f"waits, since {self.system.commands.submit} said: {sent.detail}")
 
-    def observe(self, row: Row | None) -> None:
-        """Take in LSF's answer about the live submission. None: it knows of no such job."""
+    def observe(self, row: Row | None, client: Client) -> None:
+        """Take in what `client` lists for the live submission. None: it knows of no such job."""
         live = self.live
         assert live
         if row and not row.is_over:
             self._since.pop("missing", None)
             self.confirmed_at = time.monotonic()
-            self._pending_at = self.confirmed_at if row.state in ("PEND", "PSUSP") else None
-            if not self.is_involved or live.lsf_id is None:
+            is_waiting = row.state in client.system.waiting_states
+            self._pending_at = self.confirmed_at if is_waiting else None
+            if not self.is_involved or live.job_id is None:
                 verb = "was submitted after all, as" if self.is_mine else "is adopted: it is"
-                self._tell(f"{verb} LSF job {row.lsf_id} ({row.state})")
+                self._tell(f"{verb} {client.system.name} job {row.job_id} ({row.state})")
             elif row.state != live.state:
-                self._tell(f"is {row.state} (LSF job {row.lsf_id})")
+                self._tell(f"is {row.state} ({client.system.name} job {row.job_id})")
             self.is_involved = True
-            if (row.lsf_id, row.state) != (live.lsf_id, live.state):
+            if (row.job_id, row.state) != (live.job_id, live.state):
                 with self._locked():
-                    self.live = self._files(live).update(lsf_id=row.lsf_id, state=row.state)
-        elif ended := self._ending(live, row):
-            with self._locked():
-                files = self._files(live)
-                if (stored := files.read()).ending is None:
-                    files.void()
-                    cancelled = stored.cancelled and ended[0] != "done"
-                    stored = files.update(
-                        lsf_id=row.lsf_id if row else stored.lsf_id or files.started_as(),
-                        ending="cancelled" if cancelled else ended[0],
-                        detail=ended[1],
-                    )
-            if self.is_involved and stored.wish == ask_of(self.job, self.site):
-                self._last_alike = stored
-            if ended[0] == "unsent":
-                self._sender.note_unsent(live)
-            self.live = None
+                    self.live = self._files(live).update(job_id=row.job_id, state=row.state)
+        elif ended := self._ending(live, row, client):
+            self._close(live, row, *ended)
+
+    def observe_from_disk(self) -> None:
+        """For a submission to another batch system, whose commands this machine lacks."""
+        live = self.live
+        assert live
+        files, system = self._files(live), system_named(live.system)
+        if files.void():
+            self._tell(f"({_job(live)}) had not started, and is withdrawn")
+            self._close(live, None, "unsent", "withdrawn by a launch under another profile")
+            return
+        if not self.is_involved:
+            self._tell(
+                f"is adopted: it is {_job(live)}, which cannot be listed from here. If it is "
+                f"gone without a trace, `echo 137 > {files.exit}` submits it again"
+            )
+        self.is_involved = True
+        status = files.exit_status()
+        has_begun = any(each.job_name == live.name for each in self.job.folder.attempts())
+        if status is None and (not has_begun or guard.holder(self.job.folder.guard)):
+            self._since.pop("missing", None)
+        elif self._waited("missing", self.site.settle_time):  # For the exit record and the report.
+            account = system.read_report(tail(files.report, 1 << 20)) or Account()
+            self._close(live, None, *name_ending(system, status, account.reason))
+
+    def _close(self, live: Submission, row: Row | None, ending: Ending, detail: str) -> None:
+        with self._locked():
+            files = self._files(live)
+            if (stored := files.read()).ending is None:
+                files.void()
+                stored = files.update(
+                    job_id=row.job_id if row else stored.job_id or files.started_as(),
+                    ending="cancelled" if stored.cancelled and ending != "done" else ending,
+                    detail=detail,
+                )
+        if self.is_involved and stored.wish == ask_of(self.system, self.job, self.site):
+            self._last_alike = stored
+        if ending == "unsent":
+            self._sender.note_unsent(live)
+        self.live = None
 
     def accept_if_proven(self, row: Row | None) -> None:
-        """A manifest settles it, whatever LSF says or fails to say. A job may first finish."""
+        """A manifest settles it, whatever the list says or fails to say. A job may first finish."""
         if self.job.is_proven() and (not row or row.state != "RUN" or self._waited("exit", 0)):
             self.verdict = Verdict()
 
@@ -184,7 +223,7 @@ class Follower:
 
     def _next_step(self, last: Submission) -> Retry | Verdict | None:
         request = self.job.request
-        if last.wish != ask_of(self.job, self.site):
+        if last.wish != ask_of(self.system, self.job, self.site):
             if self._last_alike is None:
                 return Retry()
             # Judge by our own last submission. Two launches that ask for different resources
@@ -195,63 +234,73 @@ class Follower:
             return Retry(more or last.mem_mb)
         if last.ending == "done":
             if self._files(last).void():
-                return Verdict(self._failure(last, _NEVER_RAN))
+                cause = f"is DONE for {self.system.name}, but never ran and left no manifest."
+                return Verdict(self._failure(last, f"{cause} Launch again."))
             if self.job.manifest is None:
                 return Verdict()
             os.listdir(self.job.manifest.parent)  # Makes NFS look again.
             if not self._waited("manifest", self._latency):
                 return None
-        step = after(last, self.job.progress(), request, self.site)
+        step = after(self.system, last, self.job.progress(), request, self.site)
         return step if isinstance(step, Retry) else Verdict(self._failure(last, step))
 
     def _failure(self, last: Submission, cause: str) -> str:
         if last.ending == "refused":
             return f"{self.job.title} {cause}"
         logs = describe_logs(self._files(last))
-        return f"{self.job.title} (LSF job {last.lsf_id}) {cause}\n{logs}"
+        return f"{self.job.title} ({_job(last)}) {cause}\n{logs}"
 
     def _follow(self, submission: Submission, is_mine: bool) -> None:
-        lsf_id = submission.lsf_id or self._files(submission).started_as()
-        self.live = submission.model_copy(update={"lsf_id": lsf_id})
+        job_id = submission.job_id or self._files(submission).started_as()
+        self.live = submission.model_copy(update={"job_id": job_id})
         self.is_mine, self._since, self._history_tries = is_mine, {}, 0
         self._pending_at = None
 
-    def _ending(self, live: Submission, row: Row | None) -> tuple[Ending, str] | None:
-        """For a job that LSF calls over, or does not know. None: too early to tell."""
-        files = self._files(live)
-        status, account = files.exit_status(), read_report(tail(files.report, 1 << 20))
-        if status == 0 or (row and row.state == "DONE" and status is None):
-            return name_ending(0, None)
-        lsf_id = row.lsf_id if row else live.lsf_id or files.started_as()
+    def _ending(
+        self, live: Submission, row: Row | None, client: Client
+    ) -> tuple[Ending, str] | None:
+        """For a job that is listed as over, or not at all. None: too early to tell."""
+        files, system = self._files(live), client.system
+        status = files.exit_status()
+        if row and row.state == "DONE" and not status:
+            return name_ending(system, 0, None)
+        account = system.read_report(tail(files.report, 1 << 20))
+        if row and row.account and (row.account.reason or not account):
+            account = row.account
+        # A program may answer the signal that ends it with 0, so the reason counts even then.
+        if status == 0:
+            return name_ending(system, 0, account.reason if account else None)
+        job_id = row.job_id if row else live.job_id or files.started_as()
         is_traceless = row is None and status is None and account is None
         if is_traceless:
-            # A new job can take a while to show in bjobs, and a running one holds its guard.
+            # A new job can take a while to show in the list, and a running one holds its guard.
             if not self._waited("missing", self.site.settle_time):
                 return None
-            if lsf_id is None:
+            if job_id is None:
                 return ("unsent", live.detail) if files.void() else None
             if files.started_as() and guard.holder(self.job.folder.guard):
                 return None
         explained = account and (account.reason or (account.status or 128) < 128)
-        if lsf_id and not explained:
-            reply = self._sender.client.history(lsf_id)
-            history = read_history(reply, lsf_id, live.name)
-            is_answer = history.is_over if history else "No matching job" in reply.err + reply.out
+        if job_id and not explained:
+            history = client.history(job_id, live.name)
             self._history_tries += 1
-            if not is_answer and reply.status != 127 and self._history_tries < _HISTORY_TRIES:
+            if not history.is_final and self._history_tries < _HISTORY_TRIES:
                 return None
             # A job that has started and holds no guard is known to have ended.
             is_unseen = is_traceless and not (self.job.manifest and files.started_as())
-            may_be_live = is_unseen and not is_answer and (history or reply.is_outage)
+            past = history.account
+            may_be_live = is_unseen and not history.is_final and (past or history.is_outage)
             patience = _HISTORY_PATIENCE * self.site.settle_time
             if may_be_live and not self._waited("missing", patience):
                 return None
-            account = history if history and history.is_over else account
-            was_pending = self._pending_at and time.monotonic() - self._pending_at < _REMEMBERED
-            if is_traceless and was_pending and not history and not files.started_as():
-                return "killed", "it left the queue without starting, as after bkill -b"
+            account = past if past and past.is_over else account
+            was_pending = (
+                self._pending_at and time.monotonic() - self._pending_at < system.remembers
+            )
+            if is_traceless and was_pending and not past and not files.started_as():
+                return "killed", "it left the queue without starting, as after a kill by hand"
         account = account or Account()
-        return name_ending(account.status if status is None else status, account.reason)
+        return name_ending(system, account.status if status is None else status, account.reason)
 
     def _waited(self, what: str, seconds: float) -> bool:
         """Whether this was first asked at least so long ago. Never the first time."""

@@ -56,7 +56,7 @@ def refuse_unsupported(jobs: Iterable[Any]) -> None:
 
 
 def put_adoptions_first(dag: Any) -> None:
-    """Jobs that are in LSF already must be the first to count against the job limit."""
+    """Jobs that are submitted already must be the first to count against the job limit."""
     for job in dag.needrun_jobs():
         ours = job.params.get("job")
         with suppress(FirnlineError, OSError):  # That job will report it, when its turn comes.
@@ -80,7 +80,7 @@ def batch_job_of(job: Any) -> BatchJob:
 
 
 def _shell_command(job: Any) -> tuple[str, ...]:
-    """The rule's `shell:` line. LSF signals every process, and the shell must outlast its child."""
+    """The rule's `shell:` line. Every process gets the job's signals, and the shell must last."""
     executable = shell.get_executable() or "bash"
     line = f"{shell._get_process_prefix(executable)} {job.shellcmd} {shell._process_suffix}"
     return executable, "-c", f"trap : INT TERM USR2; {line.strip()}"
@@ -100,6 +100,7 @@ def _plain_job(job: Any) -> BatchJob:
         minutes=amount("runtime"),
     )
     wildcards = dict(job.wildcards_dict)
+    # One folder for every batch system, so that a launch under any profile finds the job.
     folder = Path(".snakemake", "lsf", job.rule.name, digest(wildcards)[:12]).absolute()
     title = " ".join([job.rule.name, *(f"{name}={value}" for name, value in wildcards.items())])
     return BatchJob(title, JobFolder(folder), ("/bin/sh", "-c", _plain_script(job)), request)

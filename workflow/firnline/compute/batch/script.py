@@ -1,12 +1,12 @@
-"""The job script. It goes to `bsub` on standard input, so LSF keeps a copy of its own."""
+"""The job script. It is sent on standard input, so the batch system keeps a copy of its own."""
 
 import shlex
 from pathlib import Path
 
 from firnline.compute.batch.job import BatchJob
+from firnline.compute.batch.site import Site
 from firnline.compute.batch.submission import SubmissionFiles
-from firnline.compute.lsf import NAME_VARIABLE
-from firnline.compute.lsf.site import Site
+from firnline.compute.batch.system import BatchSystem
 
 # As Snakemake sets them for a local job. Otherwise each library takes all of the host's cores.
 _THREADS = "OMP_NUM_THREADS GOTO_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS"
@@ -17,9 +17,13 @@ _SCRIPT = """#!/bin/bash
 nl='
 '
 cd {campaign} || exit
-id="$LSB_JOBID"{index}
+id={id}
 if ! (set -C; echo "$id" > {start}) && [ "$(cat {start})" != "$id" ]; then
     echo "This job was withdrawn before it started, or cannot write to its folder." >&2
+    exit 1
+fi
+if grep -q '"ending": *"' {record}; then
+    echo "This job was given up before it was requeued." >&2
     exit 1
 fi
 rm -f {exit}
@@ -35,13 +39,13 @@ exit $status
 _ARRAY_SCRIPT = """#!/bin/bash
 nl='
 '
-exec /bin/bash {array}/"$LSB_JOBINDEX"/{script}
+exec /bin/bash {array}/{index}/{script}
 """
 _SETUP = """eval {0} || {{ printf 'This set-up line failed: %s\\n' {0}; exit 1; }}\n"""
 
 
 def _quote(text: object) -> str:
-    """On one line, so that no value can pass for a `#BSUB` line."""
+    """On one line, so that no value can pass for a directive."""
     return shlex.quote(str(text)).replace("\n", "'\"$nl\"'")
 
 
@@ -54,12 +58,15 @@ def _after_setup(command: tuple[str, ...], site: Site, campaign: Path) -> tuple[
     return ("/bin/bash", "-c", lines + start)
 
 
-def array_script(array: Path, files: SubmissionFiles) -> str:
-    """Short, since LSF copies it into every element's report."""
-    return _ARRAY_SCRIPT.format(array=_quote(array), script=files.script.name)
+def array_script(system: BatchSystem, array: Path, files: SubmissionFiles) -> str:
+    """Short, since it may be copied into every element's report."""
+    return _ARRAY_SCRIPT.format(
+        index=system.index_code, array=_quote(array), script=files.script.name
+    )
 
 
 def job_script(
+    system: BatchSystem,
     job: BatchJob,
     site: Site,
     campaign: Path,
@@ -68,10 +75,11 @@ def job_script(
     index: int | None = None,
 ) -> str:
     variables = dict.fromkeys(_THREADS.split(), str(job.request.cpus))
-    variables[NAME_VARIABLE] = name
+    variables[system.name_variable] = name
     return _SCRIPT.format(
         campaign=_quote(campaign),
-        index=_quote(f"[{index}]") if index else "",
+        id=system.id_code + (_quote(system.element_id("", index)) if index else ""),
+        record=_quote(files.record),
         start=_quote(files.start),
         exit=_quote(files.exit),
         log=_quote(files.log),

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from firnline.compute.lsf.asking import refusal_of
-from firnline.compute.lsf.client import Client
+from firnline.compute.batch.asking import refusal_of
+from firnline.compute.batch.systems import batch_system
 from firnline.core.errors import FirnlineError
 from firnline.core.files import create_once, json_bytes, read_json
 from firnline.core.locking import locks
@@ -61,41 +61,39 @@ def _gpus(folder: Path) -> str:
     if int(seen) != asked:
         raise FirnlineError(
             f"asked for {asked}, and torch {version} sees {seen} ({visible}). Check that it is a "
-            "CUDA build, and `gpu_args` and `gpu_queue` in the site's settings."
+            "build for these GPUs, and how the site's settings ask for them."
         )
     return f"torch {version} sees {seen} ({visible})"
 
 
-def _blaunch(folder: Path) -> str:
-    if path := shutil.which("blaunch"):
+def _launcher(folder: Path) -> str:
+    if path := shutil.which(batch_system().commands.launch):
         return path
     if read_json(folder / QUESTION)["nodes"] > 1:
         raise FirnlineError("not on the PATH, and a sweep asks for several nodes.")
     return "absent; only `nodes:` above 1 needs it"
 
 
-def _bsub(folder: Path) -> str:
+def _submitting(folder: Path) -> str:
     said: str | None = "not on the PATH"
-    if shutil.which("bsub"):
-        said = refusal_of(Client(60), read_json(folder / QUESTION)["request"])
+    if shutil.which(batch_system().commands.submit):
+        said = refusal_of(batch_system().client(60), read_json(folder / QUESTION)["request"])
     if said:
         return f"not from here, so `firnline submit` cannot work; nothing else needs it ({said})"
     return "this node may submit jobs, as `firnline submit` needs"
 
 
-_CHECKS: dict[str, Callable[[Path], str]] = {
-    "Python": _python,
-    "shared folder": _shared_folder,
-    "file locks": _locks,
-    "GPUs": _gpus,
-    "blaunch": _blaunch,
-    "bsub": _bsub,
-}
-
-
 def main(folder: Path) -> None:
-    findings = []
-    for name, check in _CHECKS.items():
+    commands, findings = batch_system().commands, []
+    checks: dict[str, Callable[[Path], str]] = {
+        "Python": _python,
+        "shared folder": _shared_folder,
+        "file locks": _locks,
+        "GPUs": _gpus,
+        commands.launch: _launcher,
+        commands.submit: _submitting,
+    }
+    for name, check in checks.items():
         try:
             findings.append([name, True, check(folder)])
         except (FirnlineError, OSError) as error:

@@ -1,6 +1,6 @@
 """The folder of a job array. For each index it holds a link to that element's job folder.
 
-So LSF's report and the element's script lie with the job's other files, as for a single job.
+So the report and the element's script lie with the job's other files, as for a single job.
 """
 
 import shutil

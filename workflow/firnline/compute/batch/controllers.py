@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from firnline.compute.batch.killing import ended
 from firnline.compute.batch.submitted import SubmittedFolder
-from firnline.compute.systems import batch_system
+from firnline.compute.batch.systems import system_named
 
 
 @dataclass(frozen=True)
@@ -12,22 +13,22 @@ class ControllerStatus:
     start: str
     is_live: bool
     state: str
-    """Such as `is running as LSF job 7`."""
+    """Such as `has finished`."""
     log: str | None
 
 
 def controller_status(folder: SubmittedFolder) -> ControllerStatus:
     """The batch system is asked only about a launch that has neither ended nor a running job."""
-    system, started = batch_system(), folder.started()
+    system, started = system_named(folder.read().system), folder.started()
     is_live, state = False, folder.outcome()
     if state is None and started and folder.is_running():
         is_live, state = True, f"is running as {system.name} job {started[-1].started_as()}"
     elif state is None:
         queued = folder.queued()
-        ended = system.ended(queued) if queued else set()
+        over = ended(queued)
         state = "has stopped: its jobs are gone from the queue. `firnline resume` continues"
-        for each in (each for each in queued if each.name not in ended):
-            is_live, state = True, f"is pending as {system.name} job {each.lsf_id or each.name}"
+        for each in (each for each in queued if each.name not in over):
+            is_live, state = True, f"is pending as {system.name} job {each.job_id or each.name}"
     log = str(started[-1].log) if started else None
     return ControllerStatus(folder.read().start, is_live, state, log)
 

@@ -1,4 +1,4 @@
-"""The loop that submits jobs and follows them all, with one `bjobs` call per poll."""
+"""The loop that submits jobs and follows them all, with one listing per poll."""
 
 import re
 import shlex
@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from firnline.compute.batch.answers import Listing, NoAnswer
+from firnline.compute.batch.client import Client
+from firnline.compute.batch.follower import Busy, Follower, Verdict
 from firnline.compute.batch.job import BatchJob
-from firnline.compute.lsf.client import Client
-from firnline.compute.lsf.follower import Busy, Follower, Verdict
-from firnline.compute.lsf.replies import Listing, read_listing, without_index
-from firnline.compute.lsf.sender import Sender
-from firnline.compute.lsf.site import Site
-from firnline.compute.lsf.waits import Waits
+from firnline.compute.batch.sender import Sender
+from firnline.compute.batch.site import Site
+from firnline.compute.batch.submission import Submission
+from firnline.compute.batch.systems import system_named
+from firnline.compute.batch.waits import Waits
 from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import JobFolder
 
@@ -43,7 +45,7 @@ class Controller:
     ) -> None:
         self._client, self._site, self._latency, self._say = client, site, latency, say
         self._sender = Sender(client, campaign, say)
-        self._waits = Waits(client, say)
+        self._queues = {client.system.profile: _Queue(client, say)}
         self._start, self._seen = start, set[JobFolder]()
         self._longest_pause = max(longest_pause, _LEAST_PAUSE)
         self._inbox: deque[tuple[BatchJob, Report]] = deque()
@@ -56,8 +58,6 @@ class Controller:
         self._disk_errors: Counter[Follower] = Counter()
         self._wake = threading.Event()
         self._stopping = False
-        self._listed_all = False
-        self._trouble: str | None = None
         self._last_news = time.monotonic()
 
     def add(self, jobs: Iterable[tuple[BatchJob, Report]]) -> None:
@@ -66,7 +66,8 @@ class Controller:
 
     def stop(self) -> None:
         self._stopping = True
-        self._client.hurry()
+        for queue in list(self._queues.values()):
+            queue.client.hurry()
         self._wake.set()
 
     def run(self) -> None:
@@ -112,9 +113,9 @@ class Controller:
 
     def _next_group(self) -> list[Follower]:
         """Like jobs that are due to be submitted."""
-        # After a bsub without a clear answer, more of them would only wait or fail as well.
+        # After a submission without a clear answer, more of them would only wait or fail as well.
         doubted = self._in_doubt.live if self._in_doubt in self._open and self._in_doubt else None
-        if self._is_out or (doubted and doubted.lsf_id is None):
+        if self._is_out or (doubted and doubted.job_id is None):
             return []
         groups: dict[tuple[tuple[str, ...], int], list[Follower]] = {}
         pending: Counter[tuple[str, ...]] = Counter()
@@ -156,7 +157,7 @@ class Controller:
         for follower in joined:
             with self._handling(follower):
                 follower.hear(answer)
-        if not (answer.lsf_id or answer.ending):
+        if not (answer.job_id or answer.ending):
             self._in_doubt = joined[0]
             for follower in filter(self._open.__contains__, joined):
                 self._open[follower] = self._open.pop(follower)  # Others get the next turn.
@@ -165,34 +166,42 @@ class Controller:
         for follower in [each for each in self._open if each.order]:
             with self._handling(follower):
                 follower.accept_if_proven(None)
-        followed = {follower: follower.live for follower in self._open if follower.live}
-        if not followed:
-            return
+        by_system: dict[str, dict[Follower, Submission]] = {}
+        for follower in self._open:
+            if follower.live:
+                by_system.setdefault(follower.live.system, {})[follower] = follower.live
+        for profile, followed in by_system.items():
+            if profile not in self._queues:
+                with suppress(FirnlineError):
+                    client = system_named(profile).client(self._site.command_timeout)
+                    self._queues[profile] = _Queue(client, self._say)
+            if profile in self._queues:
+                self._observe(self._queues[profile], followed)
+                continue
+            for follower in followed:
+                with self._handling(follower):
+                    follower.observe_from_disk()
+                    follower.accept_if_proven(None)
+
+    def _observe(self, queue: "_Queue", followed: dict[Follower, Submission]) -> None:
         # Only a list of all the user's jobs finds one by name; only ids find another user's.
-        ids = [live.lsf_id for live in followed.values() if live.lsf_id]
-        self._listed_all = len(ids) < len(followed) and not (ids and self._listed_all)
-        listing = self._list([] if self._listed_all else ids)
+        known = [live for live in followed.values() if live.job_id]
+        queue.listed_all = len(known) < len(followed) and not (known and queue.listed_all)
+        listing = queue.list([] if queue.listed_all else known, is_quiet=lambda: self._stopping)
         for follower, live in followed.items():
             if self._stopping:
                 return
             with self._handling(follower):
                 row = listing.find(live.name) if listing else None
-                was_asked = self._listed_all == (live.lsf_id is None)
-                if row or (listing and was_asked and not listing.is_silent_on(live.lsf_id)):
-                    follower.observe(row)
+                was_asked = queue.listed_all == (live.job_id is None)
+                if row or (listing and was_asked and not listing.is_silent_on(live.job_id)):
+                    follower.observe(row, queue.client)
                 follower.accept_if_proven(row)
         if listing:
-            self._waits.explain((each.job.title, each.live) for each in self._open if each.live)
-
-    def _list(self, ids: list[str]) -> Listing | None:
-        reply = self._client.list_jobs(ids)
-        listing = read_listing(reply, ids)
-        trouble = None if listing else re.sub(r"\d+", "", reply.gist)
-        if trouble != self._trouble and not self._stopping:
-            waiting = f"No usable answer from bjobs; jobs go on, and we wait. It said: {reply.gist}"
-            self._say("bjobs answers again." if listing else waiting)
-        self._trouble = trouble
-        return listing
+            still = (each for each in followed if each in self._open)
+            queue.waits.explain(
+                (f.job.title, f.kind[1:] or (f.job.family,), f.live) for f in still if f.live
+            )
 
     @contextmanager
     def _handling(self, follower: Follower) -> Iterator[None]:
@@ -228,22 +237,45 @@ class Controller:
                     follower.withdraw()
                     break
                 time.sleep(0.05)
-        if listing := self._list([]):
+        system = self._client.system
+        if listing := self._queues[system.profile].list([], is_quiet=lambda: True):
             rows = {f: listing.find(live.name) for f, live in mine.items()}
         else:
             rows = dict.fromkeys(mine)
-        ids = [row.lsf_id for row in rows.values() if row and not row.is_over]
+        ids = [row.job_id for row in rows.values() if row and not row.is_over]
         recently = time.monotonic() - _ID_LIFETIME
-        taken = {without_index(row.lsf_id) for row in listing.rows.values()} if listing else set()
-        for follower, live in mine.items():  # Too new for bjobs, or bjobs is out.
+        for follower, live in mine.items():  # Too new for the list, or there is none.
             is_still_its_own = follower.confirmed_at > recently and not follower.has_exited()
-            if live.lsf_id and without_index(live.lsf_id) not in taken and is_still_its_own:
-                ids.append(live.lsf_id)
-        reply = self._client.kill(ids) if ids else None
-        answered = set(re.findall(r"Job <([\d\[\]]+)>", reply.out + reply.err)) if reply else set()
-        if reply and reply.status != 0 and (left := [i for i in ids if i not in answered]):
-            self._say(f"bkill said: {reply.gist}\nEnd the rest with: bkill {shlex.join(left)}")
+            if live.job_id and is_still_its_own and not (listing and listing.has_id(live.job_id)):
+                ids.append(live.job_id)
+        kill, name = system.commands.kill, system.name
+        if left := self._client.kill(ids) if ids else {}:
+            said = next(iter(left.values()))
+            self._say(f"{kill} said: {said}\nEnd the rest with: {kill} {shlex.join(left)}")
         elif not listing and len(ids) < len(mine):
-            self._say("LSF does not answer. Look with bjobs for jobs that are still running.")
+            self._say(f"{name} does not answer. Look with {system.commands.list} for running jobs.")
         else:
-            self._say(f"Cancelled in LSF: {', '.join(ids) or 'nothing was left'}.")
+            self._say(f"Cancelled in {name}: {', '.join(ids) or 'nothing was left'}.")
+
+
+class _Queue:
+    """A batch system that has jobs of this launch: its own, or one that an earlier launch used."""
+
+    def __init__(self, client: Client, say: Callable[[str], None]) -> None:
+        self.client, self.waits, self._say = client, Waits(client, say), say
+        self.listed_all = False
+        self._trouble: str | None = None
+
+    def list(self, known: list[Submission], is_quiet: Callable[[], bool]) -> Listing | None:
+        """Says when an outage begins and ends."""
+        command, listing = self.client.system.commands.list, None
+        try:
+            listing = self.client.list_jobs(known)
+            trouble, news = None, f"{command} answers again."
+        except NoAnswer as said:
+            trouble = re.sub(r"\d+", "", str(said))
+            news = f"No usable answer from {command}; jobs go on, and we wait. It said: {said}"
+        if trouble != self._trouble and not is_quiet():
+            self._say(news)
+        self._trouble = trouble
+        return listing

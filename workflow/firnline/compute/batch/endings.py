@@ -4,44 +4,20 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from firnline.compute.batch.site import Site
 from firnline.compute.batch.submission import Ending, Submission, SubmissionFiles
-from firnline.compute.lsf.parameters import counts_mapped_files
-from firnline.compute.lsf.site import Site
+from firnline.compute.batch.system import BatchSystem
 from firnline.core.records.models import Request
 
 _ASSUMED_MB = 4096  # What to double from when the job asked for no memory.
 _TAIL_LINES = 20
 
-_SWAP = (
-    "The queue's SWAPLIMIT counts virtual memory, which a mapped store, Ray and CUDA make huge, so "
-    "more `mem` cannot help. Use a queue without that limit (`bqueues -l` shows it), or raise it "
-    "with `-v` in `extra_args`"
-)
-_CPU = (
-    "It used up its CPU time without progress. That limit counts every core, so a longer "
-    "`walltime` cannot help. Use a queue with a higher CPULIMIT (`bqueues -l` shows it), raise it "
-    "with `-c` in `extra_args`, or make a generation shorter"
-)
 _MAPPED = (
     ". This site counts the pages of a mapped store against the job, once for each worker that "
     "reads them, so a run on a dataset may need fewer trials at once"
 )
 
-_BY_REASON: dict[str, Ending] = {
-    "TERM_RUNLIMIT": "walltime",
-    "TERM_CPULIMIT": "walltime",
-    "TERM_MEMLIMIT": "memory",
-    "TERM_SWAP": "failed",
-    "TERM_OWNER": "killed",
-    "TERM_ADMIN": "killed",
-    "TERM_FORCE_OWNER": "killed",
-    "TERM_FORCE_ADMIN": "killed",
-    "TERM_BUCKET_KILL": "killed",
-    "TERM_CWD_NOTEXIST": "failed",
-    "TERM_PROCESSLIMIT": "failed",
-    "TERM_THREADLIMIT": "failed",
-}
-# USR2 comes at the run limit and INT from bkill; KILL and TERM may come from a failing host.
+# USR2 comes at the time limit and INT from a kill; KILL and TERM may come from a failing host.
 _BY_STATUS: dict[int | None, Ending] = {
     0: "done",
     130: "killed",
@@ -52,12 +28,12 @@ _BY_STATUS: dict[int | None, Ending] = {
 }
 
 
-def name_ending(status: int | None, reason: str | None) -> tuple[Ending, str]:
+def name_ending(system: BatchSystem, status: int | None, reason: str | None) -> tuple[Ending, str]:
     """The reason comes first: a job killed for memory has been seen to exit with 1."""
     words = [reason, None if status is None else f"exit status {status}"]
     detail = ", ".join(filter(None, words)) or "no trace of how it ended"
-    if reason and reason != "TERM_UNKNOWN":
-        return _BY_REASON.get(reason, "interrupted"), detail
+    if reason and (ending := system.ending_of(reason)):
+        return ending, detail
     return _BY_STATUS.get(status, "failed"), detail
 
 
@@ -76,13 +52,15 @@ def more_memory(last: Submission, request: Request, site: Site) -> int | None:
     return min(2 * had, cap) if had < cap else None
 
 
-def after(last: Submission, progress: int, request: Request, site: Site) -> Retry | str:
+def after(
+    system: BatchSystem, last: Submission, progress: int, request: Request, site: Site
+) -> Retry | str:
     """The next attempt, or the cause of failure."""
     if last.ending in ("unsent", "cancelled"):
         why = "was cancelled by the launch that submitted it" if last.ending == "cancelled" else ""
         return Retry(last.mem_mb, last.stalls, why)
     if last.ending == "memory":
-        is_mapped = request.generations is not None and counts_mapped_files()
+        is_mapped = request.generations is not None and system.counts_mapped_files()
         if more := more_memory(last, request, site):
             aside = " (at this site a mapped store counts too)" if is_mapped else ""
             return Retry(more, last.stalls, f"ran out of memory and gets {more} MB{aside}")
@@ -91,12 +69,10 @@ def after(last: Submission, progress: int, request: Request, site: Site) -> Retr
             "cap allows no more. Raise `mem` under `resources`, or `max_mem` in the site's settings"
             f"{_MAPPED if is_mapped else ''}"
         )
-    if "TERM_SWAP" in last.detail:
-        return f"was killed ({last.detail}). {_SWAP}"
-    if "TERM_CPULIMIT" in last.detail:
-        if progress > last.progress:
-            return Retry(last.mem_mb, 0, f"reached its CPU limit ({last.detail})")
-        return f"was killed ({last.detail}). {_CPU}"
+    if advice := system.other_limit(last.detail):
+        if last.ending == "walltime" and progress > last.progress:
+            return Retry(last.mem_mb, 0, f"reached a limit of its queue ({last.detail})")
+        return f"was killed ({last.detail}). {advice}"
     if last.ending in ("walltime", "interrupted"):
         stalls = 0 if progress > last.progress else last.stalls + 1
         what = "reached its wall time" if last.ending == "walltime" else "was interrupted"
@@ -112,11 +88,14 @@ def after(last: Submission, progress: int, request: Request, site: Site) -> Retr
             "the program saves its own progress, launch again or raise `max_attempts`"
         )
     if last.ending == "done":
-        return "is DONE for LSF, but left no manifest. Is results/ shared with the compute nodes?"
+        return (
+            f"is DONE for {system.name}, but left no manifest. Is results/ shared with the "
+            "compute nodes?"
+        )
     if last.ending == "killed":
         return f"was killed ({last.detail}). Launch again to continue it"
     if last.ending == "refused":
-        return f"was refused by bsub:\n{last.detail}"
+        return f"was refused by {system.commands.submit}:\n{last.detail}"
     return f"failed ({last.detail})"
 
 

@@ -7,13 +7,12 @@ import time
 import uuid
 from pathlib import Path
 
+from firnline.compute.batch import probe
+from firnline.compute.batch.client import Client
+from firnline.compute.batch.controller import Controller
 from firnline.compute.batch.job import BatchJob
+from firnline.compute.batch.site import Site
 from firnline.compute.batch.submission import last_known
-from firnline.compute.lsf import probe
-from firnline.compute.lsf.client import Client
-from firnline.compute.lsf.controller import Controller
-from firnline.compute.lsf.request import resource_arguments
-from firnline.compute.lsf.site import Site
 from firnline.core.errors import FirnlineError
 from firnline.core.files import json_bytes, read_json, replace_file
 from firnline.core.locking import guard
@@ -24,15 +23,18 @@ from firnline.core.records.models import Request
 _LATENCY = 60
 
 
-def run_probe(site: Site, campaign: Path, results: Path, request: Request, nodes: int) -> bool:
+def run_probe(
+    client: Client, site: Site, campaign: Path, results: Path, request: Request, nodes: int
+) -> bool:
     """Print what a compute node finds. True if all is well."""
     folder = results / f".doctor-{uuid.uuid4().hex[:8]}"
     question = {"environment": describe_environment(), "gpus": request.gpus, "nodes": nodes}
-    question["request"] = resource_arguments(request, site.overridden(request.lsf))
+    own = site.overridden(request.overrides(client.system.profile))
+    question["request"] = client.system.arguments(request, own)
     replace_file(folder / probe.QUESTION, json_bytes(question))
     command = (sys.executable, "-BP", "-m", probe.__name__, str(folder))
     controller = Controller(
-        Client(site.command_timeout),
+        client,
         site.model_copy(update={"max_attempts": 1}),
         campaign=campaign,
         longest_pause=10,

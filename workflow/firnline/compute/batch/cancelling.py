@@ -5,8 +5,8 @@ import signal
 from collections.abc import Sequence
 from contextlib import suppress
 
+from firnline.compute.batch.killing import kill
 from firnline.compute.batch.submission import SubmissionFiles, last_known
-from firnline.compute.systems import batch_system
 from firnline.core.files import replace_file
 from firnline.core.locking import guard, locks
 from firnline.core.records.layout import JobFolder
@@ -33,8 +33,8 @@ def cancel(jobs: Sequence[JobFolder]) -> dict[JobFolder, str]:
             troubles[job] = trouble
     live = {job: files.read() for job, files in submitted.items()}
     for job, files in submitted.items():
-        live[job] = live[job].model_copy(update={"lsf_id": live[job].lsf_id or files.started_as()})
-    left = batch_system().kill(list(live.values())) if live else {}
+        live[job] = live[job].model_copy(update={"job_id": live[job].job_id or files.started_as()})
+    left = kill(list(live.values()))
     for job, files in submitted.items():
         if live[job].name in left:
             troubles[job] = left[live[job].name]

@@ -14,16 +14,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from firnline.compute.batch.answers import Account
+from firnline.compute.batch.asking import refusal_of
+from firnline.compute.batch.delegate import SITE, send_controller, site_of
+from firnline.compute.batch.endings import name_ending, tail
+from firnline.compute.batch.killing import ended
 from firnline.compute.batch.submission import Ending, SubmissionFiles
 from firnline.compute.batch.submitted import SubmittedFolder
-from firnline.compute.lsf import NAME_VARIABLE
-from firnline.compute.lsf.asking import refusal_of
-from firnline.compute.lsf.client import Client
-from firnline.compute.lsf.delegate import SITE, send_controller, site_of
-from firnline.compute.lsf.endings import name_ending, tail
-from firnline.compute.lsf.replies import Account, read_history, read_report
-from firnline.compute.lsf.request import resource_arguments
-from firnline.compute.lsf.system import Lsf
+from firnline.compute.batch.system import BatchSystem
+from firnline.compute.batch.systems import system_named
 from firnline.core.errors import FirnlineError
 from firnline.core.locking import guard
 from firnline.core.processes import signals
@@ -41,12 +40,13 @@ class Relay:
         self._folder, self._launch, self._site = folder, folder.read(), site_of(folder)
         seconds = 60 * (self._launch.request.minutes or 0)
         self._deadline = began + seconds - min(_MARGIN_SECONDS, seconds / 10)
-        self._id = os.environ["LSB_JOBID"]
+        self._system = system_named(self._launch.system)
+        self._id = self._system.job_id() or ""
         self._may_depend = True
         try:
-            self._client = Client(self._site.command_timeout)
+            self._client = self._system.client(self._site.command_timeout)
         except FirnlineError:
-            raise _no_bsub("bsub is not on the PATH") from None
+            raise _may_not_submit(self._system, "it is not on the PATH") from None
 
     def run(self) -> str | None:
         """The launch's outcome. None if a successor goes on."""
@@ -57,12 +57,12 @@ class Relay:
         try:
             with self._snakemake() as process:
                 status = self._watch(process)
-        except signals.Terminated as ended:
-            if ended.number == signal.SIGUSR2 and not self._successor():
+        except signals.Terminated as terminated:
+            if terminated.number == signal.SIGUSR2 and not self._successor():
                 send_controller(self._folder)
             raise
         if status is None:
-            print(f"Handing over to LSF job {self._successor()}.", flush=True)
+            print(f"Handing over to {self._system.name} job {self._successor()}.", flush=True)
             return None
         if status:
             time.sleep(1)  # Snakemake may hear of this job's end a moment before we do.
@@ -86,7 +86,7 @@ class Relay:
                     self._stand_by()
                     continue
                 latest = self._folder.submissions()[-1]
-                if self._successor() and Lsf().ended([latest.read()]):
+                if self._successor() and ended([latest.read()]):
                     latest.update(ending="killed")
                 if self._successor() or not send_controller(self._folder).ending:
                     return None
@@ -94,7 +94,7 @@ class Relay:
     def _successor(self) -> str | None:
         latest = self._folder.submissions()[-1]
         waiting = latest.read()
-        return None if waiting.ending or latest.started_as() == self._id else waiting.lsf_id
+        return None if waiting.ending or latest.started_as() == self._id else waiting.job_id
 
     def _stand_by(self) -> None:
         latest = self._folder.submissions()[-1]
@@ -105,11 +105,11 @@ class Relay:
             self._do_without_dependency()
         if self._successor() or not self._may_depend:
             return
-        if send_controller(self._folder, ["-w", f"ended({self._id})"]).ending == "refused":
+        if send_controller(self._folder, self._system.after(self._id)).ending == "refused":
             if said := refusal_of(
-                self._client, resource_arguments(self._launch.request, self._site)
+                self._client, self._system.arguments(self._launch.request, self._site)
             ):
-                raise _no_bsub(said)
+                raise _may_not_submit(self._system, said)
             self._do_without_dependency()
 
     def _do_without_dependency(self) -> None:
@@ -136,38 +136,46 @@ class Relay:
 
     def _ending(self, files: SubmissionFiles) -> tuple[Ending, str]:
         for tries_left in reversed(range(_HISTORY_TRIES)):
-            status, account = files.exit_status(), read_report(tail(files.report, 1 << 20))
+            status, account = (
+                files.exit_status(),
+                self._system.read_report(tail(files.report, 1 << 20)),
+            )
             if status != 0 and not (account and account.reason):
-                lsf_id = files.started_as() or ""
-                account = read_history(self._client.history(lsf_id), lsf_id, files.read().name)
-            # Only LSF's word tells the SIGINT of pre-emption from that of bkill.
+                job_id = files.started_as() or ""
+                account = self._client.history(job_id, files.read().name).account
+            # Only the system's word tells the signal of pre-emption from that of a kill.
             if status != 128 + signal.SIGINT or (account and account.is_over) or not tries_left:
                 break
             time.sleep(_RETRY_SECONDS)
         account = account or Account()
-        return name_ending(account.status if status is None else status, account.reason)
+        return name_ending(
+            self._system, account.status if status is None else status, account.reason
+        )
 
     @contextmanager
     def _snakemake(self) -> Iterator[subprocess.Popen[bytes]]:
         code = self._folder.code()
         command = [
-            # It must not take LSF's SIGINT for Ctrl-C, and cancel its jobs.
+            # It must not take the batch system's SIGINT for Ctrl-C, and cancel its jobs.
             *("/bin/sh", "-c", 'trap "" INT; exec "$@"', "sh"),
             *(sys.executable, "-P", "-m", "snakemake", *self._launch.arguments),
             *("--snakefile", str(code / "Snakefile"), "--profile", str(code / "profile")),
             *("--workflow-profile", str(code / "profiles/default")),
-            *("--firnline-lsf-site", str(code / SITE), "--firnline-lsf-start", self._launch.start),
+            *("--executor", "firnline", "--firnline-system", self._system.profile),
+            *("--firnline-site", str(code / SITE), "--firnline-start", self._launch.start),
             *("--config", f"submitted={json.dumps(str(self._folder.path), ensure_ascii=False)}"),
         ]
-        environment = {name: value for name, value in os.environ.items() if name != NAME_VARIABLE}
+        environment = dict(os.environ)
+        environment.pop(self._system.name_variable, None)
         with process_group() as group:
             yield subprocess.Popen(command, env=environment, process_group=group)
 
 
-def _no_bsub(said: str) -> FirnlineError:
+def _may_not_submit(system: BatchSystem, said: str) -> FirnlineError:
     return FirnlineError(
-        f"cannot run here, since compute nodes may not call bsub ({said.rstrip('.')}). Try another "
-        "--queue, or launch from a login node with `nohup firnline resume --profile lsf &`"
+        f"cannot run here, since compute nodes may not call {system.commands.submit} "
+        f"({said.rstrip('.')}). Try another --queue, or launch from a login node with "
+        f"`nohup firnline resume --profile {system.profile} &`"
     )
 
 
@@ -188,8 +196,8 @@ def main(folder: SubmittedFolder) -> int:
                 folder.conclude(outcome)
                 print(f"The controller {outcome}.")
                 relay.dismiss_successor()
-    except signals.Terminated as ended:
-        return 128 + ended.number
+    except signals.Terminated as terminated:
+        return 128 + terminated.number
     return 0
 
 
