@@ -1,8 +1,8 @@
 """Ingest of a synthetic CSV file for each gauge: against pandas alone, and ten times as many.
 
 Each gauge has its own period of daily values, and all share one table of attributes. Each side
-runs in a fresh process on one core. Times are CPU seconds after the imports; for the smaller set
-they are medians of five rounds.
+runs in a fresh process, at the same time as the other and on the same core. Times are CPU seconds
+after the imports; for the smaller set they are medians of five rounds.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tests.benchmarks.ingest import measure
+from tests.benchmarks.ingest import measure, measure_together
 
 UNITS = {"rain": "mm", "tmax": "degC", "tmin": "degC", "flow": "m3/s"}
 
@@ -60,7 +60,6 @@ def with_firnline(campaign, folder):
 
 
 def with_pandas(campaign, folder):
-    (campaign / "results").mkdir()
     yield
     for path in sorted((campaign / folder).iterdir()):
         pd.read_csv(path, parse_dates=["date"])
@@ -74,10 +73,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         campaign = Path(folder)
         write_gauges(campaign, given.files, given.years)
-        rounds = [
-            [measure(side, campaign, "some") for side in (with_pandas, with_firnline)]
-            for _ in range(5)
-        ]
+        sides = with_pandas, with_firnline
+        rounds = [measure_together(sides, campaign, "some") for _ in range(5)]
         (theirs, _), (ours, memory) = np.median(rounds, axis=0)
         tenfold, more_memory = measure(with_firnline, campaign, "all")
     print(f"time against pandas.read_csv alone: {ours / theirs:.2f}x (at most 1.5)")

@@ -72,9 +72,12 @@ def with_xarray(campaign, pattern, variables):
     joined.chunk(time=512).to_zarr(campaign / "results", encoding=encoding)
 
 
-def _measured(side, *arguments):
+def _measured(side, *arguments, together=None):
     work = side(*arguments)
     next(work)
+    if together:
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        together.wait()
     start = time.process_time()
     next(work, None)
     seconds = time.process_time() - start
@@ -88,6 +91,19 @@ def measure(side, campaign, *arguments):
     shutil.rmtree(campaign / "results")
     print(f"{side.__name__} {arguments[0]}: {seconds:.1f} s, {megabytes:.0f} MB")
     return seconds, megabytes
+
+
+def measure_together(sides, campaign, *arguments):
+    """The sides take turns on one core, so that a change in the machine's speed meets them all."""
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(len(sides), context) as fresh:
+        start = manager.Barrier(len(sides))
+        runs = [fresh.submit(_measured, s, campaign, *arguments, together=start) for s in sides]
+        results = [run.result() for run in runs]
+    shutil.rmtree(campaign / "results")
+    for side, (seconds, megabytes) in zip(sides, results, strict=True):
+        print(f"{side.__name__} {arguments[0]}: {seconds:.1f} s, {megabytes:.0f} MB")
+    return results
 
 
 def main():

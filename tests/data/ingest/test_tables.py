@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from firnline.core.errors import FirnlineError
-from firnline.data.ingest import gauges
+from firnline.data.ingest import tiles
 from firnline.data.ingest.series import Sought
 from firnline.data.ingest.settings import DatasetConfig
 from firnline.data.ingest.tables.reader import scan_table
@@ -174,7 +174,7 @@ def test_stations_in_an_unknown_column_are_not_offered_overlap():
 
 
 def test_gauges_with_their_own_periods_and_a_table_of_attributes(tmp_path, monkeypatch):
-    monkeypatch.setattr(gauges, "_TILE_CELLS", 8)  # Two stations in each tile.
+    monkeypatch.setattr(tiles, "_TILE_CELLS", 8)  # Two stations in each tile.
     write(
         tmp_path,
         {

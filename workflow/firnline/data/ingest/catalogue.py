@@ -12,9 +12,9 @@ from firnline.data.ingest.attributes import read_attribute
 from firnline.data.ingest.cells import Cells
 from firnline.data.ingest.clocks import Clocks
 from firnline.data.ingest.findings import Doubts, Findings, Numbered, Tally
-from firnline.data.ingest.gauges import Gauge, series_of
+from firnline.data.ingest.gauges import series_of
 from firnline.data.ingest.grids import Grid
-from firnline.data.ingest.readings import SPOOLED
+from firnline.data.ingest.readings import SPOOLED, Gauge
 from firnline.data.ingest.series import (
     WIDE_TABLE,
     Address,

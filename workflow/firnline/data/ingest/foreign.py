@@ -44,11 +44,12 @@ _FORMATS = (
         "Unpack it first",
     ),
 )
+_SIGNATURES = [re.compile(signature, re.DOTALL) for signature, _, _ in _FORMATS]
 
 
 def describe_foreign(head: bytes) -> str | None:
     """What a file is that starts with these bytes, and what to do about it."""
-    for signature, name, advice in _FORMATS:
-        if re.match(signature, head, re.DOTALL):
+    for signature, (_, name, advice) in zip(_SIGNATURES, _FORMATS, strict=True):
+        if signature.match(head):
             return f"This is {name}. {advice}."
     return None

@@ -11,29 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.archive import Archive
 from firnline.data.ingest.findings import Files
 from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.listing import natural
-from firnline.data.ingest.readings import Spool, Spooled, Tiles
+from firnline.data.ingest.readings import Gauge, Spooled, Tiles
 from firnline.data.ingest.series import Series, is_named_as_sum
 from firnline.data.ingest.stations import likeness
+from firnline.data.ingest.tiles import Lane, write_tiles
 from firnline.data.ingest.timing import timing_of
-from firnline.data.store import buffers
 from firnline.data.store.calendars import DAY, period_bounds
 from firnline.data.store.units import canonical
-
-_TILE_CELLS = 2**19
-
-
-class Gauge(NamedTuple):
-    """What one file holds of one station."""
-
-    file: int
-    station: str
-    readings: Spooled
 
 
 class Found(NamedTuple):
@@ -153,17 +142,18 @@ def _joined(archive: Archive, gauges: Sequence[Gauge]) -> list[Found] | None:
             clocks[key] = _shared_clock(archive, lane)
         if len(kinds) > 1 or clocks[key] is None or _overlaps(lane):
             return None
+    joined = [
+        Lane(variable, lane, times)
+        for (_, variable), lane in lanes.items()
+        if (times := clocks[frozenset(map(_clock, lane))]) is not None
+    ]
     found = []
-    for (_, variable), lane in lanes.items():
-        times, files = clocks[frozenset(map(_clock, lane))], Files()
-        assert times is not None
-        for gauge in lane:
+    for lane, address in zip(joined, write_tiles(archive.unpacked, joined, names), strict=True):
+        files, first = Files(), lane.gauges[0]
+        for gauge in lane.gauges:
             files.add(archive.name(gauge.file))
-        address = _write_tiles(archive, lane, variable, names, times)
-        series = _series(archive, lane[0].readings, variable, times, grid, address)
-        found.append(Found(lane[0].file, str(files), "", series))
-    for spool in {gauge.readings.spool for gauge in gauges}:  # The tiles now hold all of it.
-        (archive.unpacked / spool).unlink()
+        series = _series(archive, first.readings, lane.variable, lane.times, grid, address)
+        found.append(Found(first.file, str(files), "", series))
     return found
 
 
@@ -191,35 +181,3 @@ def _shared_clock(archive: Archive, lane: Sequence[Gauge]) -> np.ndarray | None:
     longest = max(gauge.readings.step for gauge in lane)
     # February is a tenth shorter than January.
     return times if len(times) < 2 or np.diff(times).min() >= 0.9 * longest else None
-
-
-def _write_tiles(
-    archive: Archive, lane: Sequence[Gauge], variable: str, names: Sequence[str], times: np.ndarray
-) -> Tiles:
-    folder, width = archive.unpacked, max(1, _TILE_CELLS // len(times))
-    of_station: dict[str, list[Spooled]] = defaultdict(list)
-    for gauge in lane:
-        of_station[gauge.station].append(gauge.readings)
-
-    def tile(stations: Sequence[str]) -> np.ndarray:
-        values = buffers.empty((len(stations), len(times)))
-        values.fill(np.nan)
-        for row, station in zip(values, stations, strict=True):
-            for readings in of_station[station]:
-                first, last = np.searchsorted(times, readings.span)
-                if last - first + 1 == readings.steps:
-                    readings.read_into(row[first : last + 1], folder, variable)
-                else:
-                    readings.read_into(own := np.empty(readings.steps, "f4"), folder, variable)
-                    row[np.searchsorted(times, readings.times(folder))] = own
-        by_step = buffers.empty((len(times), len(stations)))
-        by_step[:] = values.T
-        return by_step
-
-    name = digest(
-        [variable, names, [(g.station, g.readings.spool, g.readings.offset) for g in lane]]
-    )[:24]
-    with Spool(folder / name) as spool:
-        for at in range(0, len(names), width):
-            spool.write(tile(names[at : at + width]))
-    return Tiles(name, 0, len(times), len(names), width)

@@ -88,6 +88,14 @@ class Spooled(NamedTuple):
                 raise FirnlineError(f"{file.name} is cut short. Launch again.")
 
 
+class Gauge(NamedTuple):
+    """What one file holds of one station, on disk."""
+
+    file: int
+    station: str
+    readings: Spooled
+
+
 def by_station(
     grid: Grid,
     stations: np.ndarray,
