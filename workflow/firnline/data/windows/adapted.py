@@ -47,7 +47,7 @@ def adapt(windows: Path, trained_on: Path, variant: dict[str, Any], folder: Path
     update: dict[str, Any] = {
         "identity": digest([new.index.identity, learnt.identity])[:12],
         "dataset": os.path.relpath(windows / new.index.dataset, folder),
-        "entry": os.path.relpath(windows, folder),
+        "entry": os.path.relpath(new.folder.path, folder),
         "order": _order(learnt, variant),
         "cycle": _write_climatologies(folder, new, None if new.config.own_statistics else old),
     }

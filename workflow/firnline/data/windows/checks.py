@@ -102,7 +102,9 @@ def station_gaps(entry: OpenEntry) -> list[str]:
     per_station = len(header.members) * len(header.times)
     unused = ~np.isin(np.arange(len(stations)), [first // per_station for first, _ in stretches])
     split = entry.config.split
-    named = [share.stations or stations for share in (split.train, split.val, split.test)]
+    named = [share.stations or stations for share in split.shares]
+    if split.folds:
+        named.append(stations)
     missed = unused & np.isin(stations, np.concatenate(named))
     warnings = [f"{some(missed)} have no window in any split."] if missed.any() else []
     inputs = {name for v in index.variants for name in entry.names(v.settings)["inputs"]}

@@ -46,7 +46,7 @@ def open_stores(folder: KeyFolder, is_local: bool = False) -> tuple[Store, Store
 
 
 def entry_folder(folder: Path, index: Index | None = None) -> KeyFolder:
-    """That of the entry, even for windows that were adapted to a model."""
+    """That of the entry, even for a fold or for windows that were adapted to a model."""
     entry = (index or Index.read(folder / INDEX)).entry
     return KeyFolder(Path(os.path.normpath(folder / entry)) if entry else folder)
 
@@ -55,9 +55,14 @@ class Series:
     """An entry's datasets as its pointers see them, and the steps of its splits."""
 
     def __init__(
-        self, config: WindowsConfig, store: Store, target: Store, files: StationFiles | None
+        self,
+        config: WindowsConfig,
+        store: Store,
+        target: Store,
+        files: StationFiles | None,
+        fold: int | None,
     ) -> None:
-        self.config, self._dataset = config, store.header
+        self.config, self._dataset, self.fold = config, store.header, fold
         self.input_store, self.target_store = store, target
         self.has_targets = target.present
         self.has_inputs: np.ndarray | None = None
@@ -76,8 +81,14 @@ class Series:
 
     @functools.cached_property
     def steps(self) -> dict[str, np.ndarray]:
-        split = self.config.split
-        return assign_steps(split, self._dataset, self.present, self.has_targets, self.stations)
+        return assign_steps(
+            self.config.split,
+            self._dataset,
+            self.present,
+            self.has_targets,
+            self.stations,
+            self.fold,
+        )
 
     def in_dataset(self, store: Store, *splits: str) -> tuple[np.ndarray, np.ndarray]:
         """What splits take from the dataset of one of the two stores: a (member, time) mask of its
@@ -96,13 +107,13 @@ class OpenEntry(Series):
         self.path = folder
         self.index = index = Index.read(folder / INDEX)
         self.folder = entry_folder(folder, index)
-        """Of the entry. `path` differs from it in windows that were adapted to a model."""
+        """Of the entry. `path` differs from it in a fold, and in windows adapted to a model."""
         config = WindowsConfig.model_validate(self.folder.plan().settings)
         store, target = open_stores(self.folder, is_local and not config.per_station)
         files = None
         if config.per_station:
             files = StationFiles.open(self.folder.path, len({store, target}), is_local)
-        super().__init__(config, store, target, files)
+        super().__init__(config, store, target, files, index.fold)
         self.seasons: np.ndarray = np.load(folder / SEASONS)
         self.forcings: np.ndarray | None = np.load(folder / FORCINGS) if index.forcings else None
 

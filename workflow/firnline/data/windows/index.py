@@ -62,9 +62,10 @@ class Index(Record):
     cycle: str | None = None
     """That of the climatology, where it does not follow from this entry's split alone."""
     entry: str | None = None
-    """In windows that were adapted to a model: their entry's folder, relative to this one."""
+    """In a fold, and in windows adapted to a model: their entry's folder, relative to this one."""
+    fold: int | None = None
     order: dict[str, list[str]] | None = None
-    """In those: the model's `inputs`, `targets`, `channels` and `target_channels`."""
+    """In adapted windows: the model's `inputs`, `targets`, `channels` and `target_channels`."""
 
     def to_bytes(self) -> bytes:
         return json_bytes(self.model_dump(mode="json", exclude_none=True))

@@ -1,6 +1,8 @@
 """The job that makes all variants of a windows entry: an index and statistics."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from firnline.core.checks.windows import (
     UNSEEN_SEASONS,
 )
 from firnline.core.checksums import file_sha256
+from firnline.core.errors import FirnlineError
 from firnline.core.files import replace_file
 from firnline.data.store.layout import STORE
 from firnline.data.store.reader import Store
@@ -21,6 +24,7 @@ from firnline.data.windows import checks, leaks, measuring
 from firnline.data.windows.dates import seasons_like, times_up_to
 from firnline.data.windows.duplicates import duplicate_station
 from firnline.data.windows.entry import OpenEntry, Series, open_stores
+from firnline.data.windows.folds import FOLD, FOLDS, fold_folder, fold_folders
 from firnline.data.windows.forcings import forcing_columns, guessed_span, require_cover
 from firnline.data.windows.identity import keep_earlier_identity
 from firnline.data.windows.index import (
@@ -45,45 +49,82 @@ from firnline.data.windows.transforms import steps_of, users_function
 
 
 def run(job: Job) -> Outcome:
-    making, folder = _Making(job), job.folder.path
-    if not (folder / INDEX).exists():  # It does after a refusal, and measuring may take hours.
-        replace_file(folder / INDEX, making.index().to_bytes())
-    keep_earlier_identity(job.folder)
-    entry = OpenEntry(folder)
-    warnings = making.warnings(entry)
-    making.refuse_leaks(entry)
+    config = WindowsConfig.model_validate(job.plan.settings)
+    store, target = open_stores(job.folder)
+    checks.check_names(config, store.header, target.header)
+    files = None
+    if config.per_station:
+        files = write_station_files(job.folder, config, list(dict.fromkeys((store, target))))
+    variants, splits, cycles, warnings = [], {}, [], []
+    for fold in range(config.split.folds) if config.split.folds else [None]:
+        with _naming(fold):
+            making = _Making(job, store, target, Series(config, store, target, files, fold))
+            entry = making.written()
+            warnings += making.warnings(entry)
+            making.refuse_leaks(entry)
+        variants += _described_variants(entry.index)
+        splits |= _described_splits(entry)
+        cycles.append(entry.cycle)
+    warnings = list(dict.fromkeys(warnings))
     for warning in warnings:
         job.say(f"warning: {warning}")
-    variants, val, test = entry.index.variants, _count(entry.index.val), _count(entry.index.test)
-    job.note(f"{len(variants)} variant(s) share {val:,} val and {test:,} test targets")
-    details: dict[str, Any] = {
-        "variants": [
-            {
-                "settings": v.settings,
-                "samples": {
-                    "train": _count(v.train, v.settings["stride"]),
-                    "val": val,
-                    "test": test,
-                },
-            }
-            for v in variants
-        ],
-        "split": {name: describe_steps(mask, entry.header) for name, mask in entry.steps.items()},
-        "climatology": entry.cycle,
+    val, test = _count(entry.index.val), _count(entry.index.test)
+    if config.split.folds:
+        job.note(f"{config.split.folds} folds share {test:,} test targets")
+    else:
+        job.note(f"{len(variants)} variant(s) share {val:,} val and {test:,} test targets")
+    stores = (store, target, *making.forcings.values())
+    details = {
+        "variants": variants,
+        "split": splits,
+        "climatology": ", ".join(dict.fromkeys(cycles)),
         "warnings": warnings,
-        "synthetic": any(
-            store.header.synthetic for store in (*making.stores.values(), *making.forcings.values())
-        ),
+        "synthetic": any(each.header.synthetic for each in stores),
     }
-    files = [name for name in FILES if (folder / name).exists()]
-    return Outcome({name: file_sha256(folder / name) for name in files}, details)
+    root = job.folder.path
+    paths = [folder / name for folder in (root, *fold_folders(root)) for name in FILES]
+    outputs = {str(path.relative_to(root)): file_sha256(path) for path in paths if path.exists()}
+    return Outcome(outputs, details)
+
+
+@contextmanager
+def _naming(fold: int | None) -> Iterator[None]:
+    """So that an error says which fold it is about."""
+    try:
+        yield
+    except FirnlineError as error:
+        if fold is not None:
+            error.args = (f"Fold {fold}: {error}",)
+        raise
+
+
+def _described_variants(index: Index) -> list[dict[str, Any]]:
+    held_out = {"val": _count(index.val), "test": _count(index.test)}
+    return [
+        {
+            "settings": variant.settings,
+            "samples": {"train": _count(variant.train, variant.settings["stride"])} | held_out,
+        }
+        for variant in index.variants
+    ]
+
+
+def _described_splits(entry: OpenEntry) -> dict[str, dict[str, Any]]:
+    steps = entry.steps
+    if entry.fold is not None:
+        steps = {"test": steps["test"], f"fold {entry.fold}": steps["val"]}
+    return {name: describe_steps(mask, entry.header) for name, mask in steps.items()}
 
 
 class _Making:
-    def __init__(self, job: Job) -> None:
-        self._job, self._folder = job, job.folder.path
-        self._config = config = WindowsConfig.model_validate(job.plan.settings)
-        store, target = open_stores(job.folder)
+    """Of an entry, or of one of its folds."""
+
+    def __init__(self, job: Job, store: Store, target: Store, series: Series) -> None:
+        self._job, self._series, self._folder = job, series, job.folder.path
+        if series.fold is not None:
+            self._folder = job.folder.path / FOLDS / str(series.fold)
+        self._config = config = series.config
+        self._variants = [each for each in config.variants() if each.get(FOLD) == series.fold]
         self._header = store.header
         self.stores = {CLIMATOLOGY: store}
         """The datasets, by the file of each one's climatology."""
@@ -94,24 +135,19 @@ class _Making:
             for name in config.forcings
             if name not in CLOCK_FORCINGS
         }
-        checks.check_names(config, store.header, target.header)
-        files = None
-        if config.per_station:
-            files = write_station_files(job.folder, config, list(self.stores.values()))
-        self._series = series = Series(config, store, target, files)
         views = (series.input_store, series.target_store)
         self._trained = {
             file: series.in_dataset(view, "train")
             for file, view in zip(self.stores, views, strict=False)
         }
         """The steps and cells of each dataset that statistics are taken on."""
-        self._val, self._test = (self._targets(name, config.variants()) for name in ("val", "test"))
-        self._train = [self._targets("train", [own]) for own in config.variants()]
+        self._val, self._test = (self._targets(name, self._variants) for name in ("val", "test"))
+        self._train = [self._targets("train", [own]) for own in self._variants]
         names = {*store.header.units, *target.header.units}
         self._firsts = {steps_of(t, name)[0] for t in config.transform for name in names}
         self._lender = None
         if config.statistics_from:
-            self._lender = OpenEntry(job.input("statistics_from").path)
+            self._lender = OpenEntry(fold_folder(job.input("statistics_from").path, series.fold))
         self._choose_climatology(store, target)
         for name, forcing in self.forcings.items():
             if finding := guessed_span(name, forcing.header, store.header):
@@ -148,9 +184,17 @@ class _Making:
         if "anomaly" in self._firsts and (finding := checks.no_seasons(header, self._cycle)):
             self._job.checks.refuse(UNSEEN_SEASONS, finding)
 
-    def index(self) -> Index:
+    def written(self) -> OpenEntry:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        # After a refusal it is there already, and measuring may take hours.
+        if not (self._folder / INDEX).exists():
+            replace_file(self._folder / INDEX, self._index().to_bytes())
+        keep_earlier_identity(self._job.folder, self._series.fold)
+        return OpenEntry(self._folder)
+
+    def _index(self) -> Index:
         """Writes all other files."""
-        job, config = self._job, self._config
+        job, config, fold = self._job, self._config, self._series.fold
         self._check_transforms()
         forcings = self._write_forcings()
         job.note(f"measuring {self._series.steps['train'].sum():,} training steps")
@@ -160,7 +204,7 @@ class _Making:
             dataset=os.path.relpath(job.input("dataset").path, self._folder),
             variants=[
                 Variant(settings=own, train=[(a - own["lead"], b - own["lead"]) for a, b in train])
-                for own, train in zip(config.variants(), self._train, strict=True)
+                for own, train in zip(self._variants, self._train, strict=True)
             ],
             val=self._val,
             test=self._test,
@@ -168,6 +212,8 @@ class _Making:
             target_statistics=statistics.get(TARGET_CLIMATOLOGY),
             forcings=forcings,
             cycle=self._cycle if self._lender or config.per_station else None,
+            entry=None if fold is None else os.path.relpath(job.folder.path, self._folder),
+            fold=fold,
         )
 
     def _check_transforms(self) -> None:
@@ -225,19 +271,22 @@ class _Making:
         for (file, store), side in zip(self.stores.items(), entry.sides, strict=True):
             train = np.flatnonzero(self._trained[file][0])
             warnings += checks.check_logs(self._config, store, train, side.statistics["none"])
-        return list(dict.fromkeys(warnings))
+        return warnings
 
     def refuse_leaks(self, entry: OpenEntry) -> None:
         job = self._job
         if finding := leaks.dependent_members(entry) or duplicate_station(entry):
             job.checks.refuse(DEPENDENT_MEMBERS, finding)
-        lender = self._lender and OpenEntry(leaks.measured_by(job.folder).path)
-        if lender and (seen := leaks.seen_test_steps(entry, lender, "train")):
-            job.checks.refuse(
-                SEEN_TEST_STEPS,
-                f"`statistics_from` took its statistics and climatology on {seen}, so test scores "
-                "would flatter. End that entry's training period before these test steps.",
-            )
+        if lender := leaks.statistics_lender(entry):
+            for split in leaks.held_out_splits(entry):
+                if seen := leaks.seen_steps(entry, split, OpenEntry(lender), "train"):
+                    job.checks.refuse(
+                        SEEN_TEST_STEPS,
+                        f"`statistics_from` took its statistics and climatology on {seen}, so "
+                        "their scores would flatter. Keep them out of that entry's training split.",
+                    )
+        if entry.fold:  # What the first fold has shown of the forcings holds for all.
+            return
         for name in self.forcings:
             from firnline.data.windows.forcing_leaks import forcing_leak  # It imports xarray.
 

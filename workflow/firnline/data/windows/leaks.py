@@ -1,6 +1,7 @@
 """Ways in which training may have seen the steps that are held out."""
 
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from firnline.data.windows.copies import Part, near_copy
 from firnline.data.windows.dates import holding_steps
 from firnline.data.windows.entry import OpenEntry
 from firnline.data.windows.fields import Side
+from firnline.data.windows.folds import fold_folder
 
 
 def ancestry(dataset: KeyFolder) -> set[KeyFolder]:
@@ -26,10 +28,17 @@ def dataset_folder(entry: OpenEntry, side: Side) -> KeyFolder:
     return entry.folder.input(entry.folder.plan().inputs[name])
 
 
-def measured_by(windows: KeyFolder) -> KeyFolder:
-    """The entry on whose training steps its statistics were taken."""
-    lender = windows.plan().inputs.get("statistics_from")
-    return measured_by(windows.input(lender)) if lender else windows
+def statistics_lender(entry: OpenEntry) -> Path | None:
+    """The windows on whose training steps its statistics were taken, if those are others."""
+    windows = entry.folder
+    while lender := windows.plan().inputs.get("statistics_from"):
+        windows = windows.input(lender)
+    return None if windows == entry.folder else fold_folder(windows.path, entry.fold)
+
+
+def held_out_splits(entry: OpenEntry) -> tuple[str, ...]:
+    """Those whose scores are reported as independent. A fold's validation split is one."""
+    return ("test",) if entry.fold is None else ("test", "val")
 
 
 def dependent_members(entry: OpenEntry) -> str | None:
@@ -46,18 +55,19 @@ def dependent_members(entry: OpenEntry) -> str | None:
     return None
 
 
-def seen_test_steps(entry: OpenEntry, other: OpenEntry, *splits: str) -> str | None:
-    """What these splits of another entry hold of this one's test steps, in words, if anything."""
+def seen_steps(entry: OpenEntry, split: str, other: OpenEntry, its_split: str) -> str | None:
+    """What a split of another entry holds of a split of this one, in words, if anything."""
+    steps = "the test steps" if split == "test" else f"the held-out steps of fold {entry.fold}"
     for own_side, other_side in product(entry.sides, other.sides):
-        held_out, seen = Part.of(entry, own_side, "test"), Part.of(other, other_side, *splits)
+        held_out, seen = Part.of(entry, own_side, split), Part.of(other, other_side, its_split)
         own, theirs = dataset_folder(entry, own_side), dataset_folder(other, other_side)
         is_related = _have_one_origin(own, theirs, {*held_out.channels} & {*seen.channels})
         if is_related and (times := _shared_times(held_out, seen)).size:
             header = held_out.header
             first, last = (date_text(header.times[t], header.calendar) for t in times[[0, -1]])
-            return f"{len(times):,} of the test steps, from {first} to {last}"
+            return f"{len(times):,} of {steps}, from {first} to {last}"
         if copy := near_copy(held_out, seen):
-            return f"a near copy of the test steps (on the same dates {copy.evidence})"
+            return f"a near copy of {steps} (on the same dates {copy.evidence})"
     return None
 
 

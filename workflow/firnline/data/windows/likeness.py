@@ -14,6 +14,7 @@ from firnline.core.records.models import Manifest
 from firnline.data.store.layout import Header, unbroken_steps
 from firnline.data.windows.entry import OpenEntry
 from firnline.data.windows.fields import Side
+from firnline.data.windows.folds import FOLD, fold_folder
 from firnline.data.windows.index import Stretches
 from firnline.planning.stages.variants import Likeness
 
@@ -77,7 +78,7 @@ class _Compared(OpenEntry):
 
 
 def likeness(new: Path, old: Path, variants: list[dict[str, Any]]) -> Likeness:
-    a, b = _Compared(new), _Compared(old)
+    a, b = (_Compared(fold_folder(each, variants[0].get(FOLD))) for each in (new, old))
     firsts = a.index.statistics.keys() & b.index.statistics.keys()
     if not _equal(a.for_training(variants, firsts), b.for_training(variants, firsts)):
         return Likeness()

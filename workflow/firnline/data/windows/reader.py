@@ -19,6 +19,7 @@ from firnline.data.store.calendars import EPOCH
 from firnline.data.windows.batches import Split
 from firnline.data.windows.entry import open_entry
 from firnline.data.windows.fields import Fields
+from firnline.data.windows.folds import FOLD, fold_folders
 from firnline.data.windows.index import INDEX, PHYSICAL_SUFFIX, Variant
 from firnline.data.windows.pointers import Places, places_of, within_member
 from firnline.data.windows.settings import is_reference
@@ -35,7 +36,14 @@ def open_variant(
     folder: Path, variant: dict[str, Any], *, test: bool, is_local: bool = False, seed: int = 0
 ) -> "Windows":
     """Cheap after the first call in a process: the store stays mapped."""
-    return Windows(Path(folder).resolve(), variant, test, is_local, seed)
+    folder = Path(folder).resolve()
+    if folds := fold_folders(folder):
+        if variant.get(FOLD) not in range(len(folds)):
+            raise FirnlineError(
+                f"These windows have {len(folds)} folds. Choose one of fold=0 to {len(folds) - 1}."
+            )
+        folder = folds[variant[FOLD]]
+    return Windows(folder, variant, test, is_local, seed)
 
 
 def _choose(variants: list[Variant], wanted: dict[str, Any]) -> Variant:

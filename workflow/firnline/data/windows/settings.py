@@ -28,6 +28,7 @@ from firnline.core.config.values import (
 )
 from firnline.core.errors import suggest
 from firnline.data.selection import Members, Names, Periods, distinct, is_nested
+from firnline.data.windows.folds import FOLD
 
 SPLITS = ("train", "val", "test")
 TRANSFORMS = ("none", "standardize", "anomaly", "log1p", "anomaly+standardize", "log1p+standardize")
@@ -38,6 +39,7 @@ LEAK = (
     "List `inputs` without the `targets`, or raise `lead`."
 )
 
+_USUAL_SPLIT = {"train": 0.7, "val": 0.15, "test": 0.15}
 _REFERENCE = TypeAdapter(Reference)
 
 
@@ -113,9 +115,9 @@ class Share(Settings):
         return self
 
 
-def _spelled_out(value: Any, listed: str | None) -> Any:
+def _spelled_out(value: Any, listed: str | None, has_folds: bool) -> Any:
     """The long form of `0.7`, `[1920, 1990]` or `[r1, r2]`. `listed` says what a list names."""
-    if isinstance(value, dict | Share):
+    if isinstance(value, dict | Share | None):
         return value
     if isinstance(value, float) or (isinstance(value, int) and not listed and value <= 100):
         return {"fraction": value}
@@ -123,7 +125,9 @@ def _spelled_out(value: Any, listed: str | None) -> Any:
         return {"period": value}
     items = list(value) if isinstance(value, list | tuple) else [value]
     dated = all(re.fullmatch(r"\d{4}(-.*)?", getattr(v, "text", str(v))) for v in items)
-    return {listed or ("period" if dated and len(items) <= 2 else "members"): items}
+    # Folds by member or station may well have a test period.
+    is_period = dated and len(items) <= 2 and (has_folds or not listed)
+    return {"period" if is_period else listed or "members": items}
 
 
 class _OrShort:
@@ -134,11 +138,13 @@ class _OrShort:
 class SplitConfig(Settings):
     """Each split is a fraction, periods such as [1920, 1990], or a list of members or stations."""
 
-    train: Annotated[Share, _OrShort()]
-    val: Annotated[Share, _OrShort()]
+    train: Annotated[Share, _OrShort()] | None = None
+    val: Annotated[Share, _OrShort()] | None = None
     test: Annotated[Share, _OrShort()]
-    by: Annotated[Literal["time", "member", "station"], BeforeValidator(lowered)] = "time"
-    """What fractions divide."""
+    folds: Annotated[Count, Field(ge=2, le=1000)] | None = None
+    """In place of `train` and `val`: each of this many parts is in turn the validation split."""
+    by: Annotated[Literal["time", "year", "member", "station"], BeforeValidator(lowered)] = "time"
+    """What fractions and folds divide."""
 
     @model_validator(mode="before")
     @classmethod
@@ -147,14 +153,26 @@ class SplitConfig(Settings):
             return given
         by = lowered(given.get("by"))
         listed = f"{by}s" if by in ("member", "station") else None
-        full = {k: _spelled_out(v, listed) if k in SPLITS else v for k, v in given.items()}
+        has_folds = given.get("folds") is not None
+        if has_folds and given.get("test") is None:
+            given = given | {"test": _USUAL_SPLIT["test"]}
+        full = given | {k: _spelled_out(given[k], listed, has_folds) for k in SPLITS if k in given}
         if listed and isinstance(full.get("train"), dict) and "fraction" not in full["train"]:
             del full["by"]  # It has said what the lists hold, and means nothing more.
         return full
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        fractions = [f for s in (self.train, self.val, self.test) if (f := s.fraction) is not None]
+        if self.folds:
+            if self.train or self.val:
+                raise ValueError("folds divide all that is not `test`. Remove `train` and `val`.")
+            return self
+        if not (self.train and self.val):
+            missing = "val" if self.train else "train"
+            raise ValueError(f"`{missing}` is missing. Give `train` and `val`, or else `folds`.")
+        if self.by == "year":
+            raise ValueError("`by: year` needs `folds`. Without, write periods, as [1980, 1989].")
+        fractions = [share.fraction for share in self.shares if share.fraction is not None]
         if len(fractions) in (1, 2):
             raise ValueError("give fractions for all three splits, or for none.")
         if fractions and not math.isclose(sum(fractions), 1, abs_tol=1e-6):
@@ -162,8 +180,13 @@ class SplitConfig(Settings):
         return self
 
     @property
+    def shares(self) -> list[Share]:
+        """With folds, only the test's."""
+        return [share for share in (self.train, self.val, self.test) if share]
+
+    @property
     def divides_stations(self) -> bool:
-        return self.by == "station" or any(s.stations for s in (self.train, self.val, self.test))
+        return self.by == "station" or any(share.stations for share in self.shares)
 
 
 class WindowsConfig(Settings):
@@ -187,7 +210,7 @@ class WindowsConfig(Settings):
     """The input channels. By default all, then the static fields."""
     targets: Channels | None = None
     """The channels to predict. By default all."""
-    split: SplitConfig = SplitConfig.model_validate({"train": 0.7, "val": 0.15, "test": 0.15})
+    split: SplitConfig = SplitConfig.model_validate(_USUAL_SPLIT)
     """Which steps are for training, validation and test."""
     per_station: bool = False
     """Make each station's window an example of its own, with that station's static fields."""
@@ -220,6 +243,8 @@ class WindowsConfig(Settings):
         """The settings of each variant: the product of the settings that list several values."""
         names = ("length", "lead", "horizon", "stride", "transform", "inputs", "targets")
         given = {name: getattr(self, name) for name in names if getattr(self, name)}
+        if self.split.folds:
+            given[FOLD] = range(self.split.folds)
         return [dict(zip(given, row, strict=True)) for row in itertools.product(*given.values())]
 
     def references(self) -> list[str]:

@@ -26,22 +26,24 @@ def assign_steps(
     present: np.ndarray,
     targets: np.ndarray | None = None,
     stations: list[str] | None = None,
+    fold: int | None = None,
 ) -> dict[str, np.ndarray]:
     """For each split, a mask of its steps that have data, shaped like `present`.
 
     That is (member, time), or with `stations` (series, time). `header` is the dataset's own.
-    Fractions divide the steps that also have `targets`.
+    Fractions and folds divide the steps that also have `targets`.
     """
     shape = (len(stations or [None]), len(header.members), len(header.times))
-    shares: list[Share] = [getattr(split, name) for name in SPLITS]
-    if shares[0].fraction is None:
+    used = (present if targets is None else present & targets).reshape(shape)
+    shares = split.shares
+    if split.folds:
+        assert fold is not None
+        masks = _folded(split, fold, used, header, stations or [])
+    elif shares[0].fraction is None:
         masks = [_chosen(share, header, stations or []) for share in shares]
     else:
-        others = tuple(n for n, axis in enumerate(_AXES) if axis != split.by)
-        used = present if targets is None else present & targets
-        used = used.reshape(shape).any(axis=others, keepdims=True)
-        rank = (np.cumsum(used) - 1).reshape(used.shape)
-        ends = np.cumsum([0, *(share.fraction or 0 for share in shares)]) * used.sum()
+        rank = _ranks(used, split.by, header)
+        ends = np.cumsum([0, *(share.fraction or 0 for share in shares)]) * (rank.max() + 1)
         edges = np.floor(ends + 0.5 + 1e-9)
         masks = [(rank >= edges[n]) & (rank < edges[n + 1]) for n in range(len(shares))]
     steps = {
@@ -60,6 +62,49 @@ def assign_steps(
                 "disjoint: a period includes its last date."
             )
     return steps
+
+
+def _ranks(used: np.ndarray, by: str, header: Header) -> np.ndarray:
+    """The steps, years, members or stations that are `used`, numbered from 0.
+
+    It broadcasts to (station, member, time). One that is not used counts with the one before.
+    """
+    axis = "time" if by == "year" else by
+    others = tuple(n for n, name in enumerate(_AXES) if name != axis)
+    has_data = used.any(axis=others, keepdims=True)
+    if by == "year":
+        years = civil(header.times, header.calendar)[0]
+        counts = np.searchsorted(np.unique(years[has_data.ravel()]), years, side="right")
+    else:
+        counts = np.cumsum(has_data)
+    return np.asarray(counts - 1).reshape(has_data.shape)
+
+
+def _folded(
+    split: SplitConfig, fold: int, used: np.ndarray, header: Header, stations: list[str]
+) -> list[np.ndarray]:
+    """The masks of the three splits. A fold holds consecutive years, members or stations."""
+    assert split.folds
+    if fraction := split.test.fraction:
+        rank = _ranks(used, split.by, header)
+        count = rank.max() + 1
+        test = rank >= count - max(1, int(fraction * count + 0.5))
+    else:
+        test = _chosen(split.test, header, stations)
+    if not (used & test).any():
+        raise FirnlineError(
+            "The test split has no steps with data. One or two four-digit numbers are years; "
+            "write {members: [...]} or {stations: [...]} if they are names."
+        )
+    rank = _ranks(used & ~test, split.by, header)
+    if (count := rank.max() + 1) < split.folds:
+        unit = "step" if split.by == "time" else split.by
+        raise FirnlineError(
+            f"{split.folds} folds need as many {unit}s, and {count} have data outside the test "
+            "split. Ask for fewer folds, or change `by` or `test`."
+        )
+    val = np.isin(rank, np.array_split(np.arange(count), split.folds)[fold]) & ~test
+    return [(rank >= 0) & ~val & ~test, val, test]
 
 
 def open_to_training(steps: dict[str, np.ndarray], present: np.ndarray) -> np.ndarray:

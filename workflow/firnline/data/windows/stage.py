@@ -41,6 +41,9 @@ class OverDataset(VariantStage[WindowsConfig]):
         if other and other[0] is not self:
             fault = "that entry has no statistics. Name windows over a dataset."
             planning.complain([(("statistics_from",), fault)])
+        elif other and (folds := other[1].split.folds) not in (None, settings.split.folds):
+            fault = f"that entry has statistics for each of {folds} folds. Give this one as many."
+            planning.complain([(("statistics_from",), fault)])
         return [Draft(settings)]
 
     def code(self, settings: WindowsConfig) -> NamedCode:

@@ -14,7 +14,7 @@ from firnline.core.checks.windows import (
 from firnline.data.store.calendars import step_text
 from firnline.data.store.units import canonical
 from firnline.data.windows.entry import OpenEntry, open_if_stored
-from firnline.data.windows.leaks import measured_by, seen_test_steps
+from firnline.data.windows.leaks import seen_steps, statistics_lender
 from firnline.data.windows.measuring import months_unseen
 from firnline.data.windows.settings import is_reference
 from firnline.data.windows.transforms import steps_of
@@ -48,27 +48,44 @@ def require_same_task(
         checks.refuse(UNSEEN_SEASONS, finding)
 
 
-def require_unseen_test(checks: Checks, new: OpenEntry, trained_on: Path, run: str) -> None:
-    """The run of this name must have neither trained on the test steps, nor chosen by them."""
+def require_unseen_test(
+    checks: Checks, new: OpenEntry, trained_on: Path, run: str, taken: str
+) -> None:
+    """The run of this name must have neither trained on the test steps, nor chosen by them.
+
+    `taken` is what comes from it: weights or params.
+    """
     if not (old := _opened(checks, trained_on)) or old.folder == new.folder:
         return
-    for seen, verb in _uses(checks, new, old):
-        if seen:
+    for other, split, verb in _uses(checks, old):
+        if seen := seen_steps(new, "test", other, split):
             checks.refuse(
                 SEEN_TEST_STEPS,
-                f"The weights come from {run}, which {verb} {seen}. So test scores would flatter. "
+                f"The {taken} come from {run}, which {verb} {seen}. So test scores would flatter. "
                 "Keep those steps out of the training and validation splits of "
                 f"`{old.folder.plan().name}`, or test on another period.",
             )
 
 
-def _uses(checks: Checks, new: OpenEntry, old: OpenEntry) -> Iterator[tuple[str | None, str]]:
-    yield seen_test_steps(new, old, "train"), "was trained on"
-    yield seen_test_steps(new, old, "val"), "was validated on"
-    if (lender := measured_by(old.folder)) != old.folder and (
-        entry := _opened(checks, lender.path)
-    ):
-        yield seen_test_steps(new, entry, "train"), "has statistics that were taken on"
+def require_unseen_fold(checks: Checks, new: OpenEntry, trained_on: Path, run: str) -> None:
+    """The weights of the run of this name must not have learnt what a fold holds out."""
+    if new.fold is None or not (old := _opened(checks, trained_on)):
+        return
+    for other, split, verb in _uses(checks, old):
+        if split == "train" and (seen := seen_steps(new, "val", other, split)):
+            checks.refuse(
+                SEEN_TEST_STEPS,
+                f"The weights come from {run}, which {verb} {seen}. So that fold's score would "
+                "flatter. Train that sweep on the same folds, or on other data.",
+            )
+
+
+def _uses(checks: Checks, old: OpenEntry) -> Iterator[tuple[OpenEntry, str, str]]:
+    """Each split that has shaped a run on these windows, with its entry, and how in words."""
+    yield old, "train", "was trained on"
+    yield old, "val", "was validated on"
+    if (lender := statistics_lender(old)) and (entry := _opened(checks, lender)):
+        yield entry, "train", "has statistics that were taken on"
 
 
 def _opened(checks: Checks, trained_on: Path) -> OpenEntry | None:

@@ -2,18 +2,42 @@
 
 from pathlib import Path
 
+from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import KeyFolder
+from firnline.core.records.models import Plan
+from firnline.data.windows.folds import FOLD, fold_folders
 from firnline.train.lineage.origin import ADAPTED, windows_of
 from firnline.train.lineage.run import Run
+from firnline.train.settings.variants import fold_of
 
 
 def adapted_windows(result: KeyFolder, model: Run | None) -> Path:
     """Its input `windows`; or, if the model was trained on others, a folder adapted to it."""
-    own = result.input(result.plan().inputs["windows"])
+    entry = result.input(result.plan().inputs["windows"])
+    if "dataset" not in entry.plan().inputs:
+        return entry.path
+    own = _own_fold(entry.path, result.plan(), model)
     trained_on = model and windows_of(model.folder)
-    if not (model and trained_on) or trained_on == own.path or "dataset" not in own.plan().inputs:
-        return own.path
+    if not (model and trained_on) or trained_on == own:
+        return own
     from firnline.data.windows.adapted import adapt
 
-    adapt(own.path, trained_on, model.best.variant, result.path / ADAPTED)
+    adapt(own, trained_on, model.best.variant, result.path / ADAPTED)
     return result.path / ADAPTED
+
+
+def _own_fold(windows: Path, plan: Plan, model: Run | None) -> Path:
+    """A run has its fold, and predictions have their model's."""
+    if not (folds := fold_folders(windows)):
+        return windows
+    fold = fold_of(plan)
+    if fold is None and model:
+        fold = model.best.variant.get(FOLD)
+    if fold in range(len(folds)):
+        return folds[fold]
+    if plan.settings.get("split") == "val":
+        raise FirnlineError(
+            "Each fold of these windows has its own validation split, and the model was trained on "
+            "none of them. Name windows without folds, or another `split`."
+        )
+    return folds[0]  # All have the same test split.

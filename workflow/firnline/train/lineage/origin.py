@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from firnline.core.records.layout import KeyFolder
+from firnline.data.windows.folds import fold_folder
 from firnline.train.lineage.ledger import read_call
 from firnline.train.lineage.models import CallRecord, Lineage
 from firnline.train.lineage.run import Run, load_run
 from firnline.train.settings.runs import RunSettings
+from firnline.train.settings.variants import fold_of
 
 INPUT = "init_from"
 ADAPTED = "windows"
@@ -40,7 +42,9 @@ def windows_of(run: Path) -> Path | None:
     edge = folder.plan().inputs.get("windows")
     if not edge or "dataset" not in folder.input(edge).plan().inputs:
         return None
-    return run / ADAPTED if (run / ADAPTED).exists() else folder.input(edge).path
+    if (run / ADAPTED).exists():
+        return run / ADAPTED
+    return fold_folder(folder.input(edge).path, fold_of(folder.plan()))
 
 
 def call_records(lineage: Lineage) -> dict[str, str]:

@@ -4,12 +4,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from firnline.core.config.params import is_number
+from firnline.core.records.models import Plan
+from firnline.data.windows.folds import FOLD
 
 SHAPE_FORECAST = ("inputs", "targets", "horizon")
 """The settings that shape the weights of `forecast`. They travel with them, and never mutate."""
 
 LEAD_PARAM = r"(.+\.)?(lead|lead_?time|forecast_horizon|pred_len)"
 """The usual names of a param that says how far ahead a trainer forecasts."""
+
+
+def fold_of(run: Plan) -> int | None:
+    """None unless its windows have folds."""
+    variants = run.settings.get("variants") or [{}]
+    fold: int | None = variants[0].get(FOLD)
+    return fold
 
 
 def variant_axes(variants: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
