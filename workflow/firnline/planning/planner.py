@@ -163,7 +163,9 @@ class Planner:
                     f"compare ({tasks}). Give each task a sweep, or name one run as NAME/KEY."
                 )
             return [Input.of(contest, results) for contest in contests]
-        if len(found) > 1 and not may_be_several:
+        labels = [each.plan.label | {link.paired_by: None} for each in results]
+        are_paired = link.paired_by and all(label == labels[0] for label in labels)
+        if len(found) > 1 and not (may_be_several or are_paired):
             listed = (
                 f"{link.entry}/{key} ({label_text(each.plan.label)})" for key, each in found.items()
             )

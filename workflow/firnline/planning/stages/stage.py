@@ -30,6 +30,8 @@ class Link:
     """The start of a key, which need not be the config's any more."""
     chooses: bool = False
     """Whether all results of that entry are inputs, of which the job takes the best."""
+    paired_by: str = ""
+    """A label. Results that differ in nothing else are inputs in turn, for `drafts` to pair."""
 
     @classmethod
     def of(cls, setting: str, section: str, text: str) -> "Link":

@@ -14,6 +14,7 @@ from typing import Any
 from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import RUNS, KeyFolder, committed
 from firnline.core.records.models import Manifest
+from firnline.data.windows.folds import FOLD, FOLDS
 from firnline.data.windows.index import CLIMATOLOGY, INDEX, SEASONS, TARGET_CLIMATOLOGY
 from firnline.train.lineage import family
 from firnline.train.lineage.ledger import completed
@@ -117,17 +118,21 @@ class Contents:
         is_forecast = self.run.manifest.settings.get("trainer") == "forecast"
         if is_forecast or "anomaly" in str(variant.get("transform")):
             wanted += [CLIMATOLOGY, TARGET_CLIMATOLOGY, SEASONS]
-        holders = [self.results[name] for name in self.run.inputs]
+        inputs = (self.results[name] for name in self.run.inputs)
+        holders = [each for each in inputs if each.manifest.section != RUNS]
         if f"{ADAPTED}/{INDEX}" in self.run.manifest.outputs:  # Those that `init_from` brought.
             holders, wanted = [self.run], [f"{ADAPTED}/{name}" for name in wanted]
+        elif FOLD in variant:
+            wanted = [f"{FOLDS}/{variant[FOLD]}/{name}" for name in wanted]
         for each in holders:
             outputs, folder = each.manifest.outputs, self._path(each.name).parent
             self.statistics += [self._add(folder / n, outputs[n]) for n in wanted if n in outputs]
 
     def _add_ancestry(self, run: Result) -> None:
-        for each in map(self.results.__getitem__, run.inputs):
-            if isinstance(each.manifest, Lineage):
-                self._add_ancestry(each)
+        if run.manifest.settings.get("init_from"):
+            # It comes before the runs that only gave this one its settings.
+            inputs = (self.results[name] for name in run.inputs)
+            self._add_ancestry(next(each for each in inputs if each.manifest.section == RUNS))
         lineage, folder = run.manifest, self._path(run.name).parent
         assert isinstance(lineage, Lineage)
         by_id = {checkpoint.id: checkpoint for checkpoint in lineage.checkpoints}

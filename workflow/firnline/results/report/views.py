@@ -10,8 +10,11 @@ from firnline.core.records.models import Manifest
 from firnline.data.store.layout import STORE
 from firnline.data.store.reader import Store
 from firnline.data.windows.entry import OpenEntry
+from firnline.data.windows.folds import fold_folders
 from firnline.results.report import data, predictions, summaries
 from firnline.results.status.survey import KeyStatus
+
+_MOST_FOLDS = 10
 
 Figures = Iterable[tuple[str, Figure]]
 
@@ -30,8 +33,10 @@ def _dataset_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
 
 
 def _windows_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
-    entry = OpenEntry(folder)
-    yield "Split", data.split(entry.header, entry.index, title)
+    for each in fold_folders(folder)[:_MOST_FOLDS] or [folder]:
+        entry = OpenEntry(each)
+        name = "Split" if entry.fold is None else f"Split of fold {entry.fold}"
+        yield name, data.split(entry.header, entry.index, title)
 
 
 VIEWS = {

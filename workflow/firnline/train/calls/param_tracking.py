@@ -61,7 +61,8 @@ def params_due(settings: RunSettings, label: Iterable[str], code: Path) -> list[
         return []
     params = leaves(settings.params)
     switches = {name for name in varied if not _is_continuous(params.get(name))}
-    switches |= {key for key in label if key.partition(".")[0] not in ("params", "sample", "seed")}
+    no_switches = ("params", "sample", "seed", "fold")
+    switches |= {key for key in label if key.partition(".")[0] not in no_switches}
     switches |= variant_axes(settings.variants).keys()
     return [name for name in varied if switches <= {name}]
 

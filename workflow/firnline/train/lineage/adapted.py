@@ -4,7 +4,6 @@ from pathlib import Path
 
 from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import KeyFolder
-from firnline.core.records.models import Plan
 from firnline.data.windows.folds import FOLD, fold_folders
 from firnline.train.lineage.origin import ADAPTED, windows_of
 from firnline.train.lineage.run import Run
@@ -16,7 +15,7 @@ def adapted_windows(result: KeyFolder, model: Run | None) -> Path:
     entry = result.input(result.plan().inputs["windows"])
     if "dataset" not in entry.plan().inputs:
         return entry.path
-    own = _own_fold(entry.path, result.plan(), model)
+    own = own_windows(result, model)
     trained_on = model and windows_of(model.folder)
     if not (model and trained_on) or trained_on == own:
         return own
@@ -26,8 +25,10 @@ def adapted_windows(result: KeyFolder, model: Run | None) -> Path:
     return result.path / ADAPTED
 
 
-def _own_fold(windows: Path, plan: Plan, model: Run | None) -> Path:
-    """A run has its fold, and predictions have their model's."""
+def own_windows(result: KeyFolder, model: Run | None) -> Path:
+    """Its input `windows`. Of their folds a run has its own, and predictions have the model's."""
+    plan = result.plan()
+    windows = result.input(plan.inputs["windows"]).path
     if not (folds := fold_folders(windows)):
         return windows
     fold = fold_of(plan)

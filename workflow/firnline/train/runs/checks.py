@@ -9,6 +9,7 @@ from firnline.core.config.choices import admits, placeholder_names, possible_val
 from firnline.core.config.document import Problem
 from firnline.core.config.params import is_searched, leaves
 from firnline.core.errors import suggest
+from firnline.data.windows.folds import FOLD
 from firnline.planning.stages.stage import Planning
 from firnline.train.settings.algorithms import defaults_of, setting_faults
 from firnline.train.settings.commands import FACTS, SOURCES, placeholders, repeated, switches
@@ -68,6 +69,8 @@ def check_sweep(
     spaces = {name: param for name, param in leaves(sweep.params).items() if is_searched(param)}
     if sweep.variant != "each":
         spaces |= {name: {"choice": values} for name, values in axes.items()}
+        if FOLD in axes and not prepared:
+            del spaces[FOLD]
     for index, point in enumerate(sweep.start):
         for name, value in starting_values(point, spaces).items():
             if name not in spaces:

@@ -7,6 +7,7 @@ from firnline.compute.jobs.job import Job
 from firnline.core.checksums import file_sha256
 from firnline.core.files import walk_files
 from firnline.core.records.layout import KeyFolder
+from firnline.train.lineage.adapted import own_windows
 from firnline.train.lineage.origin import (
     ADAPTED,
     parent_run,
@@ -28,6 +29,18 @@ def check_parent(job: Job) -> None:
     if (parent := parent_run(job.folder.path)) and windows_of(job.folder.path):
         learnt = parent.lineage.settings.get("variants", [])
         check_model(job, parent, job.plan.settings["variants"], learnt, is_tested=True)
+        _check_fold(job, parent)
+
+
+def _check_fold(job: Job, parent: Run) -> None:
+    from firnline.data.windows import transfer
+    from firnline.data.windows.entry import OpenEntry
+
+    new = OpenEntry(own_windows(job.folder, parent))
+    for run in [parent, *parent_runs(parent.folder)]:
+        if trained_on := windows_of(run.folder):
+            name = KeyFolder(run.folder).relative
+            transfer.require_unseen_fold(job.checks, new, trained_on, name)
 
 
 def check_model(
@@ -42,11 +55,10 @@ def check_model(
     from firnline.data.windows import transfer
     from firnline.data.windows.entry import OpenEntry
 
-    new = OpenEntry(job.input("windows").path)
+    new = OpenEntry(own_windows(job.folder, model))
     if trained_on := windows_of(model.folder):
         transfer.require_same_task(job.checks, new, variants, trained_on, learnt)
     for run in [model, *parent_runs(model.folder)] if is_tested else ():
         if trained_on := windows_of(run.folder):
-            transfer.require_unseen_test(
-                job.checks, new, trained_on, KeyFolder(run.folder).relative
-            )
+            name = KeyFolder(run.folder).relative
+            transfer.require_unseen_test(job.checks, new, trained_on, name, "weights")

@@ -1,6 +1,7 @@
 """The stage that makes the runs of a sweep."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from firnline.code.freezing.freezer import Frozen, NamedCode
@@ -9,13 +10,15 @@ from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import RUNS
 from firnline.core.records.models import Plan, Request
 from firnline.core.records.sources import SourceFile
-from firnline.planning.stages.stage import Draft, Planning, Stage
+from firnline.data.windows.folds import FOLD
+from firnline.planning.stages.stage import Draft, Link, Planning, Stage
 from firnline.planning.stages.variants import VariantStage, adapted_settings
 from firnline.train.runs.batch_script import with_script_defaults
 from firnline.train.runs.changes import CHANGES
 from firnline.train.runs.checks import check_sweep, check_tasks
 from firnline.train.runs.command_line import check_commands
 from firnline.train.runs.request import run_request
+from firnline.train.runs.variants import RunVariants, divided, of_parents_fold
 from firnline.train.search import points
 from firnline.train.search.schedulers import SweepEntry, scheduler_of
 from firnline.train.settings.runs import RunSettings
@@ -53,6 +56,12 @@ class Training(Stage[SweepConfig]):
         self, written: dict[str, Any], location: Location, document: Document
     ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         return points.expand(written, location, document)
+
+    def links(self, written: Mapping[str, Any]) -> dict[str, Link]:
+        links = super().links(written)
+        if parent := links.get("init_from"):
+            links["init_from"] = replace(parent, paired_by=FOLD)
+        return links
 
     def problems(self, settings: SweepConfig) -> Iterator[Problem]:
         yield from settings.problems()
@@ -105,19 +114,21 @@ class Training(Stage[SweepConfig]):
             trainer = settings.trainer or ""
             defaults = planning.library.trainer_defaults(trainer) if trainer in BUILT_IN else None
             planning.complain(check_sweep(settings, variants, is_prepared, defaults))
-        check_tasks(settings, variants, planning)
+        axes = set(variant_axes(variants))
+        if settings.variant != "each":
+            axes &= set() if is_prepared else {FOLD}  # A search would choose the easiest fold.
+        runs = divided(variants, axes)
+        check_tasks(settings, runs[0].variants, planning)
         adapted = adapted_settings(planning, "init_from", variants)
         check_commands(settings, variants, code, planning)
 
-        def draft(own: list[dict[str, Any]], label: dict[str, Any]) -> Draft[SweepConfig]:
+        def draft(run: RunVariants) -> Draft[SweepConfig]:
+            own, label = run.variants, run.label
             # The windows' key stands for all that the label leaves out.
             more = ({"variants": own} | adapted, {"variants": label} | adapted) if own else ({}, {})
             return Draft(_with_commands(settings, code.commands), label, *more)
 
-        if settings.variant != "each":
-            return [draft(variants, {})]
-        axes = variant_axes(variants)
-        return [draft([each], {axis: each[axis] for axis in axes}) for each in variants]
+        return [draft(run) for run in of_parents_fold(runs, settings, planning)]
 
     def recipe(self, plan: Plan) -> str:
         return recipe_of(plan)
