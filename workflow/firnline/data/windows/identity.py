@@ -4,9 +4,9 @@ from contextlib import suppress
 
 from firnline.core.errors import FirnlineError
 from firnline.core.files import replace_file
+from firnline.core.records.folds import fold_folder
 from firnline.core.records.layout import KeyFolder, committed, key_folders
 from firnline.core.records.models import Plan
-from firnline.data.windows.folds import fold_folder
 from firnline.data.windows.index import INDEX, Index
 from firnline.data.windows.likeness import likeness
 from firnline.data.windows.settings import WindowsConfig

@@ -18,13 +18,13 @@ from firnline.core.checks.windows import (
 from firnline.core.checksums import file_sha256
 from firnline.core.errors import FirnlineError
 from firnline.core.files import replace_file
+from firnline.core.records.folds import FOLD, FOLDS, fold_folder, fold_folders
 from firnline.data.store.layout import STORE
 from firnline.data.store.reader import Store
 from firnline.data.windows import checks, leaks, measuring
 from firnline.data.windows.dates import seasons_like, times_up_to
 from firnline.data.windows.duplicates import duplicate_station
 from firnline.data.windows.entry import OpenEntry, Series, open_stores
-from firnline.data.windows.folds import FOLD, FOLDS, fold_folder, fold_folders
 from firnline.data.windows.forcings import forcing_columns, guessed_span, require_cover
 from firnline.data.windows.identity import keep_earlier_identity
 from firnline.data.windows.index import (

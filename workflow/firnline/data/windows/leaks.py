@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from firnline.core.records.folds import fold_folder
 from firnline.core.records.layout import KeyFolder
 from firnline.data.store.calendars import date_text
 from firnline.data.store.layout import STORE
@@ -14,7 +15,6 @@ from firnline.data.windows.copies import Part, near_copy
 from firnline.data.windows.dates import holding_steps
 from firnline.data.windows.entry import OpenEntry
 from firnline.data.windows.fields import Side
-from firnline.data.windows.folds import fold_folder
 
 
 def ancestry(dataset: KeyFolder) -> set[KeyFolder]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from firnline.core.checksums import digest
 from firnline.core.files import json_bytes, read_json, replace_file
+from firnline.core.records.folds import FOLD, fold_folder
 from firnline.core.records.layout import committed
 from firnline.core.records.models import Manifest
 from firnline.data.store.layout import Header, unbroken_steps
 from firnline.data.windows.entry import OpenEntry
 from firnline.data.windows.fields import Side
-from firnline.data.windows.folds import FOLD, fold_folder
 from firnline.data.windows.index import Stretches
 from firnline.planning.stages.variants import Likeness
 

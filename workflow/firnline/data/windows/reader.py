@@ -15,11 +15,11 @@ import numpy as np
 from firnline.code.freezing.frozen import FrozenCode
 from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError, suggest
+from firnline.core.records.folds import FOLD, fold_folders
 from firnline.data.store.calendars import EPOCH
 from firnline.data.windows.batches import Split
 from firnline.data.windows.entry import open_entry
 from firnline.data.windows.fields import Fields
-from firnline.data.windows.folds import FOLD, fold_folders
 from firnline.data.windows.index import INDEX, PHYSICAL_SUFFIX, Variant
 from firnline.data.windows.pointers import Places, places_of, within_member
 from firnline.data.windows.settings import is_reference

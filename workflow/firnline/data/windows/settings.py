@@ -27,8 +27,8 @@ from firnline.core.config.values import (
     lowered,
 )
 from firnline.core.errors import suggest
+from firnline.core.records.folds import FOLD
 from firnline.data.selection import Members, Names, Periods, distinct, is_nested
-from firnline.data.windows.folds import FOLD
 
 SPLITS = ("train", "val", "test")
 TRANSFORMS = ("none", "standardize", "anomaly", "log1p", "anomaly+standardize", "log1p+standardize")

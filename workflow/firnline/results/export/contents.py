@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from firnline.core.errors import FirnlineError
+from firnline.core.records.folds import FOLD, FOLDS
 from firnline.core.records.layout import RUNS, KeyFolder, committed
 from firnline.core.records.models import Manifest
-from firnline.data.windows.folds import FOLD, FOLDS
 from firnline.data.windows.index import CLIMATOLOGY, INDEX, SEASONS, TARGET_CLIMATOLOGY
 from firnline.train.lineage import family
 from firnline.train.lineage.ledger import completed

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from firnline.core.records.folds import fold_folders
 from firnline.core.records.models import Manifest
 from firnline.data.store.layout import STORE
 from firnline.data.store.reader import Store
 from firnline.data.windows.entry import OpenEntry
-from firnline.data.windows.folds import fold_folders
 from firnline.results.report import data, predictions, summaries
 from firnline.results.status.survey import KeyStatus
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from firnline.core.errors import FirnlineError
+from firnline.core.records.folds import FOLD, fold_folders
 from firnline.core.records.layout import KeyFolder
-from firnline.data.windows.folds import FOLD, fold_folders
 from firnline.train.lineage.origin import ADAPTED, windows_of
 from firnline.train.lineage.run import Run
 from firnline.train.settings.variants import fold_of

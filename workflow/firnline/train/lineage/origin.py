@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from firnline.core.records.folds import fold_folder
 from firnline.core.records.layout import KeyFolder
-from firnline.data.windows.folds import fold_folder
 from firnline.train.lineage.ledger import read_call
 from firnline.train.lineage.models import CallRecord, Lineage
 from firnline.train.lineage.run import Run, load_run

@@ -9,7 +9,7 @@ from firnline.core.config.choices import admits, placeholder_names, possible_val
 from firnline.core.config.document import Problem
 from firnline.core.config.params import is_searched, leaves
 from firnline.core.errors import suggest
-from firnline.data.windows.folds import FOLD
+from firnline.core.records.folds import FOLD
 from firnline.planning.stages.stage import Planning
 from firnline.train.settings.algorithms import defaults_of, setting_faults
 from firnline.train.settings.commands import FACTS, SOURCES, placeholders, repeated, switches

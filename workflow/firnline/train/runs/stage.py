@@ -7,10 +7,10 @@ from typing import Any
 from firnline.code.freezing.freezer import Frozen, NamedCode
 from firnline.core.config.document import Document, Location, Problem
 from firnline.core.errors import FirnlineError
+from firnline.core.records.folds import FOLD
 from firnline.core.records.layout import RUNS
 from firnline.core.records.models import Plan, Request
 from firnline.core.records.sources import SourceFile
-from firnline.data.windows.folds import FOLD
 from firnline.planning.stages.stage import Draft, Link, Planning, Stage
 from firnline.planning.stages.variants import VariantStage, adapted_settings
 from firnline.train.runs.batch_script import with_script_defaults

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from firnline.data.windows.folds import FOLD
+from firnline.core.records.folds import FOLD
 from firnline.planning.stages.stage import Planning
 from firnline.train.settings.sweeps import SweepConfig
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from firnline.core.config.params import is_number
+from firnline.core.records.folds import FOLD
 from firnline.core.records.models import Plan
-from firnline.data.windows.folds import FOLD
 
 SHAPE_FORECAST = ("inputs", "targets", "horizon")
 """The settings that shape the weights of `forecast`. They travel with them, and never mutate."""
