@@ -79,6 +79,15 @@ class Config:
     entries: dict[EntryName, list[Entry]]
     """The points of each. `document.problems` tells of those that are missing or faulty."""
 
+    def trials_needed(self) -> dict[EntryName, int]:
+        """Of each entry's runs, by any entry: also by one that a launch leaves for later."""
+        needed: dict[EntryName, int] = {}
+        for entry in (entry for points in self.entries.values() for entry in points):
+            for link in entry.links.values():
+                place = link.section, link.entry
+                needed[place] = max(needed.get(place, 0), entry.stage.trials_needed(entry.settings))
+        return needed
+
     def with_inputs(self, wanted: list[EntryName]) -> list[Entry]:
         """These and all that they are made from, inputs first."""
         done: dict[EntryName, list[Entry]] = {}

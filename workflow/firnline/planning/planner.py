@@ -13,7 +13,7 @@ from firnline.core.config.document import Location, Problem
 from firnline.core.errors import FirnlineError
 from firnline.core.records.inputs import list_inputs
 from firnline.core.records.layout import KeyFolder, key_folders
-from firnline.core.records.models import Edge, Plan, now
+from firnline.core.records.models import Edge, Plan, Pools, now
 from firnline.core.records.sources import SourceFile, portable
 from firnline.core.text import label_text
 from firnline.planning import stored
@@ -46,6 +46,7 @@ class Planner:
         self._inputs: dict[str, Input | None] = {}
         self._stored_plans = cache(lambda place: [f.plan() for f in key_folders(results, *place)])
         self._generations: dict[str, int | None] = {}
+        self._trials_needed = config.trials_needed()
 
     def add(self, entry: Entry) -> None:
         """After its inputs."""
@@ -55,7 +56,7 @@ class Planner:
             made = self._or_complain("pin", stored.pinned, entry, entry.settings, self.results)
         else:
             made = self._plan(entry)
-        made = [self._accepting(each) for each in made] if made and not entry.faulty else []
+        made = [self._completed(each) for each in made] if made and not entry.faulty else []
         self.entries.setdefault(entry.place, []).extend(made)
         for each in made:
             self._plans[each.folder] = each.plan
@@ -90,6 +91,9 @@ class Planner:
         found = self._inputs.get(name)
         return [each.plan for each in found.results] if found else []
 
+    def input_pools(self, name: str) -> Pools:
+        return found.pools if (found := self._inputs.get(name)) else []
+
     def complain(self, problems: Iterable[Problem]) -> None:
         for inner, message in problems:
             self._config.document.complain(self._entry.locate(inner), message)
@@ -104,8 +108,12 @@ class Planner:
         else:
             self.complain([(setting, check.refusal(finding))])
 
-    def _accepting(self, result: PlannedResult) -> PlannedResult:
-        request = result.request.model_copy(update={"accept": list(self._entry.accept)})
+    def _completed(self, result: PlannedResult) -> PlannedResult:
+        """With what the config says of it outside its key."""
+        update: dict[str, Any] = {"accept": list(self._entry.accept)}
+        if trials := self._trials_needed.get(self._entry.place):
+            update["keep_trials"] = trials
+        request = result.request.model_copy(update=update)
         return replace(result, request=request, accepted=self._accepted)
 
     def _plan(self, entry: Entry) -> list[PlannedResult]:

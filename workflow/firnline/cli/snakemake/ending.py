@@ -6,16 +6,19 @@ from collections.abc import Iterator
 from firnline.cli.snakemake.terminal import FEW, Terminal
 from firnline.core.files import read_json
 from firnline.core.records.layout import RUNS, committed
-from firnline.core.text import printable, short_path
+from firnline.core.records.models import Manifest
+from firnline.core.text import aligned, printable, short_path
 from firnline.planning.campaign import Campaign
 from firnline.planning.planned import PlannedResult
 from firnline.results.ranking.board import rank
 from firnline.results.ranking.terminal import setting_lines
 from firnline.results.status.survey import Status, survey
 from firnline.train.lineage.run import taken_over
+from firnline.train.predict.summary import SCORES, overall_table
 
 _MOST_NAMED = 3
 _MOST_FAILURES = 20
+_MOST_SCORES = 15
 
 
 def ending(
@@ -41,11 +44,25 @@ def ending(
             yield f"{each.title}: {short_path(each.folder.path / 'lineage.json')}"
     elif finished:
         yield "`firnline results` lists every run, and `firnline best SWEEP` a winner's folder."
+    yield from _scores(launched)
     failed = {each.manifest: each for each in terminal.failed if not each.finished}
     yield from _failures(status, list(failed.values()))
     if left := [each for each in due if not each.finished and each.manifest not in failed]:
         yield f"Not finished: {_some([each.title for each in left])}. See `firnline status`."
     yield from map(printable, status.unreadable)
+
+
+def _scores(launched: list[PlannedResult]) -> Iterator[str]:
+    scored = [each for each in launched if each.finished and (each.folder.path / SCORES).exists()]
+    for each in scored[:FEW]:
+        manifest, file = Manifest.read(each.committed), short_path(each.folder.path / SCORES)
+        table = overall_table(manifest)
+        yield from ("", f"{each.title}, split {manifest.settings.get('split')}: {file}")
+        yield from (f"  {line}" for line in aligned(table[:_MOST_SCORES]))
+        if len(table) > _MOST_SCORES:
+            yield f"  The file has {len(table) - _MOST_SCORES:,} more."
+    if len(scored) > FEW:
+        yield f"{len(scored) - FEW:,} more predictions have a {SCORES}."
 
 
 def _taken_over(due: list[PlannedResult]) -> Iterator[str]:

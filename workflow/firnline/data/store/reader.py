@@ -83,6 +83,10 @@ class Store:
         fresh._shards = {}
         return fresh
 
+    def unmap(self) -> None:
+        """Pages that were read count as the process's memory for as long as they stay mapped."""
+        self._shards.clear()
+
     def check(self, pointers: Any, length: int = 1) -> np.ndarray:
         """`pointers` as int64, if each ends `length` consecutive steps that have data."""
         given = np.asarray(pointers)

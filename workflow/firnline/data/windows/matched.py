@@ -52,6 +52,9 @@ class MatchedStore(Store):
         self.path, self.n_times, self.sharding = other.path, len(ours.times), other.sharding
         self.unbroken = unbroken_steps(self.present, ours.breaks)
 
+    def unmap(self) -> None:
+        self._other.unmap()
+
     def pieces(self, pointer: int, length: int) -> list[np.ndarray]:
         places = self._places[pointer + 1 - length : pointer + 1].tolist()
         return [self._other.pieces(place, 1)[0] for place in places]

@@ -104,6 +104,9 @@ class Planning(Protocol):
     def input_plans(self, name: str) -> list[Plan]:
         """Those of all the results among which the job chooses."""
 
+    def input_pools(self, name: str) -> Pools:
+        """The edges to those results, with those together that are averaged."""
+
     def complain(self, problems: Iterable[Problem]) -> None: ...
 
     def warn(self, doubts: Iterable[Problem]) -> None: ...
@@ -208,6 +211,10 @@ class Stage(Generic[S]):
     def changes_since(self, version: int, settings: S, code: PlannedCode) -> list[Change[S]]:
         """What a result of that version lacks. If nothing, it is what today's job would make."""
         return [c for c in self.changes if c.version > version and c.applies(settings, code)]
+
+    def trials_needed(self, settings: S) -> int:
+        """How many of the best trials it reads of a run that is its input, beside the winner."""
+        return 0
 
     def contests(self, results: list[tuple[Plan, Request]]) -> list[Contest]:
         """How the results of one entry compete, for a link that `chooses`."""

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from firnline.core.text import spreadsheet_text
 from firnline.results.ranking.board import Ranking
 from firnline.results.ranking.groups import Group
 from firnline.results.ranking.runs import ScoredRun
@@ -93,6 +94,4 @@ def _group_columns(group: Group) -> dict[str, Any]:
 def _cell(value: Any) -> Any:
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False) if value else ""
-    # A spreadsheet would run such text as a formula.
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    return spreadsheet_text(value) if isinstance(value, str) else value

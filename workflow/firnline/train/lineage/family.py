@@ -1,6 +1,6 @@
 """What follows from the parent links of checkpoints."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from firnline.core.config.params import dotted
@@ -18,7 +18,36 @@ def score(checkpoint: Checkpoint, metric: str | None, mode: str | None) -> float
 def winner(checkpoints: Iterable[C], metric: str | None, mode: str | None) -> C:
     """The best of any generation. A tie goes to the earlier, then to the lower trial id."""
     healthy = (checkpoint for checkpoint in checkpoints if checkpoint.status == "ok")
-    return min(healthy, key=lambda c: (-score(c, metric, mode), c.generation, c.trial_id))
+    return min(healthy, key=lambda c: _standing(c, metric, mode))
+
+
+def best_of_each_trial(checkpoints: Iterable[C], metric: str | None, mode: str | None) -> list[C]:
+    """Best first. A checkpoint with the very files of another trial's is that one's clone.
+
+    The files count for the trial that had them first, so a checkpoint that is not among the best
+    few now never will be, and may be pruned.
+    """
+    healthy = [checkpoint for checkpoint in checkpoints if checkpoint.status == "ok"]
+    owners: dict[str | None, str] = {}
+    for checkpoint in sorted(healthy, key=lambda c: (c.generation, c.trial_id)):
+        owners.setdefault(checkpoint.sha256, checkpoint.trial_id)
+    best: dict[str, C] = {}
+    for checkpoint in sorted(healthy, key=lambda c: _standing(c, metric, mode)):
+        if owners[checkpoint.sha256] == checkpoint.trial_id:
+            best.setdefault(checkpoint.trial_id, checkpoint)
+    return list(best.values())
+
+
+def kept(checkpoints: Sequence[C], metric: str | None, mode: str | None, trials: int) -> set[str]:
+    """The ids that `keep: best` spares: the winner's, and those of an ensemble of `trials`."""
+    if all(checkpoint.status != "ok" for checkpoint in checkpoints):
+        return set()  # The first rounds of fresh trials may all have failed.
+    members = best_of_each_trial(checkpoints, metric, mode)[:trials] if trials else []
+    return {checkpoint.id for checkpoint in (winner(checkpoints, metric, mode), *members)}
+
+
+def _standing(checkpoint: Checkpoint, metric: str | None, mode: str | None) -> tuple[Any, ...]:
+    return -score(checkpoint, metric, mode), checkpoint.generation, checkpoint.trial_id
 
 
 def ancestry(checkpoint: C, by_id: Mapping[str, C]) -> list[C]:
