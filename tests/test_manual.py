@@ -127,6 +127,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_lsf_request_is_the_one_printed(reader, lsf):
-    reader.configure("sweeps:\n  s:\n    command: ls\n" + blocks("docs/lsf.md", "yaml")[0])
-    printed = re.search(r"That asks for `bsub (.*?)`", (REPO / "docs/lsf.md").read_text())[1]
+    reader.configure("sweeps:\n  s:\n    command: ls\n" + blocks("docs/clusters.md", "yaml")[0])
+    printed = re.search(r"That asks for `bsub (.*?)`", (REPO / "docs/clusters.md").read_text())[1]
     assert printed in reader.firnline("doctor").stdout
