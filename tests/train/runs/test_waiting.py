@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from firnline.core.errors import FirnlineError
+from firnline.train.calls.pool import InProcess
 from firnline.train.calls.worker import perform
 from firnline.train.lineage.models import Assignment, CallRecord
 from firnline.train.runs.dispatch import idle_share, longest_first
@@ -27,7 +28,7 @@ SHAKY = """
 def pool_that(choose, order, most=None):
     """Finishes whichever waiting call `choose` picks, and breaks down after `most` calls."""
 
-    class Pool:
+    class Pool(InProcess):
         def __init__(self, context):
             self.context = context
 

@@ -13,6 +13,12 @@ class Allocation:
     """CPUs by host name, this host first."""
     gpus: int = 0
     """Per host."""
+    has_peers: bool = False
+    """Whether other jobs of the same run may come and go."""
+
+    @property
+    def host(self) -> str:
+        return next(iter(self.hosts))
 
     @property
     def cpus(self) -> int:
@@ -29,4 +35,5 @@ def granted(request: Request, threads: int | None) -> Allocation:
     grant = batch_system().grant()
     if grant is None:
         return Allocation.local(min(request.cpus, threads or request.cpus), request.gpus)
-    return Allocation(grant.hosts or {socket.gethostname(): request.cpus}, request.gpus)
+    hosts = grant.hosts or {socket.gethostname(): request.cpus}
+    return Allocation(hosts, request.gpus, has_peers=request.jobs > 1)

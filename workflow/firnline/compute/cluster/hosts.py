@@ -16,14 +16,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from firnline.compute.batch.systems import batch_system
 from firnline.core.errors import FirnlineError
 from firnline.core.processes.lifeline import process_group
 
-_JOIN_VARIABLE = "FIRNLINE_JOIN_SECONDS"
+JOIN_VARIABLE = "FIRNLINE_JOIN_SECONDS"
 _TETHER_VARIABLE = "FIRNLINE_TETHER"
 _JOIN_SECONDS = 120
 _LEAVE_SECONDS = 10
+_DEBIAN_OWN_ADDRESS = "127.0.1.1"  # What its /etc/hosts gives for the host's own name.
 
 # What a host sets for itself. All else is passed on, since the batch system may not.
 _PER_HOST = re.compile(
@@ -37,21 +40,38 @@ def addresses(hosts: Sequence[str]) -> dict[str, str]:
     """Where the hosts reach each other. This host is the first."""
     if len(hosts) == 1:
         return {hosts[0]: "127.0.0.1"}
-    found = {}
-    for host in hosts:
-        try:
-            found[host] = socket.gethostbyname(host)
-        except OSError as error:
-            raise FirnlineError(
-                f"The job has the host {host}, whose address is unknown on {hosts[0]} ({error}). "
-                "Tell your administrators, or use `nodes: 1`."
-            ) from None
+    found = {host: _address_of(host) for host in hosts}
     here, other = (ipaddress.ip_address(found[host]) for host in hosts[:2])
     if here.is_loopback and not other.is_loopback:  # As Debian's /etc/hosts has it.
         with socket.socket(type=socket.SOCK_DGRAM) as route:
             route.connect((str(other), 9))  # Picks a route, and sends nothing.
             found[hosts[0]] = route.getsockname()[0]
     return found
+
+
+def public_address(host: str) -> str:
+    """Where hosts that are not known yet can reach this one."""
+    address = _address_of(host)
+    if address != _DEBIAN_OWN_ADDRESS:
+        return address
+    is_up = {name: stats.isup for name, stats in psutil.net_if_stats().items()}
+    own = (each for name, its in psutil.net_if_addrs().items() if is_up.get(name) for each in its)
+    found = (each.address for each in own if each.family == socket.AF_INET)
+    return next((each for each in found if not ipaddress.ip_address(each).is_loopback), address)
+
+
+def _address_of(host: str) -> str:
+    try:
+        return socket.gethostbyname(host)
+    except OSError as error:
+        raise FirnlineError(
+            f"The job has the host {host}, whose address is unknown on {socket.gethostname()} "
+            f"({error}). Tell your administrators, or use `nodes: 1` and `jobs: 1`."
+        ) from None
+
+
+def join_seconds() -> float:
+    return float(os.environ.get(JOIN_VARIABLE, _JOIN_SECONDS))
 
 
 @dataclass(frozen=True)
@@ -158,7 +178,7 @@ def _launch(
 
 
 def _await(remotes: list[_Remote], joined: Callable[[], set[str]]) -> None:
-    seconds = float(os.environ.get(_JOIN_VARIABLE, _JOIN_SECONDS))
+    seconds = join_seconds()
     deadline = time.monotonic() + seconds
     while True:
         present = joined()
@@ -173,7 +193,7 @@ def _await(remotes: list[_Remote], joined: Callable[[], set[str]]) -> None:
             raise FirnlineError(
                 f"The host {', '.join(each.host for each in absent)} did not join the job's Ray "
                 f"within {seconds:g} seconds. Launch again; if hosts here are slow to start "
-                f"Python, export a larger {_JOIN_VARIABLE}.{absent[0].last_words()}"
+                f"Python, export a larger {JOIN_VARIABLE}.{absent[0].last_words()}"
             )
         time.sleep(0.2)
 

@@ -24,9 +24,11 @@ from firnline.core.processes.lifeline import MARK, process_group
 # Ray puts about 70 characters after this folder's name, and socket paths end at 107 bytes.
 _LONGEST_TEMP = 20
 
+STORE_BYTES = 200 << 20
+
 # One per process, because Ray keeps the first token that it reads.
-_TOKEN = secrets.token_hex(32)
-_TOKEN_VARIABLE = "FIRNLINE_RAY_TOKEN"
+TOKEN = secrets.token_hex(32)
+TOKEN_VARIABLE = "FIRNLINE_RAY_TOKEN"
 _RANK = "firnline-host"
 
 # Ray gives its daemons a fixed 30 seconds, which a busy host or a cold file system can outlast.
@@ -59,7 +61,7 @@ def prepare_environment() -> None:
 
 @contextmanager
 def ray_session(
-    allocation: Allocation, *, store_bytes: int = 200 << 20, **options: Any
+    allocation: Allocation, *, store_bytes: int = STORE_BYTES, **options: Any
 ) -> Iterator[None]:
     """Run a Ray of this job's own on all its hosts, and leave no process or file of it behind.
 
@@ -67,7 +69,9 @@ def ray_session(
     """
     prepare_environment()
     addresses = hosts.addresses(list(allocation.hosts))
-    with _private_folder(_TOKEN) as private:
+    if allocation.has_peers:
+        addresses = {allocation.host: hosts.public_address(allocation.host)}
+    with _private_folder(TOKEN) as private:
         before = set(psutil.Process().children(recursive=True))
         try:
             _start_head(allocation, next(iter(addresses.values())), private, store_bytes, options)
@@ -178,9 +182,7 @@ def _other_hosts(
         return {names[int(node["Labels"][_RANK])] for node in ray.nodes() if node["Alive"]}
 
     commands = {names[rank]: command(rank) for rank in range(1, len(names))}
-    with hosts.running_on(
-        commands, {_TOKEN_VARIABLE: _TOKEN}, joined, addresses[names[0]], private
-    ):
+    with hosts.running_on(commands, {TOKEN_VARIABLE: TOKEN}, joined, addresses[names[0]], private):
         yield
 
 
@@ -188,8 +190,16 @@ def serve_host() -> None:
     """On another host: be part of the job's Ray for as long as its first host wants."""
     signals.catch_termination()
     tether = hosts.tether()
+    with suppress(signals.Terminated), joined_node(json.loads(sys.argv[1])) as node:
+        while not select.select([tether], [], [], 0.5)[0]:
+            require_daemons(node)
+
+
+@contextmanager
+def joined_node(settings: dict[str, Any]) -> Iterator[Any]:
+    """This host in another's Ray, for a process that does nothing else. Settings are Ray's."""
     prepare_environment()
-    with suppress(signals.Terminated), _private_folder(os.environ.pop(_TOKEN_VARIABLE)) as private:
+    with _private_folder(os.environ.pop(TOKEN_VARIABLE)) as private:
         os.environ["HOME"] = str(private)
         before = set(psutil.Process().children(recursive=True))
         try:
@@ -199,15 +209,19 @@ def serve_host() -> None:
             from ray._private.parameter import RayParams
 
             ports = {"min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": 0}
-            settings = RayParams(
-                **json.loads(sys.argv[1]), **ports, temp_dir=str(private), include_log_monitor=False
+            params = RayParams(
+                **settings, **ports, temp_dir=str(private), include_log_monitor=False
             )
-            node = Node(settings, head=False, shutdown_at_exit=False, spawn_reaper=False)
-            while not select.select([tether], [], [], 0.5)[0]:
-                if dead := node.dead_processes():
-                    sys.exit(f"Ray's {dead[0][0]} ended with status {dead[0][1].returncode}.")
+            with signals.preserved():
+                node = Node(params, head=False, shutdown_at_exit=False, spawn_reaper=False)
+            yield node
         finally:
             _end(set(psutil.Process().children(recursive=True)) - before)
+
+
+def require_daemons(node: Any) -> None:
+    if dead := node.dead_processes():
+        sys.exit(f"Ray's {dead[0][0]} ended with status {dead[0][1].returncode}.")
 
 
 def _end(started: set[psutil.Process]) -> None:

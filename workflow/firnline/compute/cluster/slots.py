@@ -8,6 +8,9 @@ Bundles = Sequence[Mapping[str, float]]
 RESERVED_CPU = "firnline_cpu"
 """Ray counts a job's CPUs twice. Trials hold these, so that its tasks always find a "CPU" free."""
 
+NODE_LABEL = "ray.io/node-id"
+"""The label by which work is tied to one host."""
+
 
 @dataclass
 class _Host:

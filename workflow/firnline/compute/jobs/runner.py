@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from firnline.compute.batch.system import current_job
@@ -19,6 +20,7 @@ from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.manifest import build_manifest
 from firnline.compute.jobs.packages import check_loaded, packages_at_launch
 from firnline.compute.jobs.spares import keep_spares
+from firnline.compute.jobs.team import take_part
 from firnline.core.config.variables import set_variables
 from firnline.core.errors import FirnlineError
 from firnline.core.files import create_once, replace_file, replace_link
@@ -74,16 +76,21 @@ def attempt(job: Job, work: Work, first: First = None) -> int:
     """Finish the job unless it is finished already. Returns the exit status."""
     manifest = job.folder.manifest(job.part, job.request.generations)
     waiting = f"waiting for {{}}, which is working on {job.folder.relative}"
-    own = job.folder.job(job.part).guard
-    with guard.hold(own, lambda who: job.say(waiting.format(who)), job=current_job(batch_system())):
-        if not committed(manifest).exists() and job.folder.job(job.part).cancel_mark.exists():
-            raise FirnlineError(
-                f"{job.folder.relative} was cancelled. Launch again to continue it."
-            )
-        if not committed(manifest).exists() and (status := _work(job, work, first, manifest)):
-            return status
-        restore(manifest)
-        job.folder.link_lineage(job.request.generations)
+    hold = partial(guard.hold, job.folder.job(job.part).guard, job=current_job(batch_system()))
+    if job.allocation.has_peers:
+        return take_part(job, hold, lambda: _finish(job, work, first, manifest))
+    with hold(lambda who: job.say(waiting.format(who))):
+        return _finish(job, work, first, manifest)
+
+
+def _finish(job: Job, work: Work, first: First, manifest: Path) -> int:
+    """The caller holds the guard."""
+    if not committed(manifest).exists() and job.folder.job(job.part).cancel_mark.exists():
+        raise FirnlineError(f"{job.folder.relative} was cancelled. Launch again to continue it.")
+    if not committed(manifest).exists() and (status := _work(job, work, first, manifest)):
+        return status
+    restore(manifest)
+    job.folder.link_lineage(job.request.generations)
     return 0
 
 

@@ -72,6 +72,8 @@ class Resources(Settings):
     gpus: Natural | None = None
     """By default what one trial needs."""
     nodes: Count = 1
+    jobs: Count = 1
+    """Over how many one-host jobs a population may spread. It starts when the first does."""
     mem: Size | None = None
     walltime: Duration | None = None
     call_timeout: Seconds | None = None

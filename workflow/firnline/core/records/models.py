@@ -131,6 +131,7 @@ class Request(Record):
     cpus: int = 1
     gpus: int = 0
     nodes: int = 1
+    jobs: int = 1
     mem_mb: int | None = None
     minutes: int | None = None
     call_seconds: float | None = None

@@ -21,6 +21,8 @@ def job_request(resources: Resources) -> Request:
 def data_request(resources: Resources) -> Request:
     if resources.nodes > 1 or resources.per_trial:
         raise FirnlineError("`nodes` and `per_trial` apply to sweeps only. Remove them.")
+    if resources.jobs > 1:
+        raise FirnlineError("`jobs` applies only to sweeps with a `scheduler:`. Remove it.")
     if resources.call_timeout:
         raise FirnlineError("`call_timeout` applies to sweeps only. Use `walltime`.")
     return job_request(resources)

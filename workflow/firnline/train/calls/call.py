@@ -48,6 +48,8 @@ class Context:
     workers: int = 0
     """How many workers of Ray Train a trial may start. They then have the bundles."""
     is_on_ray: bool = False
+    has_peers: bool = False
+    """Whether hosts may come and go. A trial then keeps to one."""
     packages: dict[str, Any] = field(default_factory=dict)
     """The orders for the watch over installed packages."""
     varied_params: list[str] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """Where calls run. The simplest place is this process."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
@@ -22,6 +23,12 @@ class Pool(Protocol):
         The caller may append to the list whenever it is handed a result. Calls start in its order.
         """
 
+    def narrow(self, most: int) -> None:
+        """Hear that from now on no more calls than this will be due at once."""
+
+    def slot_clock(self) -> float:
+        """A clock that gains a second each second for every slot that the pool has."""
+
 
 class InProcess:
     def __init__(self, context: Context) -> None:
@@ -33,6 +40,12 @@ class InProcess:
             outcome = perform(self._context, call)
             raise_if_terminated()
             yield index, call, outcome
+
+    def narrow(self, most: int) -> None:
+        """It has nothing to give back."""
+
+    def slot_clock(self) -> float:
+        return time.monotonic()
 
 
 def require_slots(bundles: Bundles, allocation: Allocation, most: int) -> int:

@@ -22,7 +22,7 @@ from ray.train.v2._internal.execution.context import get_train_context
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from firnline.code.watching import watch
-from firnline.compute.cluster.slots import RESERVED_CPU
+from firnline.compute.cluster.slots import NODE_LABEL, RESERVED_CPU
 from firnline.core.files import read_json
 from firnline.core.processes import signals
 from firnline.train.calls.call import Call, CallFailed, Context
@@ -105,6 +105,7 @@ def _scaling(asked: Any, context: Context) -> Any:
         shares = {RESERVED_CPU: own["CPU"], "GPU": own.get("GPU", 0) if gpus else 0}
     else:
         fits = count * cpus <= _unreserved(RESERVED_CPU) and count * gpus <= _unreserved("GPU")
+        fits = fits and not context.has_peers  # What is to spare there may be gone next time.
         shares = {RESERVED_CPU: cpus, "GPU": gpus}
     if not fits:
         needed = f"workers: {count}, cpus: {max(cpus, 1):g}" + (f", gpus: {gpus:g}" if gpus else "")
@@ -112,6 +113,8 @@ def _scaling(asked: Any, context: Context) -> Any:
             f"Ray Train asks for {count} worker(s) of {cpus:g} CPU(s) and {gpus:g} GPU(s), which "
             f"a trial does not have. Set `resources: {{per_trial: {{{needed}}}}}`"
         )
+    if context.has_peers:
+        asked = replace(asked, label_selector={NODE_LABEL: ray.get_runtime_context().get_node_id()})
     # An elastic run would train on as many as happen to be free.
     return replace(asked, num_workers=count, resources_per_worker=wanted | shares)
 

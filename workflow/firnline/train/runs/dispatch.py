@@ -1,6 +1,5 @@
 """The calls that a job hands to its pool, and how well they fill it."""
 
-import time
 from collections.abc import Callable, Iterable, Sequence
 
 from firnline.core.checksums import digest
@@ -12,13 +11,13 @@ from firnline.train.runs.folders import RunFolders
 
 
 class Dispatch:
-    def __init__(self, folders: RunFolders, ledger: Ledger, slots: int) -> None:
+    def __init__(self, folders: RunFolders, ledger: Ledger, clock: Callable[[], float]) -> None:
         self.calls: list[Callable[[], Call]] = []
         """It grows while the pool works through it."""
         self.assignments: list[Assignment] = []
         self._folders = folders
         self._ledger = ledger
-        self._slots = slots
+        self._clock = clock
         self._handed: set[str] = set()
         self._counted_until: float | None = None
 
@@ -37,12 +36,13 @@ class Dispatch:
 
     def slot_seconds(self) -> float:
         """What the slots offered since this was last asked, or since the first call began."""
-        since, self._counted_until = self._counted_until, time.monotonic()
-        return self._slots * (self._counted_until - (since or self._counted_until))
+        since, self._counted_until = self._counted_until, self._clock()
+        return 0 if since is None else self._counted_until - since
 
     def _attempt(self, assignment: Assignment, parent: CallRecord | None) -> Callable[[], Call]:
         def make() -> Call:
-            self._counted_until = self._counted_until or time.monotonic()
+            if self._counted_until is None:
+                self._counted_until = self._clock()
             return self._folders.new_call(assignment, parent)
 
         return make

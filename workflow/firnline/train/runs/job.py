@@ -14,9 +14,10 @@ from firnline.core.records.sources import read_listing
 from firnline.data.store import local_copy
 from firnline.planning.stages.registry import variant_stage_of
 from firnline.train.calls.call import Context, WindowsInput
+from firnline.train.calls.elastic_pool import ElasticPool
 from firnline.train.calls.param_tracking import params_due, params_in_doubt, varied_params
 from firnline.train.calls.pool import InProcess, Pool, require_slots
-from firnline.train.calls.ray_pool import RayPool
+from firnline.train.calls.ray_pool import THREAD_VARIABLES, RayPool
 from firnline.train.lineage import family
 from firnline.train.lineage.adapted import adapted_windows
 from firnline.train.lineage.models import Best
@@ -32,6 +33,7 @@ from firnline.train.runs.inherited import adapted_files, check_parent
 from firnline.train.runs.packages import CheckedPool, package_orders
 from firnline.train.runs.population import Population
 from firnline.train.runs.recovery import recover
+from firnline.train.runs.unfinished import record_killed_attempts
 from firnline.train.search.schedulers import scheduler_of
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import BUILT_IN
@@ -66,6 +68,7 @@ def context_of(job: Job) -> Context:
         call_seconds=job.request.call_seconds,
         bundles=job.request.bundles,
         workers=job.request.workers,
+        has_peers=job.allocation.has_peers,
         origin=origin_of(job.folder.path),
         packages=package_orders(job, settings),
         varied_params=varied,
@@ -84,13 +87,16 @@ def _windows(job: Job) -> WindowsInput | None:
 
 @contextmanager
 def open_pool(job: Job, context: Context, most: int) -> Iterator[Pool]:
-    for library in ("OMP", "MKL", "OPENBLAS"):
-        os.environ[f"{library}_NUM_THREADS"] = str(context.threads)
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(context.threads)))
     with ExitStack() as stack:
         if context.local_copy:
             stack.callback(local_copy.release)  # Ray's workers are killed, so they cannot.
         settings = context.settings
-        if context.is_population or settings.rllib or settings.tune or context.workers:
+        if context.has_peers:
+            yield ElasticPool(
+                job, context, most, stack, lambda call: record_killed_attempts(job, call.watch_file)
+            )
+        elif context.is_population or settings.rllib or settings.tune or context.workers:
             yield RayPool(context, job.allocation, job.request.bundles, most, stack, job.say)
         else:
             require_slots([{"CPU": context.threads}], job.allocation, most)

@@ -54,6 +54,12 @@ class CheckedPool:
                 unfinished.record_killed_attempts(self._job)
             raise
 
+    def narrow(self, most: int) -> None:
+        self._pool.narrow(most)
+
+    def slot_clock(self) -> float:
+        return self._pool.slot_clock()
+
     def _check(self, call: Call, outcome: CallOutcome) -> None:
         changes = list(outcome.changed_packages)
         if not call.evaluating:  # It may have an environment of its own.

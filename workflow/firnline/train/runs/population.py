@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from firnline.compute.cluster.slots import count_slots
 from firnline.compute.jobs.dependencies import Recorder
 from firnline.compute.jobs.job import Job
 from firnline.core.errors import FirnlineError
@@ -76,6 +75,7 @@ class Population:
             self._check_inputs()
             assignment = winner.assignment().model_copy(update={"parent_id": winner.id})
             make = partial(self._folders.new_call, assignment, winner, evaluating=True)
+            self._pool.narrow(1)
             [(_, call, outcome)] = self._pool.run([make])
             if crash := judging.crash_of(self._job.checks, outcome.findings):
                 outcome = replace(outcome, error=crash)
@@ -102,12 +102,13 @@ class Population:
     def _generations(self, first: int, last: int) -> Iterator[list[CallRecord]]:
         """The records of each, once it is complete. Meanwhile some trials may be further on."""
         by_id, checks = self.ledger.by_id, self._job.checks
-        dispatch = Dispatch(self._folders, self.ledger, self._slots())
+        dispatch = Dispatch(self._folders, self.ledger, self._pool.slot_clock)
         results: Iterator[tuple[int, Call, CallOutcome]] = iter(())
         failures: dict[str, tuple[Call, CallOutcome]] = {}
         for generation in range(first, last + 1):
             assignments = self.ledger.assignments(generation, partial(self._decide, generation))
             self._check_inputs()
+            self._pool.narrow(self._scheduler.width(self._settings, generation))
             dispatch.add(assignments)
             if generation == first:
                 dispatch.add(self._next_steps(self.ledger.entries(), last))
@@ -173,11 +174,6 @@ class Population:
             waits = self._scheduler.decides_after(self._settings, entry.generation)
             if entry.status == "ok" and entry.generation < last and not waits:
                 yield self._scheduler.carry_on(self._settings, entry)
-
-    def _slots(self) -> int:
-        allocation, most = self._job.allocation, self._scheduler.width(self._settings, 1)
-        hosts = list(allocation.hosts.values())
-        return count_slots(self._job.request.bundles, hosts, allocation.gpus, most) or 1
 
     def _commit(
         self,

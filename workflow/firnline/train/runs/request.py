@@ -14,6 +14,16 @@ from firnline.train.settings.sweeps import BUILT_IN, SweepConfig
 def run_request(sweep: SweepConfig) -> Request:
     resources = sweep.resources
     bundles = _bundles(sweep)
+    if resources.jobs > 1 and resources.nodes > 1:
+        raise FirnlineError(
+            "`jobs` are of one host each, so they cannot go with `nodes`. Keep `jobs`, unless one "
+            "trial needs several hosts."
+        )
+    if resources.jobs > 1 and not scheduler_of(sweep).is_population:
+        raise FirnlineError(
+            "`jobs` spreads a population, and without a `scheduler:` each run is one call in a "
+            "job of its own. Remove `jobs`."
+        )
 
     def per_node(kind: str) -> int:
         amounts = [bundle.get(kind, 0) for bundle in bundles]
@@ -21,11 +31,14 @@ def run_request(sweep: SweepConfig) -> Request:
 
     cpus = resources.cpus or per_node("CPU")
     gpus = per_node("GPU") if resources.gpus is None else resources.gpus
-    if not count_slots(bundles, [cpus] * resources.nodes, gpus, most=1):
+    trials = scheduler_of(sweep).width(sweep, 1) if resources.jobs > 1 else 1
+    slots = count_slots(bundles, [cpus] * resources.nodes, gpus, most=trials)
+    if not slots:
         raise FirnlineError(
             f"one trial needs {describe(bundles)}, which can never fit {resources.nodes} node(s) "
             f"of {cpus} CPU(s) and {gpus} GPU(s). Raise `cpus` or `gpus`, or ask less per trial."
         )
+    jobs = min(resources.jobs, math.ceil(trials / slots))
     run = {
         "generations": sweep.generations or 1,
         "keep": sweep.keep,
@@ -33,7 +46,7 @@ def run_request(sweep: SweepConfig) -> Request:
     }
     run["workers"] = (resources.per_trial and resources.per_trial.workers) or 0
     return job_request(resources).model_copy(
-        update=run | {"cpus": cpus, "gpus": gpus, "bundles": bundles}
+        update=run | {"cpus": cpus, "gpus": gpus, "bundles": bundles, "jobs": jobs}
     )
 
 
