@@ -126,6 +126,8 @@ class Request(Record):
 
     generations: int | None = None
     keep: Literal["all", "best"] = "all"
+    keep_trials: int = 0
+    """How many of its best trials an ensemble needs. `keep: best` spares those too."""
     local_copy: bool = Field(default=False, alias="stage")
     """Whether each node reads a copy of the store on its own disk."""
     cpus: int = 1

@@ -1,6 +1,7 @@
 """The windows that a model meets, by `init_from` or in predictions."""
 
 from pathlib import Path
+from typing import Any
 
 from firnline.core.errors import FirnlineError
 from firnline.core.records.folds import FOLD, fold_folders
@@ -10,8 +11,13 @@ from firnline.train.lineage.run import Run
 from firnline.train.settings.variants import fold_of
 
 
-def adapted_windows(result: KeyFolder, model: Run | None) -> Path:
-    """Its input `windows`; or, if the model was trained on others, a folder adapted to it."""
+def adapted_windows(
+    result: KeyFolder, model: Run | None, variant: dict[str, Any] | None = None, subfolder: str = ""
+) -> Path:
+    """Its input `windows`; or, if the model was trained on others, a folder adapted to it.
+
+    Each member of an ensemble has a `variant` and a `subfolder` of its own.
+    """
     entry = result.input(result.plan().inputs["windows"])
     if "dataset" not in entry.plan().inputs:
         return entry.path
@@ -21,8 +27,10 @@ def adapted_windows(result: KeyFolder, model: Run | None) -> Path:
         return own
     from firnline.data.windows.adapted import adapt
 
-    adapt(own, trained_on, model.best.variant, result.path / ADAPTED)
-    return result.path / ADAPTED
+    folder = result.path / ADAPTED / subfolder
+    folder.parent.mkdir(exist_ok=True)
+    adapt(own, trained_on, variant or model.best.variant, folder)
+    return folder
 
 
 def own_windows(result: KeyFolder, model: Run | None) -> Path:

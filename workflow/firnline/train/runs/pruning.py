@@ -4,12 +4,14 @@
 """
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from firnline.core.records.layout import KeyFolder
 from firnline.train.lineage import family
 from firnline.train.lineage.checkpoints import restore_checkpoint, thin, thinned_mark
 from firnline.train.lineage.ledger import Ledger, pruned_mark
+from firnline.train.lineage.models import Checkpoint
 from firnline.train.lineage.run import finished_lineages, load_run
 from firnline.train.search.schedulers import scheduler_of
 from firnline.train.settings.runs import RunSettings
@@ -20,8 +22,9 @@ class Pruner:
         self._run = run
         self._settings = settings
         self._keeps_best = keeps_best
-        # A winner that a finished lineage has announced stays, even when a later one beats it.
-        self._settled = {load_run(path).best.id for path in finished_lineages(run)}
+        # What a finished lineage has announced stays, even when later checkpoints beat it.
+        lineages = (load_run(path).lineage for path in finished_lineages(run))
+        self._settled = {each for lineage in lineages for each in self._best(lineage.checkpoints)}
 
     def prune(self, ledger: Ledger, generation: int) -> None:
         """After `generation` is complete. Later generations in the ledger are left alone."""
@@ -49,14 +52,12 @@ class Pruner:
 
     def _needed(self, ledger: Ledger, generation: int) -> set[str]:
         entries = ledger.entries(generation)
-        healthy = [entry for entry in entries if entry.status == "ok"]
         # A run that is to start from this one may await a lineage that is not written yet.
         lasts = {generation, *(n for n in KeyFolder(self._run).awaited() if n < generation)}
-        metric, mode = self._settings.metric, self._settings.mode
-        winners = {
-            family.winner((c for c in healthy if c.generation <= last), metric, mode).id
-            for last in lasts
-            if healthy[0].generation
-            <= last  # The first rounds of fresh trials may all have failed.
-        }
-        return winners | scheduler_of(self._settings).possible_sources(self._settings, entries)
+        best = {each for last in lasts for each in self._best(ledger.entries(last))}
+        return best | scheduler_of(self._settings).possible_sources(self._settings, entries)
+
+    def _best(self, checkpoints: Sequence[Checkpoint]) -> set[str]:
+        # Read each time, since a later launch may add an ensemble while this job trains.
+        trials = KeyFolder(self._run).request().keep_trials
+        return family.kept(checkpoints, self._settings.metric, self._settings.mode, trials)

@@ -114,9 +114,9 @@ def _require_files(job: Job, run: Path, records: list[CallRecord]) -> None:
     pruned = {r.id for r in records if r.path and pruned_mark(run / r.path).exists()}
     if pruned:
         settings, asked = RunSettings.of(job.plan), job.request.generations or 1
-        within = (record for record in records if record.generation <= asked)
-        winner = family.winner(within, settings.metric, settings.mode)
-        if job.request.keep == "all" or winner.id in pruned:
+        within = [record for record in records if record.generation <= asked]
+        kept = family.kept(within, settings.metric, settings.mode, job.request.keep_trials)
+        if job.request.keep == "all" or kept & pruned:
             raise FirnlineError("`keep: best` has removed checkpoints that this run is to have")
     known = {record.id: record for record in records}
     for record in records:
