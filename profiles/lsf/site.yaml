@@ -11,7 +11,7 @@
 # max_mem: 64GB               # a job killed for memory gets twice as much, up to this; by default 4 times its request
 # max_attempts: 3             # attempts in a row that may hit the wall time or be pre-empted without progress
 
-# gpu_args: [-gpu, "num={gpus}:mode=shared:j_exclusive=yes"]    # on older sites: [-R, "rusage[ngpus_physical={gpus}]"]
+# gpu_args: [-gpu, "num={gpus}/host:mode=shared:j_exclusive=yes"]    # on older sites: [-R, "rusage[ngpus_physical={gpus}]"]
 
 # setup:                      # run by bash on the node, before the job
 #   - module load cuda

@@ -118,6 +118,7 @@ class Store:
         free = site["slots"] - sum(job["state"] == "RUN" for job in jobs)
         live = {job["id"] for job in jobs if job["state"] not in FINISHED}
         ready = [job for job in jobs if job["state"] == "PEND" and job["after"] not in live]
+        ready = [job for job in ready if not job["begin"]]
         for job in ready[: max(free, 0)]:
             self.start(job["serial"])
 

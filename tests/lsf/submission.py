@@ -5,7 +5,7 @@ import re
 import sys
 
 VALUED = ("-J", "-q", "-P", "-n", "-R", "-M", "-W", "-o", "-oo", "-e", "-eo", "-gpu", "-cwd")
-VALUED += ("-env", "-wa", "-wt", "-G", "-m", "-app", "-sla", "-u", "-g", "-E", "-Jd", "-w")
+VALUED += ("-env", "-wa", "-wt", "-G", "-m", "-app", "-sla", "-u", "-g", "-E", "-Jd", "-w", "-b")
 FLAGS = ("-x", "-r", "-rn", "-H", "-N", "-B", "-hl")
 KILOBYTES = {"K": 1, "M": 1 << 10, "G": 1 << 20, "T": 1 << 30}
 
@@ -105,6 +105,8 @@ def read_request(arguments, site):
     after = re.fullmatch(r"ended\((\d+)\)|", last("-w", ""))
     if not after:
         raise Refusal("Dependency condition syntax error")
+    if not re.fullmatch(r"(\d\d:\d\d)?", last("-b", "")):
+        raise Refusal("Bad time specification")
     clock = re.fullmatch(r"(?:(\d+):)?(\d+)", last("-W", "0"))
     if not clock:
         raise Refusal("Bad RUNLIMIT specification")
@@ -125,6 +127,7 @@ def read_request(arguments, site):
         "name": site["prefix"] + named[1] if "-J" in options else script,
         "indices": range(1, int(named[2]) + 1) if named[2] else [0],
         "after": after[1],
+        "begin": last("-b"),  # That time never comes: a test starts such a job itself.
         "reservations": reservations(requirement),
         "queue": queue,
         "default_queue": "-q" not in options,

@@ -108,5 +108,5 @@ def test_a_run_that_is_cancelled_before_its_controller_starts_is_never_sent(camp
     wait_for(SubmittedFolder.every(campaign.results)[-1].outcome)
     lsf.wait_until_idle()
     assert states(campaign, capsys) == [CANCELLED, ("finished", None)]
-    assert sum("controller" not in job["name"] for job in lsf.jobs()) == 1
+    assert sum(job["name"].startswith("fl-s") for job in lsf.jobs()) == 1
     assert "began" in command(campaign, capsys, "logs", "s/n=2")[1]

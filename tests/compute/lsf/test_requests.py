@@ -106,3 +106,8 @@ def test_mistakes_in_the_site_file_come_at_once_with_their_lines(tmp_path):
     assert load_site(SYSTEM, file).project == "007"
     with pytest.raises(FirnlineError, match="is missing"):
         load_site(SYSTEM, tmp_path / "absent.yaml")
+
+
+def test_gpus_are_per_host_though_the_settings_know_nothing_of_tasks(lsf):
+    lsf.set(per_task=True)
+    assert as_read(lsf, Request(cpus=4, gpus=2))["gpus"] == 2

@@ -5,10 +5,11 @@ import json
 import shutil
 import subprocess
 import time
+from datetime import timedelta
 
 import pytest
 
-from firnline.compute.batch import relay
+from firnline.compute.batch import relay, watchdog
 from firnline.compute.batch.submitted import SubmittedFolder
 from tests import quick
 from tests.campaigns import wait_for
@@ -168,6 +169,45 @@ def test_an_outage_does_not_make_preemption_a_bkill(campaign, lsf, successor, re
     lsf.change(lsf.jobs()[0], state="EXIT", exit=130, reason=reason)
     lsf.fault("bhist", "fail", "fail")
     assert bool(successor._reason_to_stop()) == stops
+
+
+def test_a_long_outage_does_not_end_the_succession(campaign, lsf, successor):
+    submitted(campaign).submissions()[0].exit.write_text("130")
+    lsf.set(down=True)
+    assert successor._reason_to_stop() is None
+    assert submitted(campaign).submissions()[0].read().ending == "interrupted"
+
+
+def test_a_controller_on_a_lost_host_is_replaced(campaign, lsf, firnline, monkeypatch):
+    lsf.hold()
+    firnline("submit", *POLL)
+    folder = submitted(campaign)
+    lsf.start(lsf.jobs()[0])
+    wait_for(folder.under_way.exists)
+    first, waiting, dog = lsf.jobs()[:3]
+    watchdog.look_after(folder)
+    assert len(controllers(lsf)) == 2
+
+    # Its processes are gone, and for LSF it never ends.
+    lsf.change(first, requeue=True)
+    lsf.end(first, "crash")
+    wait_for(lambda: not controllers(lsf, "RUN"))
+    lsf.change(first, state="PSUSP", shown="UNKWN")
+    assert "is out of touch, as LSF job 101" in firnline("status")[1]
+    lsf.fault("bsub", "fail")
+    lsf.start(dog)
+    lsf.wait_for_jobs(1, "DONE")
+    assert [job["id"] for job in lsf.jobs("EXIT")] == [waiting["id"]]
+
+    # The first try met an outage. Later rounds send one controller, and leave it its place.
+    monkeypatch.setattr(watchdog, "_INTERVAL", timedelta(0))
+    for _ in range(2):
+        watchdog.main(folder)
+    assert [job["after"] for job in controllers(lsf, "PEND")] == [None]
+    assert sum(bool(job["begin"]) for job in lsf.jobs("PEND")) == 1
+    lsf.release()
+    assert wait_for(folder.outcome) == "has finished"
+    wait_for(lambda: not lsf.jobs("PEND", "RUN"))
 
 
 def test_a_disk_error_does_not_end_the_controller(successor, monkeypatch):

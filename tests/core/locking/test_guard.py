@@ -50,11 +50,11 @@ def node(tmp_path):
         process.wait()
 
 
-@pytest.mark.parametrize("local", [(), ("flock",), ("flock", "fcntl")])
+@pytest.mark.parametrize("local", [(), ("flock",), ("flock", "fcntl"), ("refused",)])
 def test_one_node_at_a_time(node, tmp_path, local):
     first = node("a", *local)
     assert first.stdout.readline() == "holds\n"
-    assert locks.is_locked(tmp_path / "guard") == ("fcntl" not in local)
+    assert locks.is_locked(tmp_path / "guard") == (local in [(), ("flock",)])
     assert guard.holder(tmp_path / "guard") == f"process {first.pid} on a"
     second = node("b", *local)
     assert second.stdout.readline() == f"waits for process {first.pid} on a\n"
@@ -83,7 +83,7 @@ def test_a_suspended_holder_keeps_its_lock_and_without_one_ends_when_it_wakes(
     assert first.wait() == (0 if is_kept else -signal.SIGKILL)
 
 
-@pytest.mark.parametrize("local", [("flock",), ("flock", "fcntl")])
+@pytest.mark.parametrize("local", [("flock", "fcntl"), ("refused",)])
 def test_two_launches_train_once_and_gc_spares_the_job(campaign, tmp_path, local):
     campaign.env |= local_locks(*local) | {"GATES": str(tmp_path)}
     campaign.write("train.py", TRAINER)

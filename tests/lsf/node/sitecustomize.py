@@ -1,5 +1,6 @@
 """On PYTHONPATH, this makes each process a node whose locks of some kinds reach no other."""
 
+import errno
 import fcntl
 import os
 
@@ -13,3 +14,13 @@ if "fcntl" in LOCAL:
     fcntl.fcntl = lambda file, what, given=0: (
         given if what in RECORD_LOCKS else real(file, what, given)
     )
+
+
+def refuse(file, what, given=0):
+    if what in RECORD_LOCKS:
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+    return real(file, what, given)
+
+
+if "refused" in LOCAL:
+    fcntl.fcntl = refuse

@@ -72,3 +72,31 @@ def test_directives_are_read_as_people_write_them(tmp_path, lines, site, expecte
     script = "".join(f"#BSUB {line}\n" for line in lines.split("|"))
     found = vars(read_directives(script, tmp_path, Resources(lsf=site))["lsf"])
     assert {name: found[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("lines", "cluster", "expected"),
+    [
+        ("-M 1GB", {"cgroups": True}, {"megabytes": 4096}),
+        ("-M 1GB -hl", {"cgroups": True}, {"megabytes": 1024, "ignored": []}),
+        ("-M 1GB -R rusage[mem=500] -gpu num=2", {}, {"megabytes": 1024, "gpus": 2}),
+        ("-R rusage[mem=500] -gpu num=2", {"per_task": True}, {"megabytes": 2000, "gpus": 8}),
+        ("-R rusage[ngpus_physical=1]", {"per_task": True}, {"gpus": 4}),
+        ("-R rusage[ngpus_physical=1/task]", {}, {"gpus": 4}),
+        ("-R rusage[mem=5/host] -gpu num=2/host", {"per_task": True}, {"megabytes": 5, "gpus": 2}),
+    ],
+)
+def test_amounts_count_for_each_task_where_lsf_says_so(lsf, tmp_path, lines, cluster, expected):
+    lsf.set(**cluster)
+    found = vars(read_directives(f"#BSUB -n 4 {lines}\n", tmp_path, Resources())["lsf"])
+    assert {name: found[name] for name in expected} == expected
+
+
+def test_what_cannot_be_read_for_sure_is_told(campaign, lsf):
+    lsf.set(down=True)
+    lines = ["#BSUB -n 2 -gpu -", "# BSUB -W 5", "  #BSUB -q long", "##BSUB -x", "# BSUB is LSF's"]
+    campaign.write("batch_submit", "\n".join([*lines, "true"]))
+    asked, warnings = request(campaign)
+    assert (asked.minutes, asked.lsf) == (None, {})
+    assert "not read as directives: `# BSUB -W 5`, `  #BSUB -q long`." in "".join(warnings)
+    assert "bparams does not answer" in "".join(warnings)

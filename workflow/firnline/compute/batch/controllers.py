@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from firnline.compute.batch.killing import ended
+from firnline.compute.batch.killing import ended, is_out_of_touch
 from firnline.compute.batch.submitted import SubmittedFolder
 from firnline.compute.batch.systems import system_named
 
@@ -29,6 +29,12 @@ def controller_status(folder: SubmittedFolder) -> ControllerStatus:
         state = "has stopped: its jobs are gone from the queue. `firnline resume` continues"
         for each in (each for each in queued if each.name not in over):
             is_live, state = True, f"is pending as {system.name} job {each.job_id or each.name}"
+        last = started[-1].read() if started else None
+        if last and last.ending is None and is_out_of_touch(last):
+            state = (
+                f"is out of touch, as {system.name} job {last.job_id}. Its watchdog job sends "
+                "another within half an hour, or `firnline resume` continues now"
+            )
     log = str(started[-1].log) if started else None
     return ControllerStatus(folder.read().start, is_live, state, log)
 

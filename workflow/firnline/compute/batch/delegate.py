@@ -13,6 +13,8 @@ from firnline.compute.batch.submitted import SubmittedFolder
 from firnline.compute.batch.systems import system_named
 from firnline.core.errors import FirnlineError
 from firnline.core.files import walk_files
+from firnline.core.records.layout import JobFolder
+from firnline.core.records.models import Request
 
 SITE = "site.yaml"
 
@@ -33,20 +35,36 @@ def site_of(folder: SubmittedFolder) -> Site:
 
 
 def send_controller(folder: SubmittedFolder, more: Sequence[str] = ()) -> Submission:
-    """The result has an id or an ending: a job in doubt is kept from ever working."""
-    site, request = site_of(folder), folder.read().request
+    return send_module(folder, folder.job, "controller", "relay", folder.read().request, more)
+
+
+def send_module(
+    folder: SubmittedFolder,
+    records: JobFolder,
+    title: str,
+    module: str,
+    request: Request,
+    more: Sequence[str],
+) -> Submission:
+    """Submit a module of this package, from the launch's frozen copy.
+
+    The result has an id or an ending: a job in doubt is kept from ever working.
+    """
+    site, latest = site_of(folder), SubmissionFiles.latest(records)
+    records.path.mkdir(exist_ok=True)
     system = system_named(folder.read().system)
     inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     paths = dict.fromkeys(filter(None, [str(folder.code() / "workflow"), *inherited]))
-    relay = (request.python, "-P", "-m", "firnline.compute.batch.relay", str(folder.path))
-    command = ("env", f"PYTHONPATH={os.pathsep.join(paths)}", *relay)
-    job = BatchJob("controller", folder.job, command, request)
-    order = Order(system, job, site, SubmissionFiles(folder.job, len(folder.submissions()) + 1))
+    run = (request.python, "-P", "-m", f"{__package__}.{module}", str(folder.path))
+    command = ("env", f"PYTHONPATH={os.pathsep.join(paths)}", *run)
+    job = BatchJob(title, records, command, request)
+    order = Order(system, job, site, SubmissionFiles(records, latest.number + 1 if latest else 1))
     sender = Sender(system.client(site.command_timeout), Path.cwd())
     sender.learn_site()
     parcel = sender.parcel([order])
     recorded = parcel.add(order)
-    assert recorded, "one controller runs at a time"
+    if not recorded:
+        raise FirnlineError(f"Another {title} was submitted at the same moment.")
     answer = sender.send(parcel, more)
     if not (answer.job_id or answer.ending):
         answer = Answer(

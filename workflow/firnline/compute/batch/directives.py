@@ -23,7 +23,9 @@ class Directives:
     changing_work: list[str] = field(default_factory=list)
     """Those of `ignored` that decide what the script reads or how often it runs."""
     unread: list[str] = field(default_factory=list)
-    """Lines that look like directives, but that the batch system takes for comments."""
+    """Lines that look like directives, but are not written as such."""
+    doubts: list[str] = field(default_factory=list)
+    """Warnings, where an amount could not be worked out for sure."""
 
 
 def read_directives(script: str, campaign: Path, resources: Resources) -> dict[str, Directives]:

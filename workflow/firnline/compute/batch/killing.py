@@ -35,6 +35,18 @@ def ended(submissions: Sequence[Submission]) -> set[str]:
     return names
 
 
+def is_out_of_touch(submission: Submission) -> bool:
+    """Whether the batch system says that it has lost touch with the job's host."""
+    system = system_named(submission.system)
+    if not (system.out_of_touch and submission.job_id):
+        return False
+    try:
+        row = system.client(_COMMAND_SECONDS).list_jobs([submission]).find(submission.name)
+    except (FirnlineError, NoAnswer):
+        return False
+    return row is not None and row.state in system.out_of_touch
+
+
 def kill(submissions: Sequence[Submission]) -> dict[str, str]:
     """End these, and no other element of their arrays. By name, why any of them may go on."""
     left: dict[str, str] = {}

@@ -57,7 +57,8 @@ def _gpus(folder: Path) -> str:
     if said.returncode:
         raise FirnlineError(f"torch does not start: {said.stderr.strip().splitlines()[-1:]}")
     seen, version = said.stdout.split()[-2:]
-    visible = f"CUDA_VISIBLE_DEVICES={os.environ.get('CUDA_VISIBLE_DEVICES', '(unset)')}"
+    lists = (f"{k}={v}" for k, v in os.environ.items() if k.endswith("_VISIBLE_DEVICES"))
+    visible = ", ".join(lists) or "no variable lists any"
     if int(seen) != asked:
         raise FirnlineError(
             f"asked for {asked}, and torch {version} sees {seen} ({visible}). Check that it is a "

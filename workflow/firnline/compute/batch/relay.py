@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from firnline.compute.batch.answers import Account
+from firnline.compute.batch.answers import Account, NoAnswer
 from firnline.compute.batch.asking import refusal_of
 from firnline.compute.batch.delegate import SITE, send_controller, site_of
 from firnline.compute.batch.endings import name_ending, tail
@@ -23,6 +23,7 @@ from firnline.compute.batch.submission import Ending, SubmissionFiles
 from firnline.compute.batch.submitted import SubmittedFolder
 from firnline.compute.batch.system import BatchSystem
 from firnline.compute.batch.systems import system_named
+from firnline.compute.batch.watchdog import dismiss_watchdog, set_watchdog
 from firnline.core.errors import FirnlineError
 from firnline.core.locking import guard
 from firnline.core.processes import signals
@@ -53,6 +54,8 @@ class Relay:
         if why := self._reason_to_stop():
             return why
         self._stand_by()
+        with suppress(FirnlineError, OSError):
+            set_watchdog(self._folder)
         self._folder.under_way.touch()
         try:
             with self._snakemake() as process:
@@ -74,6 +77,7 @@ class Relay:
         if successor := self._successor():
             self._folder.submissions()[-1].void()
             self._client.kill([successor])
+        dismiss_watchdog(self._folder)
 
     def _watch(self, process: subprocess.Popen[bytes]) -> int | None:
         """Snakemake's exit status, or None once it is time to hand over and a successor waits."""
@@ -135,22 +139,32 @@ class Relay:
         return None
 
     def _ending(self, files: SubmissionFiles) -> tuple[Ending, str]:
+        if (stored := files.read()).ending:
+            return stored.ending, stored.detail
         for tries_left in reversed(range(_HISTORY_TRIES)):
-            status, account = (
-                files.exit_status(),
-                self._system.read_report(tail(files.report, 1 << 20)),
-            )
-            if status != 0 and not (account and account.reason):
-                job_id = files.started_as() or ""
-                account = self._client.history(job_id, files.read().name).account
-            # Only the system's word tells the signal of pre-emption from that of a kill.
-            if status != 128 + signal.SIGINT or (account and account.is_over) or not tries_left:
-                break
-            time.sleep(_RETRY_SECONDS)
-        account = account or Account()
-        return name_ending(
-            self._system, account.status if status is None else status, account.reason
-        )
+            status, (account, is_final) = files.exit_status(), self._account(files)
+            # Pre-emption and a kill by hand send the same signal, so only the account can tell.
+            if status not in (128 + signal.SIGINT, 128 + signal.SIGTERM) or is_final:
+                known = account.status if status is None else status
+                return name_ending(self._system, known, account.reason)
+            if tries_left:
+                time.sleep(_RETRY_SECONDS)
+        print("If the last controller was killed on purpose, kill this one too.", flush=True)
+        return "interrupted", f"exit status {status}, and {self._system.name} does not say why"
+
+    def _account(self, files: SubmissionFiles) -> tuple[Account, bool]:
+        """And whether asking again would tell no more."""
+        report = self._system.read_report(tail(files.report, 1 << 20)) or Account()
+        if report.reason or files.exit_status() == 0:
+            return report, True
+        submission = files.read().model_copy(update={"job_id": files.started_as()})
+        is_listed = False
+        with suppress(NoAnswer):
+            row, is_listed = self._client.list_jobs([submission]).find(submission.name), True
+            if row and row.account and row.account.reason:
+                return row.account, True
+        history = self._client.history(submission.job_id or "", submission.name)
+        return history.account or report, history.is_final and bool(history.account or is_listed)
 
     @contextmanager
     def _snakemake(self) -> Iterator[subprocess.Popen[bytes]]:

@@ -3,6 +3,7 @@
 launch.json      the results that it wants, and how its controllers run
 frozen/          the workflow and the profile, as they were
 submission-N.*   one controller after another
+watchdog/        the submissions of the job that looks after them
 under-way        made once a controller has found that it can submit
 outcome          how it ended, in a sentence
 """
@@ -62,6 +63,10 @@ class SubmittedFolder:
     @property
     def job(self) -> JobFolder:
         return JobFolder(self.path)
+
+    @property
+    def watchdog(self) -> JobFolder:
+        return JobFolder(self.path / "watchdog")
 
     @property
     def under_way(self) -> Path:

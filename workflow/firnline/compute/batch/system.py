@@ -7,6 +7,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from firnline.compute.batch.answers import Account
@@ -78,6 +79,10 @@ class BatchSystem(ABC):
     @abstractmethod
     def after(self, job_id: str) -> list[str]:
         """The arguments that make a job wait until that one has ended, in whatever way."""
+
+    def not_before(self, time: datetime) -> list[str]:
+        """The arguments that make a job wait until then. Needed only with `out_of_touch`."""
+        raise NotImplementedError
 
     @abstractmethod
     def element_id(self, job_id: str, index: int) -> str:

@@ -6,18 +6,19 @@ import shlex
 from collections.abc import Iterator
 
 from firnline.compute.batch.directives import Directives
-from firnline.compute.lsf.parameters import configured_unit
+from firnline.compute.lsf.parameters import configured_unit, has_memory_cgroups, reserves_per_task
 from firnline.compute.lsf.site import LsfSite
 
 # These decide what a script reads or how often it runs. The others only name or place its job.
 _CHANGING_WORK = re.compile(r"-J .*\[.*|-(w|i|is|E|f|env) .*")
+_UNREAD = re.compile(r"(?m)^(?!#BSUB)[ \t]*#[ \t]*BSUB[ \t]+-.*$")
 _SIZE = r"(\d+(?:\.\d+)?)\s*(?:([KMGT])B?)?"
 
 
 def read_directives(script: str, site: LsfSite) -> Directives:
     unit = configured_unit() if site.mem_unit == "auto" else site.mem_unit
     found, seen = Directives(), set()
-    reserved = reserved_per_task = limit = gpus_per_task = 0
+    limit, amounts = 0, dict[str, tuple[int, str | None]]()  # Each with what it is for, if it says.
     for option, value in _options(script):
         if option in seen and option != "-R":  # LSF obeys the first.
             found.ignored.append(f"{option} {value}".strip())
@@ -37,27 +38,44 @@ def read_directives(script: str, site: LsfSite) -> Directives:
             limit = _megabytes(match, unit or ("KB" if float(match[1]) >= 200_000 else "MB"))
         elif option == "-gpu":
             match = re.search(r"num=(\d+)(/task|/host)?", value)
-            found.gpus = int(match[1]) if match else 1
-            gpus_per_task = found.gpus if match and match[2] == "/task" else 0
+            amounts["gpus"] = (int(match[1]), match[2]) if match else (1, None)
             rest = re.sub(r"num=[^:]*|^-$", "", value).strip(":")
         elif option == "-R":
             usage = " ".join(re.findall(r"rusage\[([^\]]*)\]", value))
             if match := re.search(rf"\bMEM={_SIZE}(/TASK|/HOST|/JOB)?", usage.upper()):
-                is_per_task = match[3] == "/TASK" or (site.mem_per == "task" and not match[3])
-                reserved = _megabytes(match, unit or "MB")
-                reserved_per_task = reserved if is_per_task else 0
-            if match := re.search(r"\bngpus\w*=(\d+)", usage):
-                found.gpus = found.gpus or int(match[1])
+                amounts["megabytes"] = (
+                    _megabytes(match, unit or "MB"),
+                    match[3] and match[3].lower(),
+                )
+            if match := re.search(r"\bngpus\w*=(\d+)(?:\.0*)?(/task|/host|/job)?", usage):
+                amounts.setdefault("gpus", (int(match[1]), match[2]))
             rest = re.sub(r"(?<=[\[:, ])(mem|ngpus\w*)=[^\]:,]*[:,]?|span\[hosts=1\]", "", value)
             rest = re.sub(r"\w+\[[:, ]*\]", "", rest).strip()
-        else:
+        elif option != "-hl":
             found.ignored.append(f"{option} {value}".strip())
         found.ignored += [f"{option} {rest}"] if rest else []
     tasks = found.cpus or 1
-    found.gpus = gpus_per_task * tasks or found.gpus
-    found.megabytes = max(reserved_per_task * tasks, reserved, limit) or None
+    for name, (amount, per) in amounts.items():
+        is_per_task = per == "/task" or (not per and tasks > 1 and _is_per_task(site, found))
+        setattr(found, name, amount * tasks if is_per_task else amount)
+    if has_memory_cgroups() and "-hl" not in seen:
+        limit *= tasks  # As cgroups do.
+    found.megabytes = max(found.megabytes or 0, limit) or None
+    found.unread = [line.rstrip() for line in _UNREAD.findall(script)]
     found.changing_work = list(filter(_CHANGING_WORK.fullmatch, found.ignored))
     return found
+
+
+def _is_per_task(site: LsfSite, found: Directives) -> bool:
+    """For an amount that does not say what it is for."""
+    if site.mem_per:
+        return site.mem_per == "task"
+    if (answer := reserves_per_task(site.command_timeout)) is None:
+        found.doubts = [
+            "bparams does not answer, so its memory and GPUs are taken to be for the whole host. "
+            "If this site counts them for each task, set `mem_per: task` and launch again."
+        ]
+    return bool(answer)
 
 
 def _megabytes(size: re.Match[str], unit: str) -> int:

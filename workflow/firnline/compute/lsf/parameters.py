@@ -3,12 +3,15 @@
 import functools
 import os
 import re
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from firnline.compute.batch.client import Client
+from firnline.compute.batch.systems import system_named
 from firnline.compute.lsf.replies import is_outage
+from firnline.core.errors import FirnlineError
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,21 @@ def read_parameters(client: Client) -> Parameters | None:
         if reply.status is None or is_outage(reply):
             return None
     return Parameters()
+
+
+def reserves_per_task(timeout: float) -> bool | None:
+    """None while LSF is out. A process asks once, however many scripts it plans."""
+    return _reserves_per_task(shutil.which("bparams"), timeout)
+
+
+@functools.cache
+def _reserves_per_task(command: str | None, timeout: float) -> bool | None:
+    try:
+        client = system_named("lsf").client(timeout)
+    except FirnlineError:
+        return False
+    parameters = read_parameters(client) or read_parameters(client)
+    return parameters.per_task if parameters else None
 
 
 def configured_unit() -> str | None:

@@ -39,9 +39,8 @@ def resource_arguments(request: Request, site: LsfSite) -> list[str]:
         if is_per_host and "-hl" not in site.extra_args:
             arguments.append("-hl")
     if request.gpus:
-        # Where memory is per task, so is `num`, unless it says otherwise.
-        number = "{gpus}/host" if site.mem_per == "task" else "{gpus}"
-        usual = ["-gpu", f"num={number}:mode=shared:j_exclusive=yes"]
+        # A bare number is per task at some sites, by a setting that bparams does not show.
+        usual = ["-gpu", "num={gpus}/host:mode=shared:j_exclusive=yes"]
         words = usual if site.gpu_args is None else site.gpu_args
         arguments += [word.replace("{gpus}", str(request.gpus)) for word in words]
     return with_one_requirement([*arguments, *site.extra_args])

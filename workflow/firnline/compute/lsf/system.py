@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from firnline.compute.batch.answers import Account
@@ -55,6 +56,9 @@ class Lsf(BatchSystem):
 
     def after(self, job_id: str) -> list[str]:
         return ["-w", f"ended({job_id})"]
+
+    def not_before(self, time: datetime) -> list[str]:
+        return ["-b", time.strftime("%H:%M")]
 
     def element_id(self, job_id: str, index: int) -> str:
         return f"{job_id}[{index}]"

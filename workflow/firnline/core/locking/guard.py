@@ -1,7 +1,7 @@
 """One writer per key.
 
 A guard is a lock, which does not mistake a suspended job for a dead one, and behind it a heartbeat,
-for file systems whose locks do not reach other nodes.
+for file systems whose locks do not reach other nodes, or that have none.
 """
 
 import os

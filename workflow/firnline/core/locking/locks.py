@@ -3,12 +3,13 @@
 They are record locks (`fcntl`), which hold across nodes on GPFS, where `flock` does not.
 """
 
+import errno
 import fcntl
 import os
 import struct
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from firnline.core.errors import FirnlineError
@@ -22,7 +23,14 @@ CURES = (
 # Linux's locks of an open file. Many builds of Python lack their names.
 _OFD_SETLK, _OFD_SETLKW = 37, 38
 
+# How a file system without locks answers. 524 is the kernel's own ENOTSUPP.
+_REFUSALS = (errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOLCK, 524)
+
 _held: set[int] = set()
+
+
+class NoLocks(FirnlineError):
+    """The file system has none."""
 
 
 def _let_go() -> None:
@@ -53,22 +61,28 @@ def take(descriptor: int, path: Path, *, shared: bool = False, wait: bool = Fals
     except (BlockingIOError, PermissionError):
         return False
     except OSError as error:
-        raise FirnlineError(f"Cannot lock {path}: {error.strerror}. {CURES}") from None
+        kind = NoLocks if error.errno in _REFUSALS else FirnlineError
+        raise kind(f"Cannot lock {path}: {error.strerror}. {CURES}") from None
     return True
 
 
 @contextmanager
 def locked(path: Path, on_wait: Callable[[], None] | None = None) -> Iterator[int]:
-    """Hold the lock of `path`, and give its descriptor. If it is taken, call `on_wait` and wait."""
+    """Hold the lock of `path`, and give its descriptor. If it is taken, call `on_wait` and wait.
+
+    Where locks are refused it enters at once, as where they stay on one node. So the caller needs
+    a second line of defence, such as a guard's heartbeat.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     _held.add(descriptor)
     try:
-        if not take(descriptor, path):
-            if on_wait:
-                on_wait()
-            if not take(descriptor, path, wait=True):
-                raise FirnlineError(f"Cannot lock {path}: permission denied. {CURES}")
+        with suppress(NoLocks):
+            if not take(descriptor, path):
+                if on_wait:
+                    on_wait()
+                if not take(descriptor, path, wait=True):
+                    raise FirnlineError(f"Cannot lock {path}: permission denied. {CURES}")
         yield descriptor
     finally:
         _held.discard(descriptor)
@@ -83,5 +97,17 @@ def is_locked(path: Path) -> bool:
         return False
     try:
         return not take(descriptor, path, shared=True)
+    except NoLocks:
+        return False
     finally:
         os.close(descriptor)
+
+
+def are_refused(path: Path) -> bool:
+    """By the file system that this file is on."""
+    with path.open("rb") as file:
+        try:
+            take(file.fileno(), path, shared=True)
+        except NoLocks:
+            return True
+    return False

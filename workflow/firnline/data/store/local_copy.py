@@ -38,6 +38,13 @@ def copy_of(store: Path) -> Path:
     if root.lstat().st_uid != os.getuid():
         raise FirnlineError(f"{root} belongs to someone else. Set ${SCRATCH_VARIABLE} elsewhere.")
     with guard.hold(root / "guard"):
+        if locks.are_refused(root / "guard"):  # Only a lock tells that a copy is in use.
+            warnings.warn(
+                f"{root} has no file locks, so the store is read where it is. Set "
+                f"${SCRATCH_VARIABLE} to a local disk.",
+                stacklevel=2,
+            )
+            return store
         if not copy.exists():
             _remove_unused(root)
             size = sum((store / name).stat().st_size for name in walk_files(store))

@@ -17,6 +17,7 @@ from firnline.code.freezing.oversight import Event, overseen, unfrozen_code
 from firnline.code.watching import watch
 from firnline.code.watching.allotted import GPUS, PORT
 from firnline.code.watching.places import SETTINGS
+from firnline.compute.cluster.gpus import match_gpu_variables
 from firnline.core.config.params import dotted
 from firnline.core.records.layout import KeyFolder
 from firnline.train.calls.call import Call, Context, log_tail
@@ -134,6 +135,7 @@ def watched(context: Context, call: Call, observed: Observed) -> Iterator[None]:
         orders["packages"] = context.packages | {"began": {}}
     inputs = [*context.settings.inputs, *context.environments]
     places = context.code, context.campaign, call.trial.work_dir, inputs
+    match_gpu_variables()
     with own_port():
         if not (context.workers or context.settings.rllib):  # Ray gives each worker its own.
             orders["allotted"] = {n: os.environ[n] for n in (GPUS, PORT) if n in os.environ}

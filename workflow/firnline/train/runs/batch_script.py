@@ -66,11 +66,13 @@ def _tell_of_ignored(
         planning.warn([(("command",), doubt)])
     if found.unread:
         doubt = (
-            f"these lines of {script} are comments, to the batch system too: "
-            f"{', '.join(f'`{line}`' for line in found.unread)}. A directive stands at the very "
-            "start of its line, with no space after the `#`."
+            f"these lines of {script} are not read as directives: "
+            f"{', '.join(f'`{line}`' for line in found.unread)}. To have one read, put it at the "
+            "very start of its line, with no space after the `#`. To switch it off, write `##`."
         )
         planning.warn([(("command",), doubt)])
+    for doubt in found.doubts:
+        planning.warn([(("command",), f"{script}: {doubt}")])
 
 
 def _with_settings(given: SiteOverrides, settings: dict[str, str]) -> SiteOverrides:
