@@ -14,6 +14,7 @@ from snakemake.shell import shell
 
 from firnline.compute.batch.job import BatchJob
 from firnline.compute.batch.submission import last_known
+from firnline.compute.batch.team import TeamFolder
 from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import JobFolder
@@ -60,11 +61,8 @@ def put_adoptions_first(dag: Any) -> None:
     for job in dag.needrun_jobs():
         ours = job.params.get("job")
         with suppress(FirnlineError, OSError):  # That job will report it, when its turn comes.
-            if (
-                isinstance(ours, BatchJob)
-                and (known := last_known(ours.folder))
-                and not known.ending
-            ):
+            folders = TeamFolder(ours.folder).jobs() if isinstance(ours, BatchJob) else []
+            if any(known and not known.ending for known in map(last_known, folders)):
                 dag._priority[job] = job.HIGHEST_PRIORITY
 
 

@@ -11,6 +11,7 @@ from firnline.core.errors import FirnlineError
 from firnline.core.files import create_once, replace_file, replace_link
 from firnline.core.records import sources
 from firnline.core.records.layout import committed, restore
+from firnline.core.records.releases import takes_peers
 from firnline.planning.alike import with_alike
 from firnline.planning.campaign import Campaign
 from firnline.planning.dependencies import check_dependencies
@@ -30,6 +31,7 @@ def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
             say(line)
         environments = Environments(campaign, say)
         stored = [_store(result, environments) for result in with_alike(campaign)]
+        stored = [_within_its_release(result, say) for result in stored]
         for result in stored if not campaign.is_submitted else ():
             if (mark := result.folder.job().cancel_mark).exists():
                 mark.unlink(missing_ok=True)
@@ -41,6 +43,14 @@ def launch(campaign: Campaign, say: Callable[[str], None]) -> Campaign:
             "a folder that you can write."
         ) from None
     return replace(campaign, planned=stored)
+
+
+def _within_its_release(result: PlannedResult, say: Callable[[str], None]) -> PlannedResult:
+    if result.request.jobs == 1 or takes_peers(result.code):
+        return result
+    if not committed(result.manifest).exists():
+        say(f"{result.folder.relative} gets one job: it was begun by a release without `jobs`.")
+    return replace(result, request=result.request.model_copy(update={"jobs": 1}))
 
 
 def _store(result: PlannedResult, environments: Environments) -> PlannedResult:

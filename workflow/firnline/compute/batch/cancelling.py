@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from firnline.compute.batch.killing import kill
 from firnline.compute.batch.submission import SubmissionFiles, last_known
+from firnline.compute.batch.team import TeamFolder
 from firnline.core.files import replace_file
 from firnline.core.locking import guard, locks
 from firnline.core.records.layout import JobFolder
@@ -22,14 +23,14 @@ def cancel(jobs: Sequence[JobFolder]) -> dict[JobFolder, str]:
     """
     for job in jobs:
         replace_file(job.cancel_mark, b"")
-    submitted, troubles = {}, {}
+    submitted: dict[JobFolder, SubmissionFiles] = {}
+    troubles, asked_as = {}, {}
     for job in jobs:
-        with locks.locked(job.submission_guard):
-            known, files = last_known(job), SubmissionFiles.latest(job)
-            if known and files and known.may_be_live:
-                files.void()
-                submitted[job] = files
-        if job not in submitted and (trouble := _end_process(job)):
+        team = TeamFolder(job).jobs()
+        asked_as |= dict.fromkeys(team, job)
+        if own := {each: files for each in team if (files := _void_if_live(each))}:
+            submitted |= own
+        elif trouble := _end_process(job):
             troubles[job] = trouble
     live = {job: files.read() for job, files in submitted.items()}
     for job, files in submitted.items():
@@ -37,12 +38,21 @@ def cancel(jobs: Sequence[JobFolder]) -> dict[JobFolder, str]:
     left = kill(list(live.values()))
     for job, files in submitted.items():
         if live[job].name in left:
-            troubles[job] = left[live[job].name]
+            troubles[asked_as[job]] = left[live[job].name]
             continue
         with locks.locked(job.submission_guard):
             if files.read().ending in (None, "killed"):
                 files.update(ending="killed", detail=CANCELLED)
     return troubles
+
+
+def _void_if_live(job: JobFolder) -> SubmissionFiles | None:
+    with locks.locked(job.submission_guard):
+        known, files = last_known(job), SubmissionFiles.latest(job)
+        if not (known and files and known.may_be_live):
+            return None
+        files.void()
+        return files
 
 
 def _end_process(job: JobFolder) -> str | None:

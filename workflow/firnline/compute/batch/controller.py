@@ -7,16 +7,19 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from firnline.compute.batch.answers import Listing, NoAnswer
 from firnline.compute.batch.client import Client
 from firnline.compute.batch.follower import Busy, Follower, Verdict
 from firnline.compute.batch.job import BatchJob
+from firnline.compute.batch.killing import kill
 from firnline.compute.batch.sender import Sender
 from firnline.compute.batch.site import Site
 from firnline.compute.batch.submission import Submission
 from firnline.compute.batch.systems import system_named
+from firnline.compute.batch.team_follower import Team, is_team
 from firnline.compute.batch.waits import Waits
 from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import JobFolder
@@ -50,6 +53,8 @@ class Controller:
         self._longest_pause = max(longest_pause, _LEAST_PAUSE)
         self._inbox: deque[tuple[BatchJob, Report]] = deque()
         self._open: dict[Follower, Report] = {}
+        self._teams: dict[Team, Report] = {}
+        self._has_team_news = False
         self._due: deque[Follower] = deque()
         self._refilled: set[tuple[str, ...]] = set()
         self._last_added = 0.0
@@ -77,21 +82,16 @@ class Controller:
             if self._stopping:
                 return
             while self._inbox:
-                job, report = self._inbox.popleft()
-                # A job that comes a second time is one of Snakemake's `--retries`.
-                start = None if job.folder in self._seen else self._start
-                self._seen.add(job.folder)
-                follower = Follower(job, self._site, self._sender, self._latency, self._say, start)
-                self._open[follower] = report
-                self._due.append(follower)
-                self._last_added = time.monotonic()
+                self._take(*self._inbox.popleft())
+            if self._has_team_news and not self._due:
+                self._settle_teams()
             group = [] if self._due else self._next_group()
             pause = self._longest_pause if self._due or group else self._pause(polled)
             remaining = polled + pause - time.monotonic()
             gathering = self._last_added + _GATHER_SECONDS - time.monotonic()
             if remaining <= 0:
                 self._poll()
-                polled, self._is_out = time.monotonic(), False
+                polled, self._is_out, self._has_team_news = time.monotonic(), False, True
                 waiting = (each for each in self._open if not (each.live or each.order))
                 self._due = deque(dict.fromkeys([*self._due, *waiting]))
             elif self._due:
@@ -100,6 +100,37 @@ class Controller:
                 self._send(group)
             else:
                 self._wake.wait(min(remaining, gathering) if group else remaining)
+
+    def _take(self, job: BatchJob, report: Report) -> None:
+        # A job that comes a second time is one of Snakemake's `--retries`.
+        start = None if job.folder in self._seen else self._start
+        self._seen.add(job.folder)
+        arguments = (self._site, self._sender, self._latency, self._say, start)
+        reports: dict[Follower, Report]
+        if is_team(job):
+            self._teams[team := Team(job, self._say, *arguments)] = report
+            reports = {each: partial(team.hear, each) for each in team.followers}
+        else:
+            reports = {Follower(job, *arguments): report}
+        self._open |= reports
+        self._due.extend(reports)
+        self._last_added = time.monotonic()
+
+    def _settle_teams(self) -> None:
+        self._has_team_news = False
+        unwanted = []
+        for team in self._teams:
+            with suppress(OSError, FirnlineError):  # Its followers meet the same, and report it.
+                unwanted += team.settle()
+        left = kill(unwanted)
+        for each in unwanted:
+            if each.name in left:
+                self._say(f"The job {each.job_id} is not needed, but stays: {left[each.name]}")
+        for team in list(self._teams):
+            if team.verdict:
+                for follower in team.followers:
+                    self._open.pop(follower, None)
+                self._teams.pop(team)(team.verdict.failure)
 
     def _pause(self, polled: float) -> float:
         """Short after a submission, when mistakes show; longer the longer jobs have lasted."""
@@ -222,6 +253,7 @@ class Controller:
             follower.verdict = Verdict(f"{follower.job.title}: {error}")
         if follower.verdict:
             self._refilled.add(follower.kind)
+            self._has_team_news = True
             self._open.pop(follower)(follower.verdict.failure)
 
     def cancel(self) -> None:
@@ -248,10 +280,10 @@ class Controller:
             is_still_its_own = follower.confirmed_at > recently and not follower.has_exited()
             if live.job_id and is_still_its_own and not (listing and listing.has_id(live.job_id)):
                 ids.append(live.job_id)
-        kill, name = system.commands.kill, system.name
+        command, name = system.commands.kill, system.name
         if left := self._client.kill(ids) if ids else {}:
             said = next(iter(left.values()))
-            self._say(f"{kill} said: {said}\nEnd the rest with: {kill} {shlex.join(left)}")
+            self._say(f"{command} said: {said}\nEnd the rest with: {command} {shlex.join(left)}")
         elif not listing and len(ids) < len(mine):
             self._say(f"{name} does not answer. Look with {system.commands.list} for running jobs.")
         else:

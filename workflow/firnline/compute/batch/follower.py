@@ -102,7 +102,7 @@ class Follower:
         step = self._next_step(last) if last else Retry()
         if isinstance(step, Verdict):
             self.verdict = step
-        elif step:
+        elif step and self._may_submit():
             if last and step.why:
                 self._tell(f"({_job(last)}) {step.why}; submitting it again")
             files = SubmissionFiles(self.job.folder, last.number + 1 if last else 1)
@@ -174,8 +174,8 @@ class Follower:
             )
         self.is_involved = True
         status = files.exit_status()
-        has_begun = any(each.job_name == live.name for each in self.job.folder.attempts())
-        if status is None and (not has_begun or guard.holder(self.job.folder.guard)):
+        has_begun = any(each.job_name == live.name for each in self.job.shared.attempts())
+        if status is None and (not has_begun or self._holds_guard(live.job_id)):
             self._since.pop("missing", None)
         elif self._waited("missing", self.site.settle_time):  # For the exit record and the report.
             account = system.read_report(tail(files.report, 1 << 20)) or Account()
@@ -217,9 +217,16 @@ class Follower:
 
     def _is_cancelled(self) -> bool:
         """Then that is the verdict."""
-        if is_cancelled := self.job.folder.cancel_mark.exists():
+        if is_cancelled := self.job.shared.cancel_mark.exists():
             self.verdict = Verdict(f"{self.job.title} was cancelled. Launch again to continue it")
         return is_cancelled
+
+    def _may_submit(self) -> bool:
+        """One of a run's several jobs may have to stay behind."""
+        return True
+
+    def _holds_guard(self, job_id: str | None) -> bool:
+        return bool(guard.holder(self.job.folder.guard))
 
     def _next_step(self, last: Submission) -> Retry | Verdict | None:
         request = self.job.request
@@ -278,7 +285,7 @@ class Follower:
                 return None
             if job_id is None:
                 return ("unsent", live.detail) if files.void() else None
-            if files.started_as() and guard.holder(self.job.folder.guard):
+            if files.started_as() and self._holds_guard(job_id):
                 return None
         explained = account and (account.reason or (account.status or 128) < 128)
         if job_id and not explained:

@@ -20,6 +20,13 @@ class BatchJob:
     """The manifest that proves success. Without one, the exit status decides."""
     arrays: Path | None = None
     """A lasting place for what the jobs of one array share. By default it is in .snakemake/."""
+    leader: JobFolder | None = None
+    """For one of a run's several jobs, the folder that they share."""
+
+    @property
+    def shared(self) -> JobFolder:
+        """Where its guard, attempts, progress and cancel mark are."""
+        return self.leader or self.folder
 
     @property
     def family(self) -> str:
@@ -36,6 +43,6 @@ class BatchJob:
 
     def progress(self) -> int:
         try:
-            return self.folder.progress.stat().st_size
+            return self.shared.progress.stat().st_size
         except FileNotFoundError:
             return 0

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, suppress
 from firnline.compute.batch.systems import batch_system
 from firnline.compute.batch.team import Invitation, TeamFolder
 from firnline.compute.cluster import hosts
-from firnline.compute.cluster.gpus import visible_gpus
+from firnline.compute.cluster.gpus import own_gpus, visible_gpus
 from firnline.compute.cluster.peers import joining
 from firnline.compute.jobs.job import Job
 from firnline.core.checksums import digest
@@ -93,7 +93,8 @@ class _Participant:
         self._say(f"joining {leader}, which leads")
         began = time.monotonic()
         try:
-            with joining(invitation, job.allocation, self._name) as process:
+            # The batch system has chosen the GPUs. This only names them as Ray needs.
+            with own_gpus(0, job.say), joining(invitation, job.allocation, self._name) as process:
                 while process.poll() is None:
                     if self._is_dismissed() or not self._stands(invitation):
                         return

@@ -94,6 +94,11 @@ def _has_todays_layout(frozen: Path) -> bool:
     return (frozen / "firnline/train").is_dir()
 
 
+def takes_peers(frozen: Path) -> bool:
+    """Whether several jobs of this frozen folder can share a run."""
+    return (frozen / "firnline/compute/jobs/team.py").exists()
+
+
 def replay_module(frozen: Path) -> str:
     """The module that retrains a winner, in the library of this frozen folder."""
     return (

@@ -6,6 +6,7 @@ from typing import Literal
 
 from firnline.compute.batch.cancelling import CANCELLED
 from firnline.compute.batch.submission import SubmissionFiles, last_known
+from firnline.compute.batch.team import TeamFolder
 from firnline.core.locking import guard
 from firnline.core.records.layout import MAIN, JobFolder, KeyFolder, committed
 from firnline.planning.claims import live_claims
@@ -58,21 +59,44 @@ def is_due(folder: KeyFolder, claimed: dict[str, str] | None = None) -> bool:
 
 def activity_of(folder: KeyFolder, finished: bool) -> Activity:
     """That of the job which tells the most: a large dataset has several."""
+    team = TeamFolder(folder.job())
     jobs = [
         job
         for job in folder.jobs()
         if job.path.name == MAIN or not committed(folder.manifest(job.path.name)).exists()
     ]
-    found = [_job_activity(job, finished) for job in jobs]
+    if len(jobs) > 1 and len(team.jobs()) > 1:
+        found = _team_activities(team, finished)
+    else:
+        found = [_job_activity(job, job, finished) for job in jobs]
     most = min(found, key=lambda each: _MOST_TELLING_FIRST.index(each.state), default=Activity())
     if finished or most.is_live or not folder.job().cancel_mark.exists():
         return most
     return replace(most, state="stopped", cause=CANCELLED, is_cancelled=True)
 
 
-def _job_activity(job: JobFolder, finished: bool) -> Activity:
+def _team_activities(team: TeamFolder, finished: bool) -> list[Activity]:
+    """That of the job which led last, and those of the others that the run may yet go on in."""
+    latest = {job: files.read() for job in team.jobs() if (files := SubmissionFiles.latest(job))}
+    led = [attempt.job_name for attempt in team.main.attempts()[-1:]]
+    leader = max(
+        latest, key=lambda job: (latest[job].name in led, latest[job].submitted), default=team.main
+    )
+    dismissed = team.roster().dismissed
+    found = [_job_activity(team.main, leader, finished)]
+    for job, submission in latest.items():
+        known = last_known(job)
+        if known and known.is_in_queue and submission.name not in dismissed and not finished:
+            state: State = "running" if known.is_running else "pending"
+            its = Activity(state, known.job_id, known.state, known.log, system=known.system)
+            found.append(replace(its, since=submission.submitted, is_proven=False))
+    return found
+
+
+def _job_activity(job: JobFolder, submitted: JobFolder, finished: bool) -> Activity:
+    """`submitted` holds the submissions. It is another folder if a peer of `job` led."""
     attempt = next(reversed(job.attempts()), None)
-    known, files = last_known(job), SubmissionFiles.latest(job)
+    known, files = last_known(submitted), SubmissionFiles.latest(submitted)
     submission = files.read() if files else None
     log = job.path.parents[1] / attempt.log if attempt else None
     since = (attempt.end or attempt.start) if attempt else ""
