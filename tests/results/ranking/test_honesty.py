@@ -128,10 +128,8 @@ def test_each_target_and_lead_has_a_table_of_its_own(ranked, campaign):
         datasets={"d": DATASET}, windows={"w": windows}, sweeps={"s": sweep, "m": mixed}
     )
     *tables, searched = ranking.tables
-    assert {(t.heading["target"], t.heading["unit"]) for t in tables} == {
-        (f"{name}, lead {lead}", unit)
-        for name, unit in [("tas", "K"), ("pr", "mm")]
-        for lead in (1, 2)
+    assert {(t.heading["target"], t.heading["task"]) for t in tables} == {
+        (f"{name}, lead {lead}", "lead, targets") for name in ("tas", "pr") for lead in (1, 2)
     }
     for table in tables:
         assert [(g.rank, g.values["variant.length"]) for g in table.groups] == [(1, 2), (2, 1)]
@@ -139,7 +137,7 @@ def test_each_target_and_lead_has_a_table_of_its_own(ranked, campaign):
             table.heading["data"].startswith("windows/w/") and "datasets/d" in table.heading["data"]
         )
     assert searched.heading["target"] == "tas or pr, lead 1 or 2" and len(searched.notes) == 2
-    assert all("pr, lead 2" in text and "mm" in text for text in every_form(ranking))
+    assert all("pr, lead 2" in text and "unit: mm" not in text for text in every_form(ranking))
 
 
 def test_programs_with_their_own_data_or_their_own_lead_are_kept_apart(ranked, campaign):

@@ -12,6 +12,7 @@ from firnline.core.files import create_once, replace_file, replace_link
 from firnline.core.records import sources
 from firnline.core.records.layout import committed, restore
 from firnline.core.records.releases import takes_peers
+from firnline.core.records.rivalry import Rivalry
 from firnline.planning.alike import with_alike
 from firnline.planning.campaign import Campaign
 from firnline.planning.dependencies import check_dependencies
@@ -62,6 +63,10 @@ def _store(result: PlannedResult, environments: Environments) -> PlannedResult:
             asked = folder.request() if folder.request_file.exists() else None
             if not asked or asked.generations != result.request.generations:
                 replace_file(folder.request_file, result.request.to_bytes())
+                keep_spares(folder)
+            elif Rivalry.of(asked) != (rivalry := Rivalry.of(result.request)):
+                # For a reader who has the results without the config.
+                replace_file(folder.request_file, rivalry.placed_in(asked).to_bytes())
                 keep_spares(folder)
         return result
     request = environments.request_of(result)

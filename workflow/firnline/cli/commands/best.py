@@ -22,11 +22,7 @@ def run(args: argparse.Namespace) -> int:
         gone = f"The best is {best.name}, but its files, {best.weights}, are gone."
         raise FirnlineError(printable(gone))
     score = "" if best.value is None else f": {best.task.metric} {best.value:.7g}"
-    pooled = (
-        f", and {group.best.text} over {len(group.finished)} seeds"
-        if len(group.finished) > 1
-        else ""
-    )
+    pooled = f", and {group.best.text} over {group.extent}" if len(group.finished) > 1 else ""
     synthetic = " (synthetic data)" if best.task.synthetic else ""
     print(printable(f"{best.name}{score}{pooled}{synthetic}"), file=sys.stderr)
     print(best.weights)

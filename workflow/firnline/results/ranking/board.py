@@ -12,13 +12,17 @@ from firnline.core.text import brief
 from firnline.planning.changes import changes_since
 from firnline.results.ranking.baselines import own_scores, without
 from firnline.results.ranking.controls import pair_with_controls
+from firnline.results.ranking.coverage import note_coverage
 from firnline.results.ranking.criterion import Criterion
+from firnline.results.ranking.differences import pair_with_first_case
 from firnline.results.ranking.groups import Group, Margin, margin
-from firnline.results.ranking.packages import note_packages, split_by_packages
-from firnline.results.ranking.runs import ScoredRun, is_seed
+from firnline.results.ranking.packages import note_packages, split_into_settings
+from firnline.results.ranking.runs import ScoredRun
 from firnline.results.ranking.tasks import Task, Tasks
 from firnline.results.status.progress import Finish
 from firnline.results.status.survey import Status
+from firnline.train.choice.axes import is_seed
+from firnline.train.choice.best import best_first
 from firnline.train.settings.sweeps import BUILT_IN
 
 
@@ -44,11 +48,18 @@ class Table:
 
     @property
     def heading(self) -> dict[str, str]:
-        """The data, target, unit and baselines, as far as they are known."""
+        """The data, target, unit, axes and baselines, as far as they are known."""
         own = (self.task.metric or "").removeprefix("val_")
         tests = [name.removeprefix("test_").removeprefix("val_") for name in self.test_metrics]
+        units = {run.unit for group in self.groups for run in group.runs}
+        pooled = (axis.removeprefix("variant.") for axis in self._pooled_axes)
+        is_named = len(self.test_columns) > 1 or tests == [own]
         found = {
-            "test": ", ".join(self.test_metrics) if tests != [own] else "",
+            "data": " and ".join(self._sources),
+            "unit": units.pop() if len(units) == 1 else "",
+            "task": ", ".join(self.task.axes),
+            "average over": ", ".join(pooled),
+            "test": "" if is_named else ", ".join(self.test_metrics),
             "baselines": _ranges(group.baselines for group in self.groups),
             "test baselines": _ranges(group.test_baselines for group in self.groups),
         }
@@ -68,7 +79,13 @@ class Table:
                 f"Without a `mode:` these have no order. `firnline results --min {task.metric}` or "
                 "`--max` ranks them."
             )
-        if {group.best.std for group in self.groups} - {None} == {0}:
+        if len(self._sources) > 1 and "windows" not in self.groups[0].first.plan.inputs:
+            notes.append(
+                "These cases read different data or run different programs. Firnline cannot see "
+                "their targets, and takes them to be the same."
+            )
+        is_steady = {group.best.std for group in self.groups} - {None} == {0}
+        if is_steady and any(map(is_seed, self._pooled_axes)):
             notes.append("No score changes with the seed. Does the trainer use it?")
         resumed = [g.first for g in self.groups if "init_from" in g.first.plan.inputs]
         if 0 < len(resumed) < len(self.groups):
@@ -92,6 +109,24 @@ class Table:
         return list(dict.fromkeys(test.metric for test in tests if test))
 
     @cached_property
+    def test_columns(self) -> dict[str, str]:
+        """A heading for each test metric, apart from the baselines that `heading` gives."""
+        names = dict.fromkeys(self.test_metrics)
+        for group in self.groups:
+            test = group.first.test
+            baselines = {f"{test.metric}_{name}" for name in test.baselines} if test else set()
+            names |= dict.fromkeys(name for name in group.tests if name not in baselines)
+        if len(names) == 1:
+            return dict.fromkeys(names, "test")
+        return {name: name if name.startswith("test") else f"test {name}" for name in names}
+
+    @cached_property
+    def noun(self) -> str:
+        """What one run of a setting is called."""
+        nouns = {group.noun for group in self.groups if len(group.runs) > 1} or {"seed"}
+        return nouns.pop() if len(nouns) == 1 else "run"
+
+    @cached_property
     def columns(self) -> list[str]:
         """The names among `Group.values` that tell one sweep's settings apart."""
         first: dict[str, Group] = {}
@@ -103,7 +138,16 @@ class Table:
                 is_in_label = name in status.label or name.removeprefix("variant.") in status.label
                 if is_in_label or other.values.get(name, value) != value:
                     names[name] = None
-        return [name for name in names if not is_seed(name)]
+        return list(names)
+
+    @cached_property
+    def _sources(self) -> list[str]:
+        """Cases may have several."""
+        return sorted({group.first.own_task.facts["data"] for group in self.groups})
+
+    @cached_property
+    def _pooled_axes(self) -> list[str]:
+        return sorted({axis for group in self.groups for axis in group.pooled_axes})
 
     @property
     def _contenders(self) -> list[Group]:
@@ -131,7 +175,9 @@ class Ranking:
 
     def only(self, is_wanted: Callable[[Group], bool]) -> "Ranking":
         """These settings, ranked among themselves. Each keeps its gain and its notes."""
-        return _in_tables(replace(group) for group in self.groups if is_wanted(group))
+        return _in_tables(
+            replace(group, coverage=None) for group in self.groups if is_wanted(group)
+        )
 
 
 def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
@@ -143,9 +189,19 @@ def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
     names = {key.relative: run_name(key.name, key.label) for key in keys if key.current}
     counts = Counter(names.values())
     for key in keys:
-        plan, finish = status.plans[key.relative], status.finishes.get(key.relative)
-        has_own_label = key.relative in names and counts[names[key.relative]] == 1
-        run = ScoredRun(results, key, plan, tasks.of(key), tasks.inputs(key), finish, has_own_label)
+        task, own_task = tasks.of(key)
+        run = ScoredRun(
+            results=results,
+            status=key,
+            entrant=tasks.entrants[key.relative],
+            task=task,
+            own_task=own_task,
+            apart=tasks.apart.get(key.relative),
+            unit=tasks.unit(key),
+            inputs=tasks.inputs(key),
+            finish=status.finishes.get(key.relative),
+            has_own_label=key.relative in names and counts[names[key.relative]] == 1,
+        )
         runs.setdefault(run.task, []).append(run)
     pooled: dict[tuple[Task, str, bool | None], list[ScoredRun]] = {}
     for run in (run for rivals in runs.values() for run in _with_true_baselines(rivals)):
@@ -154,7 +210,8 @@ def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
     groups = []
     for (task, experiment, current), seeds in pooled.items():
         dropped = pooled.get((task, experiment, False), []) if current else []
-        for group in map(_group, split_by_packages(seeds)):
+        parts = (part for launch in _without_repeats(seeds) for part in split_into_settings(launch))
+        for group in map(_group, parts):
             groups.append(group)
             by_task.setdefault(task, []).append(group)
             if failed := sum(run.has_failed for run in dropped):
@@ -162,6 +219,7 @@ def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
                 group.notes.append(note)
     for table in by_task.values():
         note_packages(table)
+        pair_with_first_case(table)
     # An earlier key that never finished is left out while the config still has its sweep.
     asked = {group.first.status.name for group in groups if not group.is_earlier}
     groups = [
@@ -171,10 +229,21 @@ def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
     return _in_tables(groups)
 
 
+def _without_repeats(runs: list[ScoredRun]) -> list[list[ScoredRun]]:
+    """A fold counts once, though its earlier keys may differ only in what it was made from."""
+    parts: list[dict[str, ScoredRun]] = []
+    for run in runs:
+        part = next((each for each in parts if run.repeat not in each), None)
+        if part is None:
+            parts.append(part := {})
+        part[run.repeat] = run
+    return [list(part.values()) for part in parts]
+
+
 def _with_true_baselines(runs: list[ScoredRun]) -> list[ScoredRun]:
     """All that a built-in trainer names like a baseline is one."""
     scored = [
-        (repr([run.plan.code.fingerprints, run.finish.winner.variant, run.seed]), run.finish)
+        (repr([run.plan.code.fingerprints, run.finish.winner.variant, run.repeat]), run.finish)
         for run in runs
         if run.finish and run.plan.settings.get("trainer") not in BUILT_IN
     ]
@@ -202,8 +271,7 @@ def _group(runs: list[ScoredRun]) -> Group:
     metric = runs[0].task.metric
     if metric and (blank := sum(bool(run.finish) and run.value is None for run in runs)):
         notes.append(f"It has no score: {blank} of {len(runs)} run(s) gave no finite {metric}.")
-    sign = _sign(runs[0].task)
-    return Group(sorted(runs, key=lambda r: (r.value is None, sign * (r.value or 0))), notes=notes)
+    return Group(sorted(runs, key=lambda run: best_first(run.value, run.task.mode)), notes=notes)
 
 
 def _in_tables(groups: Iterable[Group]) -> Ranking:
@@ -216,18 +284,15 @@ def _in_tables(groups: Iterable[Group]) -> Ranking:
         for place, group in enumerate(rivals, 1):
             is_ranked = task.mode and group.best.mean is not None
             group.rank = ranks.setdefault(_standing(group), place) if is_ranked else None
+        note_coverage(rivals)
     tables = [Table(task, rivals) for task, rivals in by_task.items()]
     return Ranking(sorted(tables, key=lambda table: all(g.is_earlier for g in table.groups)))
 
 
 def _standing(group: Group) -> tuple[float, ...]:
-    score = _sign(group.first.task) * (group.best.mean or 0)
+    has_none, score = best_first(group.best.mean, group.first.task.mode)
     failed = len(group.failed) / len(group.runs)
-    return group.best.mean is None, failed, not group.is_complete, score
-
-
-def _sign(task: Task) -> int:
-    return {"min": 1, "max": -1}.get(task.mode or "", 0)
+    return has_none, failed, not group.is_complete, score
 
 
 def _ranges(baselines: Iterable[dict[str, float | None]]) -> str:

@@ -175,7 +175,7 @@ def _incomparable(word: str, tables: list[Table]) -> FirnlineError:
 
 
 def _doubts(table: Table, group: Group, whole: Ranking) -> list[str]:
-    doubts = [f"{group.title}: {note}" for note in group.notes] + table.notes
+    doubts = [f"{group.title}: {note}" for note in group.all_notes] + table.notes
     if group.shortfall:
         doubts.append(f"No setting is complete. {group.title} has {group.shortfall}.")
     if (lead := table.lead) and lead.value >= 0 and lead.caveat:

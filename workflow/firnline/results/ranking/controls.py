@@ -35,8 +35,8 @@ def pair_with_controls(groups: list[Group]) -> None:
 def _pair(group: Group, control: Group) -> None:
     """On the same seeds, where the control has them all: those runs share their starting points."""
     control.is_control = True
-    seeds = {run.seed for run in group.runs}
-    paired = [run for run in control.runs if run.seed in seeds]
+    seeds = {run.repeat for run in group.runs}
+    paired = [run for run in control.runs if run.repeat in seeds]
     rival = Group(paired, is_control=True) if len(paired) == len(seeds) else control
     if not group.is_complete:
         if group.finished:
@@ -52,7 +52,7 @@ def _pair(group: Group, control: Group) -> None:
 
 def _closeness(group: Group, control: Group) -> tuple[int, bool, bool]:
     own, other = group.first.status, control.first.status
-    shared = {run.seed for run in group.runs} & {run.seed for run in control.runs}
+    shared = {run.repeat for run in group.runs} & {run.repeat for run in control.runs}
     return len(shared), own.current == other.current, own.name == other.name
 
 

@@ -1,4 +1,4 @@
-"""A setting: the runs that differ in nothing but their seed."""
+"""A setting: the runs that differ in nothing but their seed, or another pooled axis."""
 
 import math
 import statistics
@@ -11,7 +11,9 @@ from typing import Any, Self
 
 from firnline.core.records.labels import run_name
 from firnline.core.text import brief
-from firnline.results.ranking.runs import ScoredRun, is_seed
+from firnline.results.ranking.runs import ScoredRun
+from firnline.train.choice.axes import FOLD, FOLDS, is_seed
+from firnline.train.choice.best import mean_of
 from firnline.train.lineage.scores import Score
 
 
@@ -24,10 +26,10 @@ class Spread:
     @classmethod
     def of(cls, numbers: Iterable[float | None]) -> Self:
         given = list(numbers)
-        values = [value for value in given if value is not None]
-        if not values or len(values) < len(given):  # One NaN leaves the group without a mean.
+        if (mean := mean_of(given)) is None:
             return cls(None, None)
-        return cls(statistics.mean(values), _deviation(values) if len(values) > 1 else None)
+        values = [value for value in given if value is not None]
+        return cls(mean, deviation(values) if len(values) > 1 else None)
 
     @property
     def text(self) -> str:
@@ -48,6 +50,21 @@ class Margin:
     """Such as `rests on one seed`."""
 
 
+@dataclass(frozen=True)
+class Difference:
+    """A case's score minus the first case's, with a 95% interval if there are several pairs."""
+
+    value: float
+    low: float | None
+    high: float | None
+    first: "Group"
+
+    @property
+    def text(self) -> str:
+        interval = "" if self.low is None else f" [{self.low:+.3g}, {self.high:+.3g}]"
+        return f"{self.value:+.3g}{interval}"
+
+
 @dataclass
 class Group:
     runs: list[ScoredRun]
@@ -59,6 +76,14 @@ class Group:
     is_control: bool = False
     notes: list[str] = field(default_factory=list)
     """What a reader must know before trusting its score or its gain, each as a sentence."""
+    coverage: str | None = None
+    """A note that it has fewer or other runs than the rivals that it is shown with."""
+    difference: Difference | None = None
+    test_difference: Difference | None = None
+
+    @property
+    def all_notes(self) -> list[str]:
+        return [*self.notes, self.coverage] if self.coverage else self.notes
 
     @property
     def first(self) -> ScoredRun:
@@ -69,14 +94,46 @@ class Group:
         return self.first.status.current is False
 
     @property
+    def label(self) -> dict[str, Any]:
+        """Without the pooled axes."""
+        return self.first.entrant.shared.label
+
+    @property
     def name(self) -> str:
-        """Its label without the seed, as in `nn/lr=0.01`."""
-        status = self.first.status
-        return run_name(status.name, {k: v for k, v in status.label.items() if not is_seed(k)})
+        """As in `nn/lr=0.01`."""
+        return run_name(self.first.status.name, self.label)
 
     @property
     def title(self) -> str:
-        return self.name + (f" (earlier: {self.first.status.key[:6]})" if self.is_earlier else "")
+        return self.name + self._age
+
+    @property
+    def sweep(self) -> str:
+        return self.first.status.name + self._age
+
+    @property
+    def _age(self) -> str:
+        return f" (earlier: {self.first.status.key[:6]})" if self.is_earlier else ""
+
+    @cached_property
+    def pooled_axes(self) -> list[str]:
+        """Those on which its runs differ."""
+        first, *others = (run.entrant.repeat for run in self.runs)
+        return [axis for axis in first if any(o.get(axis) != first[axis] for o in others)]
+
+    @cached_property
+    def noun(self) -> str:
+        """What one of its runs is called: a seed, a fold or a run."""
+        axes = self.pooled_axes
+        if all(map(is_seed, axes)):
+            return "seed"
+        return "fold" if all(a == FOLD or FOLDS.fullmatch(a.lower()) for a in axes) else "run"
+
+    @property
+    def extent(self) -> str:
+        """What its score rests on, such as `5 folds`."""
+        count = len(self.finished)
+        return "one run" if count == 1 else f"{count} {self.noun}s"
 
     @property
     def search(self) -> str:
@@ -111,6 +168,12 @@ class Group:
     def test(self) -> Spread:
         return Spread.of(run.test.value if run.test else None for run in self.finished)
 
+    @cached_property
+    def tests(self) -> dict[str, Spread]:
+        """Each metric of the evaluation."""
+        names = dict.fromkeys(name for run in self.finished for name in run.tests)
+        return {name: Spread.of(run.tests.get(name) for run in self.finished) for name in names}
+
     @property
     def baselines(self) -> dict[str, float | None]:
         return _mean_baselines([run.best for run in self.finished])
@@ -124,7 +187,7 @@ class Group:
         """Those of `ScoredRun.values` that its runs share. A search's winners seldom share all."""
         first, *others = (run.values for run in self.finished or self.runs)
         shared = {n: v for n, v in first.items() if all(o.get(n) == v for o in others)}
-        return {name: value for name, value in shared.items() if not is_seed(name)}
+        return {name: value for name, value in shared.items() if not self.first.entrant.pools(name)}
 
 
 def margin(own: Group, other: Group) -> Margin | None:
@@ -142,20 +205,25 @@ def margin(own: Group, other: Group) -> Margin | None:
 
 
 def _noise(own: Group, other: Group) -> float:
-    """Half of a 95% interval for the difference, which is paired if they have the same seeds.
+    """Half of a 95% interval for the difference, which is paired if they have the same runs.
 
     A few pairs can agree by chance, so it is never less than the unpaired standard error.
     """
-    from scipy.special import stdtrit
-
-    first, second = ({r.seed: r.value or 0.0 for r in group.finished} for group in (own, other))
+    first, second = ({r.repeat: r.value or 0.0 for r in group.finished} for group in (own, other))
     error = math.hypot(*((g.best.std or 0) / math.sqrt(len(g.finished)) for g in (own, other)))
-    factor = float(stdtrit(min(len(own.finished), len(other.finished)) - 1, 0.975))
+    factor = t_factor(min(len(own.finished), len(other.finished)))
     if first.keys() != second.keys() or len(first) < 2:
         return factor * error
-    differences = [finite(first[seed] - second[seed]) for seed in first]
-    paired = _deviation(differences) / math.sqrt(len(first))
+    differences = [finite(first[repeat] - second[repeat]) for repeat in first]
+    paired = deviation(differences) / math.sqrt(len(first))
     return max(factor * paired, error)
+
+
+def t_factor(count: int) -> float:
+    """How many standard errors make half of a 95% interval for the mean of so many values."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(count - 1, 0.975))
 
 
 def finite(value: float) -> float:
@@ -163,7 +231,7 @@ def finite(value: float) -> float:
     return min(max(value, -sys.float_info.max), sys.float_info.max)
 
 
-def _deviation(values: list[float]) -> float:
+def deviation(values: list[float]) -> float:
     try:
         return statistics.stdev(values)
     except OverflowError:

@@ -4,21 +4,15 @@ from collections.abc import Iterable
 
 from firnline.results.ranking.groups import Group
 from firnline.results.ranking.runs import ScoredRun
+from firnline.train.choice.best import split_by_packages
 from firnline.train.lineage.packages import Versions, differing, in_words, merged
 
 
-def split_by_packages(seeds: list[ScoredRun]) -> list[list[ScoredRun]]:
-    """Seeds that have not finished join the last part, which has the latest seeds."""
-    parts: list[tuple[Versions, list[ScoredRun]]] = []
-    for run in sorted(seeds, key=lambda run: (not run.finish, run.plan.created)):
-        own = _imported([run])
-        alike = (part for part in reversed(parts) if not differing(part[0], own))
-        if part := next(alike, None):
-            part[0].update(own)
-            part[1].append(run)
-        else:
-            parts.append((own, [run]))
-    return [runs for _, runs in parts] if len(parts) > 1 else [seeds]
+def split_into_settings(runs: list[ScoredRun]) -> list[list[ScoredRun]]:
+    """Runs that have not finished join the last part, which has the latest runs."""
+    by_age = sorted(runs, key=lambda run: (not run.finish, run.plan.created))
+    parts = split_by_packages(by_age, lambda run: _imported([run]))
+    return parts if len(parts) > 1 else [runs]
 
 
 def note_packages(rivals: list[Group]) -> None:

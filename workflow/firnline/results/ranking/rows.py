@@ -8,7 +8,7 @@ from typing import Any
 
 from firnline.core.text import spreadsheet_text
 from firnline.results.ranking.board import Ranking
-from firnline.results.ranking.groups import Group
+from firnline.results.ranking.groups import Difference, Group
 from firnline.results.ranking.runs import ScoredRun
 
 COLUMNS = (
@@ -19,6 +19,8 @@ COLUMNS = (
     *("control_seeds", "control_mean", "control_std", "gain_over_control", "calls"),
     *("failed_seeds", "control", "notes", "table", "target", "unit"),
     *("name", "state", "cause", "log", "weights", "accepted"),
+    *("difference_from", "difference", "difference_low", "difference_high"),
+    *("test_difference", "test_difference_low", "test_difference_high"),
 )
 """Scripts may count on their places, so a new one goes last. The metrics and params follow."""
 
@@ -41,11 +43,8 @@ def as_csv(ranking: Ranking) -> bytes:
 
 def _rows(ranking: Ranking) -> Iterator[dict[str, Any]]:
     for number, table in enumerate(ranking.tables, 1):
-        facts = table.task.facts
-        task = {"table": number, "target": facts.get("target"), "unit": facts.get("unit")}
-        task |= {
-            name: getattr(table.task, name) for name in ("metric", "mode", "data", "synthetic")
-        }
+        task = {"table": number, "target": table.task.facts.get("target")}
+        task |= {name: getattr(table.task, name) for name in ("metric", "mode", "synthetic")}
         for group in table.groups:
             shared = task | _group_columns(group)
             yield from (run.values | _run_columns(run) | shared for run in group.runs)
@@ -67,6 +66,9 @@ def _run_columns(run: ScoredRun) -> dict[str, Any]:
         "test_metric": test and test.metric,
         "test": test and test.value,
         "test_baselines": test and test.baselines,
+        **{f"test.{name}": value for name, value in run.tests.items()},
+        "data": run.own_task.data,
+        "unit": run.unit or None,
         "name": run.name,
         "accepted": status.accepted,
         "weights": run.weights and str(run.weights),
@@ -87,8 +89,17 @@ def _group_columns(group: Group) -> dict[str, Any]:
         "control_mean": gain and gain.over.best.mean,
         "control_std": gain and gain.over.best.std,
         "gain_over_control": gain and gain.value,
-        "notes": " ".join(group.notes) or None,
+        "notes": " ".join(group.all_notes) or None,
+        "difference_from": group.difference and group.difference.first.title,
+        **_difference_columns("difference", group.difference),
+        **_difference_columns("test_difference", group.test_difference),
     }
+
+
+def _difference_columns(name: str, difference: Difference | None) -> dict[str, Any]:
+    if not difference:
+        return {}
+    return {name: difference.value, f"{name}_low": difference.low, f"{name}_high": difference.high}
 
 
 def _cell(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +10,17 @@ from firnline.core.checksums import digest
 from firnline.core.config.params import dotted
 from firnline.core.records.labels import run_name
 from firnline.core.records.models import Plan
-from firnline.planning.changes import edge_text
-from firnline.results.ranking.tasks import Task, fixed_params
+from firnline.results.ranking.tasks import Task
 from firnline.results.status.progress import Finish
 from firnline.results.status.survey import KeyStatus
+from firnline.train.choice.axes import fixed_params, is_seed
+from firnline.train.choice.entrant import Entrant
 from firnline.train.lineage.defaults import default_params
+from firnline.train.lineage.models import Metrics
 from firnline.train.lineage.scores import Score
 from firnline.train.search.scheduler import Scheduler
 from firnline.train.search.schedulers import SCHEDULERS
 from firnline.train.settings.runs import RunSettings
-from firnline.train.settings.sweeps import NOT_IN_KEY
-
-_SEEDS = ("seed", "random_seed", "random_state", "rng_seed", "manual_seed", "seed_everything")
-
-
-def is_seed(name: str) -> bool:
-    """Of a label or a column: the sweep's own seed, or a param that is named like one."""
-    return name == "seed" or (name.startswith("params.") and name.rpartition(".")[2] in _SEEDS)
 
 
 @dataclass(frozen=True)
@@ -34,14 +28,24 @@ class ScoredRun:
     results: Path
     status: KeyStatus
     """With its state and, if it failed, the cause and the log."""
-    plan: Plan
+    entrant: Entrant
     task: Task
+    own_task: Task
+    """With its own data, where as a case it has joined the table of another."""
+    apart: str | None
+    """Why as a case it has not joined the first one's table, if its windows are the reason."""
+    unit: str
+    """Of its score. Empty unless that is known."""
     inputs: str
     """A checksum of its `inputs:`."""
     finish: Finish | None
     """None unless it has finished."""
     has_own_label: bool = True
     """False for an earlier key, and for pinned keys whose labels are the same."""
+
+    @property
+    def plan(self) -> Plan:
+        return self.entrant.plan
 
     @property
     def name(self) -> str:
@@ -65,6 +69,11 @@ class ScoredRun:
     @property
     def test(self) -> Score | None:
         return self.finish.test if self.finish else None
+
+    @property
+    def tests(self) -> Metrics:
+        """All that its evaluation returned."""
+        return self.finish.tests if self.finish else {}
 
     @property
     def value(self) -> float | None:
@@ -102,6 +111,17 @@ class ScoredRun:
         seeds = [seed, *own] if seed or not own else own
         return seeds[0] if len(seeds) == 1 else "/".join(map(str, seeds))
 
+    @property
+    def repeat(self) -> str:
+        """Equal for the runs of two settings that make a pair: the same seed on the same fold."""
+        return json.dumps([self.seed, self.fold])
+
+    @cached_property
+    def fold(self) -> str:
+        """Its values on the pooled axes other than seeds."""
+        pooled = self.entrant.repeat
+        return json.dumps([pooled[axis] for axis in sorted(pooled) if not is_seed(axis)])
+
     @cached_property
     def values(self) -> dict[str, Any]:
         """The winner's `params.NAME` and `variant.NAME`, and the other settings in its label."""
@@ -120,43 +140,22 @@ class ScoredRun:
     def settings(self) -> RunSettings:
         return RunSettings.of(self.plan)
 
-    @cached_property
+    @property
     def unseeded(self) -> dict[str, Any]:
-        """Its settings, without any seed."""
-        others = {n: v for n, v in self.plan.settings.items() if n not in ("seed", "params")}
-        params = _without_seeds(self.plan.settings.get("params", {}))
-        return _completed(json.dumps(others)) | {"params": params}
+        return self.entrant.unseeded
 
     @property
     def given(self) -> list[Any]:
         """What determines it, apart from its settings and its version."""
-        plan = self.plan
-        made_from = {name: edge_text(edge) for name, edge in plan.inputs.items()}
-        return [plan.code.fingerprints, made_from, self.inputs]
+        return [*self.entrant.made_from, self.inputs]
 
     @property
     def experiment(self) -> str:
-        """Equal for runs that differ in nothing but their seed."""
-        plan = self.plan
-        return digest([self.given, plan.version, self.unseeded, plan.name, self.status.generations])
+        """Equal for runs that differ on nothing but the pooled axes."""
+        return digest([self.entrant.setting, self.inputs, self.plan.name, self.status.generations])
 
     @property
     def _widths(self) -> list[int]:
         if not self.scheduler.is_population:
             return [1]
         return [self.scheduler.width(self.settings, g + 1) for g in range(self.generations)]
-
-
-@lru_cache(maxsize=256)
-def _completed(stored: str) -> dict[str, Any]:
-    """An earlier release stored fewer settings, and those that it lacks are at their defaults."""
-    settings = RunSettings.model_validate(json.loads(stored))
-    return settings.model_dump(mode="json", exclude={"seed", *NOT_IN_KEY})
-
-
-def _without_seeds(params: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: _without_seeds(value) if isinstance(value, dict) else value
-        for name, value in params.items()
-        if not is_seed(f"params.{name}") or not isinstance(value, int | float | str)
-    }

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 from firnline.core.records.labels import short_names, value_text
 from firnline.core.text import aligned, brief, printable, short_path
 from firnline.results.ranking.board import Ranking, Table
-from firnline.results.ranking.groups import Group, Spread
-from firnline.results.ranking.runs import ScoredRun, is_seed
-from firnline.results.ranking.tasks import fixed_params
+from firnline.results.ranking.groups import Difference, Group, Spread
+from firnline.results.ranking.runs import ScoredRun
+from firnline.train.choice.axes import fixed_params
 
 Row = dict[tuple[str, str], str]
 """Each cell under its column's kind and heading, since a param may have any name."""
 
 _LEADERS = 5
+_MOST_TITLES = 3
+_TESTS_AFTER_A_LAUNCH = 3
 _FEWEST_DIGITS, _MOST_DIGITS = 4, 9
 
 
@@ -87,7 +90,7 @@ def _table(
     facts = [f"{name}: {text}" for name, text in table.heading.items()]
     about_data = [fact for fact in facts if "baselines" not in fact.partition(":")[0]]
     heading = ["; ".join([table.task.title, *about_data]), "; ".join(facts[len(about_data) :])]
-    notes = [f"{group.title}: {note}" for group in shown for note in group.notes]
+    notes = notes_of(shown)
     told = [*table.notes, *notes[:most_notes]]
     return [
         "",
@@ -98,18 +101,33 @@ def _table(
     ]
 
 
+def notes_of(groups: list[Group]) -> list[str]:
+    """A note that many settings share is given once."""
+    titles: dict[str, list[str]] = {}
+    for group in groups:
+        for note in group.all_notes:
+            titles.setdefault(note, []).append(group.title)
+    lines = []
+    for note, own in titles.items():
+        if len(own) > _MOST_TITLES:
+            own = [f"{own[0]} and {len(own) - 1:,} more"]
+        lines += [f"{title}: {note}" for title in own]
+    return lines
+
+
 def _setting_row(layout: _Layout, group: Group) -> Row:
-    table, first, count = layout.table, group.first, len(group.runs)
+    table, count = layout.table, len(group.runs)
+    tests = list(table.test_columns.items())[:_TESTS_AFTER_A_LAUNCH]
     seeds = str(count) if group.is_complete else f"{len(group.finished)} of {count}"
     return {
         ("", "#"): str(group.rank or "-"),
-        ("", "sweep"): first.status.name
-        + (f" (earlier: {first.status.key[:6]})" if group.is_earlier else ""),
+        ("", "sweep"): group.sweep,
         **_cells(layout.names, group.values),
         ("", "search"): _search(group),
-        ("", "seeds"): seeds if layout.has_seeds else "",
+        ("", f"{table.noun}s"): seeds if layout.has_seeds else "",
         ("score", table.task.metric or "score"): layout.spread(group.best),
-        ("", "test"): group.test.text,
+        ("", "difference"): difference_text(group.difference),
+        **{("test", heading): test_text(group, name) for name, heading in tests},
         ("", "gain"): _gain(group),
         ("", "state"): group.shortfall,
     }
@@ -119,6 +137,7 @@ def _run_rows(layout: _Layout, group: Group) -> Iterator[Row]:
     """What concerns the setting stands in the row of its first run."""
     part = "" if group.is_complete else f" ({len(group.finished)} of {len(group.runs)})"
     pooled = (layout.spread(group.best) + part) if group.runs[1:] and group.finished else ""
+    tests = layout.table.test_columns
     for run in group.runs:
         is_first = run is group.first
         state = "" if run.status.state == "finished" else run.status.state
@@ -128,11 +147,26 @@ def _run_rows(layout: _Layout, group: Group) -> Iterator[Row]:
             **_cells(layout.names, run.values),
             ("", "search"): _search(group),
             ("score", layout.table.task.metric or "score"): layout.score(run.value),
-            ("", "test"): brief(run.test.value if run.test else None),
-            ("", "mean of seeds"): pooled if is_first else "",
+            **{("test", heading): brief(run.tests.get(name)) for name, heading in tests.items()},
+            ("", f"mean of {layout.table.noun}s"): pooled if is_first else "",
+            ("", "difference"): difference_text(group.difference) if is_first else "",
+            ("", "test difference"): difference_text(group.test_difference) if is_first else "",
             ("", "gain"): _gain(group) if is_first else "",
             ("", "state"): state,
         }
+
+
+def difference_text(difference: Difference | None) -> str:
+    return difference.text if difference else ""
+
+
+def test_text(group: Group, metric: str) -> str:
+    return group.tests[metric].text if metric in group.tests else "-"
+
+
+def varying_cells(table: Table) -> Callable[[dict[str, Any]], Row]:
+    """A function from a setting's values to its cells."""
+    return partial(_cells, _varying(table))
 
 
 def value_cells(table: Table, values: dict[str, Any]) -> Row:
@@ -154,9 +188,11 @@ def _varying(table: Table) -> list[str]:
             group, _, own = name.partition(".")
             is_given = own in given or own.partition(".")[0] in given
             is_searched = group == "params" and is_given and own not in fixed and value is not None
+            if run.entrant.pools(name):
+                continue
             if is_searched or seen.setdefault(name, value) != value:
                 names[name] = None
-    return [name for name in names if not is_seed(name)]
+    return list(names)
 
 
 def _digits(table: Table) -> int:

@@ -12,7 +12,6 @@ from firnline.core.config.params import is_number
 from firnline.core.records.labels import short_names, value_text
 from firnline.results.ranking.board import Ranking
 from firnline.results.ranking.groups import Group
-from firnline.results.ranking.runs import is_seed
 from firnline.results.ranking.tasks import Task
 from firnline.results.report.drawing import COLOURS, INK, WINNER, new_figure, shortened
 from firnline.results.report.scales import before_gulf, drawable, fit_scores, log_scale
@@ -40,13 +39,12 @@ class Grid:
 
     @property
     def axes(self) -> list[str]:
-        labels = [group.first.status.label for group in self.groups]
-        scored = [group.first.status.label for group in self.groups if group.best.mean is not None]
+        labels = [group.label for group in self.groups]
+        scored = [group.label for group in self.groups if group.best.mean is not None]
         return [
             name
             for name in dict.fromkeys(name for label in scored for name in label)
             if name != "sample"
-            and not is_seed(name)
             and len({value_text(label[name]) for label in labels if name in label}) > 1
         ]
 

@@ -8,6 +8,7 @@ from firnline.core.records.layout import RUNS
 from firnline.core.text import brief
 from firnline.results.ranking.board import Ranking, Table
 from firnline.results.ranking.groups import Group, finite
+from firnline.results.ranking.terminal import difference_text
 from firnline.results.report.drawing import SYNTHETIC, shortened
 from firnline.results.report.pages import Markup, alarm, link, notices, rounded, some, table, tag
 from firnline.results.report.runs import name_of
@@ -42,9 +43,10 @@ def overview(
 def standing(each: Table, group: Group) -> list[Markup]:
     """For the page of one of the setting's runs."""
     if not group.rank:
-        return notices(group.notes)
+        return notices(group.all_notes)
     place = f"Its setting has rank {group.rank} of {len(each.groups):,} by {each.task.title}"
-    return [tag("p", f"{place}, with {_score(group)}."), *notices([*group.notes, *each.notes])]
+    notes = [*group.all_notes, *each.notes]
+    return [tag("p", f"{place}, with {_score(group)}."), *notices(notes)]
 
 
 def _counts(asked: list[KeyStatus]) -> list[str]:
@@ -59,7 +61,8 @@ def _counts(asked: list[KeyStatus]) -> list[str]:
 
 
 def _table(each: Table, with_page: Collection[str]) -> Iterator[Markup]:
-    facts = "; ".join(f"{name}: {text}" for name, text in each.task.facts.items())
+    heading = (pair for pair in each.heading.items() if "baselines" not in pair[0])
+    facts = "; ".join(f"{name}: {text}" for name, text in heading)
     yield tag("h3", shortened(each.task.title, 300))
     yield tag("p", shortened(facts, 600), attributes='class="aside"')
     warnings = list(each.notes)
@@ -68,7 +71,7 @@ def _table(each: Table, with_page: Collection[str]) -> Iterator[Markup]:
         result = f"{_drawn(leader)} {_verdict(each, leader)} with {_score(leader)}. "
         yield tag("p", name, result, " ".join(_margins(each, leader)))
         told = (text for run in leader.runs if run.finish for text in run.finish.warnings)
-        warnings += [*leader.notes, *list(dict.fromkeys(told))[:3]]
+        warnings += [*leader.all_notes, *list(dict.fromkeys(told))[:3]]
     yield from notices(shortened(warning, 600) for warning in warnings)
     if len(each.groups) > 1 or not leader:
         yield from _top_rows(each, with_page)
@@ -96,8 +99,8 @@ def _drawn(group: Group) -> str:
 
 def _score(group: Group) -> str:
     done, count = len(group.finished), len(group.runs)
-    seeds = "one seed" if count == 1 else f"{count} seeds"
-    seeds = seeds if group.is_complete else f"{done} of {count} seeds ({group.shortfall})"
+    seeds = "one seed" if count == 1 else f"{count} {group.noun}s"
+    seeds = seeds if group.is_complete else f"{done} of {count} {group.noun}s ({group.shortfall})"
     return f"{group.best.text} on {seeds}".replace(" ± ", "\xa0±\xa0")
 
 
@@ -149,12 +152,14 @@ def _compared(margin: float) -> str:
 
 
 def _top_rows(each: Table, with_page: Collection[str]) -> Iterator[Markup]:
-    test = f"test: {each.heading['test']}" if "test" in each.heading else "test"
+    is_named = "test" in each.heading or len(each.test_columns) > 1
+    test = f"test: {', '.join(each.test_metrics)}" if is_named else "test"
     rows = [
         {
             "#": group.rank or "",
             "setting": _linked(group.title, group.first.status, with_page),
             "score": group.best.text,
+            "difference": difference_text(group.difference),
             test: group.test.text,
             "gain over control": _gain(group),
             "state": group.shortfall,

@@ -12,7 +12,7 @@ from firnline.core.text import brief
 from firnline.results.ranking.board import Ranking, Table
 from firnline.results.ranking.groups import Group, Spread
 from firnline.results.ranking.tasks import Task
-from firnline.results.ranking.terminal import value_cells
+from firnline.results.ranking.terminal import difference_text, test_text, value_cells
 from firnline.results.report.drawing import COLOURS, INK, new_figure, shortened
 from firnline.results.report.pages import Markup, notices, page, table, tag
 from firnline.results.report.scales import LARGEST, before_gulf
@@ -23,7 +23,8 @@ _MOST_ROWS = 1500
 _MOST_DRAWN = 25
 _MOST_PANELS = 6
 _HOW = (
-    "A score is the winner's: the mean ± the sample standard deviation over seeds. A setting with "
+    "A score is the winner's: the mean ± the sample standard deviation over seeds and folds. "
+    "A difference is from the first case, paired, with its 95% interval. A setting with "
     "failed or unfinished runs comes after the complete ones. The control is a random search with "
     "as many calls, and a positive gain beats it. Only runs with the same metric, data and target "
     "share a table."
@@ -75,16 +76,23 @@ def _row(each: Table, group: Group) -> dict[tuple[str, str], Any]:
         "sweep": shortened(group.title, 200),
         # In one cell, since a phone shows no further column.
         "score": "\n".join(filter(None, [spread_text(group.best), group.shortfall])),
+        "difference": difference_text(group.difference).replace(" ", "\n", 1),
         "gain": f"{gain.value:+.3g}" if gain else "",
-        "notes": "\n".join(shortened(note, 400) for note in [*group.notes, *failures]),
+        "notes": "\n".join(shortened(note, 400) for note in [*group.all_notes, *failures]),
     }
     after = {
         "scheduler": group.search if is_search else "",
         "trials x generations": f"{first.population} x {first.generations}" if is_search else "",
         "calls": first.calls if is_search else "",
-        "seeds": count if group.is_complete else f"{len(group.finished)} of {count}",
+        f"{each.noun}s": count if group.is_complete else f"{len(group.finished)} of {count}",
         "control": spread_text(gain.over.best) if gain else "",
-        "test": f"{first.test.metric}\n{spread_text(group.test)}" if first.test else "",
+    }
+    tests = {
+        ("test", heading): test_text(group, name).replace(" ", "\xa0")
+        for name, heading in each.test_columns.items()
+    }
+    last = {
+        "test difference": difference_text(group.test_difference).replace(" ", "\n", 1),
         "baselines": "\n".join(
             f"{'test ' if first.test else ''}{name}\xa0{brief(value)}"
             for name, value in (group.test_baselines if first.test else group.baselines).items()
@@ -95,6 +103,8 @@ def _row(each: Table, group: Group) -> dict[tuple[str, str], Any]:
         {("", name): cell for name, cell in before.items()}
         | {column: shortened(cell, 80) for column, cell in value_cells(each, group.values).items()}
         | {("", name): cell for name, cell in after.items()}
+        | tests
+        | {("", name): cell for name, cell in last.items()}
     )
 
 

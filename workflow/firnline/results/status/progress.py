@@ -15,7 +15,7 @@ from firnline.core.records.models import FORMAT
 from firnline.planning.planned import PlannedResult
 from firnline.train.lineage import family
 from firnline.train.lineage.ledger import Ledger
-from firnline.train.lineage.models import Checkpoint, Lineage
+from firnline.train.lineage.models import Checkpoint, Lineage, Metrics
 from firnline.train.lineage.packages import Versions
 from firnline.train.lineage.run import Run, finished_lineages, load_run
 from firnline.train.lineage.scores import Score, best_score, held_out_score
@@ -32,6 +32,8 @@ class Finish:
     winner: Checkpoint
     best: Score | None
     test: Score | None
+    tests: Metrics
+    """All that the evaluation returned."""
     calls: int
     failed_calls: int
     exploits: int
@@ -48,6 +50,7 @@ class Finish:
             winner=line[-1],
             best=best_score(run),
             test=held_out_score(run),
+            tests=lineage.best.test or {},
             calls=len(lineage.checkpoints),
             failed_calls=sum(each.status != "ok" for each in lineage.checkpoints),
             exploits=len(lineage.exploits),

@@ -12,6 +12,7 @@ from firnline.core.errors import FirnlineError
 from firnline.core.records import sources
 from firnline.core.records.layout import RUNS, KeyFolder, key_folders
 from firnline.core.records.models import Plan
+from firnline.core.records.rivalry import Rivalry
 from firnline.core.records.sources import SourceFile
 from firnline.planning.campaign import Campaign
 from firnline.planning.changes import differences
@@ -61,8 +62,9 @@ class Status:
     """By section and name; the config's first, then the latest."""
     unreadable: list[str] = field(default_factory=list)
     plans: dict[str, Plan] = field(default_factory=dict)
-    """By `KeyStatus.relative`, like `finishes`."""
+    """By `KeyStatus.relative`, like the fields below."""
     finishes: dict[str, Finish] = field(default_factory=dict)
+    rivalries: dict[str, Rivalry] = field(default_factory=dict)
 
 
 def survey(campaign: Campaign, names: tuple[str, ...] = ()) -> Status:
@@ -144,6 +146,7 @@ class _Surveyor:
         )
         status.keys.append(key)
         status.plans[key.relative] = plan
+        status.rivalries[key.relative] = Rivalry.of((planned or shown).request)
         if finish:
             status.finishes[key.relative] = finish
 

@@ -15,10 +15,9 @@ from typing import Any
 from firnline.train.calls.call import Call, CallFailed, Context
 from firnline.train.calls.current import running
 from firnline.train.settings.sweeps import BUILT_IN
-from firnline.train.settings.variants import variant_axes
 
 ASKED_FOR_PHYSICAL = "asked-for-physical"
-"""An empty file in a run that searches transforms, once its trainer has done so."""
+"""An empty file in a run, once the user's trainer has done so."""
 
 
 class FunctionCaller:
@@ -39,8 +38,8 @@ class FunctionCaller:
                     returned = function(trial)
             except SystemExit as stop:
                 raise CallFailed(f"the trainer called sys.exit({stop.code!r})") from None
-        is_choice = "transform" in variant_axes(context.settings.variants)
-        if is_choice and trial.data and trial.data._gave_physical and not call.evaluating:
+        is_own = context.settings.trainer not in BUILT_IN
+        if is_own and trial.data and trial.data._gave_physical and not call.evaluating:
             (call.run / ASKED_FOR_PHYSICAL).touch()
         return returned
 

@@ -1,6 +1,5 @@
 """Faults of a sweep that show only once its variants and its trainer are known."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,10 +10,11 @@ from firnline.core.config.params import is_searched, leaves
 from firnline.core.errors import suggest
 from firnline.core.records.folds import FOLD
 from firnline.planning.stages.stage import Planning
+from firnline.train.choice.axes import LEADS, is_among
 from firnline.train.settings.algorithms import defaults_of, setting_faults
 from firnline.train.settings.commands import FACTS, SOURCES, placeholders, repeated, switches
 from firnline.train.settings.sweeps import SweepConfig
-from firnline.train.settings.variants import LEAD_PARAM, variant_axes
+from firnline.train.settings.variants import variant_axes
 
 
 def check_sweep(
@@ -82,12 +82,15 @@ def check_sweep(
 def check_tasks(sweep: SweepConfig, variants: list[dict[str, Any]], planning: Planning) -> None:
     """Scores of different tasks do not compare. The job sees to transforms, in `comparable`."""
     axes = variant_axes(variants) if sweep.variant != "each" else {}
-    for name in ("lead", "targets", "horizon"):
-        if name in axes:
+    for name in axes:
+        if name in ("lead", "targets", "horizon") or is_among(f"variant.{name}", sweep.task or ()):
             fault = f"the variants differ in `{name}`, so the easiest wins. Use `variant: each`."
             planning.refuse(UNLIKE_TASKS, ("windows",), fault)
     for name, param in leaves(sweep.params).items():
-        if is_searched(param) and re.fullmatch(LEAD_PARAM, name.lower()):
+        is_named = is_among(f"params.{name}", sweep.task or ())
+        if is_searched(param) and (
+            is_named or (sweep.task is None and LEADS.fullmatch(name.lower()))
+        ):
             fault = f"a search over `{name}` lets the easiest win. List its values under `grid:`."
             planning.refuse(UNLIKE_TASKS, ("params", *name.split(".")), fault)
     if sweep.trainer == "forecast" and sweep.variant == "mutate" and "inputs" in axes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from firnline.code.freezing.freezer import Frozen, NamedCode
@@ -9,10 +10,15 @@ from firnline.core.config.document import Document, Location, Problem
 from firnline.core.errors import FirnlineError
 from firnline.core.records.folds import FOLD
 from firnline.core.records.layout import RUNS
-from firnline.core.records.models import Plan, Request
+from firnline.core.records.models import Edge, Plan, Pools, Request
+from firnline.core.records.rivalry import Rivalry
 from firnline.core.records.sources import SourceFile
-from firnline.planning.stages.stage import Draft, Link, Planning, Stage
+from firnline.planning.stages.stage import Contest, Draft, Link, Planning, Stage
 from firnline.planning.stages.variants import VariantStage, adapted_settings
+from firnline.train.choice.axes import rivalry_of
+from firnline.train.choice.best import choose
+from firnline.train.choice.checks import check_axes
+from firnline.train.choice.contests import contests
 from firnline.train.runs.batch_script import with_script_defaults
 from firnline.train.runs.changes import CHANGES
 from firnline.train.runs.checks import check_sweep, check_tasks
@@ -87,7 +93,7 @@ class Training(Stage[SweepConfig]):
         return with_script_defaults(settings, code, planning)
 
     def request(self, settings: SweepConfig) -> Request:
-        return run_request(settings)
+        return rivalry_of(dict(settings)).placed_in(run_request(settings))
 
     def changed_request(self, plan: Plan, request: Request, given: Mapping[str, Any]) -> Request:
         sweep = RunSettings.of(plan)
@@ -98,9 +104,11 @@ class Training(Stage[SweepConfig]):
             "keep": given.get("keep", request.keep),
             "local_copy": given.get("local_copy", request.local_copy),
         }
+        told = rivalry_of(given).model_dump(exclude_none=True)
+        rivalry = Rivalry.of(request).model_copy(update=told)
         if "resources" in given:
             request = run_request(sweep.model_copy(update={"resources": given["resources"]}))
-        return request.model_copy(update=run)
+        return rivalry.placed_in(request.model_copy(update=run))
 
     def drafts(
         self, settings: SweepConfig, code: Frozen, sources: list[SourceFile], planning: Planning
@@ -120,6 +128,7 @@ class Training(Stage[SweepConfig]):
         runs = divided(variants, axes)
         check_tasks(settings, runs[0].variants, planning)
         adapted = adapted_settings(planning, "init_from", variants)
+        planning.complain(check_axes(settings, variants))
         check_commands(settings, variants, code, planning)
 
         def draft(run: RunVariants) -> Draft[SweepConfig]:
@@ -129,6 +138,12 @@ class Training(Stage[SweepConfig]):
             return Draft(_with_commands(settings, code.commands), label, *more)
 
         return [draft(run) for run in of_parents_fold(runs, settings, planning)]
+
+    def contests(self, results: list[tuple[Plan, Request]]) -> list[Contest]:
+        return contests(results)
+
+    def choose(self, pools: Pools, results: Path) -> list[Edge]:
+        return choose(pools, results)
 
     def recipe(self, plan: Plan) -> str:
         return recipe_of(plan)

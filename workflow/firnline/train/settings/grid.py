@@ -1,20 +1,21 @@
-"""`grid:` turns one sweep into a run per combination."""
+"""`grid:` and `cases:` turn one sweep into a run per combination."""
 
 import glob
 import itertools
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from firnline.core.config.document import Document, Location
-from firnline.core.config.params import is_group
+from firnline.core.checksums import digest
+from firnline.core.config.document import Document, Location, Problem
+from firnline.core.config.params import by_any_name, is_group
 from firnline.core.config.validation import validate
 from firnline.core.config.values import Integer, Many, Settings, UserPath
 from firnline.core.errors import suggest
 from firnline.core.records.sources import portable
-from firnline.train.settings.sweeps import NOT_IN_KEY, SweepConfig
+from firnline.train.settings.sweeps import COMPARISON, NOT_IN_KEY, PROGRAMS, SweepConfig
 
 MAX_RUNS = 10_000
 
@@ -32,27 +33,120 @@ class _Listing(Settings):
 def expand(
     entry: dict[str, Any], location: Location, document: Document
 ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each point of the grid, with the entry as it reads there."""
+    """Each point of the grid for each case, with the entry as it reads there."""
     base = {key: value for key, value in entry.items() if key != "grid"}
     grid = entry.get("grid") or {}
     axes = _axes(grid, (*location, "grid"), document)
-    for values in itertools.product(*axes.values()):
-        point = dict(zip(axes, values, strict=True))
-        run = dict(base)
-        for path, value in point.items():
-            key, _, inner = path.partition(".")
-            outer = run.get(key) or {}
-            if not inner:
-                run[key] = value
-            elif isinstance(outer, dict):
-                run[key] = _placed(outer, inner, value, nests=key == "params")
-        # A file is an input of its own runs alone, so that adding another reruns none of them.
-        for path, file in point.items():
-            if path.startswith("params.") and _is_listing(grid[path], "files"):
-                inputs = run.get("inputs") or []
-                listed = inputs if isinstance(inputs, list) else [inputs]
-                run["inputs"] = [*listed, file.replace("$", "$$")]
-        yield point, run
+    cases = _cases(base, axes, (*location, "cases"), document)
+    params: dict[str, Any] = {}
+    for label, case in cases:
+        for values in itertools.product(*axes.values()):
+            point = dict(zip(axes, values, strict=True))
+            run = _with(case, point)
+            # A file is an input of its own runs alone, so that adding another reruns none of them.
+            for path, file in point.items():
+                if path.startswith("params.") and _is_listing(grid[path], "files"):
+                    inputs = run.get("inputs") or []
+                    listed = inputs if isinstance(inputs, list) else [inputs]
+                    run["inputs"] = [*listed, file.replace("$", "$$")]
+            if isinstance(run.get("params"), dict):
+                params |= by_any_name(run["params"])
+            yield label | point, run
+    _check_named_params(entry, params, location, document)
+
+
+def _with(entry: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    run = dict(entry)
+    for path, value in settings.items():
+        key, _, inner = path.partition(".")
+        outer = run.get(key) or {}
+        if not inner:
+            run[key] = value
+        elif isinstance(outer, dict):
+            run[key] = _placed(outer, inner, value, nests=key == "params")
+    return run
+
+
+def _cases(
+    base: dict[str, Any], axes: dict[str, Sequence[Any]], location: Location, document: Document
+) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    """The label of each, with the entry as it reads there."""
+    written, plain = base.get("cases"), [({}, base | {"cases": None})]
+    if written is None:
+        return plain
+    if not isinstance(written, dict) or not written:
+        example = "{full: {}, no_dropout: {params.dropout: 0}}"
+        document.complain(location, f"expected named cases, as in {example}.")
+        return plain
+    if (runs := len(written) * math.prod(map(len, axes.values()))) > MAX_RUNS:
+        document.complain(location, f"this makes {runs:,} runs, and the limit is {MAX_RUNS:,}.")
+        return plain
+    base = base | {"cases": {next(iter(written)): {}}}  # A run needs to know only the first.
+    found, names = [], {}
+    for name, given in written.items():
+        settings = {} if given is None else given
+        if faults := list(_case_faults(settings, base, axes)):
+            for inner, fault in faults:
+                document.complain((*location, name, *inner), fault)
+            continue
+        # A case that names a program of one kind does without the sweep's of another.
+        dropped = dict.fromkeys(PROGRAMS) if settings.keys() & PROGRAMS else {}
+        case = _with(base | dropped, dict(sorted(settings.items())))
+        if (twin := names.setdefault(_cause(case), name)) != name:
+            fault = f"this has the same settings as '{twin}', so it is the same run. Remove one."
+            document.complain((*location, name), fault)
+        found.append(({"case": name}, case))
+    return found or plain
+
+
+def _case_faults(settings: Any, base: dict[str, Any], axes: Iterable[str]) -> Iterator[Problem]:
+    if not isinstance(settings, dict):
+        yield (), "expected the settings that differ, as in {params.dropout: 0}."
+        return
+    attributes = SweepConfig.attributes()
+    for path, value in settings.items():
+        key = path.partition(".")[0]
+        if key in ("grid", "accept", *COMPARISON):
+            yield (path,), f"`{key}` holds for all cases. Set it outside them."
+        elif key not in attributes:
+            yield (path,), _no_setting(key)
+        elif any(f"{path}.".startswith(f"{axis}.") for axis in axes):
+            yield (path,), "the grid sets this too. Keep it in one of the two."
+        elif path == "params" and not settings.keys() & PROGRAMS:
+            usual = base.get("params")
+            if isinstance(value, dict) and isinstance(usual, dict) and value.keys() < usual.keys():
+                lost = ", ".join(name for name in usual if name not in value)
+                mend = f"To change one, write params.{next(iter(value), 'NAME')}."
+                yield (path,), f"this replaces all params, and so would drop {lost}. {mend}"
+
+
+def _cause(case: dict[str, Any]) -> str:
+    """Equal for two spellings of the same settings."""
+    settings = validate(SweepConfig, case, lambda *_: None)
+    return (
+        digest(settings.resolved().model_dump(mode="json", exclude=set(NOT_IN_KEY)))
+        if settings
+        else repr(case)
+    )
+
+
+def _check_named_params(
+    entry: dict[str, Any], params: dict[str, Any], location: Location, document: Document
+) -> None:
+    """A misspelt axis would leave folds ranked against each other."""
+    known = [f"params.{name}".replace(".fixed.", ".") for name in params]
+    for key in ("task", "average_over"):
+        given = entry.get(key)
+        for name in given if isinstance(given, list) else [given]:
+            is_param = isinstance(name, str) and name.startswith("params.")
+            if is_param and not any(f"{own}.".startswith(f"{name}.") for own in known):
+                fault = f"no run of this sweep has {name}. {suggest(name, known)}"
+                document.complain((*location, key), fault)
+
+
+def _no_setting(key: str) -> str:
+    guess = suggest(key, SweepConfig.attributes())
+    return f"not a setting of a sweep. For a param write params.{key}. {guess}"
 
 
 def _placed(outer: dict[str, Any], path: str, value: Any, nests: bool) -> dict[str, Any]:
@@ -107,8 +201,7 @@ def _axes(grid: Any, location: Location, document: Document) -> dict[str, Sequen
         if attributes.get(key) in (*NOT_IN_KEY, "samples"):
             problem = f"`{key}` does not make another run. Set it outside the grid."
         elif key not in attributes:
-            guess = suggest(key, attributes)
-            problem = f"not a setting of a sweep. For a param write params.{key}. {guess}"
+            problem = _no_setting(key)
         elif not values:
             problem = "list at least one value."
         else:

@@ -29,7 +29,9 @@ from firnline.train.settings.rllib import RllibConfig
 
 BUILT_IN = ("forecast", "reservoir", "ppo")
 USES_RLLIB = ("reservoir", "ppo")
-NOT_IN_KEY = ("generations", "resources", "keep", "local_copy")
+PROGRAMS = ("trainer", "tune", "command")
+COMPARISON = ("cases", "task", "average_over")
+NOT_IN_KEY = ("generations", "resources", "keep", "local_copy", *COMPARISON)
 
 _LOWER = BeforeValidator(lowered)
 
@@ -134,6 +136,12 @@ class SweepConfig(Settings):
     env: Reference | None = None
     """Your environment for PPO, as my_env.py:MyEnv."""
     rllib: RllibConfig | None = None
+    cases: dict[str, dict[str, Any] | None] | None = None
+    """Named runs in one table, each with the settings in which it differs, as a grid names them."""
+    task: Many[Text] | None = None
+    """The axes with a table for each value. By default params named like a lead, target or data."""
+    average_over: Many[Text] | None = None
+    """The axes that are pooled like seeds. By default params named like a seed, fold or split."""
     keep: Annotated[Literal["all", "best"], _LOWER] = "all"
     """Which checkpoints' files stay. Records always stay."""
     local_copy: bool = Field(False, alias="stage")

@@ -10,9 +10,6 @@ from firnline.core.records.models import Plan
 SHAPE_FORECAST = ("inputs", "targets", "horizon")
 """The settings that shape the weights of `forecast`. They travel with them, and never mutate."""
 
-LEAD_PARAM = r"(.+\.)?(lead|lead_?time|forecast_horizon|pred_len)"
-"""The usual names of a param that says how far ahead a trainer forecasts."""
-
 
 def fold_of(run: Plan) -> int | None:
     """None unless its windows have folds."""

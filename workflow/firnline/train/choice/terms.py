@@ -10,16 +10,9 @@ from firnline.core.config.params import RANGES, dotted, fixed_value, is_searched
 from firnline.core.records.labels import value_text
 from firnline.core.records.models import Plan
 from firnline.data.windows.settings import is_reference
+from firnline.train.choice.axes import TASKS, Axes, axis_values
 from firnline.train.settings.sweeps import BUILT_IN
-from firnline.train.settings.variants import LEAD_PARAM
 
-# Outside a group about the data, `target` is often a class, and `horizon` that of an agent.
-_GROUP = r"((data|dataset|datamodule|task)\.(.+\.)?)?"
-_KINDS = {
-    "targets": re.compile(rf"{_GROUP}(targets?|target_var|(target_)?variable)"),
-    "terms": re.compile(rf"{_GROUP}horizon|{LEAD_PARAM}"),
-    "data": re.compile(r"(data|dataset)([._](name|path|dir|file|root|dataset))?|env(_id|_name)?"),
-}
 _OPTION = re.compile(r"--([\w.-]+)|(?:--|\+*)([\w.-]+)=(.+)")
 
 Choices = dict[str, list[Any]]
@@ -33,37 +26,63 @@ class Terms:
     """What else makes the task easier or harder."""
     data: Choices = field(default_factory=dict)
     """Params and options that name a program's data."""
+    axes: dict[str, str] = field(default_factory=dict)
+    """For each of these names, what `task:` calls it."""
+
+    def add(self, kind: str, name: str, axis: str, values: list[Any]) -> None:
+        own = getattr(self, kind)
+        name = name if own.get(name, values) == values else axis
+        own[name], self.axes[name] = values, axis
 
 
-def terms_of(plan: Plan) -> Terms:
+def terms_of(plan: Plan, axes: Axes) -> Terms:
+    """What its windows and its environment fix, and then what `task:` names."""
     settings, found = plan.settings, Terms()
-    transforms: list[Any] = []
+    variants: Choices = {}
     for variant in settings.get("variants", []):
         for name, value in variant.items():
-            if kind := _kind(name):
-                _add(getattr(found, kind).setdefault(name, []), value)
-            elif name == "transform":
-                _add(transforms, value)
+            _add(variants.setdefault(name, []), value)
     # The built-in trainers score in physical units, on all cells that no transform has masked.
+    transforms = variants.get("transform", [])
     is_scaled = settings.get("trainer") not in BUILT_IN or any(map(is_reference, transforms))
-    if is_scaled and ("transform" in plan.label or transforms[1:]):
-        found.terms["transform"] = transforms
-    if rllib := settings.get("rllib"):
-        system = {"env": rllib.get("env")} | rllib.get("env_config", {})
-        found.terms.update({name: [value] for name, value in system.items() if value is not None})
-        return found
-    params = _params(plan)
-    for name, values in [*params.items(), *_options(settings.get("command") or [], params)]:
-        kind = _kind(name)
-        # A number that is called `target` is more likely a level to aim at.
-        if kind and not (kind == "targets" and any(map(_is_level, values))):
-            own = getattr(found, kind)
-            own[name if own.get(name, values) == values else f"params.{name}"] = values
+    has_other_units = is_scaled and ("transform" in plan.label or len(transforms) > 1)
+    for name, values in variants.items():
+        is_unit = name == "transform" and has_other_units
+        if _kind(name) or is_unit or axes.is_task(f"variant.{name}"):
+            found.add(_kind(name) or "terms", name, name, values)
+    if env := (settings.get("rllib") or {}).get("env"):
+        found.add("terms", "env", "rllib.env", [env])
+    for kind, name, axis, values in _usual(plan) if axes.task is None else _named(plan, axes):
+        found.add(kind, name, axis, values)
     return found
 
 
+def _usual(plan: Plan) -> Iterator[tuple[str, str, str, list[Any]]]:
+    if rllib := plan.settings.get("rllib"):
+        for name, value in rllib.get("env_config", {}).items():
+            if value is not None:
+                yield "terms", name, f"rllib.env_config.{name}", [value]
+        return
+    params = _params(plan)
+    named = [(name, f"params.{name}", values) for name, values in params.items()]
+    for name, axis, values in [*named, *_options(plan.settings.get("command") or [], params)]:
+        kind = _kind(name)
+        # A number that is called `target` is more likely a level to aim at.
+        if kind and not (kind == "targets" and any(map(_is_level, values))):
+            yield kind, name, axis, values
+
+
+def _named(plan: Plan, axes: Axes) -> Iterator[tuple[str, str, str, list[Any]]]:
+    choices = {axis: [value] for axis, value in axis_values(plan).items() if value != []}
+    choices |= {f"params.{name}": values for name, values in _params(plan).items()}
+    for axis, values in choices.items():
+        if axes.is_task(axis) and not axis.startswith("variant.") and axis != "rllib.env":
+            name = axis.removeprefix("params.").removeprefix("rllib.env_config.")
+            yield "targets" if _kind(name) == "targets" else "terms", name, axis, values
+
+
 def _kind(name: str) -> str | None:
-    return next((kind for kind, names in _KINDS.items() if names.fullmatch(name.lower())), None)
+    return next((kind for kind, names in TASKS.items() if names.fullmatch(name.lower())), None)
 
 
 def _add(values: list[Any], value: Any) -> None:
@@ -87,7 +106,7 @@ def _params(plan: Plan) -> Choices:
     return found
 
 
-def _options(command: list[str], params: Choices) -> Iterator[tuple[str, list[Any]]]:
+def _options(command: list[str], params: Choices) -> Iterator[tuple[str, str, list[Any]]]:
     """`--lead 6`, `--lead=6` and `lead=6`, and `--lead {h}` with the values of the param `h`."""
     words = " ".join(command).split()  # A shell's whole script is one argument.
     for place, word in enumerate(words):
@@ -98,9 +117,9 @@ def _options(command: list[str], params: Choices) -> Iterator[tuple[str, list[An
         text = "+".join(given if name.endswith("targets") else given[:1]).strip("'\"")
         used = re.findall(r"\{([\w.-]+)\}", text)
         if text and not used:
-            yield name, [text]
+            yield name, f"--{name}", [text]
         elif len(used) == 1 and used[0] in params and not _kind(used[0]):
-            yield name, params[used[0]]
+            yield name, f"params.{used[0]}", params[used[0]]
 
 
 def _is_value(word: str) -> bool:

@@ -1,0 +1,81 @@
+"""Each case beside the first: its paired difference, with a 95% interval."""
+
+import math
+import statistics
+from collections.abc import Callable
+
+from firnline.results.ranking.groups import Difference, Group, deviation, finite, t_factor
+from firnline.results.ranking.runs import ScoredRun
+from firnline.train.choice.axes import CASE
+
+
+def pair_with_first_case(groups: list[Group]) -> None:
+    """Of one table. Sets `difference`, `test_difference` and `notes`."""
+    firsts: dict[tuple[str, bool], list[Group]] = {}
+    others = []
+    for group in groups:
+        entrant = group.first.entrant
+        if entrant.case is None or entrant.axes.first_case is None or entrant.axes.is_task(CASE):
+            continue
+        if entrant.case == entrant.axes.first_case:
+            firsts.setdefault((entrant.plan.name, group.is_earlier), []).append(group)
+        else:
+            others.append(group)
+    for group in others:
+        candidates = firsts.get((group.first.plan.name, group.is_earlier), [])
+        matching = [each for each in candidates if _is_at_same_point(group, each)]
+        if len(matching) == 1:
+            _pair(group, matching[0])
+        elif group.finished and not group.is_earlier:
+            group.notes.append(_why_none(group, candidates))
+
+
+def _is_at_same_point(group: Group, first: Group) -> bool:
+    """Of the grid. One case may have axes that the other lacks, as other windows do."""
+    own, other = group.label, first.label
+    return all(own[name] == other[name] for name in own.keys() & other.keys() - {CASE})
+
+
+def _why_none(group: Group, candidates: list[Group]) -> str:
+    run = group.first
+    first = f"case={run.entrant.axes.first_case}"
+    if candidates:
+        return f"No difference is given: no single setting of {first} matches it."
+    return f"No difference from {first} is given: {run.apart or 'that has another task'}."
+
+
+def _pair(group: Group, first: Group) -> None:
+    theirs = {run.repeat: run for run in first.finished}
+    pairs = [(run, theirs[run.repeat]) for run in group.finished if run.repeat in theirs]
+    if not pairs:
+        if group.finished and first.finished:
+            group.notes.append(f"No difference is given: {first.title} has other seeds or folds.")
+        return
+    group.difference = _difference(pairs, first, lambda run: run.value)
+    if test := first.first.test:
+        group.test_difference = _difference(pairs, first, lambda run: run.tests.get(test.metric))
+    if len(pairs) == 1:
+        group.notes.append("Its difference rests on one pair of runs, and so has no interval.")
+    elif len(pairs) < max(len(group.runs), len(first.runs)):
+        group.notes.append(f"Its difference rests on the {len(pairs)} runs that have a pair.")
+
+
+def _difference(
+    pairs: list[tuple[ScoredRun, ScoredRun]],
+    first: Group,
+    score: Callable[[ScoredRun], float | None],
+) -> Difference | None:
+    """The seeds of one fold share its data, so with several folds each fold counts once."""
+    by_fold: dict[str, list[float]] = {}
+    for run, other in pairs:
+        own, theirs = score(run), score(other)
+        if own is None or theirs is None:
+            return None
+        by_fold.setdefault(run.fold, []).append(finite(own - theirs))
+    folds = list(by_fold.values())
+    values = [statistics.mean(fold) for fold in folds] if len(folds) > 1 else folds[0]
+    mean = statistics.mean(values)
+    if len(values) == 1:
+        return Difference(mean, None, None, first)
+    half = t_factor(len(values)) * deviation(values) / math.sqrt(len(values))
+    return Difference(mean, finite(mean - half), finite(mean + half), first)
