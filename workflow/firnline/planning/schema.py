@@ -1,6 +1,10 @@
 """The JSON schema for editors. `make generated` writes it to config/schema.json."""
 
+import ast
+import inspect
+import itertools
 import json
+import textwrap
 from functools import reduce
 from operator import or_
 from types import GenericAlias
@@ -10,6 +14,7 @@ from pydantic import create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from firnline.core.checks.registry import CHECKS
+from firnline.core.config.values import Settings
 from firnline.planning.entries import Outline
 from firnline.planning.stages.registry import all_stages, sections, stages_in
 
@@ -25,9 +30,34 @@ _ACCEPT = {
 _GRID = {"description": "One run per combination, as in {seed: [0, 1]}.", "type": "object"}
 
 
-class _Untitled(GenerateJsonSchema):
+class _Described(GenerateJsonSchema):
+    """Pydantic could read the docstrings itself, but would do so as every job starts."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        generated, model = super().model_schema(schema), schema["cls"]
+        if issubclass(model, Settings):
+            docstrings = _docstrings(model)
+            for name, attribute in model.attributes().items():
+                if attribute in docstrings and name in generated["properties"]:
+                    generated["properties"][name]["description"] = docstrings[attribute]
+        return generated
+
+
+def _docstrings(model: type) -> dict[str, str]:
+    """The text below each attribute of a class and its bases."""
+    found: dict[str, str] = {}
+    for base in reversed(model.__mro__):
+        if issubclass(base, Settings) and vars(inspect.getmodule(base)).get(base.__name__) is base:
+            [definition] = ast.parse(textwrap.dedent(inspect.getsource(base))).body
+            assert isinstance(definition, ast.ClassDef)
+            for pair in itertools.pairwise(definition.body):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found[name] = inspect.cleandoc(text)
+    return found
 
 
 def config_schema() -> dict[str, Any]:
@@ -36,7 +66,7 @@ def config_schema() -> dict[str, Any]:
         for section in sections()
     }
     whole = create_model("Firnline", __base__=Outline, **fields)
-    schema = whole.model_json_schema(schema_generator=_Untitled)
+    schema = whole.model_json_schema(schema_generator=_Described)
     models = schema["$defs"]
     for stage in all_stages():
         entry = models[stage.model.__name__]

@@ -30,7 +30,9 @@ def freeze_launch(
     start = now()
     name = f"{start.replace(':', '').partition('+')[0]}-{uuid.uuid4().hex[:4]}"
     folder = SubmittedFolder(SubmittedFolder.home(campaign.results) / name)
-    snapshot = Snapshot("controller", {**_workflow(campaign.folder), **profile})
+    snapshot = Snapshot(
+        "controller", {**_workflow(campaign.folder), **profile}, library="workflow/"
+    )
     snapshot.write(folder.path)
     wanted = [
         Wanted(folder=each.folder.relative, request=each.request, is_only_input=each.is_only_input)

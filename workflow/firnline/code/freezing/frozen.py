@@ -1,9 +1,9 @@
 """A frozen folder, as a job uses it.
 
 __main__.py   the rule's script
-firnline/     the library
+firnline/     the library, with its bytecode
 campaign/     the user's code, under its usual names
-frozen.json   the SHA-256 of each of these
+frozen.json   the SHA-256 of each of these, except the bytecode
 """
 
 import importlib.util

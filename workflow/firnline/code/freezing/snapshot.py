@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from firnline.code.freezing.bytecode import bytecode_of
 from firnline.code.freezing.frozen import INDEX
 from firnline.core.checksums import digest
 from firnline.core.files import json_bytes, scratch_name
@@ -17,6 +18,8 @@ class Snapshot:
     rule: str
     files: dict[str, bytes]
     executables: frozenset[str] = frozenset()
+    library: str = ""
+    """The start of the names of Firnline's own files."""
 
     @cached_property
     def checksums(self) -> dict[str, str]:
@@ -32,8 +35,9 @@ class Snapshot:
             return
         scratch = scratch_name(final)
         index = json_bytes({"format": FORMAT, "files": self.checksums})
+        compiled = bytecode_of(self.files, self.library)
         try:
-            for name, content in (self.files | {INDEX: index}).items():
+            for name, content in (self.files | compiled | {INDEX: index}).items():
                 file = scratch / name
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(content)

@@ -16,7 +16,10 @@ class Settings(BaseModel):
     """A section of the config. A validator's ValueError is shown to the user as it is."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        defer_build=True,  # A job uses few of the models that it imports.
     )
 
     @classmethod

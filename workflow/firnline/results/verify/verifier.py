@@ -164,7 +164,7 @@ class Verifier:
             yield Finding("lost", code, "frozen code")
             return
         yield from self.checksums.compare({code / n: s for n, s in files.items()}, "frozen code")
-        # Opening windows in a notebook imports a frozen transform, and Python caches that.
+        # The library comes with its bytecode, and a notebook may cache that of a frozen transform.
         added = added_files(code, {*files, INDEX}, "frozen code")
         yield from (finding for finding in added if finding.path.parent.name != "__pycache__")
         try:
