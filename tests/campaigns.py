@@ -12,6 +12,7 @@ from pathlib import Path
 
 import yaml
 
+from firnline.compute.batch.systems import PROFILES
 from firnline.planning.campaign import plan_campaign
 from firnline.planning.launch import launch
 
@@ -41,7 +42,8 @@ class Campaign:
             shutil.copytree(REPO / folder, path / folder)
         shutil.copy(REPO / "Snakefile", path)
         shutil.copy(REPO / "tests/chain.py", path)
-        (path / "lsf").symlink_to("profiles/lsf")
+        for profile in PROFILES:
+            (path / profile).symlink_to(f"profiles/{profile}")
         return cls(path)
 
     @property

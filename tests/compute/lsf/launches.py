@@ -9,7 +9,6 @@ from functools import partial
 
 from firnline.compute.batch.controller import Controller
 from firnline.compute.batch.job import BatchJob
-from firnline.compute.lsf.site import LsfSite as Site
 from firnline.compute.lsf.system import SYSTEM
 from firnline.core.records.layout import JobFolder
 from firnline.core.records.models import Request
@@ -34,11 +33,11 @@ def order(folder, script=FINISH, name="job", **request):
 class Launch:
     """A controller in a thread of this process."""
 
-    def __init__(self, folder, *orders, start=None, **site):
+    def __init__(self, folder, *orders, start=None, system=SYSTEM, **site):
         self.said, self.outcomes, self.orders = [], {}, []
-        settings = Site.model_validate({"settle_time": 0.3} | site)
+        settings = system.site_model().model_validate({"settle_time": 0.3} | site)
         self.controller = Controller(
-            SYSTEM.client(settings.command_timeout),
+            system.client(settings.command_timeout),
             settings,
             campaign=folder,
             longest_pause=0.1,

@@ -11,7 +11,7 @@ SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
 
 _VALUE = r"""((?:"[^"\n]*"|'[^'\n]*'|\$\([^\n()]*\)|`[^`\n]*`|[^\s;&|"'`()])*)"""
 _ASSIGNMENT = re.compile(rf"(?<![\w$-])([A-Za-z_]\w*)\+?={_VALUE}")
-_HERE = re.compile(r"\$\(pwd\)|`pwd`|\$\{?(?:PWD|LS_SUBCWD)\b\}?")
+_HERE = re.compile(r"\$\(pwd\)|`pwd`|\$\{?(?:PWD|LS_SUBCWD|SLURM_SUBMIT_DIR)\b\}?")
 
 
 def is_shell(name: str, content: bytes) -> bool:

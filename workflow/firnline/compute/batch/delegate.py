@@ -35,7 +35,9 @@ def site_of(folder: SubmittedFolder) -> Site:
 
 
 def send_controller(folder: SubmittedFolder, more: Sequence[str] = ()) -> Submission:
-    return send_module(folder, folder.job, "controller", "relay", folder.read().request, more)
+    launch = folder.read()
+    more = [*system_named(launch.system).controller_arguments(launch.request), *more]
+    return send_module(folder, folder.job, "controller", "relay", launch.request, more)
 
 
 def send_module(

@@ -29,7 +29,7 @@ fi
 rm -f {exit}
 trap : INT TERM USR2
 (
-    export {variables}
+    {first_lines}
     exec {command}
 ) >> {log} 2>&1 < /dev/null
 status=$?
@@ -76,6 +76,7 @@ def job_script(
 ) -> str:
     variables = dict.fromkeys(_THREADS.split(), str(job.request.cpus))
     variables[system.name_variable] = name
+    exports = " ".join(f"{key}={_quote(value)}" for key, value in variables.items())
     return _SCRIPT.format(
         campaign=_quote(campaign),
         id=system.id_code + (_quote(system.element_id("", index)) if index else ""),
@@ -83,6 +84,6 @@ def job_script(
         start=_quote(files.start),
         exit=_quote(files.exit),
         log=_quote(files.log),
-        variables=" ".join(f"{key}={_quote(value)}" for key, value in variables.items()),
+        first_lines="\n    ".join([f"export {exports}", *system.first_lines(job.request)]),
         command=" ".join(map(_quote, _after_setup(job.command, site, campaign))),
     )

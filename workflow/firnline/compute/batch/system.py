@@ -5,7 +5,7 @@ Every job loads this, so what only a launch needs is imported where it is used.
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -76,6 +76,10 @@ class BatchSystem(ABC):
     def arguments(self, request: Request, site: Any) -> list[str]:
         """Those that ask for resources."""
 
+    def controller_arguments(self, request: Request) -> list[str]:
+        """More for a controller, which may be cut short since it has a successor."""
+        return []
+
     @abstractmethod
     def after(self, job_id: str) -> list[str]:
         """The arguments that make a job wait until that one has ended, in whatever way."""
@@ -132,6 +136,14 @@ class BatchSystem(ABC):
         """None unless Firnline submitted this job. Its signals then reach all its processes."""
         name = os.environ.get(self.name_variable)
         return None if name is None else Grant(name, self.hosts())
+
+    def first_lines(self, request: Request) -> list[str]:
+        """Bash code that a job runs before its set-up. `$id` is the job's id."""
+        return []
+
+    def call_code(self, scripts: Iterable[str]) -> str:
+        """Bash code for a call whose command names these scripts, under any profile."""
+        return ""
 
     @abstractmethod
     def job_id(self) -> str | None:

@@ -5,7 +5,7 @@ import importlib
 from firnline.compute.batch.system import BatchSystem
 from firnline.core.errors import FirnlineError, suggest
 
-PROFILES = ("lsf",)
+PROFILES = ("lsf", "slurm")
 DEFAULT = PROFILES[0]
 
 

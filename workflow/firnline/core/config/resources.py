@@ -48,6 +48,18 @@ class SiteOverrides(Settings):
 class SlurmOverrides(SiteOverrides):
     """Settings of profiles/slurm/site.yaml to replace for this entry."""
 
+    partition: Text | None = None
+    gpu_partition: Text | None = None
+    """The partition for jobs with GPUs."""
+    account: Text | None = None
+    qos: Text | None = None
+    constraint: Text | None = None
+    mem_per: Literal["node", "cpu", "none"] | None = None
+    """How the site wants memory asked for: by --mem, by --mem-per-cpu, or not at all."""
+    gpu_type: Text | None = None
+    gpu_args: Many[Text] | None = None
+    """The sbatch arguments that ask for {gpus} GPUs on each node."""
+
 
 class LsfOverrides(SiteOverrides):
     """Settings of profiles/lsf/site.yaml to replace for this entry."""

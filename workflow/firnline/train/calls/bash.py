@@ -13,6 +13,7 @@ from pathlib import Path
 from firnline.code.freezing.oversight import Event
 from firnline.code.freezing.shell import BOOT_VARIABLE
 from firnline.code.watching.watch import VARIABLE
+from firnline.compute.batch.systems import every_system
 from firnline.core.checks.training import CRASHED_STEP
 from firnline.train.calls.call import Call, Context, log_tail
 from firnline.train.lineage.models import Findings
@@ -20,6 +21,7 @@ from firnline.train.lineage.models import Findings
 # These fail in scripts that work, as `grep` does when it finds nothing, and they run no code.
 _UTILITIES = (
     "*grep|head|tail|cat|diff|cmp|git|ls|which|nvidia-smi|module|pip|conda|du|df|find|bjobs|lscpu|"
+    "squeue|scontrol|sinfo|sacct|"
     "cp|mv|rm|ln|mkdir|rmdir|rsync|scp|tar|chmod|wc|stat|test|echo|printf|cd|kill|pkill|read|type"
 )
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
@@ -137,19 +139,30 @@ cp() {{
 
 
 @contextmanager
-def bash_start(call: Call) -> Iterator[dict[str, str]]:
+def bash_start(call: Call, command: list[str]) -> Iterator[dict[str, str]]:
     """The variable that has Bash read it."""
     file, earlier = call.log.with_suffix(".bash"), os.environ.get("BASH_ENV", "")
     lines = [f". {shlex.quote(earlier)}\n"] if os.path.isfile(earlier) else []
     if call.trial.source:
         folders = shlex.join(map(str, (call.trial.checkpoint_dir, call.trial.work_dir)))
         lines.append(_COPY.format(folders=folders))
+    heads = [_head(call.trial.work_dir / word) for word in command]
+    lines += [system.call_code(heads) for system in every_system()]
     file.write_text("".join([*lines, _START]))
     try:
         # Bash expands this name as if it stood in double quotes.
         yield {"BASH_ENV": "".join(f"\\{c}" if c in "$`\\" else c for c in str(file))}
     finally:
         file.unlink(missing_ok=True)
+
+
+def _head(path: Path) -> str:
+    """Enough of a script to hold its directives. Most words of a command name no file."""
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open(errors="replace") as file:
+                return file.read(1 << 13)
+    return ""
 
 
 def with_bash_for_sh(command: list[str], work: Path) -> list[str]:

@@ -71,7 +71,7 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
     patterns = {name: each for name, each in sources.items() if isinstance(each, str)}
     files = {name: each for name, each in sources.items() if not isinstance(each, str)}
     logged = LoggedMetrics(call, files)
-    with bash_start(call) as variables:
+    with bash_start(call, command) as variables:
         status = _run(command, call, _environment(context, call, trial_file) | variables)
     if status < 0:
         raise CallFailed(f"the command was killed by signal {-status}", killed=True)

@@ -68,7 +68,8 @@ def _tell_of_ignored(
         doubt = (
             f"these lines of {script} are not read as directives: "
             f"{', '.join(f'`{line}`' for line in found.unread)}. To have one read, put it at the "
-            "very start of its line, with no space after the `#`. To switch it off, write `##`."
+            "very start of its line, with no space after the `#`, and above the first command. To "
+            "switch it off, write `##`."
         )
         planning.warn([(("command",), doubt)])
     for doubt in found.doubts:
