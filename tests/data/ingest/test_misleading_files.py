@@ -95,7 +95,8 @@ def test_positions_in_radians(tmp_path):
 
 def test_axes_setting_that_names_nothing_or_text(tmp_path):
     save(field(2).assign(day=("time", ["Monday", "Tuesday"])), tmp_path / "a.nc")
-    assert "'tme', which is no axis" in ingest(tmp_path, axes={"time": "tme"}).warnings
+    with pytest.raises(FirnlineError, match="No file has 'tme', which `axes` names as the time"):
+        ingest(tmp_path, axes={"time": "tme"})
     with pytest.raises(FirnlineError, match="day holds text"):
         ingest(tmp_path, axes={"time": "day"})
 

@@ -35,6 +35,8 @@ def series(folder, name, values, units):
         (",aare,rhein\ndate,flow,flow\n2001-01-01,1,2\n", "a column for each station"),
         ("site,date,flow,unit\na,2001-01-01,1,cfs\nb,2001-01-01,1,m3/s\n", "to one unit"),
         ("site,date,flow\naare,2001-01-01,1\naare.,2001-01-02,1\n", "look like one station"),
+        ("site,date,flow\n07,2001-01-01,1\n<b>07</b>&nbsp;,2001-01-02,1\n", "like one station"),
+        ("site,date,flow\naare,2001-01-01,1\n**aare**,2001-01-02,1\n", "look like one station"),
     ],
 )
 def test_tables_that_are_refused_by_name(text, said, tmp_path):

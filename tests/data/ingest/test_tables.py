@@ -298,3 +298,12 @@ def test_members_and_a_period_of_parquet_with_a_time_zone(tmp_path):
 def test_days_stamped_at_noon_share_the_step_of_those_at_midnight(tmp_path):
     write(tmp_path, {"g/a.csv": CLEAN, "g/b.csv": re.sub(r"(-1\d),", r"\1 12:00,", CLEAN)})
     assert_allclose(stored(tmp_path, **GAUGES)[0].fields[:, 0].T, [FLOW, FLOW])
+
+
+def test_a_name_under_axes_must_be_in_some_table(tmp_path):
+    write(tmp_path, {"a.csv": "date,measured,flow\n2001-01-20,2001-01-12,1\n"})
+    with pytest.raises(FirnlineError, match="No file has 'mesured'"):
+        stored(tmp_path, files="a.csv", variables="flow", axes={"time": "mesured"})
+    write(tmp_path, {"b.csv": "date,flow\n2001-01-13,2\n"})
+    data, _ = stored(tmp_path, files="*.csv", variables="flow", axes={"time": "Measured"})
+    assert_array_equal(np.ravel(data.fields), [1, 2])

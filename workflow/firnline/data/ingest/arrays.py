@@ -135,6 +135,7 @@ class ArrayReader(contextlib.ExitStack):
                 except FirnlineError as error:
                     contents.problems.append(str(error))
         contents.variables = groups.names()
+        contents.axes = {axis: groups.has(name) for axis, name in config.axes if name}
         if wanted.positions:
             contents.positions += grids_in(groups.scope(config.group or "").variables, config)
         return contents

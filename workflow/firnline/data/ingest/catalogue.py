@@ -68,6 +68,7 @@ class Catalogue:
         self._step_types: dict[str, Tally] = defaultdict(Tally)
         self._levels: dict[str, set[float]] = defaultdict(set)
         self._variables: dict[str, None] = {}
+        self._has_axis: dict[str, bool] = defaultdict(bool)
         self._all_members: dict[str, None] = {}
         self._outside_region = False
         self._has_tables = False
@@ -136,6 +137,8 @@ class Catalogue:
         self.unreadable |= contents.unreadable
         self.lead_name = self.lead_name or contents.lead_name
         self._variables.update(dict.fromkeys(contents.variables))
+        for axis, is_there in contents.axes.items():
+            self._has_axis[axis] |= is_there
         for variable, levels in contents.levels.items():
             self._levels[variable].update(levels)
 
@@ -290,6 +293,12 @@ class Catalogue:
                 self.problems.note(f"No file has {name} as a static field. Check `static_files`.")
         if blamed:
             return  # What could not be read may hold all that seems absent below.
+        for axis, name in config.axes:
+            if not (self._has_axis.get(axis, True) or blamed):
+                self.problems.note(
+                    f"No file has '{name}', which `axes` names as the {axis}. Correct it, or "
+                    "leave it out."
+                )
         known = [*self._all_members, *(label.partition("/")[0] for label in self._all_members)]
         for member in config.members or ():
             if known and member not in known:

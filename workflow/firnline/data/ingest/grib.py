@@ -154,7 +154,8 @@ class GribReader:
                     fields[name].append(self._field(handle, place))
             if wanted.positions and (axis := _POSITIONS.get(names[1].lower())) is not None:
                 positions[axis] = eccodes.codes_get_values(handle)
-        contents = Contents(variables=list(present), lead_name="step")
+        # Messages have fixed keys for their axes, and `axes: {level: ...}` is checked below.
+        contents = Contents(variables=list(present), axes={"level": True}, lead_name="step")
         if len(positions) == 2 and positions[0].shape == positions[1].shape:
             contents.positions.append(Grid("points", positions[0], positions[1]))
         if self._skipped > _PADDING:

@@ -1,6 +1,7 @@
 """Finding a variable, and what may be its coordinates, among the groups of a file."""
 
 import functools
+from collections.abc import Iterator
 
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.variables import Group, Variable
@@ -20,11 +21,17 @@ class Groups:
         path, _, name = address.rpartition("/")
         return (self._all[path] if path else self.root).variables[name]
 
+    def _opened(self) -> Iterator[tuple[str, Variable]]:
+        for group in vars(self).get("_all", {"": self.root}).values():
+            yield from group.variables.items()
+
     def names(self) -> list[str]:
         """Of the fields in the groups that were opened."""
-        groups = vars(self).get("_all", {"": self.root}).values()
-        found = ((name, v) for group in groups for name, v in group.variables.items())
-        return [name for name, v in found if v.dims != (name,) and (v.dims or v.numeric)]
+        return [name for name, v in self._opened() if v.dims != (name,) and (v.dims or v.numeric)]
+
+    def has(self, name: str) -> bool:
+        """As a variable or a dimension."""
+        return any(name in (own, *variable.dims) for own, variable in self._opened())
 
     def holding(self, name: str, chosen: str | None) -> str | None:
         """The path of the group to read a variable from."""

@@ -84,6 +84,8 @@ class Contents:
     """All that the file has, wanted or not."""
     levels: dict[str, list[float]] = field(default_factory=dict)
     """All that it has of each wanted variable."""
+    axes: dict[str, bool] = field(default_factory=dict)
+    """For each axis that the config names: whether the file has something of that name."""
     problems: list[str] = field(default_factory=list)
     doubts: list[tuple[Check, str]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

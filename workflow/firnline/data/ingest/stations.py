@@ -1,6 +1,7 @@
 """Matching stations by name, across files that spell the names in different ways."""
 
 import functools
+import html
 import re
 import unicodedata
 from collections import Counter
@@ -10,8 +11,9 @@ import numpy as np
 
 
 def likeness(name: str) -> str:
-    """The same text for `Aare` and `aare`, and for 01013500 and a spreadsheet's 1013500."""
-    name = unicodedata.normalize("NFKC", name).casefold().strip(" .,;")
+    """The same text for `Aare`, `aare` and `<b>Aare</b>`, and for 01013500 and 1013500."""
+    name = html.unescape(re.sub(r"</?\w[^<>]*>", "", name))
+    name = unicodedata.normalize("NFKC", name).casefold().strip(" .,;*`")
     return re.sub(r"^0+(?=\d+$)", "", name)
 
 

@@ -107,6 +107,10 @@ def _called(name: str, header: tuple[str, ...]) -> list[int]:
     )
 
 
+def has_column(name: str, header: Sequence[str]) -> bool:
+    return bool(_called(name, tuple(header)))
+
+
 def find_columns(header: Sequence[str], wanted: Sought) -> Columns:
     config, names, header = wanted.config, [*wanted.variables, *wanted.static], tuple(header)
     found = {name: _called(config.table.columns.get(name, name), header) for name in names}

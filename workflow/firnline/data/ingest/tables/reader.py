@@ -13,6 +13,7 @@ from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.packing import is_code
 from firnline.data.ingest.readings import by_station
 from firnline.data.ingest.series import Attribute, Contents, Sought
+from firnline.data.ingest.tables.columns import has_column
 from firnline.data.ingest.tables.dates import date_columns, read_dates
 from firnline.data.ingest.tables.numbers import is_units, read_numbers, tidy
 from firnline.data.ingest.tables.table import Table, flags, is_text, read_parquet
@@ -41,6 +42,8 @@ def scan_table(path: Path, content: bytes | None, parquet: bool, wanted: Sought)
         return None
     columns = table.columns
     contents = Contents(variables=[*filter(None, table.header), *columns.variables], is_table=True)
+    axes = wanted.config.axes
+    contents.axes = {axis: has_column(name, table.header) for axis, name in axes if name}
     for name in (*columns.variables, "lat", "lon"):
         columns.require_clear(name, table.header)
     moving = [name for name in wanted.variables if name in columns.variables]
