@@ -56,15 +56,17 @@ class Team:
 
     def hear(self, follower: "_Teammate", failure: str | None) -> None:
         """Take in the verdict on one of the jobs."""
-        self._last_failure, is_final = failure, failure is None
+        self._last_failure, is_final, news = failure, failure is None, failure
         with suppress(OSError, FirnlineError):  # That may be what its failure is about.
             if failure and (files := SubmissionFiles.latest(follower.job.folder)):
-                self._was_killed |= files.read().ending == "killed"
-                is_final = self._job.folder.cancel_mark.exists() or self._dooms_all(files.read())
+                last = files.read()
+                is_final = self._job.folder.cancel_mark.exists() or self._dooms_all(last)
+                if last.ending == "killed":
+                    self._was_killed, news = True, f"{last.job_id} was killed ({last.detail})"
         if is_final:
             self.verdict = self.verdict or Verdict(failure)
         elif any(each.live for each in self._left()):
-            self._say(f"{self._job.title} goes on without one of its jobs: {failure}")
+            self._say(f"{self._job.title} goes on without one of its jobs: {news}")
 
     def _dooms_all(self, last: Submission) -> bool:
         """Whether the others would only end in the same way."""

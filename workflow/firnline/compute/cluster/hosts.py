@@ -19,6 +19,7 @@ from pathlib import Path
 import psutil
 
 from firnline.compute.batch.systems import batch_system
+from firnline.compute.cluster.gpus import amd_lines
 from firnline.core.errors import FirnlineError
 from firnline.core.processes.lifeline import process_group
 
@@ -33,7 +34,7 @@ _PER_HOST = re.compile(
     r".*_VISIBLE_DEVICES.*|HOST(NAME|TYPE)?|TMPDIR|(OLD)?PWD|SHLVL|_"
     r"|SHELLOPTS|BASHOPTS|E?UID|PPID|KRB5CCNAME|FIRNLINE_SCRATCH"
 )
-_OWN_GPUS = re.compile(r"CUDA_VISIBLE_DEVICES(_ORIG)?")
+_OWN_GPUS = re.compile(r"(CUDA|HIP|ROCR)_VISIBLE_DEVICES(_ORIG)?")
 
 
 def addresses(hosts: Sequence[str]) -> dict[str, str]:
@@ -146,7 +147,7 @@ def _write_script(host: str, command: Sequence[str], variables: Mapping[str, str
     ]
     descriptor, path = tempfile.mkstemp(prefix=".host-", dir=os.getcwd())
     steps = (["export", *exports], ["cd", os.getcwd()], ["exec", *command])
-    start = f"rm -f {shlex.quote(path)}\n{batch_system().gpu_lines(host)}"
+    start = f"rm -f {shlex.quote(path)}\n{amd_lines()}{batch_system().gpu_lines(host)}"
     with open(descriptor, "wb") as script:
         script.write(os.fsencode(start + " && ".join(map(shlex.join, steps)) + "\n"))
     return Path(path)
