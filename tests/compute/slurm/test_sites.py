@@ -49,12 +49,13 @@ def test_the_launchs_variables_neither_hide_jobs_nor_mislead_them(
     assert variables.keys() & outer.keys() == {"SLURM_JOB_ID"}
 
 
-def test_arrays_fit_the_limit_and_do_not_show_their_index(start_slurm, launch, tmp_path):
+@pytest.mark.parametrize(("name", "calls"), [("100%a 'of $HOME %j", 2), ("a\\b %j", 6)])
+def test_arrays_fit_the_limit_and_hide_their_index(start_slurm, launch, tmp_path, name, calls):
     slurm = start_slurm("MaxArraySize=4")
-    folder = tmp_path / "100%a 'of $HOME \\ %j"
+    folder = tmp_path / name
     jobs = [order(folder, TELL, f"grid {n}", gpus=1) for n in range(6)]
     assert launch(*jobs, folder=folder).failures() == {}
-    assert slurm.calls("sbatch") == 2
+    assert slurm.calls("sbatch") == calls
     for job in jobs:
         assert not any(name.startswith("SLURM_ARRAY") for name in seen(job))
         assert seen(job)["CUDA_VISIBLE_DEVICES"] in ("0", "1")

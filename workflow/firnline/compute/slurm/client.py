@@ -5,12 +5,14 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from firnline.compute.batch.answers import (
     History,
     Listing,
     NoAnswer,
+    Reply,
     Sent,
     array_id,
     without_index,
@@ -44,6 +46,10 @@ class SlurmClient(Client):
         return not _NEVER_PASSED.fullmatch(variable)
 
     def submit(self, arguments: Sequence[str], script: str, folder: Path) -> Sent:
+        if "\\" in str(folder) and any(word.startswith("--array=") for word in arguments):
+            why = "Slurm cannot number the reports of an array in a path that has a backslash"
+            return Sent(Reply(1, "", why), is_refused=True)
+        arguments = _with_escaped_report(arguments, folder)
         # Some sites export nothing by default. A requeued job's report must be of its last run.
         usual = ["--export=ALL", "--open-mode=truncate"]
         sent = replies.read_submission(self.ask("sbatch", [*usual, *arguments], script, folder))
@@ -113,3 +119,14 @@ class SlurmClient(Client):
         if self._largest_array is not None and (site.max_array or 0) > self._largest_array:
             return [f"max_array: {self._largest_array}  # by Slurm's MaxArraySize"]
         return []
+
+
+def _with_escaped_report(arguments: Sequence[str], folder: Path) -> list[str]:
+    """sbatch would put the folder before a relative path, and then read it as a pattern too."""
+    text = str(folder)
+    # A backslash anywhere in the path switches the patterns off.
+    escaped = text.replace("\\", "\\\\") if "\\" in text else text.replace("%", "%%")
+    return [
+        os.path.join(escaped, word) if previous == "-o" else word
+        for previous, word in pairwise(["", *arguments])
+    ]
