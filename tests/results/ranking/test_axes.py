@@ -7,7 +7,6 @@ import pytest
 
 from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import KeyFolder
-from firnline.core.records.rivalry import Rivalry
 from firnline.train.choice.best import best_setting
 from firnline.train.predict.stage import Predict
 from tests.quick import DATASET, command, finish, write_member
@@ -93,7 +92,7 @@ def test_pooling_changes_the_best_and_trains_nothing(campaign, capsys):
     assert finish(campaign, sweeps={"s": sweep("part", average_over="params.part")}) == keys
     told = "s/lr=2,part=0: v 3, and 3.5 ± 0.71 over 2 runs"
     assert told in command(campaign, capsys, "best", "s")[1]
-    assert Rivalry.of(KeyFolder(keys[0]).request()).average_over == ["params.part"]
+    assert KeyFolder(keys[0]).request().rivalry.average_over == ["params.part"]
 
 
 def test_fewer_folds_or_other_folds_are_never_silent(campaign, capsys):

@@ -123,6 +123,31 @@ def test_cases_share_a_table_only_if_they_have_the_same_targets(campaign):
         assert reason in group.notes[0] and not group.difference
 
 
+def test_cases_may_name_variants_and_are_paired_by_fold(campaign):
+    write_member(campaign, "a", days=range(0, 5 * 365, 5))
+    campaign.write("t.py", "def train(t): return {'val_v': t.data.length * t.variant['fold']}")
+    split = {"folds": 2, "by": "year", "test": [2004, 2004]}
+    cases = {"long": {"variant.length": 3}, "short": {"variant.length": 1}}
+    finish(
+        campaign,
+        datasets={"d": DATASET},
+        windows={"w": {"dataset": "d", "length": [1, 2, 3], "split": split}},
+        sweeps={"s": OWN | {"windows": "w", "cases": cases}},
+    )
+    [table] = ranking_of(campaign).tables
+    short, long = table.groups
+    assert (long.best.mean, long.extent, short.difference.value) == (1.5, "2 folds", -1)
+    assert table.heading["average over"] == "fold"
+
+
+def test_the_files_of_a_grid_keep_their_own_tables(campaign):
+    for name in ("t.py", "a.csv", "b.csv"):
+        campaign.write(name, CODE)
+    sweep = OWN | {"grid": {"params.basin": {"files": "*.csv"}}}
+    campaign.configure(sweeps={"s": sweep | {"cases": {"a": {}, "b": {"params.x": 1}}}})
+    assert [len(table.groups) for table in ranking_of(campaign).tables] == [2, 2]
+
+
 def test_cases_may_run_other_programs_on_other_files(campaign):
     for name in ("t.py", "u.py", "a.csv"):
         campaign.write(name, CODE)
@@ -140,6 +165,7 @@ def test_cases_may_run_other_programs_on_other_files(campaign):
         ({"a": {"seed": 1}}, "the grid sets this too"),
         ({"a": {}, "b": {"params.x": 1}}, "the same settings as 'a'"),
         ({"a": {"params": {"x": 2}}}, "would drop y"),
+        ({"a": {}, "b": {"variant.length": 1}}, "(?s)Set it here too.*no variant fits"),
     ],
 )
 def test_a_wrong_case_is_named(campaign, cases, fault):

@@ -1,6 +1,7 @@
 """Why two keys of one name differ."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -24,10 +25,7 @@ def differences(
     found = list(_settings(was | {ADAPTED: None}, now | {ADAPTED: None}, ""))
     found += _files(old.code.fingerprints, new.code.fingerprints)
     found += _files({s.name: s for s in old_sources}, {s.name: s for s in new_sources})
-    for name in sorted({*old.inputs, *new.inputs}):
-        before, after = (edge_text(plan.inputs.get(name)) for plan in (old, new))
-        if before != after:
-            found.append(f"made from {after}, not {before}")
+    found += _inputs(old, new)
     if old.version < new.version and stage is stage_of(old):
         since = stage.changes_since(old.version, stage.settings_of(old), new.code)
         found += [f"Firnline has changed: {c.what}" for c in since if c.version <= new.version]
@@ -52,6 +50,25 @@ def edge_text(edge: Edge | None) -> str:
     if edge is None:
         return "nothing"
     return edge.folder + (f" after {edge.generations} generation(s)" if edge.generations else "")
+
+
+def _inputs(old: Plan, new: Plan) -> Iterator[str]:
+    names = {re.sub(r"\.\d+\.\d+$", "", name) for name in (*old.inputs, *new.inputs)}
+    for name in sorted(names):
+        before, after = ({edge_text(e) for e in plan.gathered(name)} for plan in (old, new))
+        if after and after < before:
+            yield f"no longer made from {_some(before - after)}"
+        elif before and before < after:
+            yield f"also made from {_some(after - before)}"
+        elif before != after:
+            yield f"made from {_some(after - before)}, not {_some(before - after)}"
+        elif old.pools(name) != new.pools(name):
+            yield f"the runs of `{name}` are pooled in another way, which may change the best"
+
+
+def _some(edges: set[str]) -> str:
+    more = f" and {len(edges) - 1:,} more" if len(edges) > 1 else ""
+    return min(edges, default=edge_text(None)) + more
 
 
 def _settings(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str) -> Iterator[str]:

@@ -12,7 +12,6 @@ from firnline.core.files import create_once, replace_file, replace_link
 from firnline.core.records import sources
 from firnline.core.records.layout import committed, restore
 from firnline.core.records.releases import takes_peers
-from firnline.core.records.rivalry import Rivalry
 from firnline.planning.alike import with_alike
 from firnline.planning.campaign import Campaign
 from firnline.planning.dependencies import check_dependencies
@@ -64,9 +63,10 @@ def _store(result: PlannedResult, environments: Environments) -> PlannedResult:
             if not asked or asked.generations != result.request.generations:
                 replace_file(folder.request_file, result.request.to_bytes())
                 keep_spares(folder)
-            elif Rivalry.of(asked) != (rivalry := Rivalry.of(result.request)):
+            elif asked.rivalry != result.request.rivalry:
                 # For a reader who has the results without the config.
-                replace_file(folder.request_file, rivalry.placed_in(asked).to_bytes())
+                told = asked.model_copy(update={"rivalry": result.request.rivalry})
+                replace_file(folder.request_file, told.to_bytes())
                 keep_spares(folder)
         return result
     request = environments.request_of(result)

@@ -121,6 +121,14 @@ class Plan(Record):
         return [edge for pool in self.pools(name) for edge in pool]
 
 
+class Rivalry(Record):
+    """How a run is compared with others, by its sweep's `task`, `average_over` and `cases`."""
+
+    task: list[str] | None = None
+    average_over: list[str] | None = None
+    first_case: str | None = None
+
+
 class Request(Record):
     """What one launch asks of a key. It may differ from launch to launch."""
 
@@ -149,6 +157,7 @@ class Request(Record):
     """The path of the kept copy of Firnline's environment, and of those that the plan names."""
     accept: list[str] = []
     """The checks that the entry overrules."""
+    rivalry: Rivalry = Rivalry()
     alike: list[str] = []
     """Other results, relative to results/, whose work may turn out to be the same as this one's."""
     called_later: list[str] = []

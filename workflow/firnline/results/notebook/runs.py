@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING
 from firnline.core.errors import FirnlineError
 from firnline.core.records.labels import run_name
 from firnline.core.records.layout import KeyFolder, committed, key_folders
+from firnline.core.records.models import Edge
 from firnline.results.notebook.campaign import Place, asked_keys, chooser
 from firnline.results.ranking.choice import checked, run_at
 from firnline.results.ranking.rows import COLUMNS, rows
+from firnline.train.choice.best import choose
 from firnline.train.lineage import run as stored
 from firnline.train.lineage.defaults import default_params
 from firnline.train.lineage.models import Checkpoint
@@ -68,10 +70,13 @@ class Run(stored.Run):
         key, own = KeyFolder(self.folder), {}
         plans = ((f.plan(), f) for f in key_folders(key.results, "predictions"))
         asked = asked_keys(key.results)
+        edge = Edge(folder=key.relative, generations=self.lineage.generations)
         for plan, folder in sorted(plans, key=lambda pair: (pair[1] in asked, pair[0].created)):
-            model = plan.inputs["model"]
-            is_own = (model.folder, model.generations) == (key.relative, self.lineage.generations)
-            if is_own and committed(folder.manifest()).exists():
+            if edge not in plan.gathered("model") or not committed(folder.manifest()).exists():
+                continue
+            # An ensemble is made from all runs of a sweep, and belongs to the best setting's.
+            pools = plan.pools("model")
+            if pools == [[edge]] or edge in choose(pools, key.results):
                 own[plan.name] = folder
         if not own:
             raise FirnlineError(

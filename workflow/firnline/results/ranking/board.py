@@ -116,8 +116,6 @@ class Table:
             test = group.first.test
             baselines = {f"{test.metric}_{name}" for name in test.baselines} if test else set()
             names |= dict.fromkeys(name for name in group.tests if name not in baselines)
-        if len(names) == 1:
-            return dict.fromkeys(names, "test")
         return {name: name if name.startswith("test") else f"test {name}" for name in names}
 
     @cached_property

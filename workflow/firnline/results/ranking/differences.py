@@ -21,19 +21,22 @@ def pair_with_first_case(groups: list[Group]) -> None:
             firsts.setdefault((entrant.plan.name, group.is_earlier), []).append(group)
         else:
             others.append(group)
+    grid_axes = {sweep: _varying(own) for sweep, own in firsts.items()}
     for group in others:
-        candidates = firsts.get((group.first.plan.name, group.is_earlier), [])
-        matching = [each for each in candidates if _is_at_same_point(group, each)]
+        sweep = group.first.plan.name, group.is_earlier
+        candidates = firsts.get(sweep, [])
+        axes = [name for name in grid_axes.get(sweep, ()) if name in group.label]
+        matching = [c for c in candidates if all(c.label.get(n) == group.label[n] for n in axes)]
         if len(matching) == 1:
             _pair(group, matching[0])
         elif group.finished and not group.is_earlier:
             group.notes.append(_why_none(group, candidates))
 
 
-def _is_at_same_point(group: Group, first: Group) -> bool:
-    """Of the grid. One case may have axes that the other lacks, as other windows do."""
-    own, other = group.label, first.label
-    return all(own[name] == other[name] for name in own.keys() & other.keys() - {CASE})
+def _varying(groups: list[Group]) -> set[str]:
+    """The axes on which a case is matched with one of the first case's settings."""
+    first = groups[0].label
+    return {n for group in groups for n, value in group.label.items() if first.get(n) != value}
 
 
 def _why_none(group: Group, candidates: list[Group]) -> str:

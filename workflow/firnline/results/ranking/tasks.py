@@ -143,13 +143,16 @@ class Tasks:
 
     def _hosts_of_cases(self, runs: list[KeyStatus]) -> dict[str, KeyStatus]:
         """For each case, its sweep's first run that is scored on the same targets."""
-        targets, hosts = ScoredTargets(), {}
-        by_sweep: dict[tuple[str, bool | None], dict[str, KeyStatus]] = {}
+        targets = ScoredTargets()
+        hosts: dict[str, KeyStatus] = {}
+        by_point: dict[str, dict[str, KeyStatus]] = {}
         for key in runs:
             entrant = self.entrants[key.relative]
             if entrant.case is None:
                 continue
-            candidates = by_sweep.setdefault((key.name, key.current), {})
+            candidates = by_point.setdefault(
+                digest([key.name, key.current, entrant.data_of_grid]), {}
+            )
             for other in candidates.values():
                 reason = targets.difference(self._stored(other), self._stored(key))
                 if reason:

@@ -36,6 +36,12 @@ class _Layout:
         has_seeds = any(len(group.runs) > 1 for group in table.groups)
         return cls(table, _varying(table), _digits(table), has_seeds)
 
+    @property
+    def tests(self) -> dict[str, str]:
+        """The table's heading names a single one."""
+        columns = self.table.test_columns
+        return dict.fromkeys(columns, "test") if len(columns) == 1 else columns
+
     def score(self, value: float | None) -> str:
         return "-" if value is None else f"{value:.{self.digits}g}"
 
@@ -56,6 +62,7 @@ def setting_lines(ranking: Ranking, most: int = 20, *, with_failures: bool = Tru
         shown = table.groups[:each]
         lines += _table(table, shown, lambda layout, group: [_setting_row(layout, group)], few)
         lines += _more(len(table.groups) - len(shown), "setting(s)")
+        lines += _more(len(table.test_columns) - _TESTS_AFTER_A_LAUNCH, "test metric(s)")
     lines += _more(len(ranking.tables) - len(tables), "table(s)")
     failures = ranking.failures if with_failures else []
     lines += [*failure_lines(failures[:few]), *_more(len(failures) - few, "failure(s)")]
@@ -117,7 +124,7 @@ def notes_of(groups: list[Group]) -> list[str]:
 
 def _setting_row(layout: _Layout, group: Group) -> Row:
     table, count = layout.table, len(group.runs)
-    tests = list(table.test_columns.items())[:_TESTS_AFTER_A_LAUNCH]
+    tests = list(layout.tests.items())[:_TESTS_AFTER_A_LAUNCH]
     seeds = str(count) if group.is_complete else f"{len(group.finished)} of {count}"
     return {
         ("", "#"): str(group.rank or "-"),
@@ -137,7 +144,7 @@ def _run_rows(layout: _Layout, group: Group) -> Iterator[Row]:
     """What concerns the setting stands in the row of its first run."""
     part = "" if group.is_complete else f" ({len(group.finished)} of {len(group.runs)})"
     pooled = (layout.spread(group.best) + part) if group.runs[1:] and group.finished else ""
-    tests = layout.table.test_columns
+    tests = layout.tests
     for run in group.runs:
         is_first = run is group.first
         state = "" if run.status.state == "finished" else run.status.state

@@ -11,8 +11,7 @@ from firnline.code.dependencies.record import Comparison, Dependencies
 from firnline.core.errors import FirnlineError
 from firnline.core.records import sources
 from firnline.core.records.layout import RUNS, KeyFolder, key_folders
-from firnline.core.records.models import Plan
-from firnline.core.records.rivalry import Rivalry
+from firnline.core.records.models import Plan, Rivalry
 from firnline.core.records.sources import SourceFile
 from firnline.planning.campaign import Campaign
 from firnline.planning.changes import differences
@@ -146,7 +145,7 @@ class _Surveyor:
         )
         status.keys.append(key)
         status.plans[key.relative] = plan
-        status.rivalries[key.relative] = Rivalry.of((planned or shown).request)
+        status.rivalries[key.relative] = (planned or shown).request.rivalry
         if finish:
             status.finishes[key.relative] = finish
 

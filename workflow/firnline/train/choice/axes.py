@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from firnline.core.config.params import dotted, fixed_value, with_values
-from firnline.core.records.models import Plan
-from firnline.core.records.rivalry import Rivalry
+from firnline.core.records.models import Plan, Rivalry
 
 SEEDS = re.compile(
     r"(.+\.)?(seed|random_seed|random_state|rng_seed|manual_seed|seed_everything)",

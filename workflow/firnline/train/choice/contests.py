@@ -5,7 +5,6 @@ from typing import Any
 from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError
 from firnline.core.records.models import Plan, Request
-from firnline.core.records.rivalry import Rivalry
 from firnline.planning.stages.stage import Contest
 from firnline.train.choice.axes import Axes
 from firnline.train.choice.entrant import Entrant, entrants_of
@@ -13,7 +12,7 @@ from firnline.train.choice.entrant import Entrant, entrants_of
 
 def contests(runs: list[tuple[Plan, Request]]) -> list[Contest]:
     """One for each table that these runs will have."""
-    entrants = entrants_of([(plan, Axes.of(Rivalry.of(request))) for plan, request in runs])
+    entrants = entrants_of([(plan, Axes.of(request.rivalry)) for plan, request in runs])
     varying = _varying_data(entrants)
     by_task: dict[str, dict[str, list[int]]] = {}
     for place, entrant in enumerate(entrants):
@@ -55,6 +54,6 @@ def _task(entrant: Entrant, varying: set[str]) -> list[Any]:
     if entrant.case is not None:
         if "targets" not in plan.label and "windows" in plan.inputs:
             targets.pop("targets", None)
-        return task
+        return [*task, entrant.data_of_grid]
     windows = plan.inputs["windows"].folder if "windows" in plan.inputs else None
     return [*task, windows, plan.settings.get("inputs") or None]

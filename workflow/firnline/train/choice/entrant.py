@@ -49,6 +49,14 @@ class Entrant:
         update = {"settings": settings, "inputs": inputs, "code": code, "label": label}
         return plan.model_copy(update=update)
 
+    @property
+    def data_of_grid(self) -> list[Any]:
+        """The windows and files that its point of the grid brings, whatever its case is."""
+        label, files = self.shared.label, self.shared.settings.get("inputs") or []
+        own = [value for name, value in label.items() if name != CASE and value in files]
+        is_variant = "inputs" in (self.plan.settings.get("variants") or [{}])[0]  # So channels.
+        return [label.get("windows"), None if is_variant else label.get("inputs"), own]
+
     def pools(self, name: str) -> bool:
         """Of a name in its label, or a column."""
         return name in self.repeat or f"variant.{name}" in self.repeat

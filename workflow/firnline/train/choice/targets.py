@@ -35,8 +35,8 @@ class ScoredTargets:
             return "the windows have other `targets`"
         if ours.steps != theirs.steps:
             return (
-                "the windows have other validation or test targets; the variants of one entry of "
-                "`windows:` always share theirs"
+                "the windows have other validation or test targets. The variants of one entry "
+                "share theirs, and a case can name one as in `variant.length: 3`"
             )
         is_scaled_alike = ours.scaling(_variant(first)) == theirs.scaling(_variant(second))
         if is_scaled_alike or (_is_physical(first, ours) and _is_physical(second, theirs)):

@@ -11,7 +11,6 @@ from firnline.core.errors import FirnlineError
 from firnline.core.records.folds import FOLD
 from firnline.core.records.layout import RUNS
 from firnline.core.records.models import Edge, Plan, Pools, Request
-from firnline.core.records.rivalry import Rivalry
 from firnline.core.records.sources import SourceFile
 from firnline.planning.stages.stage import Contest, Draft, Link, Planning, Stage
 from firnline.planning.stages.variants import VariantStage, adapted_settings
@@ -24,7 +23,7 @@ from firnline.train.runs.changes import CHANGES
 from firnline.train.runs.checks import check_sweep, check_tasks
 from firnline.train.runs.command_line import check_commands
 from firnline.train.runs.request import run_request
-from firnline.train.runs.variants import RunVariants, divided, of_parents_fold
+from firnline.train.runs.variants import RunVariants, of_case, of_parents_fold
 from firnline.train.search import points
 from firnline.train.search.schedulers import SweepEntry, scheduler_of
 from firnline.train.settings.runs import RunSettings
@@ -93,7 +92,7 @@ class Training(Stage[SweepConfig]):
         return with_script_defaults(settings, code, planning)
 
     def request(self, settings: SweepConfig) -> Request:
-        return rivalry_of(dict(settings)).placed_in(run_request(settings))
+        return run_request(settings).model_copy(update={"rivalry": rivalry_of(dict(settings))})
 
     def changed_request(self, plan: Plan, request: Request, given: Mapping[str, Any]) -> Request:
         sweep = RunSettings.of(plan)
@@ -103,12 +102,13 @@ class Training(Stage[SweepConfig]):
             "generations": given.get("generations", request.generations),
             "keep": given.get("keep", request.keep),
             "local_copy": given.get("local_copy", request.local_copy),
+            "rivalry": request.rivalry.model_copy(
+                update=rivalry_of(given).model_dump(exclude_none=True)
+            ),
         }
-        told = rivalry_of(given).model_dump(exclude_none=True)
-        rivalry = Rivalry.of(request).model_copy(update=told)
         if "resources" in given:
             request = run_request(sweep.model_copy(update={"resources": given["resources"]}))
-        return rivalry.placed_in(request.model_copy(update=run))
+        return request.model_copy(update=run)
 
     def drafts(
         self, settings: SweepConfig, code: Frozen, sources: list[SourceFile], planning: Planning
@@ -125,7 +125,7 @@ class Training(Stage[SweepConfig]):
         axes = set(variant_axes(variants))
         if settings.variant != "each":
             axes &= set() if is_prepared else {FOLD}  # A search would choose the easiest fold.
-        runs = divided(variants, axes)
+        runs = of_case(variants, axes, settings, planning)
         check_tasks(settings, runs[0].variants, planning)
         adapted = adapted_settings(planning, "init_from", variants)
         planning.complain(check_axes(settings, variants))

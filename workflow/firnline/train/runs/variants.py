@@ -8,6 +8,7 @@ from typing import Any
 from firnline.core.records.folds import FOLD
 from firnline.planning.stages.stage import Planning
 from firnline.train.settings.sweeps import SweepConfig
+from firnline.train.settings.variants import variant_axes
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,26 @@ def divided(variants: list[dict[str, Any]], axes: Iterable[str]) -> list[RunVari
         label = {axis: variant[axis] for axis in sorted(axes)}
         runs.setdefault(json.dumps(label), RunVariants(label)).variants.append(variant)
     return list(runs.values()) or [RunVariants({})]
+
+
+def of_case(
+    variants: list[dict[str, Any]], axes: set[str], sweep: SweepConfig, planning: Planning
+) -> list[RunVariants]:
+    """As `divided`, after a case has kept some variants, as with `variant.length: 3`."""
+    if sweep.windows and not variants:  # The windows have a fault of their own.
+        return divided(variants, axes)
+    kept, choices = variants, variant_axes(variants)
+    for name, case in (sweep.cases or {}).items():
+        for path, given in (case or {}).items():
+            axis = path.removeprefix("variant.")
+            fitting = [each for each in kept if each.get(axis) in (given, [given])]
+            if axis in choices and axis != FOLD and fitting:
+                kept, axes = fitting, axes | {axis}
+            else:
+                listed = (f"{n} {v}" for n, v in choices.items() if n != FOLD)
+                fault = f"no variant fits. The windows offer: {'; '.join(listed) or 'no choice'}."
+                planning.complain([(("cases", name, path), fault)])
+    return divided(kept, axes)
 
 
 def of_parents_fold(

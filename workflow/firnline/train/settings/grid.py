@@ -81,8 +81,9 @@ def _cases(
     if (runs := len(written) * math.prod(map(len, axes.values()))) > MAX_RUNS:
         document.complain(location, f"this makes {runs:,} runs, and the limit is {MAX_RUNS:,}.")
         return plain
-    base = base | {"cases": {next(iter(written)): {}}}  # A run needs to know only the first.
-    found, names = [], {}
+    picked = {path for case in written.values() if isinstance(case, dict) for path in _picks(case)}
+    found = []
+    names: dict[tuple[str, str], str] = {}
     for name, given in written.items():
         settings = {} if given is None else given
         if faults := list(_case_faults(settings, base, axes)):
@@ -91,12 +92,21 @@ def _cases(
             continue
         # A case that names a program of one kind does without the sweep's of another.
         dropped = dict.fromkeys(PROGRAMS) if settings.keys() & PROGRAMS else {}
-        case = _with(base | dropped, dict(sorted(settings.items())))
-        if (twin := names.setdefault(_cause(case), name)) != name:
+        picks = _picks(settings)
+        for path in sorted(picked - picks.keys() if "windows" not in settings else ()):
+            document.complain((*location, name), f"other cases set {path}. Set it here too.")
+        case = _with(base | dropped, {p: settings[p] for p in sorted(settings) if p not in picks})
+        # A run needs to know the first case's name, and which variants are its own.
+        case["cases"] = {next(iter(written)): {}} | {name: picks}
+        if (twin := names.setdefault((_cause(case), digest(picks)), name)) != name:
             fault = f"this has the same settings as '{twin}', so it is the same run. Remove one."
             document.complain((*location, name), fault)
         found.append(({"case": name}, case))
     return found or plain
+
+
+def _picks(case: dict[str, Any]) -> dict[str, Any]:
+    return {path: value for path, value in case.items() if path.startswith("variant.")}
 
 
 def _case_faults(settings: Any, base: dict[str, Any], axes: Iterable[str]) -> Iterator[Problem]:
@@ -123,11 +133,9 @@ def _case_faults(settings: Any, base: dict[str, Any], axes: Iterable[str]) -> It
 def _cause(case: dict[str, Any]) -> str:
     """Equal for two spellings of the same settings."""
     settings = validate(SweepConfig, case, lambda *_: None)
-    return (
-        digest(settings.resolved().model_dump(mode="json", exclude=set(NOT_IN_KEY)))
-        if settings
-        else repr(case)
-    )
+    if settings is None:
+        return repr(case)
+    return digest(settings.resolved().model_dump(mode="json", exclude=set(NOT_IN_KEY)))
 
 
 def _check_named_params(
