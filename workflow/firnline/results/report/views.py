@@ -11,7 +11,7 @@ from firnline.core.records.models import Manifest
 from firnline.data.store.layout import STORE
 from firnline.data.store.reader import Store
 from firnline.data.windows.entry import OpenEntry
-from firnline.results.report import data, predictions, summaries
+from firnline.results.report import data, predictions, scores, summaries
 from firnline.results.status.survey import KeyStatus
 
 _MOST_FOLDS = 10
@@ -39,10 +39,15 @@ def _windows_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
         yield name, data.split(entry.header, entry.index, title)
 
 
+def _predictions_figures(folder: Path, title: str) -> Iterator[tuple[str, Figure]]:
+    yield from predictions.last_forecast(folder, title)
+    yield from scores.figures(folder, title)
+
+
 VIEWS = {
     "ingest": View(summaries.dataset_page, _dataset_figures),
     "derive": View(summaries.dataset_page, _dataset_figures),
     "windows": View(summaries.windows_page, _windows_figures),
     "prepare": View(summaries.windows_page),
-    "predict": View(predictions.predictions_page, predictions.last_forecast),
+    "predict": View(predictions.predictions_page, _predictions_figures),
 }

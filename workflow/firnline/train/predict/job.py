@@ -1,4 +1,4 @@
-"""The job that writes a winner's forecasts, block by block. A killed one keeps its blocks."""
+"""The job that writes forecasts, block by block, and scores them. A killed one keeps its blocks."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +9,7 @@ import numpy as np
 from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.own_code import watched, workspace
 from firnline.core.checks.windows import OTHER_TASK
-from firnline.core.checksums import tree_checksums
+from firnline.core.checksums import file_sha256
 from firnline.core.errors import FirnlineError
 from firnline.core.processes.signals import raise_if_terminated
 from firnline.data.windows.entry import entry_folder
@@ -17,17 +17,24 @@ from firnline.data.windows.reader import Windows
 from firnline.data.windows.settings import is_reference
 from firnline.train.calls.function import seed_and_limit
 from firnline.train.calls.trial import Trial
+from firnline.train.choice.best import best_setting
 from firnline.train.lineage.adapted import adapted_windows
 from firnline.train.lineage.checkpoints import restore_checkpoint
 from firnline.train.lineage.ledger import read_call
 from firnline.train.lineage.origin import windows_of
-from firnline.train.lineage.run import Run, load_run
+from firnline.train.lineage.run import load_run
+from firnline.train.predict.members import Member, ensemble_of
+from firnline.train.predict.reuse import store_checksums, take_over_store
+from firnline.train.predict.scoring import write_scores
 from firnline.train.predict.settings import PredictionsConfig, StoredPredictions
 from firnline.train.predict.store import STORE, PredictionStore
-from firnline.train.predict.windows import other_month, pointers_for, winners_variant
+from firnline.train.predict.summary import SCORES
+from firnline.train.predict.windows import other_month, shared_pointers, winners_variant
 from firnline.train.runs.folders import source_of
 from firnline.train.runs.inherited import adapted_files, check_model
 
+_DONE = "blocks"
+"""The folder with a mark for each block that is written."""
 _BATCH = 32
 _STATION_BATCH = 1024
 
@@ -36,60 +43,108 @@ Predictor = Callable[[np.ndarray], Any]
 
 def run(job: Job) -> Outcome:
     config, folder = StoredPredictions.model_validate(job.plan.settings), job.folder.path
-    model = load_run(job.folder.input_manifest(job.plan.inputs["model"]))
-    data, pointers = _windows(job, config, model)
-    synthetic = data.synthetic or model.lineage.synthetic
-    origin = {
-        "model": job.input("model").relative,
-        "checkpoint": model.best.id,
-        "split": config.split,
+    members = _members(job, config)
+    windows = [_windows(job, config, member, number) for number, member in enumerate(members)]
+    pointers = shared_pointers(windows, config.split)
+    for member, data in zip(members, windows, strict=True):
+        _check_months(job, member, data, pointers)
+
+    first, data = members[0], windows[0]
+    origin: dict[str, Any] = {
+        "checkpoint": first.checkpoint.id,
+        "synthetic": data.synthetic or any(each.run.lineage.synthetic for each in members),
     }
-    store = PredictionStore(folder / STORE, data, pointers)
-    done, size = folder / "blocks", _STATION_BATCH if data.per_station else _BATCH
-    if not done.exists():
-        store.create(origin | {"synthetic": synthetic})
-        done.mkdir()
+    if config.ensemble:
+        origin["realizations"] = [
+            {"model": each.model, "checkpoint": each.checkpoint.id, "variant": own.variant}
+            for each, own in zip(members, windows, strict=True)
+        ]
+    store = PredictionStore(folder / STORE, data, pointers, config.ensemble)
+    if (folder / _DONE).exists() or not take_over_store(job):
+        if not (folder / _DONE).exists():
+            store.create({"model": first.model, "split": config.split} | origin)
+            (folder / _DONE).mkdir()
+        for realization, (member, own) in enumerate(zip(members, windows, strict=True)):
+            _forecast(job, config, store, realization, member, own)
+        job.note(f"wrote {len(pointers):,} forecast(s) to {folder / STORE}")
 
-    with workspace(job, config.inputs), watched(job, "The predictor", config.inputs):
-        predict = _predictor(job, config, model, data, Path.cwd())
-        for number, block in enumerate(store.blocks):
-            if not (done / str(number)).exists():
-                # By block, so that a resumed job draws what an undisturbed one would.
-                seed_and_limit(
-                    model.best.seed + number, job.plan.code.libraries, job.allocation.cpus
-                )
-                batches = (block[at : at + size] for at in range(0, len(block), size))
-                store.write(block, np.concatenate([_physical(predict, data, b) for b in batches]))
-                raise_if_terminated()
-                (done / str(number)).touch()
-                job.advance()
-    job.note(f"wrote {sum(map(len, store.blocks)):,} forecast(s) to {folder / STORE}")
-    outputs = {f"{STORE}/{name}": sha for name, sha in tree_checksums(folder / STORE).items()}
-    details = {"checkpoint": model.best.id, "variant": data.variant, "synthetic": synthetic}
-    return Outcome(outputs | adapted_files(job.folder), details | {"warnings": []})
+    outputs = store_checksums(job.folder) | adapted_files(job.folder)
+    details = origin | {"variant": data.variant, "warnings": []}
+    if config.scores:
+        scored = write_scores(folder, store, data, config.scores)
+        outputs[SCORES] = file_sha256(folder / SCORES)
+        details["scores"] = {name: each.model_dump() for name, each in scored.targets.items()}
+        details["warnings"] = scored.warnings
+        if config.split == "all" and not config.windows:
+            scored.warnings.append("With `split: all`, the scores include the training windows.")
+    return Outcome(outputs, details)
 
 
-def _windows(job: Job, config: PredictionsConfig, model: Run) -> tuple[Windows, np.ndarray]:
-    """As the model needs them, and the pointers to forecast from."""
-    winner, trained_on = model.best, windows_of(model.folder)
-    folder = adapted_windows(job.folder, model) if config.windows else trained_on
-    assert folder  # The launch has seen to that.
-    data = winners_variant(folder, winner.variant, winner.seed)
+def _members(job: Job, config: PredictionsConfig) -> list[Member]:
+    if config.ensemble:
+        return ensemble_of(best_setting(job.folder, "model"), config.ensemble)
+    model = load_run(job.folder.input_manifest(job.plan.inputs["model"]))
+    return [Member(model, model.best)]
+
+
+def _windows(job: Job, config: PredictionsConfig, member: Member, realization: int) -> Windows:
+    """As this member needs them."""
+    variant, folder = member.checkpoint.variant, windows_of(member.run.folder)
     if config.windows:
-        check_model(job, model, [data.variant], [winner.variant], is_tested=config.split == "test")
-    pointers = pointers_for(data, config.split)
+        subfolder = str(realization) if config.ensemble else ""
+        folder = adapted_windows(job.folder, member.run, variant, subfolder)
+    assert folder  # The launch has seen to that.
+    data = winners_variant(folder, variant, member.checkpoint.seed)
+    if config.windows:
+        check_model(job, member.run, [data.variant], [variant], is_tested=config.split == "test")
+    return data
+
+
+def _check_months(job: Job, member: Member, data: Windows, pointers: np.ndarray) -> None:
+    trained_on = windows_of(member.run.folder)
     months = entry_folder(trained_on).plan().settings.get("months") if trained_on else None
     if finding := other_month(data, pointers, months):
         job.checks.refuse(OTHER_TASK, finding)
-    return data, pointers
+
+
+def _forecast(
+    job: Job,
+    config: PredictionsConfig,
+    store: PredictionStore,
+    realization: int,
+    member: Member,
+    data: Windows,
+) -> None:
+    """One member at a time, since a predictor may keep its weights in a global or in a file."""
+    done = job.folder.path / _DONE
+    marks = [done / f"{realization}-{number}" for number in range(len(store.blocks))]
+    if all(mark.exists() for mark in marks):
+        return
+    size = _STATION_BATCH if data.per_station else _BATCH
+    with workspace(job, config.inputs), watched(job, "The predictor", config.inputs):
+        predict = _predictor(job, config, member, data, Path.cwd())
+        for number, (block, mark) in enumerate(zip(store.blocks, marks, strict=True)):
+            if mark.exists():
+                continue
+            # By block, so that a resumed job draws what an undisturbed one would.
+            seed = member.checkpoint.seed + number
+            seed_and_limit(seed, job.plan.code.libraries, job.allocation.cpus)
+            batches = (block[at : at + size] for at in range(0, len(block), size))
+            forecasts = np.concatenate([_physical(predict, data, each) for each in batches])
+            store.write(block, forecasts, data.targets, realization)
+            for side in data._entry.sides:
+                side.dataset.unmap()
+            raise_if_terminated()
+            mark.touch()
+            job.advance()
 
 
 def _predictor(
-    job: Job, config: PredictionsConfig, model: Run, data: Windows, work: Path
+    job: Job, config: PredictionsConfig, member: Member, data: Windows, work: Path
 ) -> Predictor:
     from firnline.train.builtin import forecast
 
-    winner = model.best
+    model, winner = member.run, member.checkpoint
     restore_checkpoint(model.folder, read_call(model.folder, winner.id))
     load = job.code.load(config.predictor) if config.predictor else forecast.load
     seed_and_limit(winner.seed, job.plan.code.libraries, job.allocation.cpus)

@@ -5,19 +5,25 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator
 
 from firnline.core.config.resources import Resources
-from firnline.core.config.values import Many, Reference, Settings, Text, UserPath, lowered
+from firnline.core.config.values import Count, Many, Reference, Settings, Text, UserPath, lowered
 from firnline.core.config.variables import Variables
+
+ScoreName = Literal["rmse", "mae", "bias", "acc", "crps", "nse", "kge"]
 
 
 class PredictionsConfig(Settings):
     """A winner's forecasts, as a Zarr store."""
 
     model: Text
-    """A sweep, or NAME/KEY. For a grid, each run's winner gets a store."""
+    """A sweep, or NAME/KEY. Without `ensemble`, each run of a grid gets a store."""
     windows: Text | None = None
     """By default the model's own."""
     split: Annotated[Literal["test", "val", "all", "latest"], BeforeValidator(lowered)] = "test"
     """`latest` is each member's last window, whose targets lie past the end of the data."""
+    ensemble: Count | None = None
+    """Forecast with so many of a population's best trials, or of the best setting's seeds."""
+    scores: Many[Annotated[ScoreName, BeforeValidator(lowered)]] = []
+    """What to write to scores.csv, for the model, persistence and climatology."""
     predictor: Reference | None = None
     """load(trial), which returns a function from pointers to forecasts. `forecast` has its own."""
     code: Many[UserPath] = []

@@ -1,5 +1,6 @@
 """Which windows a model is to forecast."""
 
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,37 @@ def other_month(data: Windows, pointers: np.ndarray, months: list[int] | None) -
                 "Forecast only those months, or train it on this one too."
             )
     return None
+
+
+def shared_pointers(windows: list[Windows], split: str) -> np.ndarray:
+    """Those that lie in this split for every member, so that none has trained on a held-out one."""
+    first = _forecast_task(windows[0])
+    for other in map(_forecast_task, windows[1:]):
+        if differing := [name for name in first if first[name] != other[name]]:
+            raise FirnlineError(
+                f"The members of the ensemble differ in their {differing[0]}, so their forecasts "
+                "cannot be averaged. Name `windows` that suit them all, or give each its own sweep."
+            )
+    if split == "latest":  # Where the longest window fits, the others do.
+        return pointers_for(max(windows, key=lambda data: data.length), split)
+    pointers = reduce(np.intersect1d, (pointers_for(data, split) for data in windows))
+    if not len(pointers):
+        raise FirnlineError(
+            f"No window lies in the {split} split of every member. Use another `split`, or name "
+            "other `windows`."
+        )
+    return np.asarray(pointers)
+
+
+def _forecast_task(data: Windows) -> dict[str, Any]:
+    return {
+        "lead": data.lead,
+        "horizon": data.horizon,
+        "targets": sorted(data.targets),
+        "dataset of targets": data._entry.target_store.path,
+        "members or stations": (data.members, data.per_station),
+        "dates": data._entry.header.times.tobytes(),
+    }
 
 
 def pointers_for(data: Windows, split: str) -> np.ndarray:
