@@ -71,8 +71,8 @@ def _cases(
     base: dict[str, Any], axes: dict[str, Sequence[Any]], location: Location, document: Document
 ) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     """The label of each, with the entry as it reads there."""
-    written, plain = base.get("cases"), [({}, base | {"cases": None})]
-    if written is None:
+    plain: list[tuple[dict[str, Any], dict[str, Any]]] = [({}, base | {"cases": None})]
+    if (written := base.get("cases")) is None:
         return plain
     if not isinstance(written, dict) or not written:
         example = "{full: {}, no_dropout: {params.dropout: 0}}"
@@ -146,8 +146,9 @@ def _check_named_params(
     for key in ("task", "average_over"):
         given = entry.get(key)
         for name in given if isinstance(given, list) else [given]:
-            is_param = isinstance(name, str) and name.startswith("params.")
-            if is_param and not any(f"{own}.".startswith(f"{name}.") for own in known):
+            if not (isinstance(name, str) and name.startswith("params.")):
+                continue
+            if not any(f"{own}.".startswith(f"{name}.") for own in known):
                 fault = f"no run of this sweep has {name}. {suggest(name, known)}"
                 document.complain((*location, key), fault)
 
