@@ -15,7 +15,8 @@ QUICK := core/records train/lineage/test_run.py planning/test_golden_keys.py \
 	formats/test_stored_formats.py train/search/test_golden.py train/search/test_decisions.py \
 	train/sharing/test_code.py data/windows/test_splits.py data/windows/test_reader.py \
 	data/ingest/test_time.py data/ingest/test_listing.py compute/lsf/test_requests.py \
-	compute/lsf/test_replies.py train/runs/test_batch_script.py code/watching/test_optimizers.py
+	compute/lsf/test_replies.py compute/slurm/test_words.py \
+	train/runs/test_batch_script.py code/watching/test_optimizers.py
 
 quick: .venv/installed-dev
 	"$(BIN)/pytest" -q -n 2 --dist loadfile $(addprefix tests/,$(QUICK)) $(ARGS)

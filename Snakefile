@@ -1,4 +1,4 @@
-# Edit config/config.yaml, then run `snakemake --cores all` or `snakemake --profile lsf`.
+# Edit config/config.yaml, then run `snakemake --cores all` or `snakemake --profile lsf` (or slurm).
 
 from firnline.cli.snakemake.rules import CampaignRules
 

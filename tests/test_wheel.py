@@ -72,6 +72,7 @@ def test_an_installed_firnline_runs_an_example(installs, lsf, tmp_path, way, on_
     python, firnline = (packages.parents[2] / "bin" / name for name in ("python", "firnline"))
     run(firnline, "init", "new", cwd=tmp_path)
     campaign = Campaign(tmp_path / "new")
+    assert (campaign.path / "slurm/site.yaml").is_file()
     script = "import firnline.planning.snakefile as s, snakemake_executor_plugin_firnline as e"
     shown = (
         f"import sys; {script}; print(s.__file__, s.SNAKEFILE, e.__file__, *sys.path, sep='\\n')"

@@ -4,6 +4,8 @@ The yardstick is a one-rule Snakefile with as many jobs, and the least executor 
 plugin interface allows: one bsub per job, with nothing frozen or recorded. Both submit to the
 stand-in, which holds every job. The clock runs from the command until the last job is in.
 The two run side by side, so that they meet the same load.
+
+With `slurm` in place of ROUNDS, it counts the calls of sbatch on a real Slurm that starts no job.
 """
 
 import os
@@ -20,6 +22,7 @@ from tests.campaigns import Campaign, wait_for
 from tests.compute.lsf.launches import kill
 from tests.lsf.stand_in import StandIn
 from tests.lsf.state import Store
+from tests.slurm.cluster import Cluster
 
 RUNS, MOST_CALLS, TARGET = 1000, 5, 0.5
 PACE = ("--seconds-between-status-checks", "2")
@@ -74,7 +77,7 @@ def bare(folder):
 
 def cpu(process):
     times = psutil.Process(process.pid).cpu_times()
-    return f"CPU {sum(times[:2]):.1f} s, with LSF's commands {sum(times[:4]):.1f} s"
+    return f"CPU {sum(times[:2]):.1f} s, with its commands {sum(times[:4]):.1f} s"
 
 
 def measure(side, folder):
@@ -97,6 +100,27 @@ def measure(side, folder):
         kill(process)
 
 
+def on_slurm():
+    with tempfile.TemporaryDirectory() as scratch, Cluster() as slurm:
+        slurm.hold()
+        campaign, _ = ours(Path(scratch))
+        process = campaign.start("--profile", "slurm", *PACE, env=slurm.environment)
+
+        def is_over():
+            logs = campaign.path.glob(".snakemake/log/*.log")
+            count = sum(log.read_text().count("is submitted") for log in logs)
+            return count >= RUNS or process.poll() is not None
+
+        try:
+            wait_for(is_over, "every job's id", 1800)
+            assert len(slurm.jobs("pending")) == RUNS, process.log.read_text()[-3000:]
+            calls = slurm.calls("sbatch")
+            print(f"Calls of sbatch: {calls}; target at most {MOST_CALLS}. {cpu(process)}")
+        finally:
+            kill(process)
+    return int(calls > MOST_CALLS)
+
+
 def main(rounds=3):
     ratios, calls = [], []
     for _ in range(rounds):
@@ -116,4 +140,4 @@ def main(rounds=3):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(on_slurm() if sys.argv[1:] == ["slurm"] else main(*map(int, sys.argv[1:])))

@@ -26,5 +26,6 @@ def run(args: argparse.Namespace) -> int:
         return 1
     edit = "Add a sweep to" if args.empty and "config/config.yaml" not in kept else "Edit"
     print(f"{args.folder} is a campaign folder. {edit} config/config.yaml in it, and launch:\n")
-    print(f"  cd {shlex.quote(str(args.folder))}\n  snakemake --cores all    # or --profile lsf")
+    print(f"  cd {shlex.quote(str(args.folder))}")
+    print("  snakemake --cores all    # or --profile lsf, or --profile slurm")
     return 0
