@@ -24,7 +24,8 @@ def cancel(jobs: Sequence[JobFolder]) -> dict[JobFolder, str]:
     for job in jobs:
         replace_file(job.cancel_mark, b"")
     submitted: dict[JobFolder, SubmissionFiles] = {}
-    troubles, asked_as = {}, {}
+    asked_as: dict[JobFolder, JobFolder] = {}
+    troubles = {}
     for job in jobs:
         team = TeamFolder(job).jobs()
         asked_as |= dict.fromkeys(team, job)
