@@ -1,85 +1,47 @@
-"""200 seeded faults under `firnline submit`: python -m tests.benchmarks.faults [SEED [PBT RUNS]]
+"""Seeded faults under `firnline submit`, 500 on each batch system.
 
-The campaign is two grids, sent as arrays: single calls, and PBT runs on Ray. Its calls wait for
-the faults, so that few runs meet all of them, and meet them at every generation. Ray gives up
-if it takes 30 seconds to start, so on a busy machine ask for 0 PBT runs.
+    python -m tests.benchmarks.faults [--faults N] [--seed N] [--searches N] [--profiles lsf slurm]
+
+The campaign is a grid of single calls, sent as an array, and a PBT run on Ray. Its calls wait for
+the faults, so that few runs meet all of them, and meet them at every generation. Ray gives up if
+it takes 30 seconds to start, so on a busy machine ask for 0 searches.
 """
 
-import random
+import argparse
+import shutil
 import sys
 import tempfile
-from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 from firnline.compute.batch.submitted import SubmittedFolder
 from firnline.core.files import replace_file
 from tests import chain
 from tests.campaigns import Campaign, wait_for
-from tests.compute.lsf import storm
-from tests.compute.lsf.launches import kill
+from tests.compute.batch import clusters
+from tests.compute.batch.storm import ENDS, OF_COMMANDS, TRAINER, Storm, overlaps
 from tests.lsf.stand_in import StandIn
-from tests.lsf.state import Store
+from tests.slurm.cluster import Cluster
 
-TOTAL, STEPS, SINGLES, POPULATION = 200, 3, 12, 2
-ENDS = ("crash", "TERM_PREEMPT", "TERM_RUNLIMIT")
-FAULTS = (*ENDS, "controller", "bjobs", "bhist", "bsub", "unheard bsub", "forget", "odd state")
-
-TRAINER = """
-    import os, pathlib, time, chain
-
-    def train(trial):
-        step = trial.params.get("step", trial.generation)
-        while int(pathlib.Path(os.environ["STEP"]).read_text()) < step:
-            time.sleep(0.3)
-        return chain.train(trial)
-"""
+STEPS, SEEDS, POPULATION = 4, 2, 2
+ROUND = (*ENDS, *OF_COMMANDS, *OF_COMMANDS, "failed list", "odd state", "outage", "forget")
+SITE = "settle_time: 1\nmax_attempts: 1000\ncommand_timeout: 5"
 
 
-class Weather:
-    def __init__(self, lsf, folder, seed):
-        self.lsf, self.folder, self.rng = lsf, folder, random.Random(seed)
-
-    def wait_for(self, condition):
-        found = wait_for(lambda: self.folder.outcome() or condition(), seconds=900)
-        assert not self.folder.outcome(), self.folder.started()[-1].log.read_text()[-3000:]
-        return found
-
-    def running(self, controllers):
-        jobs = [job for job in self.lsf.jobs("RUN") if not job["reason"] and not job["shown"]]
-        alike = [job for job in jobs if ("controller" in job["name"]) == controllers]
-        return [job for job in alike if job["sessions"] and len(self.lsf.processes(job)) > 1]
-
-    def with_successor(self):
-        waiting = {job["after"] for job in self.lsf.jobs("PEND")}
-        known = len(self.folder.queued()) == 2 and all(s.job_id for s in self.folder.queued())
-        return [job for job in self.running(True) if known and job["id"] in waiting]
-
-    def end(self, reason, controller=False):
-        jobs = self.wait_for(self.with_successor if controller else lambda: self.running(False))
-        self.lsf.end(self.rng.choice(jobs), reason)
-
-    def strike(self, fault):
-        lsf, rng = self.lsf, self.rng
-        if fault in ENDS or fault == "controller":
-            self.end(rng.choice(ENDS) if fault == "controller" else fault, fault == "controller")
-        elif fault == "forget":
-            for job in lsf.jobs("DONE", "EXIT"):
-                if not job["forgotten"]:
-                    lsf.change(job, forgotten=True, no_history=rng.random() < 0.5)
-        elif fault == "odd state":
-            job = rng.choice(self.wait_for(lambda: self.running(False)))
-            lsf.change(job, shown=rng.choice(["UNKWN", "SSUSP", "ZOMBI"]))
-            polls = len(lsf.calls("bjobs"))
-            self.wait_for(lambda: len(lsf.calls("bjobs")) > polls)
-            lsf.change(job, shown=None)
-        elif fault == "bjobs":
-            lsf.fault("bjobs", rng.choice(["fail", "truncate"]))
-        else:
-            lsf.fault(fault.split()[-1], "accept-then-fail" if "unheard" in fault else "fail")
-
-    def unmet(self):
-        """Faults that wait for a call of their command."""
-        return sum(map(len, Store(self.lsf.folder).site()["faults"].values()))
+def paced_campaign(folder, step, searches):
+    campaign = Campaign.create(folder)
+    campaign.write("paced.py", TRAINER)
+    campaign.env["STEP"] = str(gate := folder.with_suffix(".step"))
+    gate.write_text(str(step))
+    paced = {"trainer": "paced.py:train"}
+    points = {"params.step": list(range(1, STEPS + 1)), "seed": list(range(SEEDS))}
+    sweeps = {"single": paced | {"grid": points}}
+    if searches:
+        size = {"population": POPULATION, "generations": STEPS}
+        sweeps["search"] = chain.SWEEP | paced | size | {"grid": {"seed": list(range(searches))}}
+    campaign.configure(sweeps=sweeps)
+    return campaign
 
 
 def histories(campaign):
@@ -87,77 +49,100 @@ def histories(campaign):
     return {run["key"]: chain.history(run) for run in runs}
 
 
-def weather(campaign, lsf, gate, seed, searches):
-    """Counts the faults."""
-    campaign.write("profiles/lsf/site.yaml", "settle_time: 1\nmax_attempts: 1000")
-    lsf.set(slots=SINGLES + searches + 1, noise=True, lag=1, kill_interval=5)
-    campaign.firnline("submit", "--seconds-between-status-checks", "1")
+def start_cluster(profile, folder, room, stack):
+    folder.mkdir()
+    if profile == "lsf":
+        stand_in = StandIn(folder / "state")
+        stack.callback(stand_in.close)
+        stand_in.set(slots=room, noise=True, lag=1, kill_interval=5)
+        return clusters.Lsf(stand_in)
+    settings = [*clusters.Slurm.settings(folder), "MinJobAge=2"]
+    return clusters.Slurm(stack.enter_context(Cluster(settings, nodes=room, cpus=1)), folder)
+
+
+def weather(campaign, cluster, options):
+    """Counts the faults that were met."""
+    profile = cluster.system.profile
+    campaign.write(f"profiles/{profile}/site.yaml", SITE)
+    campaign.firnline("submit", "--profile", profile, "--seconds-between-status-checks", "1")
     [folder] = SubmittedFolder.every(campaign.results)
-    storm, seen = Weather(lsf, folder, seed), Counter()
+
+    def check():
+        assert not folder.outcome(), folder.started()[-1].log.read_text()[-3000:]
+
+    def with_successor(storm):
+        """Until a controller has sent its successor, its end is the launch's."""
+        latest = folder.submissions()[-1]
+        waits = latest.read().job_id and not latest.read().ending and not latest.started_as()
+        return waits and folder.is_running() and storm.running(is_controller=True)
+
+    def end_controller(storm):
+        [job] = storm.wait_for(lambda: with_successor(storm))
+        storm.end(job, storm.rng.choice(ENDS))
+
+    storm, rounds = Storm(cluster, campaign.results, options.seed, end_controller, check), 0
     for step in range(1, STEPS + 1):
-        while seen.total() - storm.unmet() < TOTAL * step // STEPS:
-            for fault in storm.rng.sample(FAULTS, len(FAULTS)):
-                storm.strike(fault)
-                seen[fault] += 1
-            print(f"{seen.total()} faults, {len(lsf.jobs())} jobs", flush=True)
-        replace_file(gate, str(step).encode())
-        due = step * (SINGLES // STEPS + searches * POPULATION)
+        while storm.met().total() < options.faults * step // STEPS:
+            rounds += 1
+            faults = [*ROUND, "controller"] if rounds % 3 == 1 else list(ROUND)
+            for fault in storm.rng.sample(faults, len(faults)):
+                # More would only pile up, and keep every job from being sent.
+                if fault not in OF_COMMANDS or cluster.unmet(OF_COMMANDS[fault][0]) < 4:
+                    storm.strike(fault)
+            print(f"{profile}: {storm.met().total()} faults", flush=True)
+        if step == STEPS:
+            storm.settle()
+        replace_file(Path(campaign.env["STEP"]), str(step).encode())
+        due = step * (SEEDS + options.searches * POPULATION)
         if step < STEPS:
             storm.wait_for(
                 lambda n=due: len(list(campaign.results.glob("*/*/*/ledger/*.json"))) >= n
             )
     assert wait_for(folder.outcome, seconds=900) == "has finished", folder.outcome()
-    wait_for(lambda: not lsf.jobs("RUN"))
-    return seen.total() - storm.unmet(), dict(seen)
+    wait_for(lambda: not cluster.jobs("RUN", "COMPLETING"))
+    return storm.met()
 
 
-def paced_campaign(folder, gate, step, searches):
-    campaign = Campaign.create(folder)
-    campaign.write("paced.py", TRAINER)
-    campaign.env["STEP"] = str(gate)
-    gate.write_text(str(step))
-    points = {"params.step": list(range(1, STEPS + 1)), "seed": list(range(SINGLES // STEPS))}
-    search = {
-        "population": POPULATION,
-        "generations": STEPS,
-        "grid": {"seed": list(range(searches))},
-    }
-    paced = {"trainer": "paced.py:train"}
-    sweeps = {"single": paced | {"grid": points}}
-    if searches:
-        sweeps["search"] = chain.SWEEP | paced | search
-    campaign.configure(sweeps=sweeps)
-    return campaign
+def run_on(profile, scratch, calm, options):
+    """True if nothing went wrong."""
+    campaign = paced_campaign(scratch / profile, 0, options.searches)
+    with ExitStack() as stack:
+        cluster = start_cluster(profile, scratch / f"{profile}-cluster", len(calm) + 2, stack)
+        campaign.env |= cluster.environment
+        met = weather(campaign, cluster, options)
+        twice, jobs = overlaps(cluster, campaign.results), len(cluster.stays())
+    equal = sum(calm[key] == history for key, history in histories(campaign).items())
+    print(
+        f"{profile}: {met.total()} faults were met by {jobs} jobs: {dict(met)}\n"
+        f"{profile}: {equal} of {len(calm)} lineages equal the undisturbed campaign's\n"
+        f"{profile}: jobs of one key at once: {twice}",
+        flush=True,
+    )
+    return equal == len(calm) and not twice
 
 
-def main(seed=5, searches=2):
-    with tempfile.TemporaryDirectory() as scratch:
-        undisturbed = paced_campaign(Path(scratch, "calm"), Path(scratch, "open"), STEPS, searches)
-        beside = undisturbed.start("--cores", "2")
-        campaign = paced_campaign(
-            Path(scratch, "campaign"), gate := Path(scratch, "step"), 0, searches
-        )
-        lsf = StandIn(Path(scratch, "lsf", "state"))
-        campaign.env |= lsf.environment
-        try:
-            met, faults = weather(campaign, lsf, gate, seed, searches)
-            assert beside.wait() == 0, beside.log.read_text()
-            overlaps, left = storm.overlaps(lsf), lsf.processes()
-        finally:
-            lsf.close()
-            kill(beside)
-        calm = histories(undisturbed)
-        equal = sum(calm[key] == history for key, history in histories(campaign).items())
-        jobs = lsf.jobs()
-        print(f"{met} faults were met, of {faults}")
-        print(
-            f"{len(jobs)} jobs, of which {sum(bool(job['index']) for job in jobs)} in arrays and "
-            f"{sum('controller' in job['name'] for job in jobs)} controllers"
-        )
-        print(f"{equal} of {SINGLES + searches} lineages equal the undisturbed campaign's")
-        print(f"Jobs of one key at once: {overlaps}. Processes left: {len(left)}")
-    return int(equal != SINGLES + searches or bool(overlaps or left))
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--faults", type=int, default=500, help="on each system")
+    parser.add_argument("--seed", type=int, default=5)
+    parser.add_argument("--searches", type=int, default=1)
+    parser.add_argument("--profiles", nargs="+", default=["lsf", "slurm"])
+    options = parser.parse_args()
+    scratch = Path(tempfile.mkdtemp(prefix="firnline-faults-"))
+    print(f"Working in {scratch}, which is kept if anything goes wrong.", flush=True)
+    undisturbed = paced_campaign(scratch / "calm", STEPS, options.searches)
+    undisturbed.run_here()
+    calm = histories(undisturbed)
+    assert len(calm) == STEPS * SEEDS + options.searches
+    with ThreadPoolExecutor() as threads:
+        runs = [threads.submit(run_on, name, scratch, calm, options) for name in options.profiles]
+        for run in runs:
+            run.add_done_callback(lambda done: done.exception() and print(done.exception()))
+    if not all(run.result() for run in runs):
+        return 1
+    shutil.rmtree(scratch, ignore_errors=True)
+    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main())

@@ -71,6 +71,9 @@ class StandIn:
             parameters._settings_in.cache_clear()
             store.dispatch()
 
+    def site(self):
+        return Store(self.folder).site()
+
     def hold(self):
         self.set(hold=True)
 

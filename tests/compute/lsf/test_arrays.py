@@ -1,4 +1,4 @@
-"""Like jobs share a call of bsub, and nothing else."""
+"""Arrays at LSF sites that limit or rename them."""
 
 import os
 from dataclasses import replace
@@ -7,7 +7,6 @@ import pytest
 
 from firnline.compute.batch.submission import last_known
 from firnline.compute.lsf.system import SYSTEM
-from firnline.core.locking import locks
 from tests.campaigns import wait_for
 from tests.compute.lsf.launches import AWAIT_GO, FINISH, order
 
@@ -79,42 +78,6 @@ def test_each_element_has_its_own_fate(lsf, launch, tmp_path):
     assert "(LSF job 101[3]) failed (exit status 1)" in failures[jobs[2].title]
     assert [job["limit_kb"] / 1024 for job in lsf.jobs()] == [100] * 4 + [200]
     assert "TERM_MEMLIMIT" in (folder / "run1/jobs/submission-0001.lsf.log").read_text()
-
-
-def test_an_unheard_array_is_found_and_only_open_elements_are_cancelled(lsf, launch, tmp_path):
-    lsf.hold()
-    lsf.fault("bsub", "accept-then-fail")
-    run = launch(*grid(tmp_path, 3), settle_time=60)
-    run.hear("was submitted after all", 3)
-    lsf.start(lsf.jobs()[1])
-    lsf.wait_for_jobs(1, "DONE")
-    run.cancel()
-    assert (sizes(lsf), lsf.calls("bkill")) == ([3], [["101[1]", "101[3]"]])
-
-
-def test_jobs_that_come_one_by_one_wait_for_company_while_others_pend(lsf, launch, tmp_path):
-    lsf.hold()
-    jobs = grid(tmp_path, 7)
-    run = launch(*jobs[:4])
-    lsf.start(lsf.wait_for_jobs(4)[0])
-    wait_for(lambda: run.outcomes)
-    for job in jobs[4:]:
-        run.add(job)
-        lsf.wait_for_polls(4)
-    lsf.release()
-    assert (run.failures(), sizes(lsf)) == ({}, [4, 3])
-
-
-def test_without_any_lock_racing_launches_submit_each_job_once(lsf, launch, tmp_path, monkeypatch):
-    monkeypatch.setattr(locks, "take", lambda *arguments, **options: True)
-    lsf.hold()
-    jobs = grid(tmp_path, 12)
-    launches = [launch(*jobs, settle_time=60) for _ in range(3)]
-    for each in launches:
-        each.hear("LSF job", 12)
-    lsf.release()
-    assert [each.failures() for each in launches] == [{}] * 3
-    assert (len(lsf.jobs()), runs(tmp_path)) == (12, [1] * 12)
 
 
 def test_an_old_arrays_folder_goes_once_its_jobs_are_over(lsf, launch, tmp_path):

@@ -11,7 +11,6 @@ from firnline.core.checksums import file_sha256
 from firnline.core.records.layout import KeyFolder
 from tests import chain
 from tests.campaigns import Campaign, wait_for
-from tests.compute.lsf import storm
 from tests.compute.lsf.launches import LSF, finish, hear, kill, manifests
 from tests.lsf.namespace import isolating_prefix
 
@@ -137,7 +136,7 @@ def test_two_launches_each_run_their_own_code_and_share_their_data(campaign, lsf
 def test_lsf_on_one_host_or_two_gives_the_local_keys_and_lineage(campaign, lsf):
     sweep = chain.SWEEP | {"windows": "annual", "variant": "mutate"}
     campaign.configure(**DATA, sweeps={"search": sweep})
-    campaign.snakemake("--cores", "1")
+    campaign.run_here()
     [local], keys = campaign.lineages("search"), sorted(campaign.results.glob("*/*/*/plan.json"))
     shutil.rmtree(campaign.results)
 
@@ -153,29 +152,6 @@ def test_lsf_on_one_host_or_two_gives_the_local_keys_and_lineage(campaign, lsf):
     assert manifests(campaign, "air", "datasets")[0]["jobs"][0]["lsf_id"] == "101"
     lsf.wait_until_idle()
     assert lsf.processes() == []
-
-
-def test_after_a_dead_controller_only_the_rest_is_submitted(campaign, lsf, submit, gates):
-    campaign.configure(sweeps=gated("a", "b", "c", "d", "e"))
-    lsf.set(hold=True)
-    lsf.fault("bsub", None, None, None, "accept-then-hang")
-    first = submit()
-    done, running, _pending, _unheard = lsf.wait_for_jobs(4)
-    kill(first)
-    (gate := gates / running["name"].split("-")[1]).touch()
-    lsf.start(done)
-    lsf.start(running)
-    lsf.wait_for_jobs(1, "DONE")
-    wait_for(gate.with_suffix(".reached").exists)
-
-    second = submit()
-    hear(second, "is adopted", 3)
-    hear(second, "is submitted")
-    gate.unlink()
-    lsf.release()
-    finish(second)
-    assert sorted(job["name"].split("-")[1] for job in lsf.jobs()) == list("abcde")
-    assert [len(campaign.lineages(name)[0]["jobs"]) for name in "abcde"] == [1] * 5
 
 
 def test_adopted_jobs_count_against_the_job_limit(campaign, lsf, submit):
@@ -349,18 +325,3 @@ rule inline:
     assert not (campaign.path / "half.txt").exists()
     good = next(job for job in lsf.jobs() if "good" in job["name"])
     assert (good["hosts"][0][1], good["limit_kb"], good["minutes"]) == (3, 100 << 10, 7)
-
-
-def test_a_grid_ends_the_same_after_a_storm_of_faults(campaign, lsf):
-    campaign.configure(
-        sweeps={"grid": {"trainer": "chain.py:train", "grid": {"params.n": list(range(20))}}}
-    )
-    campaign.run_here()
-    calm = {run["key"]: chain.history(run) for run in campaign.lineages("grid")}
-    shutil.rmtree(campaign.results)
-
-    assert set(storm.weather(campaign, lsf, seed=5)) == set(storm.FAULTS)
-    assert len(calm) == 20
-    assert {run["key"]: chain.history(run) for run in campaign.lineages("grid")} == calm
-    assert len(lsf.jobs()) > 20
-    assert storm.overlaps(lsf) == []

@@ -40,39 +40,6 @@ def states(campaign, capsys):
 CANCELLED = ("stopped", "cancelled with `firnline cancel`")
 
 
-def test_only_the_named_elements_end_and_no_controller_sends_them_again(lsf, launch, tmp_path):
-    lsf.hold()
-    running, pending, spared, unsent = jobs = elements(tmp_path, 4)
-    first = launch(*jobs[:3])
-    first.hear("is submitted", 3)
-    lsf.start(lsf.jobs()[0])
-    wait_for((tmp_path / "r0/began").exists)
-    assert cancel([running.folder, pending.folder, unsent.folder]) == {}
-    assert lsf.calls("bkill") == [["101[1]", "101[2]"]]
-    first.add(unsent)
-    wait_for(lambda: len(first.outcomes) == 3)
-    first.stop()
-    assert all("was cancelled" in why for why in first.outcomes.values())
-
-    (tmp_path / "r2/go").touch()
-    lsf.release()
-    assert launch(*jobs).failures().keys() == first.outcomes.keys()
-    assert [job["state"] for job in lsf.jobs()] == ["EXIT", "EXIT", "DONE"] and spared.is_proven()
-
-
-@pytest.mark.parametrize("broken", ["bjobs", "bkill"])
-def test_an_outage_is_reported_and_cancelling_can_be_repeated(lsf, launch, tmp_path, broken):
-    [job] = elements(tmp_path, 1)
-    first = launch(job)
-    wait_for((tmp_path / "r0/began").exists)
-    first.stop()
-    lsf.fault(broken, "fail")
-    assert "Cancel it again" in cancel([job.folder])[job.folder]
-    assert last_known(job.folder).may_be_live
-    assert cancel([job.folder]) == {} and not last_known(job.folder).may_be_live
-    lsf.wait_for_jobs(1, "EXIT")
-
-
 def test_on_this_machine_a_running_and_a_waiting_run_are_cancelled(campaign, capsys, tmp_path):
     campaign.write("waits.py", WAITS)
     campaign.configure(sweeps={"s": GRID})
@@ -97,16 +64,55 @@ def test_on_this_machine_a_running_and_a_waiting_run_are_cancelled(campaign, cap
     assert [state for state, _ in states(campaign, capsys)] == ["stopped", "finished"]
 
 
-def test_a_run_that_is_cancelled_before_its_controller_starts_is_never_sent(campaign, lsf, capsys):
+def test_only_the_named_elements_end_and_no_controller_sends_them_again(cluster, launch, tmp_path):
+    cluster.hold()
+    running, pending, spared, unsent = jobs = elements(tmp_path, 4)
+    first = launch(*jobs[:3])
+    first.hear("is submitted", 3)
+    ids = [job["id"] for job in cluster.jobs()]
+    cluster.start(cluster.jobs()[0])
+    wait_for((tmp_path / "r0/began").exists)
+    assert cancel([running.folder, pending.folder, unsent.folder]) == {}
+    assert cluster.calls("kill") == [ids[:2]]
+    first.add(unsent)
+    wait_for(lambda: len(first.outcomes) == 3)
+    first.stop()
+    assert all("was cancelled" in why for why in first.outcomes.values())
+
+    (tmp_path / "r2/go").touch()
+    cluster.release()
+    assert launch(*jobs).failures().keys() == first.outcomes.keys()
+    cluster.wait_until_idle()
+    assert [job["id"] for job in cluster.jobs("DONE")] == ids[2:] and spared.is_proven()
+    assert len(cluster.calls("submit")) == 1
+
+
+@pytest.mark.parametrize("broken", ["list", "kill"])
+def test_an_outage_is_reported_and_cancelling_can_be_repeated(cluster, launch, tmp_path, broken):
+    [job] = elements(tmp_path, 1)
+    first = launch(job)
+    wait_for((tmp_path / "r0/began").exists)
+    first.stop()
+    cluster.fault(broken, "fail")
+    assert "Cancel it again" in cancel([job.folder])[job.folder]
+    assert last_known(job.folder).may_be_live
+    assert cancel([job.folder]) == {} and not last_known(job.folder).may_be_live
+    cluster.wait_for_jobs(1, "EXIT")
+
+
+def test_a_run_that_is_cancelled_before_its_controller_starts_is_never_sent(
+    campaign, cluster, capsys
+):
     campaign.write("waits.py", WAITS)
     campaign.configure(sweeps={"s": GRID})
     campaign.env["GATE"] = os.curdir
-    lsf.hold()
-    campaign.firnline("submit", "--seconds-between-status-checks", "1", "--retries", "1")
+    cluster.hold()
+    words = ("--profile", cluster.system.profile, "--seconds-between-status-checks", "1")
+    campaign.firnline("submit", *words, "--retries", "1")
     assert "Cancelled s/n=1." in command(campaign, capsys, "cancel", "s/n=1")[1]
-    lsf.release()
+    cluster.release()
     wait_for(SubmittedFolder.every(campaign.results)[-1].outcome)
-    lsf.wait_until_idle()
+    cluster.wait_until_idle()
     assert states(campaign, capsys) == [CANCELLED, ("finished", None)]
-    assert sum(job["name"].startswith("fl-s") for job in lsf.jobs()) == 1
+    assert sum(job["name"].startswith("fl-s") for job in cluster.jobs()) == 1
     assert "began" in command(campaign, capsys, "logs", "s/n=2")[1]
