@@ -6,6 +6,7 @@ rule train:
     input:
         windows=campaign.input("windows"),
         init_from=campaign.input("init_from"),
+        params_from=campaign.input("params_from"),
     output:
         lineage=campaign.file("sweeps", "lineage-g{generations}.json"),
     log:

@@ -22,7 +22,7 @@ from firnline.planning.entries import Config, Entry, EntryName, Pin
 from firnline.planning.keys import Cause, Keys
 from firnline.planning.planned import PlannedResult
 from firnline.planning.stages.settings import dump_settings
-from firnline.planning.stages.stage import Draft, Link, Stage
+from firnline.planning.stages.stage import Ancestor, Draft, Link, Stage
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ class Planner:
         if isinstance(entry.settings, Pin):
             made = self._or_complain("pin", stored.pinned, entry, entry.settings, self.results)
         else:
-            made = self._plan(entry)
+            made = [each for heir in self._heirs(entry) for each in self._plan(heir)]
         made = [self._completed(each) for each in made] if made and not entry.faulty else []
         self.entries.setdefault(entry.place, []).extend(made)
         for each in made:
@@ -116,8 +116,31 @@ class Planner:
         request = result.request.model_copy(update=update)
         return replace(result, request=request, accepted=self._accepted)
 
-    def _plan(self, entry: Entry) -> list[PlannedResult]:
+    def _heirs(self, entry: Entry) -> list[Entry]:
+        """The entry with what it inherits. Empty after a fault."""
         stage = entry.stage
+        if not (link := entry.links.get(stage.inherits_from or "")):
+            return [entry]
+        if not (found := self._or_complain(link.setting, self._input, link, False)):
+            return []
+        by_folder = {
+            each.folder.relative: Ancestor(each.plan, each.request, each.resources)
+            for each in found[0].results
+        }
+        pools = [[by_folder[edge.folder] for edge in pool] for pool in found[0].pools]
+        heirs = self._or_complain(link.setting, stage.heirs, entry.settings, pools, self) or []
+        return [
+            replace(
+                entry,
+                settings=heir.settings,
+                links=heir.links | entry.links,
+                point=entry.point | heir.label,
+            )
+            for heir in heirs
+        ]
+
+    def _plan(self, entry: Entry) -> list[PlannedResult]:
+        self._entry, stage = entry, entry.stage
         settings = stage.resolved(entry.settings)
         code = self._freezer.freeze(stage.script, stage.code(settings))
         self.complain(code.problems)

@@ -6,7 +6,7 @@ from firnline.cli.selection import SWEEP_HELP, add_campaign_options, find_run
 from firnline.core.text import brief, printable
 from firnline.train.lineage.family import changes
 from firnline.train.lineage.models import Checkpoint
-from firnline.train.lineage.origin import parent_runs
+from firnline.train.lineage.origin import parent_runs, refitted_runs
 from firnline.train.lineage.run import Run
 
 HELP = "print what a checkpoint's weights went through"
@@ -35,6 +35,8 @@ def _print(found: Run, line: list[Checkpoint], origin: str | None) -> None:
     metric = found.lineage.settings.get("metric")
     synthetic = " (synthetic data)" if found.lineage.synthetic else ""
     print(f"{found.lineage.name}/{found.lineage.key}{synthetic}: ancestry of {line[-1].id}")
+    for search in reversed(refitted_runs(found)):
+        print(f"  params from {search.lineage.name}/{search.lineage.key} {search.best.id}")
     for parent, child in zip([None, *line], line, strict=False):
         score = f"{metric} {brief(child.metrics.get(metric)):<9}" if metric else ""
         print(printable(f"  {child.id}  {score}  {_step(parent, child, origin)}".rstrip()))

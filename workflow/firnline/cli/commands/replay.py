@@ -12,7 +12,7 @@ from firnline.core.errors import FirnlineError
 from firnline.core.records.environment import changed_packages, describe_environment
 from firnline.core.records.layout import KeyFolder
 from firnline.core.records.releases import replay_module
-from firnline.train.lineage.origin import parent_runs
+from firnline.train.lineage.origin import parent_runs, refitted_runs
 from firnline.train.lineage.run import Run
 
 HELP = "retrain the winner's schedule from the frozen code, and say whether it matches"
@@ -26,7 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     found = find_run(args)
     # Each starts from its parent's stored winner, so one that differs does not spoil the next.
-    statuses = [_replay(each) for each in (*parent_runs(found.folder), found)]
+    line = [*parent_runs(found.folder), found]
+    runs = {each.folder: each for run in line for each in (*refitted_runs(run), run)}
+    statuses = [_replay(each) for each in runs.values()]
     if len(statuses) > 1 and any(statuses):
         print(f"{sum(map(bool, statuses))} of these {len(statuses)} runs did not match.")
     return next(filter(None, statuses), 0)

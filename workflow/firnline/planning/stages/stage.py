@@ -9,6 +9,7 @@ from firnline.code.freezing.freezer import Frozen, NamedCode
 from firnline.code.freezing.library import Library, workflow_folder
 from firnline.core.checks.check import Check
 from firnline.core.config.document import Document, Location, Problem
+from firnline.core.config.resources import Resources
 from firnline.core.config.values import Settings
 from firnline.core.files import read_json
 from firnline.core.records.layout import KeyFolder, committed
@@ -74,6 +75,26 @@ class Contest:
 
 
 @dataclass(frozen=True)
+class Ancestor:
+    """A result whose settings another entry inherits."""
+
+    plan: Plan
+    request: Request
+    resources: Resources | None
+    """None unless the config has them."""
+
+
+@dataclass(frozen=True)
+class Heir(Generic[S]):
+    """An entry, with what it has inherited."""
+
+    settings: S
+    links: dict[str, Link]
+    """Those that it did not name itself."""
+    label: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Change(Generic[S]):
     """A change to Firnline after which some entries of a stage give another result."""
 
@@ -131,6 +152,8 @@ class Stage(Generic[S]):
     """For each setting that names another entry, that entry's section."""
     for_each: str | None = None
     """An input that may have several results, as a grid has. The entry then makes one for each."""
+    inherits_from: str | None = None
+    """An input whose settings fill in those that the entry leaves out."""
     not_in_key: tuple[str, ...] = ("resources",)
     beside_pin: tuple[str, ...] = ("resources",)
     """The settings that still apply to a pinned key."""
@@ -167,6 +190,10 @@ class Stage(Generic[S]):
         """The inputs, by name. `written` is not validated, so that all faults show at once."""
         named = {key: getattr(written.get(key), "text", written.get(key)) for key in self.inputs}
         return {k: Link.of(k, self.inputs[k], v) for k, v in named.items() if isinstance(v, str)}
+
+    def heirs(self, settings: S, pools: list[list[Ancestor]], planning: Planning) -> list[Heir[S]]:
+        """For an entry that has the input `inherits_from`."""
+        raise NotImplementedError
 
     def problems(self, settings: S) -> Iterable[Problem]:
         """Settings that are each valid, and do not fit together."""

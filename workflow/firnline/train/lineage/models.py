@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from firnline.core.records.models import FORMAT, Manifest, Record
+from firnline.core.records.models import FORMAT, Edge, Manifest, Record
 from firnline.train.lineage.packages import Versions
 
 Metrics = dict[str, float | None]
@@ -147,6 +147,8 @@ class Lineage(Manifest):
     evaluation: str | None = None
     """The folder that `evaluate` wrote into."""
     taken_over: TakenOver | None = None
+    params_from: Edge | None = Field(default=None, exclude_if=lambda run: not run)
+    """The run whose winner gave this one its params."""
     imported: Versions = {}
     """What its calls imported of the installed packages."""
     synthetic: bool = False

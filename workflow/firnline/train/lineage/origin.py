@@ -12,6 +12,7 @@ from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.variants import fold_of
 
 INPUT = "init_from"
+PARAMS_FROM = "params_from"
 ADAPTED = "windows"
 """In a result's folder: its windows, with the statistics and order of its model."""
 
@@ -34,6 +35,14 @@ def parent_runs(run: Path) -> list[Run]:
     """Oldest first."""
     parent = parent_run(run)
     return [*parent_runs(parent.folder), parent] if parent else []
+
+
+def refitted_runs(run: Run) -> list[Run]:
+    """Those whose winners gave it its params, oldest first."""
+    if not (edge := run.lineage.params_from):
+        return []
+    search = load_run(KeyFolder(run.folder).input_manifest(edge))
+    return [*refitted_runs(search), search]
 
 
 def windows_of(run: Path) -> Path | None:

@@ -1,20 +1,24 @@
 """What weights bring along to other windows: their statistics, their task, and what they saw."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from firnline.compute.jobs.job import Job
 from firnline.core.checksums import file_sha256
 from firnline.core.files import walk_files
+from firnline.core.records.folds import fold_folder
 from firnline.core.records.layout import KeyFolder
 from firnline.train.lineage.adapted import own_windows
 from firnline.train.lineage.origin import (
     ADAPTED,
+    PARAMS_FROM,
     parent_run,
     parent_runs,
     windows_of,
 )
 from firnline.train.lineage.run import Run
+from firnline.train.settings.variants import fold_of
 
 
 def adapted_files(folder: KeyFolder) -> dict[str, str]:
@@ -43,6 +47,37 @@ def _check_fold(job: Job, parent: Run) -> None:
             transfer.require_unseen_fold(job.checks, new, trained_on, name)
 
 
+def check_searches(job: Job) -> None:
+    """Of a run that has `params_from`: what chose its params must not have seen its test steps."""
+    if job.plan.gathered(PARAMS_FROM) and (own := windows_of(job.folder.path)):
+        _check_searches_of(job, own, job.folder)
+
+
+def _check_searches_of(job: Job, tested_on: Path, run: KeyFolder) -> None:
+    from firnline.data.windows import transfer
+    from firnline.data.windows.entry import OpenEntry
+
+    for windows, search in _searched_windows(run).items():
+        transfer.require_unseen_test(job.checks, OpenEntry(tested_on), windows, search, "params")
+
+
+def _searched_windows(run: KeyFolder) -> dict[Path, str]:
+    """The windows of all runs behind its `params_from`, each with the name of one such run."""
+    found, seen, due = {}, set(), [run]
+    while due:
+        folder = due.pop()
+        for search in map(folder.input, folder.plan().gathered(PARAMS_FROM)):
+            if search in seen:
+                continue
+            seen.add(search)
+            due.append(search)
+            if windows_of(search.path):
+                plan = search.plan()
+                entry = search.input(plan.inputs["windows"]).path
+                found[fold_folder(entry, fold_of(plan))] = search.relative
+    return found
+
+
 def check_model(
     job: Job,
     model: Run,
@@ -62,3 +97,4 @@ def check_model(
         if trained_on := windows_of(run.folder):
             name = KeyFolder(run.folder).relative
             transfer.require_unseen_test(job.checks, new, trained_on, name, "weights")
+        _check_searches_of(job, new.path, KeyFolder(run.folder))

@@ -18,6 +18,7 @@ from firnline.train.calls.elastic_pool import ElasticPool
 from firnline.train.calls.param_tracking import params_due, params_in_doubt, varied_params
 from firnline.train.calls.pool import InProcess, Pool, require_slots
 from firnline.train.calls.ray_pool import THREAD_VARIABLES, RayPool
+from firnline.train.choice.schedule import with_schedule
 from firnline.train.lineage import family
 from firnline.train.lineage.adapted import adapted_windows
 from firnline.train.lineage.models import Best
@@ -29,12 +30,12 @@ from firnline.train.runs.comparable import require_physical_scores, units_may_di
 from firnline.train.runs.diagnosis import diagnose
 from firnline.train.runs.dispatch import idle_share
 from firnline.train.runs.folders import RunFolders
-from firnline.train.runs.inherited import adapted_files, check_parent
+from firnline.train.runs.inherited import adapted_files, check_parent, check_searches
 from firnline.train.runs.packages import CheckedPool, package_orders
 from firnline.train.runs.population import Population
 from firnline.train.runs.recovery import recover
 from firnline.train.runs.unfinished import record_killed_attempts
-from firnline.train.search.schedulers import scheduler_of
+from firnline.train.search.schedulers import Refit, scheduler_of
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import BUILT_IN
 
@@ -47,7 +48,7 @@ def run(job: Job) -> Outcome:
 
 
 def context_of(job: Job) -> Context:
-    settings = RunSettings.of(job.plan)
+    settings = with_schedule(job.folder, RunSettings.of(job.plan))
     own = job.request.bundles[0]
     listing = read_listing(job.folder)
     environments, kept = job.plan.code.environments, job.request.kept
@@ -92,11 +93,14 @@ def open_pool(job: Job, context: Context, most: int) -> Iterator[Pool]:
         if context.local_copy:
             stack.callback(local_copy.release)  # Ray's workers are killed, so they cannot.
         settings = context.settings
+        # A single trial needs Ray only if the trainer itself may use it.
+        is_alone = settings.scheduler == Refit.name and "ray" not in context.libraries
+        has_trials = context.is_population and not is_alone
         if context.has_peers:
             yield ElasticPool(
                 job, context, most, stack, lambda call: record_killed_attempts(job, call.watch_file)
             )
-        elif context.is_population or settings.rllib or settings.tune or context.workers:
+        elif has_trials or settings.rllib or settings.tune or context.workers:
             yield RayPool(context, job.allocation, job.request.bundles, most, stack, job.say)
         else:
             require_slots([{"CPU": context.threads}], job.allocation, most)
@@ -108,6 +112,7 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
     generations = job.request.generations or 1
     recover(job, context, generations)
     check_parent(job)
+    check_searches(job)
     population = Population(job, RunFolders(run, context), CheckedPool(job, pool))
     if units_may_differ(job, context):
         population.train(1)
@@ -149,6 +154,7 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
             "synthetic": any(read_json(file).get("synthetic") for file in inputs),
             "imported": merged(entry.imported for entry in by_id.values()),
             "warnings": warnings,
+            **({"params_from": settings.schedule.run.model_dump()} if settings.schedule else {}),
             "idle_share": idle_share(by_id.values()),
             **({"taken_over": taken.model_dump()} if (taken := taken_over(run)) else {}),
         },

@@ -12,12 +12,14 @@ from firnline.core.records.folds import FOLD
 from firnline.core.records.layout import RUNS
 from firnline.core.records.models import Edge, Plan, Pools, Request
 from firnline.core.records.sources import SourceFile
-from firnline.planning.stages.stage import Contest, Draft, Link, Planning, Stage
+from firnline.planning.stages.stage import Ancestor, Contest, Draft, Heir, Link, Planning, Stage
 from firnline.planning.stages.variants import VariantStage, adapted_settings
 from firnline.train.choice.axes import rivalry_of
 from firnline.train.choice.best import choose
 from firnline.train.choice.checks import check_axes
 from firnline.train.choice.contests import contests
+from firnline.train.lineage.origin import PARAMS_FROM
+from firnline.train.runs import refit
 from firnline.train.runs.batch_script import with_script_defaults
 from firnline.train.runs.changes import CHANGES
 from firnline.train.runs.checks import check_sweep, check_tasks
@@ -25,7 +27,7 @@ from firnline.train.runs.command_line import check_commands
 from firnline.train.runs.request import run_request
 from firnline.train.runs.variants import RunVariants, of_case, of_parents_fold
 from firnline.train.search import points
-from firnline.train.search.schedulers import SweepEntry, scheduler_of
+from firnline.train.search.schedulers import Refit, SweepEntry, scheduler_of
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import BUILT_IN, NOT_IN_KEY, SweepConfig
 from firnline.train.settings.variants import variant_axes
@@ -37,7 +39,8 @@ class Training(Stage[SweepConfig]):
     section = RUNS
     model = SweepEntry
     changes = CHANGES
-    inputs = {"windows": "windows", "init_from": RUNS}
+    inputs = {"windows": "windows", "init_from": RUNS, PARAMS_FROM: RUNS}
+    inherits_from = PARAMS_FROM
     not_in_key = beside_pin = NOT_IN_KEY
     has_several_keys = True
     paths = ("inputs", "code", "pythonpath")
@@ -66,11 +69,22 @@ class Training(Stage[SweepConfig]):
         links = super().links(written)
         if parent := links.get("init_from"):
             links["init_from"] = replace(parent, paired_by=FOLD)
+        if search := links.get(PARAMS_FROM):
+            links[PARAMS_FROM] = replace(search, chooses=True)
         return links
 
+    def heirs(
+        self, settings: SweepConfig, pools: list[list[Ancestor]], planning: Planning
+    ) -> list[Heir[SweepConfig]]:
+        heirs = refit.heirs(settings, pools)
+        if problems := [each for heir in heirs for each in _problems(heir.settings)]:
+            planning.complain(problems)
+            return []
+        return [refit.carrying_variants(heir, pools) for heir in heirs]
+
     def problems(self, settings: SweepConfig) -> Iterator[Problem]:
-        yield from settings.problems()
-        yield from scheduler_of(settings).problems(settings)
+        if not settings.params_from:  # Otherwise they show once it has inherited the rest.
+            yield from _problems(settings)
 
     def resolved(self, settings: SweepConfig) -> SweepConfig:
         return scheduler_of(settings).resolved(settings.resolved())
@@ -118,24 +132,32 @@ class Training(Stage[SweepConfig]):
             stage, its_settings = windows
             assert isinstance(stage, VariantStage)
             variants, is_prepared = stage.variants(its_settings), not stage.has_windows
+        possible = refit.with_open_params(settings, planning)
         if variants or not settings.windows:
             trainer = settings.trainer or ""
             defaults = planning.library.trainer_defaults(trainer) if trainer in BUILT_IN else None
-            planning.complain(check_sweep(settings, variants, is_prepared, defaults))
+            planning.complain(check_sweep(possible, variants, is_prepared, defaults))
         axes = set(variant_axes(variants))
+        folds = set() if is_prepared else axes & {FOLD}  # A search would choose the easiest.
+        carried: set[str] = set()
         if settings.variant != "each":
-            axes &= set() if is_prepared else {FOLD}  # A search would choose the easiest fold.
-        runs = of_case(variants, axes, settings, planning)
+            carried = (axes - folds) & refit.searched_axes(planning.input_plans(PARAMS_FROM))
+        is_search = settings.variant != "each" and settings.scheduler not in (None, Refit.name)
+        runs = of_case(variants, folds if is_search else axes - carried, settings, planning)
         check_tasks(settings, runs[0].variants, planning)
         adapted = adapted_settings(planning, "init_from", variants)
         planning.complain(check_axes(settings, variants))
-        check_commands(settings, variants, code, planning)
+        check_commands(possible, variants, code, planning)
 
         def draft(run: RunVariants) -> Draft[SweepConfig]:
-            own, label = run.variants, run.label
+            own = _with_commands(settings, code.commands)
+            if not run.variants:
+                return Draft(own)
+            stored: dict[str, Any] = {"variants": run.variants}
+            if open_axes := carried - run.label.keys():  # A case may have named its variant.
+                stored["carried"] = sorted(open_axes)
             # The windows' key stands for all that the label leaves out.
-            more = ({"variants": own} | adapted, {"variants": label} | adapted) if own else ({}, {})
-            return Draft(_with_commands(settings, code.commands), label, *more)
+            return Draft(own, run.label, stored | adapted, {"variants": run.label} | adapted)
 
         return [draft(run) for run in of_parents_fold(runs, settings, planning)]
 
@@ -147,6 +169,11 @@ class Training(Stage[SweepConfig]):
 
     def recipe(self, plan: Plan) -> str:
         return recipe_of(plan)
+
+
+def _problems(sweep: SweepConfig) -> Iterator[Problem]:
+    yield from sweep.problems()
+    yield from scheduler_of(sweep).problems(sweep)
 
 
 def _with_commands(sweep: SweepConfig, commands: dict[str, list[str]]) -> SweepConfig:

@@ -9,6 +9,7 @@ from firnline.core.config.params import decay_of, leaves
 from firnline.train.lineage import family
 from firnline.train.lineage.models import Assignment, Checkpoint
 from firnline.train.search import widths
+from firnline.train.search.following import following
 from firnline.train.search.space import Point, Space, derive_seed
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import SweepConfig
@@ -185,7 +186,7 @@ class Scheduler:
         source: str | None,
         point: Point,
     ) -> Assignment:
-        return Assignment(
+        own = Assignment(
             trial_id=trial,
             generation=generation,
             parent_id=source,
@@ -194,6 +195,7 @@ class Scheduler:
             seed=self.seed(settings, generation, trial),
             undecayed=space.undecayed(point),
         )
+        return following(settings.schedule, own) if settings.schedule else own
 
 
 def _source_after(latest: Checkpoint) -> str | None:

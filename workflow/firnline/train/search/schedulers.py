@@ -8,6 +8,7 @@ from pydantic import BeforeValidator
 from firnline.core.config.choices import all_leaves
 from firnline.core.config.document import Problem
 from firnline.core.config.params import decay_of, is_searched, leaves
+from firnline.core.config.resources import Resources
 from firnline.core.config.values import lowered
 from firnline.core.errors import FirnlineError
 from firnline.train.lineage.models import Checkpoint
@@ -139,7 +140,29 @@ class Pb2(_Exploiting):
         return tune_schedulers.by_pb2(settings, space, past, among)
 
 
-_NAMES = tuple(sorted(filter(None, SCHEDULERS)))
+@_declared
+class Refit(Scheduler):
+    """One trial, for `params_from` with generations. No config names it."""
+
+    name, title = "refit", "refit"
+
+    def problems(self, sweep: SweepConfig) -> Iterator[Problem]:
+        if not sweep.metric:
+            yield ("metric",), "missing. It picks the best generation, as in `metric: val_loss`."
+        elif not sweep.mode:
+            yield ("mode",), f"missing. Say whether {sweep.metric} should be `min` or `max`."
+        spaces = {name: param for name, param in leaves(sweep.params).items() if is_searched(param)}
+        alone = {"generations": None, "params": spaces, "resources": Resources()}
+        yield from SingleCall().problems(sweep.model_copy(update=alone))
+
+    def resolved(self, sweep: SweepConfig) -> SweepConfig:
+        return super().resolved(sweep).model_copy(update={"population": 1})
+
+    def usual_variant(self, sweep: SweepConfig) -> str:
+        return "each"
+
+
+_NAMES = tuple(sorted(name for name in SCHEDULERS if name and name != Refit.name))
 
 
 class SweepEntry(SweepConfig):

@@ -2,7 +2,10 @@
 
 from typing import Any, Self
 
+from pydantic import Field
+
 from firnline.core.records.models import Plan
+from firnline.train.settings.schedule import Schedule
 from firnline.train.settings.sweeps import SweepConfig
 
 
@@ -11,6 +14,10 @@ class RunSettings(SweepConfig):
     """The window variants that this run may train on."""
     adapted: bool = False
     """Whether `init_from` may bring other statistics, or another order of channels."""
+    carried: list[str] = []
+    """The axes of `variants` on which the winner of `params_from` decides."""
+    schedule: Schedule | None = Field(None, exclude=True)
+    """No plan holds it. The job reads it from that winner."""
 
     @classmethod
     def of(cls, plan: Plan) -> Self:

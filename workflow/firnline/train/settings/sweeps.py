@@ -76,6 +76,8 @@ class SweepConfig(Settings):
     """A program to run in place of a trainer function."""
     init_from: Text | None = None
     """A sweep, or NAME/KEY. Its winner is every trial's source in generation 1."""
+    params_from: Text | None = None
+    """A sweep, or NAME/KEY, whose best setting is trained afresh. Other settings are inherited."""
     scheduler: str | None = None
     """search/schedulers.py has the names that a config may give."""
     population: Annotated[Count, Field(le=4096)] | None = None

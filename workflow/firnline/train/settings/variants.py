@@ -18,6 +18,12 @@ def fold_of(run: Plan) -> int | None:
     return fold
 
 
+def is_same_setting(own: Any, trained: Any) -> bool:
+    """Channels may be listed in another order."""
+    are_names = isinstance(own, list) and isinstance(trained, list)
+    return sorted(own) == sorted(trained) if are_names else bool(own == trained)
+
+
 def variant_axes(variants: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     """The settings in which variants differ, each with its values."""
     axes: dict[str, list[Any]] = {}

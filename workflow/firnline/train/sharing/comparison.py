@@ -20,8 +20,8 @@ from firnline.planning.stages.registry import stage_of, variant_stage_of
 from firnline.planning.stages.variants import Likeness
 from firnline.train.lineage.adapted import adapted_windows
 from firnline.train.lineage.ledger import Ledger
-from firnline.train.lineage.origin import ADAPTED, origin_of, parent_run
-from firnline.train.lineage.run import finished_lineages
+from firnline.train.lineage.origin import ADAPTED, PARAMS_FROM, origin_of, parent_run
+from firnline.train.lineage.run import finished_lineages, load_run
 from firnline.train.settings.runs import RunSettings
 from firnline.train.sharing.code import TrainingCode, all_statements, training_code
 from firnline.train.sharing.data_use import uses_of
@@ -33,9 +33,10 @@ _LARGEST_SETTINGS = 1 << 20
 
 def recipe_of(plan: Plan) -> str:
     """Equal for runs that may share. Their inputs count by content, which only a job can read."""
-    apart = {"evaluate", "windows", "init_from", "adapted"}
+    apart = {"evaluate", "windows", "init_from", "adapted", PARAMS_FROM}
+    inputs = sorted({name.partition(".")[0] for name in plan.inputs})
     settings = RunSettings.of(plan).model_dump(mode="json", exclude=apart, exclude_defaults=True)
-    return digest([plan.version, sorted(plan.inputs), settings])
+    return digest([plan.version, inputs, settings])
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,16 @@ class Training:
         return winner.id, winner.sha256, winner.params, winner.variant, origin.steps
 
     @property
+    def search(self) -> Any:
+        """All that `params_from` takes its settings from."""
+        if not (pools := self.plan.pools(PARAMS_FROM)):
+            return None
+        best = stage_of(self.plan).choose(pools, self.folder.results)[0]
+        lineage = load_run(self.folder.input_manifest(best)).lineage
+        calls = [(each.assignment(), each.status) for each in lineage.checkpoints]
+        return lineage.best.checkpoint_id, calls, lineage.settings.get("params"), lineage.label
+
+    @property
     def devices(self) -> list[float]:
         return [bundle["GPU"] for bundle in self.request.bundles if bundle.get("GPU")]
 
@@ -112,6 +123,7 @@ def compare(own: Training, other: Training) -> Verdict:
         or read_checksums(own.folder) != read_checksums(other.folder)
         or own.plan.code.environments != other.plan.code.environments
         or own.start != other.start
+        or own.search != other.search
         or own.surroundings != other.surroundings
     ):
         return Verdict()
