@@ -20,7 +20,7 @@ from firnline.data.store.calendars import EPOCH
 from firnline.data.windows.batches import Split
 from firnline.data.windows.entry import open_entry
 from firnline.data.windows.fields import Fields
-from firnline.data.windows.index import INDEX, PHYSICAL_SUFFIX, Variant
+from firnline.data.windows.index import INDEX, PHYSICAL_VARIABLE, Variant
 from firnline.data.windows.pointers import Places, places_of, within_member
 from firnline.data.windows.settings import is_reference
 from firnline.data.windows.transforms import Pipeline, users_function
@@ -102,7 +102,6 @@ class Windows(Fields):
         self.synthetic: bool = header.synthetic or entry.targets.store.header.synthetic
 
         self._gave_physical = False
-        """A search over transforms needs to know whether the trainer scores physical values."""
         self._steps = self.horizon or 1
         self._window_bytes = self.length * self._store.sharding.step_bytes
         self._window_bytes += self._steps * self.target._store.sharding.step_bytes
@@ -188,10 +187,9 @@ class Windows(Fields):
         return np.asarray(values, np.float32)
 
     def _note_physical(self) -> None:
-        """A program's windows are out of the job's sight, so they leave a file for it."""
-        is_news = not self._gave_physical and len(self._entry.config.transform) > 1
-        if is_news and (trial_file := os.environ.get("FIRNLINE_TRIAL")):
-            Path(trial_file).with_suffix(PHYSICAL_SUFFIX).touch()
+        """Tables, and searches over transforms, need to know which units a trainer scores in."""
+        if not self._gave_physical and (mark := os.environ.get(PHYSICAL_VARIABLE)):
+            Path(mark).touch()
         self._gave_physical = True
 
     def _last_targets(self, pointers: Any) -> np.ndarray:

@@ -16,9 +16,6 @@ from firnline.train.calls.call import Call, CallFailed, Context
 from firnline.train.calls.current import running
 from firnline.train.settings.sweeps import BUILT_IN
 
-ASKED_FOR_PHYSICAL = "asked-for-physical"
-"""An empty file in a run, once the user's trainer has done so."""
-
 
 class FunctionCaller:
     metrics_hint = ""
@@ -35,13 +32,9 @@ class FunctionCaller:
             seed_and_limit(trial.seed, context.libraries, context.threads)
             try:
                 with running(trial):
-                    returned = function(trial)
+                    return function(trial)
             except SystemExit as stop:
                 raise CallFailed(f"the trainer called sys.exit({stop.code!r})") from None
-        is_own = context.settings.trainer not in BUILT_IN
-        if is_own and trial.data and trial.data._gave_physical and not call.evaluating:
-            (call.run / ASKED_FOR_PHYSICAL).touch()
-        return returned
 
 
 def _function(context: Context, evaluating: bool) -> Any:

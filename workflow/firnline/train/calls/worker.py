@@ -17,6 +17,7 @@ from typing import Any
 from firnline.code.freezing.workspace import furnish, unfurnish
 from firnline.core.files import scratch_name
 from firnline.core.records.models import now
+from firnline.data.windows.index import ASKED_FOR_PHYSICAL, PHYSICAL_VARIABLE
 from firnline.train.calls.call import Call, CallFailed, CallOutcome, Context, JobFault, log_tail
 from firnline.train.calls.callers import caller_for
 from firnline.train.calls.collecting import collect
@@ -108,7 +109,11 @@ def _run(context: Context, call: Call) -> CallOutcome:
     caller = caller_for(settings, call.evaluating)
     metrics: Metrics = {}
     try:
-        with interruptible(call, context.call_seconds), _saves_awaited(context, call):
+        with (
+            interruptible(call, context.call_seconds),
+            _saves_awaited(context, call),
+            _noting_physical_scores(context, call),
+        ):
             returned = caller(context, call)
         metrics = _metrics(returned)
         if settings.metric and not call.evaluating:
@@ -118,6 +123,16 @@ def _run(context: Context, call: Call) -> CallOutcome:
     except Exception as error:
         return _failure(error, call, metrics)
     return CallOutcome(metrics)
+
+
+@contextlib.contextmanager
+def _noting_physical_scores(context: Context, call: Call) -> Iterator[None]:
+    if context.windows and context.settings.trainer not in BUILT_IN and not call.evaluating:
+        os.environ[PHYSICAL_VARIABLE] = str(call.run / ASKED_FOR_PHYSICAL)
+    try:
+        yield
+    finally:
+        os.environ.pop(PHYSICAL_VARIABLE, None)
 
 
 @contextlib.contextmanager

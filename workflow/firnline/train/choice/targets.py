@@ -63,8 +63,8 @@ def _variant(run: StoredRun) -> dict[str, Any]:
 
 def _is_physical(run: StoredRun, targets: "Targets") -> bool:
     """Whether its scores are in the dataset's units, on all cells."""
+    from firnline.data.windows.index import ASKED_FOR_PHYSICAL
     from firnline.data.windows.settings import is_reference
-    from firnline.train.calls.function import ASKED_FOR_PHYSICAL
 
     (folder, plan), variant = run, _variant(run)
     if is_reference(variant["transform"]):  # It may mask cells.

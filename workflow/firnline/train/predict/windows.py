@@ -12,7 +12,7 @@ from firnline.data.windows.entry import OpenEntry, entry_folder
 from firnline.data.windows.index import INDEX, Index
 from firnline.data.windows.reader import Windows, open_variant
 from firnline.data.windows.splits import Reach
-from firnline.train.settings.variants import variant_axes
+from firnline.train.settings.variants import is_same_setting, variant_axes
 
 
 def winners_variant(folder: Path, trained: dict[str, Any], seed: int) -> Windows:
@@ -20,7 +20,7 @@ def winners_variant(folder: Path, trained: dict[str, Any], seed: int) -> Windows
     variants = [variant.settings for variant in Index.read(folder / INDEX).variants]
     axes = variant_axes(variants).keys() - {"stride"}
     for variant in variants:
-        if all(_is_same(variant[axis], trained.get(axis)) for axis in axes):
+        if all(is_same_setting(variant[axis], trained.get(axis)) for axis in axes):
             return open_variant(folder, variant, test=True, seed=seed)
     wanted = ", ".join(f"{axis} {trained.get(axis)}" for axis in sorted(axes))
     name = entry_folder(folder).plan().name
@@ -28,12 +28,6 @@ def winners_variant(folder: Path, trained: dict[str, Any], seed: int) -> Windows
         f"The winner was trained with {wanted}, and {name} has no such variant. Add "
         "it, or give that entry a single variant."
     )
-
-
-def _is_same(setting: Any, trained: Any) -> bool:
-    """Channels may be listed in another order, since they are put in the model's."""
-    are_names = isinstance(setting, list) and isinstance(trained, list)
-    return sorted(setting) == sorted(trained) if are_names else bool(setting == trained)
 
 
 def other_month(data: Windows, pointers: np.ndarray, months: list[int] | None) -> str | None:

@@ -6,9 +6,8 @@ import numpy as np
 
 from firnline.compute.jobs.job import Job
 from firnline.core.checks.commands import UNLIKE_TASKS
-from firnline.data.windows.index import PHYSICAL_SUFFIX
+from firnline.data.windows.index import ASKED_FOR_PHYSICAL
 from firnline.train.calls.call import Context
-from firnline.train.calls.function import ASKED_FOR_PHYSICAL
 from firnline.train.lineage.run import taken_over
 from firnline.train.settings.sweeps import BUILT_IN
 from firnline.train.settings.variants import variant_axes
@@ -47,7 +46,7 @@ def require_physical_scores(job: Job) -> None:
     mark, taken = job.folder.path / ASKED_FOR_PHYSICAL, taken_over(job.folder.path)
     if taken and (job.folder.results / taken.run / ASKED_FOR_PHYSICAL).exists():
         mark.touch()
-    if not (mark.exists() or any(job.folder.path.glob(f"trials/*/*{PHYSICAL_SUFFIX}"))):
+    if not mark.exists():
         job.checks.refuse(
             UNLIKE_TASKS,
             "The variants differ in `transform`, and the trainer was not seen to ask for physical "
