@@ -298,6 +298,10 @@ def test_a_sites_settings_and_odd_text_reach_the_job(lsf, tmp_path):
 
 def test_a_users_shell_rules_are_submitted_and_others_are_refused_by_name(campaign, lsf):
     campaign.configure(sweeps={})
+    # As the profiles that users already have name it.
+    profile = "executor: firnline-lsf\nfirnline-lsf-site: site.yaml\njobs: 9\nkeep-going: true"
+    campaign.write("profiles/lsf/config.yaml", profile)
+    campaign.write("profiles/lsf/site.yaml", "queue: long")
     rules = """
 rule good:
     output: "out/a b.txt"
@@ -325,3 +329,4 @@ rule inline:
     assert not (campaign.path / "half.txt").exists()
     good = next(job for job in lsf.jobs() if "good" in job["name"])
     assert (good["hosts"][0][1], good["limit_kb"], good["minutes"]) == (3, 100 << 10, 7)
+    assert good["queue"] == "long"

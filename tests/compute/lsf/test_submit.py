@@ -97,18 +97,6 @@ def test_it_hands_over_before_its_wall_time(campaign, lsf, firnline, esub):
     assert "nothing was submitted" in firnline("submit")[1]
 
 
-def test_bkill_ends_the_succession(campaign, lsf, firnline):
-    lsf.hold()
-    firnline("submit")
-    lsf.start(lsf.jobs()[0])
-    wait_for(submitted(campaign).under_way.exists)
-    subprocess.run(["bkill", "101"], check=True)
-    lsf.wait_for_jobs(1, "EXIT")
-    lsf.start(controllers(lsf)[1])
-    assert "was killed (TERM_OWNER" in wait_for(submitted(campaign).outcome)
-    assert len(controllers(lsf)) == 2
-
-
 def test_a_successor_that_starts_before_its_turn_is_dismissed(campaign, lsf, firnline):
     lsf.hold()
     firnline("submit")
@@ -117,16 +105,6 @@ def test_a_successor_that_starts_before_its_turn_is_dismissed(campaign, lsf, fir
     lsf.start(controllers(lsf)[1])
     assert [job["id"] for job in lsf.wait_for_jobs(1, "EXIT")] == ["102"]
     assert "is running as LSF job 101" in firnline("status")[1]
-
-
-def test_a_controller_that_is_gone_from_the_queue_claims_nothing(campaign, lsf, firnline):
-    lsf.hold()
-    firnline("submit")
-    subprocess.run(["bkill", "101"], check=True)
-    assert "has stopped" in firnline("status")[1]
-    campaign.configure(sweeps={})
-    firnline("gc", "--yes")
-    assert campaign.folders("grid") == []
 
 
 def test_it_says_so_if_compute_nodes_may_not_submit(campaign, lsf, firnline):

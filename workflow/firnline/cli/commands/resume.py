@@ -2,10 +2,12 @@
 
 import argparse
 import os
+import shutil
 import sys
 
 from firnline.cli.selection import add_campaign_options, results_of
 from firnline.compute.batch.submission import SubmissionFiles
+from firnline.compute.batch.systems import DEFAULT, system_named
 from firnline.planning.stored import unfinished
 
 HELP = (
@@ -32,7 +34,10 @@ def run(args: argparse.Namespace) -> int:
     )
     latest = (SubmissionFiles.latest(job) for each in planned for job in each.folder.jobs())
     last = max((f.read() for f in latest if f), key=lambda each: each.submitted, default=None)
-    usual = ["--profile", last.system] if last else ["--cores", "all"]
+    usual = ["--cores", "all"]
+    if last:
+        has_default = shutil.which(system_named(DEFAULT).commands.submit)
+        usual = ["--profile", DEFAULT if has_default else last.system]
     where = [] if placed else usual
     options = ["--config", "resume=all", f"results={results}"]
     os.execv(sys.executable, [sys.executable, "-m", "snakemake", *args.passed_on, *where, *options])

@@ -102,7 +102,7 @@ class Client(ABC):
         if name not in self._paths:
             return Reply(127, "", f"{name} is not on the PATH")
         # Sites wrap these commands in scripts, so each runs in a process group. The group ends
-        # with this process, so that a waiting bsub cannot submit a job after the launch is over.
+        # with this process, so that a waiting one cannot submit a job after the launch is over.
         # Output goes to files, because any child of the command could keep a pipe open.
         with (
             tempfile.TemporaryFile() as given,
