@@ -145,6 +145,10 @@ class BatchSystem(ABC):
         """Bash code for a call whose command names these scripts, under any profile."""
         return ""
 
+    def is_out_of_memory(self) -> bool:
+        """Whether one of this job's processes was killed for memory, and the job left running."""
+        return False
+
     @abstractmethod
     def job_id(self) -> str | None:
         """Of the job that this process runs in, whoever submitted it."""

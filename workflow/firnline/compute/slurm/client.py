@@ -19,15 +19,16 @@ from firnline.compute.batch.answers import (
 )
 from firnline.compute.batch.client import Client
 from firnline.compute.batch.submission import Submission
+from firnline.compute.batch.system import BatchSystem
 from firnline.compute.slurm import reasons, replies
 from firnline.compute.slurm.site import SlurmSite
 
 _DEFAULT_LARGEST_ARRAY = 1000
 
-# These would filter the list of jobs, make sbatch wait or send a job where squeue does not look,
-# or give a job the numbers of this host's GPUs. Others, such as SBATCH_ACCOUNT, are meant.
+# These would filter the list of jobs, keep a job from being followed, or give it the numbers of
+# this host's GPUs. Others, such as SBATCH_ACCOUNT, are the user's defaults.
 _NEVER_PASSED = re.compile(
-    r"(SQUEUE|SCANCEL|SACCT)_.*|SBATCH_(ARRAY_INX|WAIT|CLUSTERS|ERROR|INPUT)"
+    r"(SQUEUE|SCANCEL|SACCT)_.*|SBATCH_(ARRAY_INX|WAIT|ERROR|INPUT)"
     r"|(CUDA|ROCR|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK"
 )
 # Inside a job these describe that job. A new job would inherit them, and its srun obey them.
@@ -39,6 +40,11 @@ _OF_THIS_JOB = re.compile(
 class SlurmClient(Client):
     _largest_array: int | None = None
     _has_history = True
+
+    def __init__(self, system: BatchSystem, timeout: float) -> None:
+        super().__init__(system, timeout)
+        if clusters := os.environ.get("SBATCH_CLUSTERS"):  # squeue and scancel must look there too.
+            self._environment["SLURM_CLUSTERS"] = clusters
 
     def passes_on(self, variable: str) -> bool:
         if "SLURM_JOB_ID" in os.environ and _OF_THIS_JOB.fullmatch(variable):

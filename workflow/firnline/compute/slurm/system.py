@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from firnline.compute.batch.answers import Account
 from firnline.compute.batch.submission import Ending
 from firnline.compute.batch.system import BatchSystem, Commands
-from firnline.compute.slurm import reasons
+from firnline.compute.slurm import memory, reasons
 from firnline.compute.slurm.srun import srun_function
 from firnline.core.errors import FirnlineError
 from firnline.core.records.models import Request
@@ -91,6 +91,9 @@ class Slurm(BatchSystem):
 
     def call_code(self, scripts: Iterable[str]) -> str:
         return srun_function(self.name_variable in os.environ, scripts)
+
+    def is_out_of_memory(self) -> bool:
+        return self.name_variable in os.environ and memory.has_lost_a_process()
 
     def job_id(self) -> str | None:
         if self.name_variable in os.environ and _ID_VARIABLE in os.environ:

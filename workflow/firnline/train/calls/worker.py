@@ -15,6 +15,7 @@ from multiprocessing import active_children
 from typing import Any
 
 from firnline.code.freezing.workspace import furnish, unfurnish
+from firnline.compute.batch.systems import batch_system
 from firnline.core.files import scratch_name
 from firnline.core.records.models import now
 from firnline.data.windows.index import ASKED_FOR_PHYSICAL, PHYSICAL_VARIABLE
@@ -49,7 +50,10 @@ _NO_SCORE = "the metric '"
 def perform(context: Context, call: Call) -> CallOutcome:
     start, clock = now(), time.monotonic()
     try:
+        _require_memory()  # The process that was killed may have been this call's last worker.
         outcome = _perform(context, replace(call, trial=replace(call.trial, device=context.device)))
+        if outcome.error:
+            _require_memory()
     except JobFault as fault:
         outcome = CallOutcome(error=str(fault), fatal=True)
     except OSError as error:  # The trainer's own errors never get here.
@@ -59,6 +63,12 @@ def perform(context: Context, call: Call) -> CallOutcome:
         call.watch_file.unlink(missing_ok=True)
     seconds = round(time.monotonic() - clock, 3)
     return replace(outcome, host=socket.gethostname(), start=start, seconds=seconds)
+
+
+def _require_memory() -> None:
+    """Which process the kernel picks is chance, so it must not decide that a trial has failed."""
+    if batch_system().is_out_of_memory():
+        raise JobFault("it needs more memory than its `mem`")
 
 
 def _perform(context: Context, call: Call) -> CallOutcome:
