@@ -7,6 +7,7 @@ rule train:
         windows=campaign.input("windows"),
         init_from=campaign.input("init_from"),
         params_from=campaign.input("params_from"),
+        start=campaign.input("start"),
     output:
         lineage=campaign.file("sweeps", "lineage-g{generations}.json"),
     log:

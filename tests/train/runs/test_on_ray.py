@@ -29,6 +29,9 @@ def test_a_run_killed_at_random_moments_equals_an_undisturbed_one(campaign, tmp_
     calm = Campaign.create(tmp_path / "calm")
     for each in (calm, campaign):
         each.write("slow.py", SLOW)
+        if scheduler == "tpe":  # This one is a warm start too.
+            earlier = finished(each, **chain.SWEEP | {"generations": 1})
+            sweep["start"] = {"from": f"s/{earlier['key']}"}
     undisturbed = finished(calm, **sweep)
 
     rng = random.Random(scheduler)
@@ -38,7 +41,7 @@ def test_a_run_killed_at_random_moments_equals_an_undisturbed_one(campaign, tmp_
         (1, rng.randint(13, 18), False),
     ]:
         campaign.configure(sweeps={"s": sweep | {"resources": {"cpus": cpus}}})
-        [task] = campaign.launch().planned
+        task = campaign.launch().planned[-1]
         job = campaign.spawn(*task.batch_job().command, env={"PAUSE": "0.1"})
         wait_for(lambda n=records: len(list(ledger.glob("*.json"))) >= n)
         time.sleep(rng.uniform(0, 0.15))
@@ -48,7 +51,7 @@ def test_a_run_killed_at_random_moments_equals_an_undisturbed_one(campaign, tmp_
 
     campaign.configure(sweeps={"s": sweep | {"resources": {"cpus": 3}}})
     campaign.snakemake("--cores", "3")
-    [lineage] = campaign.lineages("s")
+    lineage = campaign.lineages("s")[-1]
     assert chain.history(lineage) == chain.history(undisturbed)
     assert chain.rebuilt(lineage) == chain.stored(lineage, ledger.parent)
     assert before == {file: file.read_bytes() for file in before}

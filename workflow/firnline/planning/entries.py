@@ -101,6 +101,8 @@ class Config:
                         continue
                     circle = " -> ".join(name for _, name in [*path[path.index(above) :], above])
                     fault = f"this leads in a circle: {circle}. One of them must come first."
+                    if above == place:
+                        fault += f" For an earlier result of this entry, write {link.entry}/KEY."
                     self.document.complain(entry.locate((link.setting,)), fault)
             done.setdefault(place, self.entries.get(place, []))
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from firnline.core.errors import FirnlineError
 from firnline.core.records import releases, sources
-from firnline.core.records.layout import key_folders
-from firnline.core.records.models import Attempt
+from firnline.core.records.layout import KeyFolder, key_folders
+from firnline.core.records.models import Attempt, Plan
 from firnline.planning.campaign import Campaign
 from firnline.planning.changes import changes_since, differences
 from firnline.planning.planned import PlannedResult
@@ -16,17 +16,21 @@ _COMPARED = 100  # Each comparison reads a listing of source files.
 
 
 def reasons(campaign: Campaign) -> Iterator[str]:
+    plans = {each.folder.relative: each.plan for each in campaign.planned}
     for (section, name), made in campaign.entries.items():
-        yield from _new_keys(campaign, section, name)
+        if new := [each for each in made if not each.folder.plan_file.exists()]:
+            folders = key_folders(campaign.results, section, name)
+            earlier = sorted(((f.plan(), f) for f in folders), key=lambda pair: pair[0].created)
+            yield from _new_keys(f"{section}/{name}", new, earlier)
+            yield from new[0].stage.advice([each.plan for each in new[:_COMPARED]], plans, earlier)
         yield from _unfinished(f"{section}/{name}", made)
         yield from _outdated(f"{section}/{name}", made)
 
 
-def _new_keys(campaign: Campaign, section: str, name: str) -> Iterator[str]:
+def _new_keys(
+    entry: str, new: list[PlannedResult], earlier: list[tuple[Plan, KeyFolder]]
+) -> Iterator[str]:
     """Keys that have the same causes are explained together."""
-    new = [each for each in campaign.entries[section, name] if not each.folder.plan_file.exists()]
-    folders = key_folders(campaign.results, section, name) if new else []
-    earlier = sorted(((f.plan(), f) for f in folders), key=lambda pair: pair[0].created)
     if not earlier:
         return
     groups: dict[tuple[str, ...], list[tuple[PlannedResult, str]]] = {}
@@ -52,10 +56,10 @@ def _new_keys(campaign: Campaign, section: str, name: str) -> Iterator[str]:
         if len(group) == 1:
             yield f"{result.title} gets the new key {result.plan.key}. Since {before}:"
         else:
-            yield f"{section}/{name} gets {len(group)} new keys, as for {result.title}:"
+            yield f"{entry} gets {len(group)} new keys, as for {result.title}:"
         yield from (f"  {cause}" for cause in found)
     if left:
-        yield f"{section}/{name} gets {left:,} more new keys."
+        yield f"{entry} gets {left:,} more new keys."
 
 
 def _unfinished(entry: str, made: list[PlannedResult]) -> Iterator[str]:

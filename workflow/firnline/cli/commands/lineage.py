@@ -37,6 +37,8 @@ def _print(found: Run, line: list[Checkpoint], origin: str | None) -> None:
     print(f"{found.lineage.name}/{found.lineage.key}{synthetic}: ancestry of {line[-1].id}")
     for search in reversed(refitted_runs(found)):
         print(f"  params from {search.lineage.name}/{search.lineage.key} {search.best.id}")
+    if earlier := found.lineage.started_from:
+        print(printable(f"  The search {earlier.in_words}."))
     for parent, child in zip([None, *line], line, strict=False):
         score = f"{metric} {brief(child.metrics.get(metric)):<9}" if metric else ""
         print(printable(f"  {child.id}  {score}  {_step(parent, child, origin)}".rstrip()))

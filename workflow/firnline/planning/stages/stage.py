@@ -251,6 +251,16 @@ class Stage(Generic[S]):
         """The best of these pools, which have all finished."""
         raise NotImplementedError
 
+    def advice(
+        self, new: list[Plan], plans: Mapping[str, Plan], earlier: list[tuple[Plan, KeyFolder]]
+    ) -> Iterable[str]:
+        """What a launch says of an entry's `new` keys.
+
+        `plans` has all that the launch wants, by folder. `earlier` are the entry's stored keys,
+        oldest first.
+        """
+        return ()
+
     def recipe(self, plan: Plan) -> str | None:
         """Equal for results that may share work. A job finds the others in `request.alike`."""
         return None

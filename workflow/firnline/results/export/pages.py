@@ -67,6 +67,8 @@ def _readme(contents: Contents, title: str, defaults: dict[str, Any]) -> str:
     lines += [f"{_STATISTICS[Path(name).name]}: {name}" for name in contents.statistics]
     if run.taken_over:
         lines.append(f"It {run.taken_over.in_words}.")
+    if run.started_from:
+        lines.append(f"It {run.started_from.in_words}.")
     for result in contents.results.values():
         made = result.manifest
         told = made.warnings if isinstance(made, Lineage) else getattr(made, "warnings", [])

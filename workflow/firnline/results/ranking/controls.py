@@ -22,6 +22,10 @@ def pair_with_controls(groups: list[Group]) -> None:
     for group in randoms:
         by_problem.setdefault(_problem(group.first), []).append(group)
     for group in populations:
+        if earlier := group.first.earlier_search:
+            group.notes.append(
+                f"It began around the best settings of {earlier}, whose calls are not counted."
+            )
         if group.first.scheduler.is_control:
             continue
         if matching := by_problem.get(_problem(group.first)):
@@ -94,6 +98,11 @@ def _why_none(group: Group, randoms: list[Group]) -> str | None:
     if not found:
         return None
     other, causes = min(found, key=lambda pair: (distance(pair[0])[:2], len(pair[1])))
+    if run.earlier_search and not other.first.earlier_search:
+        return (
+            f"No gain is given: {other.title} began cold, so it is not its control. Give both the "
+            "same `start:`."
+        )
     more = f"; and {len(causes) - _MOST_NAMED} more" if len(causes) > _MOST_NAMED else ""
     return (
         f"No gain is given: {other.title} is not its control, since it differs in more than the "

@@ -195,6 +195,8 @@ def margin(own: Group, other: Group) -> Margin | None:
         return None
     value = finite(own.best.mean - other.best.mean)
     value = value if own.first.task.mode == "max" else 0 - value
+    if own.first.earlier_search not in (None, other.first.earlier_search):
+        return Margin(value, other, "rests on the calls of an earlier search too")
     if min(len(own.finished), len(other.finished)) == 1:
         return Margin(value, other, "rests on one seed")
     if value and own.best.std == other.best.std == 0:

@@ -21,6 +21,7 @@ from firnline.train.lineage.scores import Score
 from firnline.train.search.scheduler import Scheduler
 from firnline.train.search.schedulers import SCHEDULERS
 from firnline.train.settings.runs import RunSettings
+from firnline.train.settings.sweeps import START
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,12 @@ class ScoredRun:
     @property
     def unseeded(self) -> dict[str, Any]:
         return self.entrant.unseeded
+
+    @property
+    def earlier_search(self) -> str | None:
+        """What its `start: {from: NAME}` names: NAME/KEY, or NAME for several runs."""
+        first, *others = [e.folder.partition("/")[2] for e in self.plan.gathered(START)] or [""]
+        return first.partition("/")[0] if others else first or None
 
     @property
     def given(self) -> list[Any]:

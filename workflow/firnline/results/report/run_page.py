@@ -27,6 +27,8 @@ def run_page(run: RunView, notes: list[str], standing: Sequence[Markup] = ()) ->
             *notes,
             f"It {lineage.taken_over.in_words}. So the two are not independent results.",
         ]
+    if lineage and lineage.started_from:
+        notes = [*notes, f"It {lineage.started_from.in_words}."]
     parts = [*standing, *_winner(run, winner), *ancestry(run)]
     if run.scheduler.is_population:
         parts += _search(run)

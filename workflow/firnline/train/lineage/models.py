@@ -139,6 +139,21 @@ class TakenOver(Record):
         return f"took over {what} from {self.run}, whose training is the same"
 
 
+class StartedFrom(Record):
+    """The earlier search around whose best settings a run drew its first trials."""
+
+    runs: list[str]
+    """The folders of its best setting's runs, relative to results/."""
+    changes: list[str]
+    """How the two spaces differ, and what followed."""
+
+    @property
+    def in_words(self) -> str:
+        more = f" and {len(self.runs) - 1} more run(s)" if self.runs[1:] else ""
+        began = f"began around the best settings of {self.runs[0]}{more}"
+        return "; ".join([f"{began}, whose calls are not counted here", *self.changes])
+
+
 class Lineage(Manifest):
     generations: int
     checkpoints: list[Checkpoint]
@@ -149,6 +164,7 @@ class Lineage(Manifest):
     taken_over: TakenOver | None = None
     params_from: Edge | None = Field(default=None, exclude_if=lambda run: not run)
     """The run whose winner gave this one its params."""
+    started_from: StartedFrom | None = Field(default=None, exclude_if=lambda search: not search)
     imported: Versions = {}
     """What its calls imported of the installed packages."""
     synthetic: bool = False

@@ -18,6 +18,7 @@ from firnline.train.calls.elastic_pool import ElasticPool
 from firnline.train.calls.param_tracking import params_due, params_in_doubt, varied_params
 from firnline.train.calls.pool import InProcess, Pool, require_slots
 from firnline.train.calls.ray_pool import THREAD_VARIABLES, RayPool
+from firnline.train.choice.earlier_search import settings_with_start, started_from
 from firnline.train.choice.schedule import with_schedule
 from firnline.train.lineage import family
 from firnline.train.lineage.adapted import adapted_windows
@@ -36,7 +37,6 @@ from firnline.train.runs.population import Population
 from firnline.train.runs.recovery import recover
 from firnline.train.runs.unfinished import record_killed_attempts
 from firnline.train.search.schedulers import Refit, scheduler_of
-from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import BUILT_IN
 
 
@@ -48,7 +48,7 @@ def run(job: Job) -> Outcome:
 
 
 def context_of(job: Job) -> Context:
-    settings = with_schedule(job.folder, RunSettings.of(job.plan))
+    settings = with_schedule(job.folder, settings_with_start(job.folder, job.plan))
     own = job.request.bundles[0]
     listing = read_listing(job.folder)
     environments, kept = job.plan.code.environments, job.request.kept
@@ -113,6 +113,8 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
     recover(job, context, generations)
     check_parent(job)
     check_searches(job)
+    if earlier := started_from(job.folder, job.plan):
+        job.say(f"The search {earlier.in_words}.")
     population = Population(job, RunFolders(run, context), CheckedPool(job, pool))
     if units_may_differ(job, context):
         population.train(1)
@@ -156,6 +158,7 @@ def train(job: Job, context: Context, pool: Pool) -> Outcome:
             "warnings": warnings,
             **({"params_from": settings.schedule.run.model_dump()} if settings.schedule else {}),
             "idle_share": idle_share(by_id.values()),
+            **({"started_from": earlier.model_dump()} if earlier else {}),
             **({"taken_over": taken.model_dump()} if (taken := taken_over(run)) else {}),
         },
     )

@@ -9,7 +9,7 @@ from firnline.code.freezing.freezer import Frozen, NamedCode
 from firnline.core.config.document import Document, Location, Problem
 from firnline.core.errors import FirnlineError
 from firnline.core.records.folds import FOLD
-from firnline.core.records.layout import RUNS
+from firnline.core.records.layout import RUNS, KeyFolder
 from firnline.core.records.models import Edge, Plan, Pools, Request
 from firnline.core.records.sources import SourceFile
 from firnline.planning.stages.stage import Ancestor, Contest, Draft, Heir, Link, Planning, Stage
@@ -18,6 +18,7 @@ from firnline.train.choice.axes import rivalry_of
 from firnline.train.choice.best import choose
 from firnline.train.choice.checks import check_axes
 from firnline.train.choice.contests import contests
+from firnline.train.choice.earlier_search import changes_of_space, offer
 from firnline.train.lineage.origin import PARAMS_FROM
 from firnline.train.runs import refit
 from firnline.train.runs.batch_script import with_script_defaults
@@ -29,7 +30,13 @@ from firnline.train.runs.variants import RunVariants, of_case, of_parents_fold
 from firnline.train.search import points
 from firnline.train.search.schedulers import Refit, SweepEntry, scheduler_of
 from firnline.train.settings.runs import RunSettings
-from firnline.train.settings.sweeps import BUILT_IN, NOT_IN_KEY, SweepConfig
+from firnline.train.settings.sweeps import (
+    BUILT_IN,
+    NOT_IN_KEY,
+    START,
+    SweepConfig,
+    names_earlier_search,
+)
 from firnline.train.settings.variants import variant_axes
 from firnline.train.sharing.comparison import recipe_of
 
@@ -71,6 +78,11 @@ class Training(Stage[SweepConfig]):
             links["init_from"] = replace(parent, paired_by=FOLD)
         if search := links.get(PARAMS_FROM):
             links[PARAMS_FROM] = replace(search, chooses=True)
+        start, params = written.get(START), written.get("params")
+        for item in start if isinstance(start, list) else [start]:
+            if names_earlier_search(item, params):
+                name = str(getattr(item["from"], "text", item["from"]))
+                links[START] = replace(Link.of(START, RUNS, name), chooses=True)
         return links
 
     def heirs(
@@ -166,6 +178,12 @@ class Training(Stage[SweepConfig]):
 
     def choose(self, pools: Pools, results: Path) -> list[Edge]:
         return choose(pools, results)
+
+    def advice(
+        self, new: list[Plan], plans: Mapping[str, Plan], earlier: list[tuple[Plan, KeyFolder]]
+    ) -> list[str]:
+        changes = (line for plan in new for line in changes_of_space(plan, plans))
+        return [*dict.fromkeys(changes), *offer(new, earlier)]
 
     def recipe(self, plan: Plan) -> str:
         return recipe_of(plan)

@@ -36,9 +36,12 @@ class SingleCall(Scheduler):
         for key in ("population", "generations"):
             if (getattr(sweep, key) or 1) > 1:
                 yield (key,), needs
-        for key in ("start", "survivors", "fresh"):
+        for key in ("survivors", "fresh"):
             if getattr(sweep, key):
                 yield (key,), needs
+        if sweep.start:
+            instead = "In place of `samples:` use `tpe`, whose trials need not resume either."
+            yield ("start",), f"{needs} {instead}"
         if sweep.variant in ("mutate", "inherit"):
             yield ("variant",), needs
         for name, param in leaves(sweep.params).items():

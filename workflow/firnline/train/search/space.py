@@ -33,6 +33,14 @@ spaces in an option are dimensions too, as in `optimizer[0].momentum`, whichever
 """
 
 
+# Every fourth draw of a warm start is from the whole space, in case the best settings have moved.
+_FIRST_WIDE, _WIDE_EVERY = 2, 4
+# In the others: a number's standard deviation as a share of its range, and how often any other
+# choice stays.
+_SPREAD = 0.15
+_KEEPS_CHOICE = 0.8
+
+
 def derive_seed(*parts: object) -> int:
     """A seed that depends on `parts` alone, and that every library accepts."""
     return int(digest(parts)[:8], 16) >> 1
@@ -86,7 +94,7 @@ class Dimension:
         return round(within) if self.kind == "int" else float(within)
 
 
-def _options(name: str, param: Any) -> dict[str, Any]:
+def options_of(name: str, param: Any) -> dict[str, Any]:
     """Those of a choice that holds spaces, as params under their names. Otherwise empty."""
     options = param["choice"] if has_inner_spaces(param) else []
     return {f"{name}[{index}]": option for index, option in enumerate(options)}
@@ -96,7 +104,7 @@ def _dimensions(params: Mapping[str, Any], *within: tuple[str, str]) -> Iterator
     for name, param in leaves(params).items():
         if is_searched(param):
             kind = next(kind for kind in (*RANGES, "choice") if kind in param)
-            options = _options(name, param)
+            options = options_of(name, param)
             values = list(options) or param[kind]
             yield Dimension(name, kind, values, param.get("mutate", True), within)
             for option, inner in options.items():
@@ -107,7 +115,7 @@ def _located(params: Mapping[str, Any], values: Mapping[str, Any], partly: bool)
     """The dimensions that `values` decide."""
     point = {}
     for name, param in leaves(params).items():
-        if name in values and (options := _options(name, param)):
+        if name in values and (options := options_of(name, param)):
             value = values[name]
             option = next(each for each in options if admits(options[each], value, partly=partly))
             point[name] = option
@@ -121,12 +129,19 @@ def fixed_at(params: Mapping[str, Any], point: Point) -> dict[str, Any]:
     """`params` with a fixed value in place of each search space."""
 
     def fixed(name: str, param: Any) -> Any:
-        if options := _options(name, param):
+        if options := options_of(name, param):
             option = point[name]
             return fixed_at({option: options[option]}, point)[option]
         return {"fixed": point[name], "decay": decay_of(param)} if is_searched(param) else param
 
     return with_values(params, fixed)
+
+
+def undecayed_params(assignment: Assignment) -> dict[str, Any]:
+    return {
+        name: _before_decay(value, assignment.undecayed, name)
+        for name, value in assignment.params.items()
+    }
 
 
 def _before_decay(value: Any, undecayed: Mapping[str, Any], name: str) -> Any:
@@ -158,6 +173,7 @@ class Space:
         written = settings.start[index] if index < len(settings.start) else {}
         given = starting_values(written, leaves(settings.params))
         given |= _located(settings.params, given, partly=True)
+        given |= self._near_earlier_best(index - len(settings.start))
         point = {}
         for d in self.dimensions:
             if d.name in given:
@@ -172,12 +188,26 @@ class Space:
                 point[d.name] = d.from_unit(rng.random())
         return point
 
+    def _near_earlier_best(self, place: int) -> Point:
+        """What a warm start decides of the first point in this place, after the written ones."""
+        warm = self._settings.warm_start
+        if not warm or place < 0 or place % _WIDE_EVERY == _FIRST_WIDE:
+            return {}
+        if place == 0:
+            return warm.first
+        rng = random.Random(derive_seed(self._settings.seed, "warm", place))
+        centre, point = rng.choice(warm.centres), {}
+        for d in (d for d in self.dimensions if d.name in centre):
+            if d.ordered:
+                unit = d.to_unit(centre[d.name]) + rng.gauss(0, _SPREAD)
+                point[d.name] = d.from_unit(1 - abs(1 - abs(unit)))  # Mirrored at the bounds.
+            elif rng.random() < _KEEPS_CHOICE:
+                point[d.name] = centre[d.name]
+        return point
+
     def point(self, assignment: Assignment) -> Point:
         """The spaces of options that were not chosen are drawn afresh, for a mutation to take."""
-        params = {
-            name: _before_decay(value, assignment.undecayed, name)
-            for name, value in assignment.params.items()
-        }
+        params = undecayed_params(assignment)
         known = _located(self._settings.params, by_any_name(params), partly=False)
         known |= {axis: assignment.variant[axis] for axis in self._axes}
 

@@ -1,5 +1,6 @@
 """A run's settings, as its plan stores them."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic import Field
@@ -7,6 +8,16 @@ from pydantic import Field
 from firnline.core.records.models import Plan
 from firnline.train.settings.schedule import Schedule
 from firnline.train.settings.sweeps import SweepConfig
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """An earlier search's best settings, as points in this run's space. They may lack some."""
+
+    first: dict[str, Any]
+    """Its very best, which one trial takes as they are."""
+    centres: list[dict[str, Any]]
+    """What other trials are drawn around: a point for each seed or fold of that search."""
 
 
 class RunSettings(SweepConfig):
@@ -18,6 +29,8 @@ class RunSettings(SweepConfig):
     """The axes of `variants` on which the winner of `params_from` decides."""
     schedule: Schedule | None = Field(None, exclude=True)
     """No plan holds it. The job reads it from that winner."""
+    warm_start: WarmStart | None = Field(None, exclude=True)
+    """No plan holds it. The job reads it from the run that `start: {from: NAME}` names."""
 
     @classmethod
     def of(cls, plan: Plan) -> Self:

@@ -33,6 +33,9 @@ PROGRAMS = ("trainer", "tune", "command")
 COMPARISON = ("cases", "task", "average_over")
 NOT_IN_KEY = ("generations", "resources", "keep", "local_copy", *COMPARISON)
 
+START = "start"
+"""The input that `start: {from: NAME}` makes."""
+
 _LOWER = BeforeValidator(lowered)
 
 
@@ -57,6 +60,12 @@ class Evaluation(Settings):
     function: Reference | None = None
     command: Words | None = None
     metrics_from: dict[str, MetricSource] = {}
+
+
+def names_earlier_search(item: Any, params: Any) -> bool:
+    """Whether an item of `start:` is {from: NAME}, and no value for a param of that name."""
+    is_param = isinstance(params, dict) and "from" in params
+    return isinstance(item, dict) and "from" in item and not is_param
 
 
 def _evaluation(value: Any) -> Any:
@@ -102,7 +111,7 @@ class SweepConfig(Settings):
     variant: Annotated[Literal["mutate", "inherit", "each"] | None, _LOWER] = None
     """Whether the window variant mutates, travels with the weights, or makes a run each."""
     start: Many[dict[str, Plain]] = []
-    """Starting points for the first trials. What they leave out is drawn."""
+    """Starting points for the first trials, or {from: SWEEP} to draw around its best settings."""
     quantile: Annotated[Number, Field(gt=0, le=0.5)] = 0.25
     """The share of the population that is replaced after each generation."""
     resample_probability: Annotated[Number, Field(ge=0, le=1)] = 0.25
@@ -185,6 +194,8 @@ class SweepConfig(Settings):
         update: dict[str, Any] = {"trainer": trainer, "env": None, "rllib": rllib}
         if trainer in USES_RLLIB:
             update["rllib"] = rllib or RllibConfig()
+        # The input stands for it, so NAME and NAME/KEY give one key.
+        update["start"] = [p for p in self.start if not names_earlier_search(p, self.params)]
         for name in ("code", "inputs"):
             update[name] = sorted(set(getattr(self, name)))
         return self.model_copy(update=update)
@@ -203,6 +214,11 @@ class SweepConfig(Settings):
             yield ("env",), "it is also set under `rllib:`. Keep one of the two."
         if (self.env or self.rllib) and (self.command or self.tune or trainer == "forecast"):
             yield ("env" if self.env else "rllib",), "this trainer does not use RLlib. Remove it."
+        earlier = [item for item in self.start if names_earlier_search(item, self.params)]
+        if any(len(item) > 1 for item in earlier):
+            yield ("start",), "`from` stands alone, as in [{from: search}, {lr: 0.01}]."
+        if len(earlier) > 1:
+            yield ("start",), "`from` names one sweep, or one run as NAME/KEY."
         if self.variant and not self.windows:
             yield ("variant",), "there are no variants without `windows:`. Add that, or remove it."
         if self.evaluate and bool(self.evaluate.function) == bool(self.evaluate.command):

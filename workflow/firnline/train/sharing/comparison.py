@@ -18,11 +18,12 @@ from firnline.core.records.sources import locate, read_checksums, read_listing
 from firnline.data.windows.settings import is_reference
 from firnline.planning.stages.registry import stage_of, variant_stage_of
 from firnline.planning.stages.variants import Likeness
+from firnline.train.choice.earlier_search import settings_with_start
 from firnline.train.lineage.adapted import adapted_windows
 from firnline.train.lineage.ledger import Ledger
 from firnline.train.lineage.origin import ADAPTED, PARAMS_FROM, origin_of, parent_run
 from firnline.train.lineage.run import finished_lineages, load_run
-from firnline.train.settings.runs import RunSettings
+from firnline.train.settings.runs import RunSettings, WarmStart
 from firnline.train.sharing.code import TrainingCode, all_statements, training_code
 from firnline.train.sharing.data_use import uses_of
 
@@ -103,6 +104,11 @@ class Training:
         return lineage.best.checkpoint_id, calls, lineage.settings.get("params"), lineage.label
 
     @property
+    def warm_start(self) -> WarmStart | None:
+        """All that its draws take from an earlier search."""
+        return settings_with_start(self.folder, self.plan).warm_start
+
+    @property
     def devices(self) -> list[float]:
         return [bundle["GPU"] for bundle in self.request.bundles if bundle.get("GPU")]
 
@@ -124,6 +130,7 @@ def compare(own: Training, other: Training) -> Verdict:
         or own.plan.code.environments != other.plan.code.environments
         or own.start != other.start
         or own.search != other.search
+        or own.warm_start != other.warm_start
         or own.surroundings != other.surroundings
     ):
         return Verdict()
