@@ -12,6 +12,7 @@ import logging
 from functools import partial
 from pathlib import Path
 
+from tests.benchmarks.search import memory
 from tests.benchmarks.search.measuring import Suite, report
 from tests.benchmarks.search.methods import wide
 from tests.benchmarks.search.tasks import HELD_OUT, TUNING
@@ -24,7 +25,7 @@ SUITES = {
         {"halving": halving, "halving, 4 times the calls": partial(halving, times=4)},
         [("halving, 4 times the calls", "halving")],
     ),
-}
+} | memory.SUITES
 
 
 def main():

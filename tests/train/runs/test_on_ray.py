@@ -55,7 +55,8 @@ def test_a_run_killed_at_random_moments_equals_an_undisturbed_one(campaign, tmp_
     assert chain.history(lineage) == chain.history(undisturbed)
     assert chain.rebuilt(lineage) == chain.stored(lineage, ledger.parent)
     assert before == {file: file.read_bytes() for file in before}
-    assert len(list(ledger.parent.glob("trials/*/*.log"))) <= 28 + 2 + 1
+    # A kill costs each slot's call, and one whose record was being written.
+    assert len(list(ledger.parent.glob("trials/*/*.log"))) <= 28 + (2 + 1) + (1 + 1)
     assert [job["exit"] for job in lineage["jobs"]] == [None, None, 0]
 
 
