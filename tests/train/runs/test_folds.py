@@ -65,6 +65,10 @@ def test_each_fold_starts_from_the_same_fold(campaign):
         start = chain.rebuilt(parents[fold])["t00-g0001"]
         folder = campaign.results / "sweeps/second" / child["key"]
         assert chain.stored(child, folder) == chain.rebuilt(child, start)
+    campaign.configure(config(campaign, windows, **sweeps, refit={"params_from": "second"}))
+    refits = campaign.plan().entries["sweeps", "refit"]
+    starts = {run.plan.label["fold"]: run.plan.inputs["init_from"].folder for run in refits}
+    assert starts == {fold: f"sweeps/first/{parent['key']}" for fold, parent in parents.items()}
     sweeps["second"]["windows"] = "whole"
     campaign.configure(config(campaign, windows, **sweeps))
     with pytest.raises(FirnlineError, match="has a run for each fold"):

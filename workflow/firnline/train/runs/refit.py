@@ -17,6 +17,7 @@ from firnline.core.config.params import (
 )
 from firnline.core.config.resources import PerTrial, Resources
 from firnline.core.errors import FirnlineError
+from firnline.core.records.folds import FOLD
 from firnline.core.records.layout import RUNS
 from firnline.core.records.models import Plan
 from firnline.planning.stages.stage import Ancestor, Heir, Link, Planning
@@ -134,8 +135,9 @@ def _link(name: str, section: str, plans: list[Plan]) -> Link | None:
     if not written:
         return None
     folders = {plan.inputs[name].folder for plan in plans}
-    # They are several if each fold has started from its own.
-    return Link.of(name, section, written if len(folders) > 1 else folders.pop().partition("/")[2])
+    if len(folders) > 1:  # Each fold has started from its own.
+        return replace(Link.of(name, section, written), paired_by=FOLD)
+    return Link.of(name, section, folders.pop().partition("/")[2])
 
 
 def _scheduling(
