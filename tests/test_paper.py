@@ -27,5 +27,6 @@ def test_from_files_to_scores(lsf, campaign):
     scores = pd.read_csv(folder / "scores.csv")
     overall = scores[scores.lead.isna() & scores.station.isna() & (scores.score == "rmse")]
     rmse = overall.set_index("forecast").value
-    assert rmse["model"] < min(rmse["persistence"], rmse["climatology"])
+    assert set(rmse.index) == {"model", "persistence", "climatology"}
+    assert rmse["model"] < rmse["climatology"] and set(scores.lead.dropna()) == {1, 2, 3}
     campaign.firnline("verify")

@@ -16,7 +16,7 @@ _MOST_NAMED = 4
 
 def pair_with_controls(groups: list[Group]) -> None:
     """Sets `gain`, `is_control` and `notes`."""
-    populations = [group for group in groups if group.first.scheduler.is_population]
+    populations = [group for group in groups if group.first.scheduler.is_search]
     randoms = [group for group in populations if group.first.scheduler.is_control]
     by_problem: dict[str, list[Group]] = {}
     for group in randoms:

@@ -222,7 +222,7 @@ def _is_well(key: KeyStatus) -> bool:
 
 def _run_figures(run: RunView) -> Iterator[tuple[str, Figure]]:
     if run.scheduler.is_population:
-        if not run.is_fresh:
+        if run.scheduler.is_search and not run.is_fresh:
             yield "Family tree", population.family_tree(run)
         yield "Scores", population.scores(run)
         if population.searched(run):

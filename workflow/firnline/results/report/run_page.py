@@ -29,8 +29,10 @@ def run_page(run: RunView, notes: list[str], standing: Sequence[Markup] = ()) ->
         ]
     if lineage and lineage.started_from:
         notes = [*notes, f"It {lineage.started_from.in_words}."]
+    if lineage and lineage.params_from:
+        notes = [*notes, f"Its params are those of the winner of {lineage.params_from.folder}."]
     parts = [*standing, *_winner(run, winner), *ancestry(run)]
-    if run.scheduler.is_population:
+    if run.scheduler.is_search:
         parts += _search(run)
     parts += failed_calls(run.folder, run.checkpoints)
     return key_page("Run", status, [*notes, *(lineage.warnings if lineage else [])], parts, lineage)

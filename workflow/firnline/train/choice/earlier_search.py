@@ -58,7 +58,7 @@ def offer(new: Sequence[Plan], stored: Sequence[tuple[Plan, KeyFolder]]) -> Iter
 
 
 def _is_search(plan: Plan) -> bool:
-    return bool(plan.settings.get("scheduler"))
+    return SCHEDULERS[plan.settings.get("scheduler")].is_search
 
 
 def _is_control(plan: Plan) -> bool:

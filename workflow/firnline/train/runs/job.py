@@ -36,7 +36,7 @@ from firnline.train.runs.packages import CheckedPool, package_orders
 from firnline.train.runs.population import Population
 from firnline.train.runs.recovery import recover
 from firnline.train.runs.unfinished import record_killed_attempts
-from firnline.train.search.schedulers import Refit, scheduler_of
+from firnline.train.search.schedulers import scheduler_of
 from firnline.train.settings.sweeps import BUILT_IN
 
 
@@ -94,13 +94,13 @@ def open_pool(job: Job, context: Context, most: int) -> Iterator[Pool]:
             stack.callback(local_copy.release)  # Ray's workers are killed, so they cannot.
         settings = context.settings
         # A single trial needs Ray only if the trainer itself may use it.
-        is_alone = settings.scheduler == Refit.name and "ray" not in context.libraries
-        has_trials = context.is_population and not is_alone
+        uses_ray = context.is_population and "ray" in context.libraries
+        needs_ray = uses_ray or scheduler_of(settings).is_search
         if context.has_peers:
             yield ElasticPool(
                 job, context, most, stack, lambda call: record_killed_attempts(job, call.watch_file)
             )
-        elif has_trials or settings.rllib or settings.tune or context.workers:
+        elif needs_ray or settings.rllib or settings.tune or context.workers:
             yield RayPool(context, job.allocation, job.request.bundles, most, stack, job.say)
         else:
             require_slots([{"CPU": context.threads}], job.allocation, most)

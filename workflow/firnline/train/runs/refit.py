@@ -21,7 +21,7 @@ from firnline.core.records.folds import FOLD
 from firnline.core.records.layout import RUNS
 from firnline.core.records.models import Plan
 from firnline.planning.stages.stage import Ancestor, Heir, Link, Planning
-from firnline.train.search.schedulers import Refit
+from firnline.train.search.schedulers import Refit, scheduler_of
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import PROGRAMS, SweepConfig
 from firnline.train.settings.variants import variant_axes
@@ -72,7 +72,7 @@ def heirs(own: SweepConfig, pools: list[list[Ancestor]]) -> list[Heir[SweepConfi
 def carrying_variants(heir: Heir[SweepConfig], pools: list[list[Ancestor]]) -> Heir[SweepConfig]:
     """By default it takes the variant that the search chose, and makes no run for each."""
     sweep = heir.settings
-    if sweep.variant or sweep.scheduler not in (None, Refit.name) or not sweep.windows:
+    if sweep.variant or scheduler_of(sweep).is_search or not sweep.windows:
         return heir
     if not searched_axes([run.plan for pool in pools for run in pool]):
         return heir

@@ -28,7 +28,7 @@ from firnline.train.runs.command_line import check_commands
 from firnline.train.runs.request import run_request
 from firnline.train.runs.variants import RunVariants, of_case, of_parents_fold
 from firnline.train.search import points
-from firnline.train.search.schedulers import Refit, SweepEntry, scheduler_of
+from firnline.train.search.schedulers import SweepEntry, scheduler_of
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import (
     BUILT_IN,
@@ -154,7 +154,7 @@ class Training(Stage[SweepConfig]):
         carried: set[str] = set()
         if settings.variant != "each":
             carried = (axes - folds) & refit.searched_axes(planning.input_plans(PARAMS_FROM))
-        is_search = settings.variant != "each" and settings.scheduler not in (None, Refit.name)
+        is_search = settings.variant != "each" and scheduler_of(settings).is_search
         runs = of_case(variants, folds if is_search else axes - carried, settings, planning)
         check_tasks(settings, runs[0].variants, planning)
         adapted = adapted_settings(planning, "init_from", variants)

@@ -35,6 +35,8 @@ class Scheduler:
     """Those of `TUNING` that it uses."""
     is_population = True
     """Whether it has trials and generations."""
+    is_search = True
+    """Whether it chooses among trials."""
     is_control = False
     is_fresh = False
     """Whether each generation is a round of new trials, whatever the sweep says."""

@@ -29,7 +29,7 @@ def _declared(kind: type[Scheduler]) -> type[Scheduler]:
 @_declared
 class SingleCall(Scheduler):
     name, title = None, "one call"
-    is_population = False
+    is_population = is_search = False
 
     def problems(self, sweep: SweepConfig) -> Iterator[Problem]:
         needs = f"needs a `scheduler:` ({', '.join(_NAMES)}). To try listed values, use `grid:`."
@@ -148,6 +148,7 @@ class Refit(Scheduler):
     """One trial, for `params_from` with generations. No config names it."""
 
     name, title = "refit", "refit"
+    is_search = False
 
     def problems(self, sweep: SweepConfig) -> Iterator[Problem]:
         if not sweep.metric:
