@@ -33,7 +33,7 @@ def paced_campaign(folder, step, searches):
     campaign = Campaign.create(folder)
     campaign.write("paced.py", TRAINER)
     campaign.env["STEP"] = str(gate := folder.with_suffix(".step"))
-    gate.write_text(str(step))
+    gate.write_text("." * step)
     paced = {"trainer": "paced.py:train"}
     points = {"params.step": list(range(1, STEPS + 1)), "seed": list(range(SEEDS))}
     sweeps = {"single": paced | {"grid": points}}
@@ -92,7 +92,7 @@ def weather(campaign, cluster, options):
             print(f"{profile}: {storm.met().total()} faults", flush=True)
         if step == STEPS:
             storm.settle()
-        replace_file(Path(campaign.env["STEP"]), str(step).encode())
+        replace_file(Path(campaign.env["STEP"]), b"." * step)
         due = step * (SEEDS + options.searches * POPULATION)
         if step < STEPS:
             storm.wait_for(

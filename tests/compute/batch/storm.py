@@ -18,13 +18,14 @@ OF_COMMANDS = {
 }
 FAULTS = (*ENDS, *OF_COMMANDS, "odd state", "outage", "forget", "controller")
 
-# Its weights are written before it waits, so a fault meets a call that is half done.
+# Its weights are written before it waits, so a fault meets a call that is half done. It goes by
+# the size of a file, since reading one that changes would be refused.
 TRAINER = """
-    import os, pathlib, time, chain
+    import os, time, chain
 
     def train(trial):
         metrics, step = chain.train(trial), trial.params.get("step", trial.generation)
-        while int(pathlib.Path(os.environ["STEP"]).read_text()) < step:
+        while os.path.getsize(os.environ["STEP"]) < step:
             time.sleep(0.3)
         return metrics
 """

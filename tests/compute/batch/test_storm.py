@@ -2,7 +2,6 @@
 
 import shutil
 
-from firnline.core.files import replace_file
 from firnline.core.records.models import now
 from tests import chain
 from tests.compute.batch.storm import FAULTS, TRAINER, Storm, overlaps
@@ -13,14 +12,14 @@ def test_a_grid_ends_the_same_after_a_storm(campaign, cluster, launch, tmp_path,
         return {run["key"]: chain.history(run) for run in campaign.lineages("grid")}
 
     monkeypatch.setenv("STEP", str(gate := tmp_path / "step"))
-    gate.write_text("1")
+    gate.write_text(".")
     campaign.write("paced.py", TRAINER)
     grid = {"trainer": "paced.py:train", "grid": {"params.n": [1, 2, 3]}}
     campaign.configure(sweeps={"grid": grid})
     campaign.run_here()
     calm = histories()
     shutil.rmtree(campaign.results)
-    gate.write_text("0")
+    gate.write_text("")
 
     jobs, launches = [each.batch_job() for each in campaign.launch().planned], []
     site = {"start": now(), "settle_time": 2, "max_attempts": 10, "command_timeout": 2}
@@ -38,7 +37,7 @@ def test_a_grid_ends_the_same_after_a_storm(campaign, cluster, launch, tmp_path,
         storm.strike(fault)
     storm.strike("crash")
     storm.settle()
-    replace_file(gate, b"1")
+    gate.write_text(".")
     assert launches[-1].failures() == {}
     cluster.wait_until_idle()
     assert {"crash", "preempt", "requeue", "list", "submit", "controller"} <= set(storm.met())
