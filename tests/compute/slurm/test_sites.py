@@ -8,9 +8,15 @@ from firnline.compute.batch import waits
 from firnline.compute.batch.submission import SubmissionFiles
 from firnline.compute.slurm.system import SYSTEM
 from tests.campaigns import wait_for
-from tests.compute.lsf.launches import FINISH, order
+from tests.compute.lsf.launches import AWAIT_GO, FINISH, order
 
 TELL = f"env > env; {FINISH}"
+HOARD = "x=$(head -c 80000000 /dev/zero | tr '\\0' x); sleep 600"
+MEMORY_ENFORCED = (
+    "JobAcctGatherType=jobacct_gather/linux",
+    "JobAcctGatherParams=OverMemoryKill",
+    "JobAcctGatherFrequency=1",
+)
 
 
 def seen(job):
@@ -39,10 +45,11 @@ def test_the_launchs_variables_neither_hide_jobs_nor_mislead_them(
     outer |= {"SLURM_NTASKS": "5", "SRUN_CPUS_PER_TASK": "9", "CUDA_VISIBLE_DEVICES": "7"}
     for name, value in (habits | outer | {"MINE": "kept"}).items():
         monkeypatch.setenv(name, value)
-    job = order(tmp_path, f"sleep 1; srun true && {{ {TELL}; }}", mem_mb=100)
+    job = order(tmp_path, f"{AWAIT_GO}; srun true && {{ {TELL}; }}", mem_mb=100)
     running = launch(job, settle_time=0)
+    running.hear("is RUN")
+    (tmp_path / "job/go").touch()
     assert running.failures() == {} and len(slurm.jobs()) == 1
-    assert any("is RUN" in line for line in running.said)
     variables = seen(job)
     assert (variables["MINE"], variables["SLURM_JOB_ACCOUNT"]) == ("kept", "climate")
     assert variables["SLURM_JOB_ID"] == SubmissionFiles.latest(job.folder).started_as() == "1"
@@ -63,18 +70,16 @@ def test_arrays_fit_the_limit_and_hide_their_index(start_slurm, launch, tmp_path
 
 
 def test_endings_are_known_without_sacct_after_squeue_has_forgotten(start_slurm, launch, tmp_path):
-    enforced = ("JobAcctGatherType=jobacct_gather/linux", "JobAcctGatherParams=OverMemoryKill")
-    slurm = start_slurm("MinJobAge=2", "JobAcctGatherFrequency=1", *enforced)
+    slurm = start_slurm("MinJobAge=2", *MEMORY_ENFORCED)
     (slurm.folder / "bin/sacct").unlink()
     # It answers the signal with success, as a program may that has saved its progress.
     wait = f"[ -e began ] && {{ {FINISH}; exit; }}; trap 'exit 0' TERM; touch began; sleep 600"
-    hoard = "x=$(head -c 80000000 /dev/zero | tr '\\0' x); sleep 600"
     jobs = {
         "late": order(tmp_path, wait, "late", minutes=5),
         "cancelled": order(tmp_path, wait, "cancelled"),
         "broken": order(tmp_path, "exit 3", "broken"),
         "large": order(
-            tmp_path, f"[ -e began ] || {{ touch began; {hoard}; }}; {FINISH}", "large", mem_mb=50
+            tmp_path, f"[ -e began ] || {{ touch began; {HOARD}; }}; {FINISH}", "large", mem_mb=50
         ),
     }
     running = launch(*jobs.values())
@@ -95,9 +100,8 @@ def test_endings_are_known_without_sacct_after_squeue_has_forgotten(start_slurm,
 
 
 def test_a_kill_for_memory_is_not_taken_for_scancel(start_slurm, launch, tmp_path):
-    enforced = ("JobAcctGatherType=jobacct_gather/linux", "JobAcctGatherParams=OverMemoryKill")
-    start_slurm("JobAcctGatherFrequency=1", *enforced)
-    job = order(tmp_path, "x=$(head -c 80000000 /dev/zero | tr '\\0' x); sleep 600", mem_mb=20)
+    start_slurm(*MEMORY_ENFORCED)
+    job = order(tmp_path, HOARD, mem_mb=20)
     assert "ran out of memory with 40 MB" in launch(job, max_mem="40MB").failures()["job"]
 
 
@@ -155,7 +159,7 @@ def test_a_job_that_can_never_start_is_explained(slurm, launch, tmp_path, monkey
 
 
 def test_jobs_that_are_over_count_as_killed_and_an_outage_does_not(start_slurm):
-    slurm = start_slurm("MessageTimeout=1")
+    slurm = start_slurm("MessageTimeout=4")
     over, waiting = slurm.submit("true", "--wait"), slurm.submit("true", "--hold", "--array=1-3")
     client = SYSTEM.client(20)
     assert client.kill([over, "999", "998_1", f"{waiting}_2"]) == {}
