@@ -17,6 +17,11 @@ MAIN = "main"
 SPARE_RECORD = ".record"
 """The suffix of the copy of a ledger's record, which lies beside the call's log."""
 
+ASKED_FOR_PHYSICAL = "asked-for-physical"
+"""An empty file in a run, once the user's trainer has asked its windows for physical targets."""
+PHYSICAL_VARIABLE = "FIRNLINE_ASKED_FOR_PHYSICAL"
+"""Has that file's path during a call, for the windows of any of its processes."""
+
 
 @dataclass(frozen=True)
 class JobFolder:

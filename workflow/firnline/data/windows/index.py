@@ -24,10 +24,6 @@ BY_STATION = ("by_station/dataset.npy", "by_station/target_dataset.npy")
 """For `per_station`: the datasets' values as float32 (series, time, channel)."""
 FILES = (INDEX, CLIMATOLOGY, TARGET_CLIMATOLOGY, SEASONS, FORCINGS, COVERAGE, *BY_STATION)
 
-ASKED_FOR_PHYSICAL = "asked-for-physical"
-"""An empty file in a run, once the user's trainer has asked its windows for physical targets."""
-PHYSICAL_VARIABLE = "FIRNLINE_ASKED_FOR_PHYSICAL"
-"""Has that file's path during a call, for the windows of any of its processes."""
 
 Stretches = list[tuple[int, int]]
 """Runs of consecutive pointers, each as its first and the one after its last."""

@@ -16,11 +16,12 @@ from firnline.code.freezing.frozen import FrozenCode
 from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError, suggest
 from firnline.core.records.folds import FOLD, fold_folders
+from firnline.core.records.layout import PHYSICAL_VARIABLE
 from firnline.data.store.calendars import EPOCH
 from firnline.data.windows.batches import Split
 from firnline.data.windows.entry import open_entry
 from firnline.data.windows.fields import Fields
-from firnline.data.windows.index import INDEX, PHYSICAL_VARIABLE, Variant
+from firnline.data.windows.index import INDEX, Variant
 from firnline.data.windows.pointers import Places, places_of, within_member
 from firnline.data.windows.settings import is_reference
 from firnline.data.windows.transforms import Pipeline, users_function

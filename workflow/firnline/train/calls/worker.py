@@ -17,8 +17,8 @@ from typing import Any
 from firnline.code.freezing.workspace import furnish, unfurnish
 from firnline.compute.batch.systems import batch_system
 from firnline.core.files import scratch_name
+from firnline.core.records.layout import ASKED_FOR_PHYSICAL, PHYSICAL_VARIABLE
 from firnline.core.records.models import now
-from firnline.data.windows.index import ASKED_FOR_PHYSICAL, PHYSICAL_VARIABLE
 from firnline.train.calls.call import Call, CallFailed, CallOutcome, Context, JobFault, log_tail
 from firnline.train.calls.callers import caller_for
 from firnline.train.calls.collecting import collect

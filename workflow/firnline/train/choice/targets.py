@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from firnline.core.records.layout import KeyFolder
+from firnline.core.records.layout import ASKED_FOR_PHYSICAL, KeyFolder
 from firnline.core.records.models import Plan
 from firnline.train.lineage.run import taken_over
 from firnline.train.settings.sweeps import BUILT_IN
@@ -63,7 +63,6 @@ def _variant(run: StoredRun) -> dict[str, Any]:
 
 def _is_physical(run: StoredRun, targets: "Targets") -> bool:
     """Whether its scores are in the dataset's units, on all cells."""
-    from firnline.data.windows.index import ASKED_FOR_PHYSICAL
     from firnline.data.windows.settings import is_reference
 
     (folder, plan), variant = run, _variant(run)

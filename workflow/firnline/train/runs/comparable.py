@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from firnline.compute.jobs.job import Job
 from firnline.core.checks.commands import UNLIKE_TASKS
-from firnline.data.windows.index import ASKED_FOR_PHYSICAL
+from firnline.core.records.layout import ASKED_FOR_PHYSICAL
 from firnline.train.calls.call import Context
 from firnline.train.lineage.run import taken_over
 from firnline.train.settings.sweeps import BUILT_IN
@@ -21,6 +19,8 @@ def units_may_differ(job: Job, context: Context) -> bool:
     transforms = variant_axes(settings.variants).get("transform", [])
     if not (transforms and windows and windows.stage.has_windows):
         return False
+
+    import numpy as np  # It would add a fifth to the start of every job.
 
     def targets(transform: Any) -> np.ndarray:
         variant = settings.variants[0] | {"transform": transform}
