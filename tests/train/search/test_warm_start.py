@@ -90,6 +90,9 @@ def test_it_waits_for_the_earlier_search_and_takes_no_weights(campaign, capsys, 
     sweeps["again"]["start"] = {"from": f"search/{earlier.name[:6]}"}
     campaign.configure(sweeps={"again": sweeps["again"]})
     assert [each.folder.path for each in campaign.plan().planned] == [earlier, folder]
+    if scheduler == "tpe":
+        status, said = command(campaign, capsys, "check", "again")
+        assert status == 0, said
 
 
 def test_an_edited_search_goes_on_from_the_line_that_the_launch_shows(campaign, capsys):

@@ -38,7 +38,7 @@ class Trial:
     work_dir: Path
     """This call's scratch and working folder. It survives a retry."""
     source: Source | None = None
-    """None in generation 1. After an exploit, `source.trial_id` is another trial's id."""
+    """None in a trial's first call. After an exploit, `source.trial_id` is another trial's id."""
     variant: dict[str, Any] = field(default_factory=dict)
     """The settings of the window variant, such as `length`."""
     data: "firnline.Windows" = None  # type: ignore[assignment]

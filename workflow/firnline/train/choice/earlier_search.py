@@ -35,8 +35,8 @@ def _rivals(folder: KeyFolder, plan: Plan) -> list[RunSettings]:
 
 
 def changes_of_space(plan: Plan, plans: Mapping[str, Plan]) -> Iterator[str]:
-    """`plans` has those of its inputs, which may not be stored yet."""
-    if rivals := [plans[edge.folder] for edge in plan.gathered(START)]:
+    """`plans` are those of the launch, which lacks the inputs if it is only a rehearsal."""
+    if rivals := [plans[edge.folder] for edge in plan.gathered(START) if edge.folder in plans]:
         settings = [RunSettings.of(each) for each in rivals]
         for change in differences(RunSettings.of(plan), settings):
             yield f"{plan.name} starts from {rivals[0].name}: {change}."
