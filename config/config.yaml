@@ -5,11 +5,30 @@
 # yaml-language-server: $schema=schema.json
 results: results
 
+datasets:
+  raw:
+    files: package:spotpy/examples/cmf_data/driver_data_site24.csv
+    variables: [airtemp_degC, rain_mmday, airpressure_hPa, solarrad_Wm2, relhum_perc, windspeed_ms]
+    units: {airtemp_degC: degC, rain_mmday: mm/day, airpressure_hPa: hPa, solarrad_Wm2: W/m2,
+            relhum_perc: "%", windspeed_ms: m/s}
+  station: {from: raw, derive: "config/examples/weather.py:mend_dates"}
+
 windows:
   hourly:
-    prepare: config/examples/weather.py:build
-    inputs: package:spotpy/examples/cmf_data/driver_data_site24.csv
+    dataset: station
     length: [3, 24]  # hours of history: one variant each, searched along with the params
+    lead: 6
+    targets: airtemp_degC
+    transform: {rain_mmday: log1p+standardize}
+    forcings: [time_of_day, season]
+    split: {train: 0.6, val: 0.2, test: 0.2}
+
+predictions:
+  ensemble:  # the mean of the four best trials of the search below, at no cost in training
+    model: search
+    ensemble: 4
+    predictor: config/examples/weather.py:load
+    scores: [rmse, mae, crps]
 
 sweeps:
   search: &search

@@ -26,6 +26,12 @@ def test_the_demo(shipped):
     [search], [control] = shipped.lineages("search"), shipped.lineages("control")
     assert len(search["checkpoints"]) == len(control["checkpoints"]) == 96
     test = search["best"]["test"]
+    table = said[said.index("ensemble of 4  winner") :].splitlines()
+    ensemble, winner, persistence, _ = map(float, table[1].split()[-4:])
+    assert [winner, persistence] == pytest.approx(
+        [test["test_rmse"], test["test_rmse_persistence"]], abs=1e-3
+    )
+    assert ensemble < 0.95 * test["test_rmse_linear"]
     assert test.pop("test_rmse") < 0.95 * min(test.values())
     assert 0 < search["idle_share"] < 1
     shipped.firnline("verify")

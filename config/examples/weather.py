@@ -4,8 +4,7 @@ The data is three years of hours at the Schwingbach in Hesse, courtesy of the Ch
 Water and Biogeochemical Cycles, Justus Liebig University Giessen.
 """
 
-from importlib.resources import files
-from pathlib import Path
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -13,40 +12,20 @@ from torch import nn
 
 import firnline
 
-LEAD, LONGEST, DAY, YEAR = 6, 24, 24, 24 * 365.25
-TEMPERATURE = 4
 BASELINES = ("persistence", "climatology", "linear")
+_examples = {}
 
 
-def build(settings: dict, out_dir: Path) -> None:
-    """Windows of `length` hours, split in time order, with three simple forecasts of each."""
-    file = files("spotpy") / "examples/cmf_data/driver_data_site24.csv"
-    # Its dates swap day and month now and then, so the row gives the hour.
-    table = np.loadtxt(str(file), delimiter=",", skiprows=1, usecols=range(1, 7), encoding="utf-8")
-    table[:, 0] = np.log1p(table[:, 0])  # Rain.
-    now = np.arange(LONGEST, len(table) - LEAD)  # The same at any length, so that scores compare.
-    parts = np.split(np.arange(len(now)), [int(0.6 * len(now)), int(0.8 * len(now))])
-    train, val, test = (rows[: -LONGEST - LEAD] for rows in parts)  # No hour lies in two splits.
-
-    angles = 2 * np.pi * now[:, None] / [DAY, YEAR, DAY / 2, YEAR / 2]
-    clock = np.hstack([np.sin(angles), np.cos(angles)])
-    x = np.hstack([clock, *(table[now - back] for back in range(settings["length"]))])
-    x = (x - x[train].mean(axis=0)) / x[train].std(axis=0)
-    y = table[now + LEAD, TEMPERATURE]
-
-    def fitted(features: np.ndarray) -> np.ndarray:
-        features = np.column_stack([features, np.ones(len(y))])
-        return features @ np.linalg.lstsq(features[train], y[train])[0]
-
-    columns = {"x": x, "y": y, "persistence": table[now, TEMPERATURE]}
-    columns |= {"climatology": fitted(clock), "linear": fitted(x)}
-    for split, rows in ("train", train), ("val", val), ("test", test):
-        np.savez(out_dir / split, **{name: v[rows].astype("f4") for name, v in columns.items()})
+def mend_dates(station):
+    """The file swaps day and month wherever the day could be a month."""
+    written = station.indexes["time"]
+    dates = [d.replace(month=d.day, day=d.month) if d.day <= 12 else d for d in written]
+    return station.load().assign_coords(time=dates).sortby("time")
 
 
 def train(trial: firnline.Trial) -> dict[str, float]:
-    data, params = load(trial, "train"), trial.params
-    model = network(trial, data)
+    data, params = examples(trial.data, "train"), trial.params
+    model = network(trial)
     optimizer = torch.optim.AdamW(model.parameters())
     if trial.source:
         optimizer.load_state_dict(saved(trial)["optimizer"])
@@ -59,27 +38,61 @@ def train(trial: firnline.Trial) -> dict[str, float]:
         optimizer.step()
     state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
     torch.save(state, trial.checkpoint_dir / "model.pt")
-    return score(model, load(trial, "val"), "val")
+    return score(model, examples(trial.data, "val"), "val")
 
 
 def test(trial: firnline.Trial) -> dict[str, float]:
-    data = load(trial, "test")
-    return score(network(trial, data), data, "test")
+    return score(network(trial), examples(trial.data, "test"), "test")
 
 
-def load(trial: firnline.Trial, split: str) -> dict[str, torch.Tensor]:
-    with np.load(trial.data_dir / f"{split}.npz") as arrays:
-        return {name: torch.from_numpy(values) for name, values in arrays.items()}
+def load(trial: firnline.Trial) -> Callable[[np.ndarray], torch.Tensor]:
+    """The predictor: from pointers to forecasts, in degrees."""
+    model = network(trial)
+
+    def predict(pointers: np.ndarray) -> torch.Tensor:
+        return forecast(model, inputs(trial.data, pointers)).reshape(-1, 1, 1, 1)
+
+    predict.physical = True
+    return predict
+
+
+def inputs(windows: firnline.Windows, pointers: np.ndarray) -> dict[str, torch.Tensor]:
+    """What the network sees, `x`, and the last temperature."""
+    clock = windows.forcings(pointers)[:, -1]  # Sines and cosines, at the target's time.
+    sines, cosines = clock[:, ::2], clock[:, 1::2]
+    twice_as_fast = [2 * sines * cosines, cosines**2 - sines**2]
+    x = np.hstack([clock, *twice_as_fast, windows.gather(pointers).reshape(len(pointers), -1)])
+    last = windows.frames(pointers, windows.targets).ravel()
+    return {"x": torch.tensor(x), "persistence": torch.tensor(last)}
+
+
+def examples(windows: firnline.Windows, split: str) -> dict[str, torch.Tensor]:
+    """A whole split, with the truth `y` and three simple forecasts. A process makes it once."""
+    if (windows.identity, split) not in _examples:
+        pointers = getattr(windows, split).pointers
+        data = inputs(windows, pointers)
+        data["y"] = torch.tensor(windows.truth(pointers).ravel())
+        data["climatology"] = torch.tensor(windows.target_climatology(pointers).ravel())
+        known = data if split == "train" else examples(windows, "train")
+        weights = np.linalg.lstsq(with_ones(known["x"]), known["y"].numpy())[0]
+        data["linear"] = torch.tensor(with_ones(data["x"]) @ weights)
+        _examples[windows.identity, split] = data
+    return _examples[windows.identity, split]
+
+
+def with_ones(x: torch.Tensor) -> np.ndarray:
+    return np.column_stack([x.numpy(), np.ones(len(x))])
 
 
 def saved(trial: firnline.Trial) -> dict:
     return torch.load(trial.source.checkpoint_dir / "model.pt")
 
 
-def network(trial: firnline.Trial, data: dict[str, torch.Tensor]) -> nn.Module:
+def network(trial: firnline.Trial) -> nn.Module:
     torch.manual_seed(trial.seed)
+    features = inputs(trial.data, trial.data.val.pointers[:1])["x"].shape[1]
     width = trial.params["width"]
-    model = nn.Sequential(nn.Linear(data["x"].shape[1], width), nn.ReLU(), nn.Linear(width, 1))
+    model = nn.Sequential(nn.Linear(features, width), nn.ReLU(), nn.Linear(width, 1))
     if trial.source:
         model.load_state_dict(saved(trial)["model"])
     return model
