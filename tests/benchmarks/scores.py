@@ -1,7 +1,7 @@
 """What `scores:` costs, and how often its intervals hold the truth.
 
-Memory is the peak resident size of the job of an ensemble of three, mapped store included, on four
-years of synthetic daily test fields and on forty. Coverage is over 2,000 seeded series whose
+Memory is the peak resident size of the job of an ensemble of three, mapped store included, on two
+years of synthetic daily test fields and on twenty. Coverage is over 2,000 seeded series whose
 errors follow a first-order autoregression.
 """
 
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
+import firnline.train.predict.job  # noqa: F401  torch cannot be first imported under `runpy`.
 from firnline.train.predict.formulas import FORMULAS
 from tests.campaigns import Campaign
 from tests.data.ingest.archives import field, save
@@ -23,7 +24,7 @@ from tests.quick import finish
 from tests.train.predict.coverage import coverage
 from tests.train.predict.forecasts import MODEL, POPULATION
 
-STEPS, SIDE = 1460, 64
+STEPS, SIDE = 730, 48
 SERIES = [(0, 30), (0.7, 30), (0.5, 100), (0.9, 100), (0.7, 365), (0.97, 365), (0.9, 3650)]
 
 
