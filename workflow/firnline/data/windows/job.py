@@ -55,8 +55,10 @@ def run(job: Job) -> Outcome:
     files = None
     if config.per_station:
         files = write_station_files(job.folder, config, list(dict.fromkeys((store, target))))
-    variants, splits, cycles, warnings = [], {}, [], []
-    for fold in range(config.split.folds) if config.split.folds else [None]:
+    folds: list[int | None] = [*range(config.split.folds or 0)] or [None]
+    splits: dict[str, dict[str, Any]] = {}
+    variants, cycles, warnings = [], [], []
+    for fold in folds:
         with _naming(fold):
             making = _Making(job, store, target, Series(config, store, target, files, fold))
             entry = making.written()
