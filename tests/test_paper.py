@@ -10,16 +10,20 @@ from tests.compute.lsf.launches import LSF
 
 def test_from_files_to_scores(lsf, campaign):
     shutil.copytree(REPO / "config/examples", campaign.path / "config/examples")
-    shutil.copy(REPO / "config/examples/paper.yaml", campaign.path / "config/config.yaml")
+    # Two folds take the same paths as five, in half the time.
+    example = (REPO / "config/examples/paper.yaml").read_text()
+    campaign.configure(
+        example.replace("folds: 5", "folds: 2").replace("ensemble: 5", "ensemble: 2")
+    )
     campaign.snakemake(*LSF)
 
     [search], refits = campaign.lineages("search"), campaign.lineages("final")
     schedule = search["best"]["schedule"]
-    assert sorted(refit["label"]["fold"] for refit in refits) == [0, 1, 2, 3, 4]
+    assert sorted(refit["label"]["fold"] for refit in refits) == [0, 1]
     for refit in refits:
         assert [each["params"] for each in refit["checkpoints"]][: len(schedule)] == schedule
     # The case `full` is the same training as the refit.
-    assert sum("taken_over" in run for run in refits + campaign.lineages("ablation")) == 5
+    assert sum("taken_over" in run for run in refits + campaign.lineages("ablation")) == 2
     table = campaign.firnline("results", "ablation", "--format", "markdown").stdout
     assert "no_rain" in table.replace("\\", "") and "±" in table
 
