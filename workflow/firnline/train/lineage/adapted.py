@@ -42,7 +42,7 @@ def own_windows(result: KeyFolder, model: Run | None) -> Path:
     fold = fold_of(plan)
     if fold is None and model:
         fold = model.best.variant.get(FOLD)
-    if fold in range(len(folds)):
+    if fold is not None and fold < len(folds):
         return folds[fold]
     if plan.settings.get("split") == "val":
         raise FirnlineError(
