@@ -96,6 +96,19 @@ def test_a_job_that_bjobs_overlooks_is_not_given_up_before_bhist_does(tmp_path, 
     assert len(client.names) == 2
 
 
+def test_a_requeued_job_that_is_too_new_for_bjobs_is_not_given_up(tmp_path):
+    client, job = Scripted(), order(tmp_path)
+    follower = follower_of(job, Sender(client, tmp_path), settle_time=600)
+    advance(follower)
+    files = SubmissionFiles.latest(job.folder)
+    files.start.write_text("1")
+    files.exit.write_text("130")
+    files.report.write_text(
+        "TERM_PREEMPT: job killed after preemption.\nExited with exit code 130."
+    )
+    assert (outlast(follower), len(client.names)) == (None, 1)
+
+
 def test_a_refusal_that_names_the_job_is_not_retried_for_ever(tmp_path):
     client = Scripted(lambda name: f"The policy forbids {name}")
     verdict = outlast(follower_of(order(tmp_path), Sender(client, tmp_path)))

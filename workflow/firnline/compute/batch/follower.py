@@ -279,10 +279,12 @@ class Follower:
             return name_ending(system, 0, account.reason if account else None)
         job_id = row.job_id if row else live.job_id or files.started_as()
         is_traceless = row is None and status is None and account is None
+        # A new job can take a while to show in the list, even one that a signal has ended and that
+        # is requeued.
+        may_yet_show = row is None and (status is None or status > 128)
+        if may_yet_show and not self._waited("missing", self.site.settle_time):
+            return None
         if is_traceless:
-            # A new job can take a while to show in the list, and a running one holds its guard.
-            if not self._waited("missing", self.site.settle_time):
-                return None
             if job_id is None:
                 return ("unsent", live.detail) if files.void() else None
             if files.started_as() and self._holds_guard(job_id):
