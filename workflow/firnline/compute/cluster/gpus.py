@@ -61,7 +61,7 @@ def match_gpu_variables() -> None:
     """In a worker, for which Ray has narrowed either HIP's variable or CUDA's."""
     hip, cuda = _listed(_HIP), _listed(_CUDA)
     if hip is not None and cuda is not None and _are_amd():
-        os.environ[_HIP] = os.environ[_CUDA] = ",".join(min(hip, cuda, key=len))
+        os.environ[_HIP] = os.environ[_CUDA] = ",".join(hip if len(hip) <= len(cuda) else cuda)
 
 
 def amd_lines() -> str:
