@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeGuard
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
@@ -62,7 +62,7 @@ class Evaluation(Settings):
     metrics_from: dict[str, MetricSource] = {}
 
 
-def names_earlier_search(item: Any, params: Any) -> bool:
+def names_earlier_search(item: Any, params: Any) -> TypeGuard[dict[str, Any]]:
     """Whether an item of `start:` is {from: NAME}, and no value for a param of that name."""
     is_param = isinstance(params, dict) and "from" in params
     return isinstance(item, dict) and "from" in item and not is_param
