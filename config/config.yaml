@@ -46,7 +46,7 @@ sweeps:
       lr: {loguniform: [1e-5, 1], decay: cosine}
       weight_decay: {loguniform: [1e-3, 10]}
       width: {choice: [8, 32, 128], mutate: false}  # drawn once, then travels with the weights
-    resources: {cpus: 2, mem: 8GB, walltime: 30m}
+    resources: {cpus: 2, mem: 4GB, walltime: 30m}
 
   control:  # as many calls, spent on 8 trials that all train to the end
     <<: *search

@@ -126,7 +126,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
 
 
-def test_the_lsf_request_is_the_one_printed(reader, lsf):
+def test_the_requests_are_those_printed(reader, lsf):
     reader.configure("sweeps:\n  s:\n    command: ls\n" + blocks("docs/clusters.md", "yaml")[0])
     printed = re.search(r"That asks for `bsub (.*?)`", (REPO / "docs/clusters.md").read_text())[1]
     assert printed in reader.firnline("doctor").stdout
+    printed = re.search(r"or for `(sbatch .*?)`", (REPO / "docs/clusters.md").read_text())[1]
+    assert printed in reader.firnline("doctor", "--profile", "slurm").stdout
