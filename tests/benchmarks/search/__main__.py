@@ -14,12 +14,50 @@ from pathlib import Path
 
 from tests.benchmarks.search import memory
 from tests.benchmarks.search.measuring import Suite, report
-from tests.benchmarks.search.methods import wide
+from tests.benchmarks.search.methods import firnline, pb2_without_its_model, wide
+from tests.benchmarks.search.rivals import optuna_pruned, stock_ray
 from tests.benchmarks.search.tasks import HELD_OUT, TUNING
 
 halving = partial(wide, scheduler="halving")
+pbt, pb2, control = (partial(firnline, scheduler=name) for name in ("pbt", "pb2", "random"))
+
+PB2 = {
+    "pb2": pb2,
+    "pb2, random draws": pb2_without_its_model,
+    "pb2, random steps": partial(pb2_without_its_model, near=True),
+    "pbt": pbt,
+}
+METHODS = {
+    "pb2, quantile 0.5": partial(pb2, quantile=0.5),
+    "pb2, quantile 0.5, wide start": partial(wide, scheduler="pb2", quantile=0.5),
+    "pb2": pb2,
+    "pbt": pbt,
+    "pbt, quantile 0.5": partial(pbt, quantile=0.5),
+    "halving": halving,
+    "halving, decay": partial(halving, decay=True),
+    "control": control,
+    "Ray's PBT": partial(stock_ray, name="pbt"),
+    "Ray's PB2": partial(stock_ray, name="pb2"),
+    "Optuna": optuna_pruned,
+    "Optuna, decay": partial(optuna_pruned, decay=True),
+}
+COMPARISONS = [
+    ("pb2", "Ray's PB2"),
+    ("pb2, quantile 0.5", "pb2"),
+    ("pbt, quantile 0.5", "pbt"),
+    *(("pb2, quantile 0.5, wide start", name) for name in ("pb2", "halving, decay", "Optuna")),
+]
+GREED = {
+    "control": control,
+    "pbt": pbt,
+    "pbt, exploit_every 8": partial(pbt, exploit_every=8),
+}
 
 SUITES = {
+    "held-out": Suite(list(HELD_OUT), METHODS, COMPARISONS),
+    "tuning": Suite(list(TUNING), METHODS | PB2, COMPARISONS),
+    "pb2": Suite(list(HELD_OUT), PB2, [("pb2", name) for name in list(PB2)[1:]]),
+    "horizon": Suite(["MNIST-1D"], GREED, [("pbt", "control")], generations=48),
     "room": Suite(
         [*TUNING, *HELD_OUT],
         {"halving": halving, "halving, 4 times the calls": partial(halving, times=4)},

@@ -99,9 +99,14 @@ def wide(budget, scheduler, times=1, first_cut=1, **given):
     return firnline(budget, scheduler=scheduler, population=9 * last, survivors=survivors, **given)
 
 
-def pb2_without_its_model(budget, **given):
+def pb2_without_its_model(budget, near=False):
+    """New settings come from anywhere, or with `near` from any of the steps that PB2 weighs."""
+
     def draws(ordered, unordered, seen, donors, seed):
-        return np.random.default_rng(seed).random((len(donors), len(ordered)))
+        rng, units = np.random.default_rng(seed), pb2._units(ordered, donors)
+        if near:
+            return [pb2._steps_from(donor, ordered, 1, rng)[0] for donor in units]
+        return rng.random(units.shape)
 
     with mock.patch.object(pb2, "_modelled", draws):
-        return firnline(budget, scheduler="pb2", **given)
+        return firnline(budget, scheduler="pb2")

@@ -166,10 +166,30 @@ def test_the_model_sees_through_noise():
     rng = np.random.default_rng(0)
     x = np.column_stack([np.zeros(120), rng.random((120, 2))])
     truth = np.sin(5 * x[:, 1])
-    model = GaussianProcess(x, truth + rng.normal(0, 0.3, 120))
-    assert np.std(model.mean(x) - truth) < 0.1
-    first, second = model.most_promising(x, 2, daring=30)
-    assert first != second
+    model = GaussianProcess(x, truth + rng.normal(0, 0.3, 120), length=0.25)
+    assert np.std(model.mean(x) - truth) < 0.15
+
+
+def test_a_pending_point_is_as_certain_as_a_tried_one():
+    x = np.random.default_rng(0).random((9, 3))
+    model, whole = (GaussianProcess(rows, rows[:, 1], length=0.25) for rows in (x[:-1], x))
+    mean = model.mean(x)
+    model.add_pending(x[-1])
+    assert model.deviation(x) == pytest.approx(whole.deviation(x))
+    assert model.mean(x) == pytest.approx(mean)
+
+
+def test_pb2_follows_a_best_value_that_moves_from_one_bound_to_the_other():
+    def gain(assignment, before):
+        return before - abs(assignment.params["x"] - (assignment.generation > 8))
+
+    params = {name: {"uniform": [0, 1]} for name in "xyz"}
+    past = simulate(gain, 18, scheduler="pb2", population=8, params=params)
+    early, late = (
+        statistics.median(c.params["x"] for _, c in moves(past) if c.generation in span)
+        for span in (range(5, 9), range(15, 19))
+    )
+    assert early < 0.15 and late > 0.85
 
 
 def test_the_hooks_into_rays_scheduler_are_still_called(monkeypatch):

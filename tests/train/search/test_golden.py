@@ -25,11 +25,8 @@ def decisions(scheduler):
 
 @pytest.mark.parametrize("scheduler", ["pbt", "pb2", "random", None])
 def test_decisions_and_seeds_never_move(scheduler):
-    # PB2's optimizer ends within its tolerance of the same point on another processor.
-    tolerance = 1e-3 if scheduler == "pb2" else 1e-12
-
     def near(value):
-        return pytest.approx(value, rel=tolerance) if isinstance(value, float) else value
+        return pytest.approx(value, rel=1e-12) if isinstance(value, float) else value
 
     assert decisions(scheduler) == [
         [*links, {name: near(value) for name, value in settings.items()}]

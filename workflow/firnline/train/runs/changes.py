@@ -62,4 +62,9 @@ CHANGES: tuple[Change[SweepConfig], ...] = (
         lambda sweep, code: bool(sweep.tune) and not sweep.scheduler,
     ),
     Change(3, "a list on a command line keeps its letters beyond ASCII", _has_escaped_text),
+    Change(
+        3,
+        "PB2's model chooses among steps from the source's settings",
+        lambda sweep, code: sweep.scheduler == "pb2",
+    ),
 )

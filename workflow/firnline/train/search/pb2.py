@@ -1,7 +1,8 @@
 """PB2's new settings: those from which a model of the past calls hopes for the most.
 
-The method is that of Parker-Holder et al. 2020 (arXiv 2002.02518). Ray's own model takes scores
-to be free of noise, and never hears of failures.
+The method follows Parker-Holder et al. 2020 (arXiv 2002.02518). A few dozen calls cannot map a
+whole space, so here the model chooses only among steps from the donor's settings. Ray's own model
+takes scores to be free of noise, and never hears of failures.
 """
 
 import random
@@ -20,9 +21,16 @@ from firnline.train.search.space import Dimension, Point
 MEMORY = 256
 """The latest calls that the model learns from."""
 
-_CANDIDATES = 1024
-_NEARBY = 0.15
-_DARING = 0.5
+_CANDIDATES = 256
+_CANDIDATES_IN_ALL = 8192
+_STEP = 0.15
+_LENGTH = 0.25
+_RISK_LENGTH = 0.15
+_EXPLORATION = 0.5
+_EDGE_PENALTY = 1.5
+# How much of its source's standing a call is taken to inherit. Were all of it taken off, settings
+# that keep a trial in the lead would get no credit.
+_INHERITED = 0.3
 _TOLERATED_RISK = 0.15
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 _THREADS = ThreadpoolController()
@@ -54,34 +62,61 @@ def _modelled(
     donors: Sequence[Observation],
     seed: int,
 ) -> list[list[float]]:
-    def units(calls: Sequence[Observation]) -> np.ndarray:
-        return np.array([[d.to_unit(each.point[d.name]) for d in ordered] for each in calls])
+    rng, generation = np.random.default_rng(seed), seen[-1].checkpoint.generation + 1
+    count = int(np.clip(_CANDIDATES_IN_ALL // len(donors), 16, _CANDIDATES))
+    gains, risks = _gain_model(ordered, unordered, seen[-MEMORY:]), _risk_model(ordered, seen)
+    chosen = []
+    for donor in _units(ordered, donors):
+        candidates = _steps_from(donor, ordered, count, rng)
+        if risks:
+            risk = risks.mean(_at(0, candidates))
+            candidates = candidates[risk <= max(_TOLERATED_RISK, np.quantile(risk, 0.2))]
+        x = _at(generation, candidates)
+        best = np.argmax(_prior(candidates) + gains.mean(x) + _EXPLORATION * gains.deviation(x))
+        gains.add_pending(x[best])
+        chosen.append(candidates[best].tolist())
+    return chosen
 
-    now = seen[-1].checkpoint.generation
-    candidates = _candidates(ordered, units(donors), np.random.default_rng(seed))
-    if failed := [each for each in seen if each.after is None][-MEMORY // 2 :]:
-        calls = failed + [each for each in seen if each.after is not None][-MEMORY // 2 :]
-        # A setting that failed once will fail again, so this model does not forget.
-        timeless = np.insert(units(calls), 0, 0, axis=1)
-        risks = GaussianProcess(timeless, np.array([float(c.after is None) for c in calls]))
-        risk = risks.mean(np.insert(candidates, 0, 0, axis=1))
-        candidates = candidates[risk <= max(_TOLERATED_RISK, np.quantile(risk, 0.2))]
 
-    recent = seen[-MEMORY:]
-    before = _standing(recent, lambda each: each.before)
-    after = ndtri(_standing(recent, lambda each: each.after))
-    # What the source's standing and the unordered choices explain is not owed to these settings.
-    choices = [[d.index(each.point[d.name]) for each in recent] for d in unordered]
+def _gain_model(
+    ordered: list[Dimension], unordered: list[Dimension], calls: Sequence[Observation]
+) -> GaussianProcess:
+    """Of how far calls do better than `_prior` expects."""
+    before = ndtri(_standing(calls, lambda each: each.before))
+    gains = ndtri(_standing(calls, lambda each: each.after)) - _INHERITED * before
+    # What the unordered choices explain is not owed to these settings.
+    choices = [[d.index(each.point[d.name]) for each in calls] for d in unordered]
     arms = [np.equal(arm, taken) for taken in choices for arm in sorted(set(taken))]
-    causes = np.column_stack([np.ones(len(recent)), ndtri(before), *arms])
-    gains = after - causes @ np.linalg.lstsq(causes, after)[0]
+    causes = np.column_stack([np.ones(len(calls)), *arms])
+    gains -= causes @ np.linalg.lstsq(causes, gains)[0]
+    units, generations = _units(ordered, calls), [each.checkpoint.generation for each in calls]
+    return GaussianProcess(_at(generations, units), gains - _prior(units), _LENGTH)
 
-    generations = [each.checkpoint.generation for each in recent]
-    model = GaussianProcess(np.column_stack([generations, before, units(recent)]), gains)
-    # Every donor is among the best of its generation.
-    context = np.tile([now + 1, before.max()], (len(candidates), 1))
-    chosen = model.most_promising(np.column_stack([context, candidates]), len(donors), _DARING)
-    return candidates[chosen].tolist()
+
+def _risk_model(ordered: list[Dimension], seen: Sequence[Observation]) -> GaussianProcess | None:
+    """Of the chance that a call fails. A setting that failed will fail again, so it has no time."""
+    failed = [each for each in seen if each.after is None][-MEMORY // 2 :]
+    if not failed:
+        return None
+    calls = failed + [each for each in seen if each.after is not None][-MEMORY // 2 :]
+    has_failed = np.array([float(each.after is None) for each in calls])
+    return GaussianProcess(_at(0, _units(ordered, calls)), has_failed, _RISK_LENGTH)
+
+
+def _prior(units: np.ndarray) -> np.ndarray:
+    """People put their bounds around what works, so a value near one has to prove itself.
+
+    Without this, the model follows chance trends into the corners of the space.
+    """
+    return -_EDGE_PENALTY * ((units - 0.5) ** 2).sum(axis=1)
+
+
+def _units(ordered: list[Dimension], calls: Sequence[Observation]) -> np.ndarray:
+    return np.array([[d.to_unit(each.point[d.name]) for d in ordered] for each in calls])
+
+
+def _at(generation: int | list[int], units: np.ndarray) -> np.ndarray:
+    return np.insert(units, 0, generation, axis=1)
 
 
 def _standing(
@@ -99,13 +134,12 @@ def _standing(
     return np.concatenate(shares)
 
 
-def _candidates(
-    ordered: list[Dimension], donors: np.ndarray, rng: np.random.Generator
+def _steps_from(
+    donor: np.ndarray, ordered: list[Dimension], count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Half from anywhere, and half from near the donors, which matters in many dimensions."""
-    shape = (_CANDIDATES // 2, len(ordered))
-    near = donors[rng.integers(len(donors), size=shape[0])] + rng.normal(0, _NEARBY, shape)
-    units = np.vstack([rng.random(shape), np.clip(near, 0, 1)])
+    """A step past a bound is mirrored there. Clipped steps would pile up on the bounds."""
+    units = donor + rng.normal(0, _STEP, (count, len(ordered)))
+    units = 1 - np.abs(1 - units % 2)
     for column, d in enumerate(ordered):
         if d.kind in ("int", "choice"):
             units[:, column] = [d.to_unit(d.from_unit(unit)) for unit in units[:, column]]
