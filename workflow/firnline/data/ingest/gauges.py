@@ -148,11 +148,11 @@ def _joined(archive: Archive, gauges: Sequence[Gauge]) -> list[Found] | None:
         if (times := clocks[frozenset(map(_clock, lane))]) is not None
     ]
     found = []
-    for lane, address in zip(joined, write_tiles(archive.unpacked, joined, names), strict=True):
-        files, first = Files(), lane.gauges[0]
-        for gauge in lane.gauges:
+    for whole, address in zip(joined, write_tiles(archive.unpacked, joined, names), strict=True):
+        files, first = Files(), whole.gauges[0]
+        for gauge in whole.gauges:
             files.add(archive.name(gauge.file))
-        series = _series(archive, first.readings, lane.variable, lane.times, grid, address)
+        series = _series(archive, first.readings, whole.variable, whole.times, grid, address)
         found.append(Found(first.file, str(files), "", series))
     return found
 
