@@ -59,6 +59,13 @@ def test_names_are_only_defaults(planned, axis, told, sizes):
     assert tables[0].heading.get("average over") == (f"params.{axis}" if 2 in sizes[0] else None)
 
 
+@pytest.mark.parametrize("told", [{}, {"average_over": "params.split"}])
+def test_folds_may_be_mappings(planned, told):
+    splits = [{"train": [1, 2], "val": 3}, {"train": [2, 3], "val": 1}]
+    [table] = planned(s=OWN | {"grid": {"params.lr": [1, 2], "params.split": splits}} | told)
+    assert {group.name: len(group.runs) for group in table.groups} == {"s/lr=1": 2, "s/lr=2": 2}
+
+
 @pytest.mark.parametrize("listed", [False, True])
 def test_folds_may_be_files(planned, campaign, listed):
     files = ["a.csv", "b.csv"]
@@ -75,6 +82,10 @@ def test_folds_may_be_files(planned, campaign, listed):
         ({"task": "params.prat"}, "no run of this sweep has params.prat.*params.part"),
         ({"average_over": "part"}, "For a param write params.part"),
         ({"task": "params.part", "average_over": "params.part"}, "Keep it in one"),
+        (
+            {"scheduler": "random", "generations": 1, "params": {"fold": {"choice": [0, 1]}}},
+            "a search over `fold` lets the easiest win",
+        ),
         ({"grid": {"task": ["seed"]}}, "Set it outside the grid"),
     ],
 )
@@ -99,11 +110,14 @@ def test_fewer_folds_or_other_folds_are_never_silent(campaign, capsys):
     campaign.write("t.py", CODE)
     lucky = OWN | {"params": {"lr": 1, "fold": 0}}
     other = lucky | {"grid": {"seed": [0, 1]}}
-    finish(campaign, sweeps={"s": sweep("fold"), "lucky": lucky, "other": other})
+    named = OWN | {"params": {"lr": 2}, "grid": {"params.fold": [-2, -1]}}
+    sweeps = {"s": sweep("fold"), "lucky": lucky, "other": other, "named": named}
+    finish(campaign, sweeps=sweeps)
     rows = json.loads(command(campaign, capsys, "results", "--json")[1])
     notes = {row["sweep"]: row["notes"] for row in rows}
+    assert "on other folds than s/lr=2" in notes["named"]
     assert notes["s"] is None and "one run, against 2 folds for s/lr=2" in notes["lucky"]
-    assert "on other folds than s/lr=2" in notes["other"]
+    assert "fewer folds than its rivals: 1, against 2 for s/lr=2" in notes["other"]
 
 
 def test_a_job_chooses_as_the_table_does_and_is_made_again_only_for_another_winner(

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from firnline.core.errors import FirnlineError
-from firnline.results.ranking.groups import Spread
-from firnline.results.ranking.paper import _latex_text, _spread
+from firnline.results.ranking.groups import Difference, Spread
+from firnline.results.ranking.paper import _difference, _latex_text, _spread
 from firnline.results.report.standings import leaderboard_page
 from tests.campaigns import Campaign
 from tests.quick import DATASET, command, finish, write_member
@@ -84,6 +84,35 @@ def test_tables_for_a_paper_keep_text_as_text(ablation, capsys):
 )
 def test_the_spread_decides_the_digits(mean, std, text):
     assert _latex_text(_spread(Spread(mean, std))) == f"${text}$"
+
+
+def test_rounding_never_moves_an_interval_across_zero():
+    assert _difference(Difference(-0.2, -0.396, -0.00368, None)) == "-0.20 [-0.40, -0.004]"
+
+
+def test_latex_gets_neither_ligatures_nor_greek_text():
+    assert _latex_text("Δλ!`") == r"$\Delta$$\lambda$!\textasciigrave{}"
+
+
+def test_hard_folds_hide_no_steady_lead_and_a_fixed_seed_parts_no_pair(campaign):
+    score = "10 * t.params['fold'] + t.params['x'] * (1 + t.params['fold'] / 100 + t.seed)"
+    campaign.write("t.py", f"def train(t): return {{'val_v': {score}}}")
+    cases = {"a": {"params.x": 1}, "b": {"params.x": 0, "params.random_state": 0}}
+    grid = {"params.fold": [0, 1], "seed": [0, 1]}
+    finish(campaign, sweeps={"s": OWN | {"cases": cases, "grid": grid}})
+    [table] = ranking_of(campaign).tables
+    assert table.leader.difference.value == pytest.approx(-1.505) and not table.leader.notes
+    assert table.lead.caveat is None
+
+
+def test_cases_may_be_prepared_in_other_ways(campaign):
+    campaign.write("t.py", CODE)
+    campaign.write("p.py", "def make(settings, out_dir): (out_dir / 'x').touch()")
+    windows = {name: {"prepare": "p.py:make", "n": name} for name in "ab"}
+    cases = {name: {"windows": name} for name in windows}
+    finish(campaign, windows=windows, sweeps={"s": OWN | {"cases": cases}})
+    [table] = ranking_of(campaign).tables
+    assert table.groups[1].difference and "cannot see their targets" in table.notes[0]
 
 
 def test_cases_share_a_table_only_if_they_have_the_same_targets(campaign):
@@ -165,6 +194,9 @@ def test_cases_may_run_other_programs_on_other_files(campaign):
         ({"a": {"seed": 1}}, "the grid sets this too"),
         ({"a": {}, "b": {"params.x": 1}}, "the same settings as 'a'"),
         ({"a": {"params": {"x": 2}}}, "would drop y"),
+        ({"a": {"params": {"x": 2, "z": 1}}}, "would drop y"),
+        ({"a": {}, "b": {"mode": "lowest"}}, "s.cases.b.mode: expected"),
+        ({"a": {}, "b": {"trainer": "no.py:f"}}, "s.cases.b.trainer: no.py does not"),
         ({"a": {}, "b": {"variant.length": 1}}, "(?s)Set it here too.*no variant fits"),
     ],
 )

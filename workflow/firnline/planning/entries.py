@@ -61,13 +61,15 @@ class Entry:
     """The checks that it overrules."""
     faulty: bool = False
     """It is here to have its files checked, and gets no key."""
+    written_at: dict[str, Location] = field(default_factory=dict)
+    """For each setting that its grid or its case gives, such as `params.lr`."""
 
     @property
     def place(self) -> EntryName:
         return self.stage.section, self.name
 
     def locate(self, inner: Location) -> Location:
-        return _locate(self.place, self.point, inner)
+        return _locate(self.place, self.written_at, inner)
 
 
 @dataclass(frozen=True)
@@ -111,12 +113,19 @@ class Config:
         return [entry for points in done.values() for entry in points]
 
 
-def _locate(place: EntryName, point: dict[str, Any], inner: Location) -> Location:
-    """Where a setting was written: in the grid, if that is where its value came from."""
-    for depth in (2, 1):
-        if (path := ".".join(map(str, inner[:depth]))) in point:
-            return (*place, "grid", path)
+def _locate(place: EntryName, written_at: dict[str, Location], inner: Location) -> Location:
+    """Where a setting was written: in the grid or a case, if its value came from there."""
+    for depth in range(len(inner), 0, -1):
+        if (path := ".".join(map(str, inner[:depth]))) in written_at:
+            return (*place, *written_at[path])
     return (*place, *inner)
+
+
+def _written_at(point: dict[str, Any], written: dict[str, Any]) -> dict[str, Location]:
+    found: dict[str, Location] = {path: ("grid", path) for path in point}
+    if case := point.get("case"):
+        found |= {path: ("cases", case, path) for path in written["cases"][case] or ()}
+    return found
 
 
 def load_config(path: Path, campaign: Path = Path()) -> Config:
@@ -159,14 +168,19 @@ def _add_entry(config: Config, stage: Stage[Any], name: str, written: dict[str, 
         _add_pin(config, stage, name, written)
     else:
         for point, settings in stage.points(written, place, config.document):
-            _add(config, stage, name, settings, point)
+            _add(config, stage, name, settings, point, _written_at(point, written))
     if acceptance and acceptance.accept and place in config.entries:
         accept = tuple(sorted(set(acceptance.accept)))
         config.entries[place] = [replace(each, accept=accept) for each in config.entries[place]]
 
 
 def _add(
-    config: Config, stage: Stage[Any], name: str, data: dict[str, Any], point: dict[str, Any]
+    config: Config,
+    stage: Stage[Any],
+    name: str,
+    data: dict[str, Any],
+    point: dict[str, Any],
+    written_at: dict[str, Location],
 ) -> None:
     faults: list[Problem] = []
     place, links = (stage.section, name), stage.links(data)
@@ -177,16 +191,18 @@ def _add(
     if settings:
         faults.extend(stage.problems(settings))
         for inner, message in stage.doubts(settings):
-            config.document.warn(_locate(place, point, inner), message)
+            config.document.warn(_locate(place, written_at, inner), message)
     for link in links.values():
         if link.entry not in config.names[link.section] and not link.key:
             guess = suggest(link.entry, config.names[link.section])
             fault = f"there is no '{link.entry}' under `{link.section}:`. {guess}"
             faults.append(((link.setting,), fault))
     for inner, message in faults:
-        config.document.complain(_locate(place, point, inner), message)
+        config.document.complain(_locate(place, written_at, inner), message)
     if settings:
-        entry = Entry(stage, name, settings, links, plain(point), faulty=bool(faults))
+        entry = Entry(
+            stage, name, settings, links, plain(point), faulty=bool(faults), written_at=written_at
+        )
         config.entries.setdefault(place, []).append(entry)
 
 

@@ -79,7 +79,7 @@ class Table:
                 f"Without a `mode:` these have no order. `firnline results --min {task.metric}` or "
                 "`--max` ranks them."
             )
-        if len(self._sources) > 1 and "windows" not in self.groups[0].first.plan.inputs:
+        if len(self._sources) > 1 and not task.has_dataset:
             notes.append(
                 "These cases read different data or run different programs. Firnline cannot see "
                 "their targets, and takes them to be the same."

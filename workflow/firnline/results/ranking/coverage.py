@@ -11,17 +11,21 @@ def note_coverage(rivals: list[Group]) -> None:
     asked = [group for group in scored if not group.is_earlier] or scored
     if not asked:
         return
-    most = max(len(group.finished) for group in asked)
-    fullest = [group for group in asked if len(group.finished) == most]
-    [(usual_folds, _)] = Counter(map(_folds, fullest)).most_common(1)
-    usual = next(group for group in fullest if _folds(group) == usual_folds)
+    fullest = max(asked, key=lambda group: (len(group.finished), len(_folds(group))))
+    shares = Counter(map(_folds, asked))
+    usual = max(asked, key=lambda group: (len(_folds(group)), shares[_folds(group)]))
     for group in scored:
-        if len(group.finished) < most:
+        if len(group.finished) < len(fullest.finished):
             group.coverage = (
                 f"It is ranked on fewer runs than its rivals: {group.extent}, against "
-                f"{usual.extent} for {usual.title}."
+                f"{fullest.extent} for {fullest.title}."
             )
-        elif _folds(group) != usual_folds:
+        elif len(_folds(group)) < len(_folds(usual)):
+            group.coverage = (
+                f"It is ranked on fewer folds than its rivals: {len(_folds(group))}, against "
+                f"{len(_folds(usual))} for {usual.title}."
+            )
+        elif _folds(group) != _folds(usual):
             group.coverage = (
                 f"It is ranked on other folds than {usual.title}, so their scores may not compare."
             )

@@ -1,10 +1,9 @@
 """Each case beside the first: its paired difference, with a 95% interval."""
 
-import math
 import statistics
 from collections.abc import Callable
 
-from firnline.results.ranking.groups import Difference, Group, deviation, finite, t_factor
+from firnline.results.ranking.groups import Difference, Group, finite, half_interval, independent
 from firnline.results.ranking.runs import ScoredRun
 from firnline.train.choice.axes import CASE
 
@@ -44,12 +43,12 @@ def _why_none(group: Group, candidates: list[Group]) -> str:
     first = f"case={run.entrant.axes.first_case}"
     if candidates:
         return f"No difference is given: no single setting of {first} matches it."
-    return f"No difference from {first} is given: {run.apart or 'that has another task'}."
+    reason = run.apart or "that has another task. `task:` says which params make one"
+    return f"No difference from {first} is given: {reason}."
 
 
 def _pair(group: Group, first: Group) -> None:
-    theirs = {run.repeat: run for run in first.finished}
-    pairs = [(run, theirs[run.repeat]) for run in group.finished if run.repeat in theirs]
+    pairs = group.pairs_with(first)
     if not pairs:
         if group.finished and first.finished:
             group.notes.append(f"No difference is given: {first.title} has other seeds or folds.")
@@ -68,17 +67,15 @@ def _difference(
     first: Group,
     score: Callable[[ScoredRun], float | None],
 ) -> Difference | None:
-    """The seeds of one fold share its data, so with several folds each fold counts once."""
-    by_fold: dict[str, list[float]] = {}
+    differences = []
     for run, other in pairs:
         own, theirs = score(run), score(other)
         if own is None or theirs is None:
             return None
-        by_fold.setdefault(run.fold, []).append(finite(own - theirs))
-    folds = list(by_fold.values())
-    values = [statistics.mean(fold) for fold in folds] if len(folds) > 1 else folds[0]
+        differences.append((run.fold, finite(own - theirs)))
+    values = independent(differences)
     mean = statistics.mean(values)
     if len(values) == 1:
         return Difference(mean, None, None, first)
-    half = t_factor(len(values)) * deviation(values) / math.sqrt(len(values))
+    half = half_interval(values)
     return Difference(mean, finite(mean - half), finite(mean + half), first)

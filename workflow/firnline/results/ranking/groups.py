@@ -189,6 +189,20 @@ class Group:
         shared = {n: v for n, v in first.items() if all(o.get(n) == v for o in others)}
         return {name: value for name, value in shared.items() if not self.first.entrant.pools(name)}
 
+    def pairs_with(self, other: "Group") -> list[tuple[ScoredRun, ScoredRun]]:
+        """The finished runs that have the same seed and fold."""
+        ours, theirs = self._by_seed_and_fold, other._by_seed_and_fold
+        return [(run, theirs[place]) for place, run in ours.items() if place in theirs]
+
+    @property
+    def _by_seed_and_fold(self) -> dict[str, ScoredRun]:
+        """Only seeds that vary count: a baseline may also have a fixed `random_state`."""
+        seeds = sorted(filter(is_seed, self.pooled_axes))
+        return {
+            repr([run.fold, *(run.entrant.repeat.get(axis) for axis in seeds)]): run
+            for run in self.finished
+        }
+
 
 def margin(own: Group, other: Group) -> Margin | None:
     if own.best.mean is None or other.best.mean is None:
@@ -209,16 +223,35 @@ def margin(own: Group, other: Group) -> Margin | None:
 def _noise(own: Group, other: Group) -> float:
     """Half of a 95% interval for the difference, which is paired if they have the same runs.
 
-    A few pairs can agree by chance, so it is never less than the unpaired standard error.
+    A few seeds can agree by chance, so it is never less than the unpaired standard error. That
+    does not hold for folds, whose scores spread because some are harder.
     """
-    first, second = ({r.repeat: r.value or 0.0 for r in group.finished} for group in (own, other))
+    pairs = own.pairs_with(other)
     error = math.hypot(*((g.best.std or 0) / math.sqrt(len(g.finished)) for g in (own, other)))
     factor = t_factor(min(len(own.finished), len(other.finished)))
-    if first.keys() != second.keys() or len(first) < 2:
+    if len(pairs) < max(len(own.finished), len(other.finished), 2):
         return factor * error
-    differences = [finite(first[repeat] - second[repeat]) for repeat in first]
-    paired = deviation(differences) / math.sqrt(len(first))
-    return max(factor * paired, error)
+    differences = [(a.fold, finite((a.value or 0.0) - (b.value or 0.0))) for a, b in pairs]
+    paired = half_interval(independent(differences))
+    has_folds = len({run.fold for run in own.finished}) > 1
+    return paired if has_folds else max(paired, error)
+
+
+def independent(differences: list[tuple[str, float]]) -> list[float]:
+    """Of pairs of runs, each with its fold.
+
+    The seeds of one fold share its data, so with several folds each fold counts once.
+    """
+    by_fold: dict[str, list[float]] = {}
+    for fold, difference in differences:
+        by_fold.setdefault(fold, []).append(difference)
+    folds = list(by_fold.values())
+    return [statistics.mean(fold) for fold in folds] if len(folds) > 1 else folds[0]
+
+
+def half_interval(values: list[float]) -> float:
+    """Of the 95% t-interval for their mean."""
+    return t_factor(len(values)) * (deviation(values) / math.sqrt(len(values)))
 
 
 def t_factor(count: int) -> float:

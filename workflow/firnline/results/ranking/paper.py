@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -10,6 +11,11 @@ from firnline.results.ranking.board import Ranking, Table
 from firnline.results.ranking.groups import Difference, Group, Spread
 from firnline.results.ranking.terminal import notes_of, varying_cells
 
+_GREEK = {
+    "SMALL": "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho "
+    "sigma tau upsilon phi chi psi omega",
+    "CAPITAL": "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega",
+}
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     "\\": r"\textbackslash{}",
@@ -23,6 +29,16 @@ _LATEX = {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
+    # These would become typographic quotes, or join the character before them.
+    "`": r"\textasciigrave{}",
+    "'": r"\textquotesingle{}",
+    '"': r"\texttt{\char34}",
+    # pdfLaTeX stops at Greek letters in text.
+    **{
+        unicodedata.lookup(f"GREEK {size} LETTER {name}".replace("ambda", "amda")): f"$\\{name}$"
+        for size, names in _GREEK.items()
+        for name in names.split()
+    },
 }
 
 
@@ -109,8 +125,15 @@ def _rounded(numbers: list[float], spread: float, sign: str = "") -> list[str]:
         return [f"{n if abs(n) > largest * 1e-9 else 0:{sign}.4g}" for n in numbers]
     decimals = 1 - _exponent(float(f"{spread:.2g}") if spread < 1e308 else spread)
     if decimals <= 8 and largest < 1e7:
-        return [f"{round(n, decimals) + 0.0:{sign}.{max(decimals, 0)}f}" for n in numbers]
+        return [_fixed(n, decimals, sign) for n in numbers]
     return [f"{n:{sign}.{max(_exponent(n) + decimals, 0)}e}" if n else "0" for n in numbers]
+
+
+def _fixed(number: float, decimals: int, sign: str) -> str:
+    """A signed number keeps its first digit, or an interval could seem to include zero."""
+    if sign and number and not round(number, decimals):
+        return f"{number:+.1g}"
+    return f"{round(number, decimals) + 0.0:{sign}.{max(decimals, 0)}f}"
 
 
 def _exponent(number: float) -> int:

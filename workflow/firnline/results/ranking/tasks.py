@@ -36,6 +36,8 @@ class Task:
     synthetic: bool
     source: str
     """The data in words."""
+    has_dataset: bool
+    """Otherwise the user's code brings the data, and Firnline cannot see its targets."""
     target: str
     has_several_units: bool
     """Among its targets."""
@@ -128,6 +130,7 @@ class Tasks:
             data=", ".join(filter(None, [windows, f"inputs {inputs[:6]}" if inputs else ""])),
             synthetic=key.synthetic,
             source=", ".join(filter(None, [*source, *_in_words(data)])),
+            has_dataset=bool(dataset),
             target=", ".join(dict.fromkeys(filter(None, map(_either, targets)))),
             has_several_units=len({channels.get(str(name), "") for name in names}) > 1,
             terms=tuple(_in_words(asked.terms)),

@@ -65,7 +65,13 @@ class Axes:
 
     def repeat(self, plan: Plan) -> dict[str, Any]:
         """Which of its setting's runs this is: its value on each pooled axis."""
-        return {axis: value for axis, value in axis_values(plan).items() if self.is_pooled(axis)}
+        # A grid may give a fold as a mapping, such as {train: ..., val: ...}.
+        in_grid = [name for name in plan.label if self.is_pooled(name)]
+        return {
+            axis: value
+            for axis, value in axis_values(plan).items()
+            if self.is_pooled(axis) or (is_among(axis, in_grid) and not self.is_task(axis))
+        }
 
 
 def rivalry_of(settings: Mapping[str, Any]) -> Rivalry:

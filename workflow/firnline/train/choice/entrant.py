@@ -59,7 +59,8 @@ class Entrant:
 
     def pools(self, name: str) -> bool:
         """Of a name in its label, or a column."""
-        return name in self.repeat or f"variant.{name}" in self.repeat
+        is_own = name in self.repeat or f"variant.{name}" in self.repeat
+        return is_own or self.axes.is_pooled(name)
 
     @cached_property
     def terms(self) -> Terms:

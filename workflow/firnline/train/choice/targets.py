@@ -22,8 +22,13 @@ class ScoredTargets:
         self._read = cache(_read)
 
     def difference(self, first: StoredRun, second: StoredRun) -> str | None:
-        """What sets the second run's targets apart. None if they are the same."""
+        """What sets the second run's targets apart. None if they are the same.
+
+        Where both bring their own data, nothing shows the targets, and `cases:` is believed.
+        """
         if first[1].inputs.get("windows") == second[1].inputs.get("windows"):
+            return None
+        if _is_prepared(*first) and _is_prepared(*second):
             return None
         ours, theirs = self._of(*first), self._of(*second)
         if not (ours and theirs):
@@ -55,6 +60,14 @@ def _read(windows: Path) -> "Targets | None":
     from firnline.data.windows.targets import targets_of
 
     return targets_of(windows)
+
+
+def _is_prepared(folder: KeyFolder, plan: Plan) -> bool:
+    """Whether its windows are the work of the user's `prepare:`."""
+    if not (edge := plan.inputs.get("windows")):
+        return False
+    windows = folder.input(edge)
+    return windows.plan_file.exists() and "dataset" not in windows.plan().inputs
 
 
 def _variant(run: StoredRun) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from firnline.core.config.params import is_searched, leaves
 from firnline.core.errors import suggest
 from firnline.core.records.folds import FOLD
 from firnline.planning.stages.stage import Planning
-from firnline.train.choice.axes import LEADS, is_among
+from firnline.train.choice.axes import FOLDS, LEADS, is_among
 from firnline.train.settings.algorithms import defaults_of, setting_faults
 from firnline.train.settings.commands import FACTS, SOURCES, placeholders, repeated, switches
 from firnline.train.settings.sweeps import SweepConfig
@@ -88,9 +88,10 @@ def check_tasks(sweep: SweepConfig, variants: list[dict[str, Any]], planning: Pl
             planning.refuse(UNLIKE_TASKS, ("windows",), fault)
     for name, param in leaves(sweep.params).items():
         is_named = is_among(f"params.{name}", sweep.task or ())
-        if is_searched(param) and (
-            is_named or (sweep.task is None and LEADS.fullmatch(name.lower()))
-        ):
+        is_lead = sweep.task is None and LEADS.fullmatch(name.lower())
+        # A searched `split` may well be a model's own setting.
+        is_fold = sweep.average_over is None and FOLDS.fullmatch(name.lower()) and "fold" in name
+        if is_searched(param) and (is_named or is_lead or is_fold):
             fault = f"a search over `{name}` lets the easiest win. List its values under `grid:`."
             planning.refuse(UNLIKE_TASKS, ("params", *name.split(".")), fault)
     if sweep.trainer == "forecast" and sweep.variant == "mutate" and "inputs" in axes:

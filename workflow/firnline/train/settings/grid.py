@@ -124,9 +124,13 @@ def _case_faults(settings: Any, base: dict[str, Any], axes: Iterable[str]) -> It
             yield (path,), "the grid sets this too. Keep it in one of the two."
         elif path == "params" and not settings.keys() & PROGRAMS:
             usual = base.get("params")
-            if isinstance(value, dict) and isinstance(usual, dict) and value.keys() < usual.keys():
-                lost = ", ".join(name for name in usual if name not in value)
-                mend = f"To change one, write params.{next(iter(value), 'NAME')}."
+            if not (isinstance(value, dict) and isinstance(usual, dict)):
+                continue
+            if lost := ", ".join(name for name in usual if name not in value):
+                mend = (
+                    f"To set one, write params.{next(iter(value), 'NAME')}. To do without the "
+                    "sweep's, move them into the cases that use them."
+                )
                 yield (path,), f"this replaces all params, and so would drop {lost}. {mend}"
 
 
