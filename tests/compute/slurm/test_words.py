@@ -18,6 +18,8 @@ POLICY = f"{FAILED}Job violates accounting/QOS policy (job submit limit, user's 
     [
         ({}, "--mem=1000M --gres=gpu:2"),
         ({"mem_per": "cpu", "gpu_type": "a100"}, "--mem-per-cpu=334M --gres=gpu:a100:2"),
+        ({"extra_args": ["--gres=tmp:9G"]}, "--mem=1000M --gres=gpu:2,tmp:9G"),
+        ({"extra_args": ["--gres", "gpu:x:2,tmp:1", "-H"]}, "--mem=1000M -H --gres=gpu:x:2,tmp:1"),
         ({"mem_per": "none", "gpu_args": ["-G{gpus}"], "extra_args": ["-wn1"]}, "-G2 -wn1"),
         (
             {"partition": "a", "gpu_partition": "b", "qos": "c", "mem_per": "none"},

@@ -43,4 +43,19 @@ def resource_arguments(request: Request, site: SlurmSite) -> list[str]:
         gpus = f"{site.gpu_type}:{request.gpus}" if site.gpu_type else str(request.gpus)
         words = ["--gres=gpu:{gpus}"] if site.gpu_args is None else site.gpu_args
         arguments += [word.replace("{gpus}", gpus) for word in words]
+        return _with_one_gres([*arguments, *site.extra_args])
     return [*arguments, *site.extra_args]
+
+
+def _with_one_gres(arguments: list[str]) -> list[str]:
+    """sbatch obeys only the last --gres, so one for scratch space would cost the job its GPUs."""
+    others, resources = [], {}
+    words = iter(arguments)
+    for word in words:
+        option, _, value = word.partition("=")
+        if option != "--gres":
+            others.append(word)
+            continue
+        for resource in (value or next(words, "")).split(","):
+            resources[resource.partition(":")[0]] = resource
+    return [*others, f"--gres={','.join(resources.values())}"] if resources else others
