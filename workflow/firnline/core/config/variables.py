@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, WithJsonSchema
 from firnline.core.config.values import Text
 
 _SET_FOR_EACH_JOB = re.compile(
-    r"(FIRNLINE|LSB|LS|SLURM|RAY)_\w+|CUDA_VISIBLE_DEVICES|MASTER_PORT|PYTHONPATH|PWD"
+    r"(FIRNLINE|LSB|LS|SLURM|RAY)_\w+|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|MASTER_PORT|PYTHONPATH|PWD"
     r"|(OMP|MKL|OPENBLAS)_NUM_THREADS"
 )
 
