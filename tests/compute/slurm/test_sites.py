@@ -5,8 +5,10 @@ import shutil
 import pytest
 
 from firnline.compute.batch import waits
-from firnline.compute.batch.submission import SubmissionFiles
+from firnline.compute.batch.submission import SubmissionFiles, last_known
+from firnline.compute.batch.systems import system_named
 from firnline.compute.slurm.system import SYSTEM
+from firnline.core.errors import FirnlineError
 from tests.campaigns import wait_for
 from tests.compute.lsf.launches import AWAIT_GO, FINISH, order
 
@@ -108,14 +110,30 @@ def test_a_kill_for_memory_is_not_taken_for_scancel(start_slurm, launch, tmp_pat
 def test_a_pending_element_that_is_cancelled_stays_so(slurm, launch, tmp_path):
     slurm.hold()
     jobs = [order(tmp_path, name=f"grid {n}") for n in range(3)]
+    imitate(slurm, "sbatch", '"$0.real" "$@" && scancel 1_2')  # Before squeue has ever shown it.
     running = launch(*jobs)
     running.hear("is submitted", 3)
-    calls = slurm.calls("squeue")
-    wait_for(lambda: slurm.calls("squeue") > calls + 1)
-    slurm.run("scancel", "1_2")
     slurm.release()
     [(name, failure)] = running.failures().items()
     assert name == "grid 1" and "was killed" in failure
+
+
+def test_a_requeued_job_is_known_to_pend(slurm, launch, tmp_path):
+    job = order(tmp_path, "touch began; sleep 600")
+    running = launch(job)
+    running.hear("is RUN")
+    wait_for((tmp_path / "job/began").exists)
+    slurm.hold()
+    slurm.requeue("1")
+    running.hear("is PEND")
+    assert SubmissionFiles.latest(job.folder).exit_status() == 143
+    wait_for(lambda: last_known(job.folder).state == "PEND", "its record", 10)
+    assert last_known(job.folder).is_in_queue
+
+
+def test_the_default_profile_points_to_this_one(slurm):
+    with pytest.raises(FirnlineError, match="has Slurm: use `--profile slurm`"):
+        system_named("lsf").client(60)
 
 
 def test_sacct_is_asked_about_a_job_that_left_no_trace(slurm, launch, tmp_path):

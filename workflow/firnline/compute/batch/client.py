@@ -16,6 +16,7 @@ from firnline.compute.batch.answers import History, Listing, Reply, Sent
 from firnline.compute.batch.site import Site
 from firnline.compute.batch.submission import Submission
 from firnline.compute.batch.system import BatchSystem
+from firnline.compute.batch.systems import every_system
 from firnline.core.errors import FirnlineError
 from firnline.core.processes.lifeline import process_group
 
@@ -31,9 +32,14 @@ class Client(ABC):
         self._paths = {name: os.path.abspath(path) for name, path in found.items() if path}
         needed = (system.commands.submit, system.commands.list)
         if missing := [name for name in needed if name not in self._paths]:
+            hints = "".join(
+                f" This machine has {other.name}: use `--profile {other.profile}`."
+                for other in every_system()
+                if other is not system and shutil.which(other.commands.submit)
+            )
             raise FirnlineError(
                 f"{system.name}'s {missing[0]} is not on the PATH. Launch from a login node with "
-                f"{system.name} set up, or run here with `snakemake --cores all`."
+                f"{system.name} set up, or run here with `snakemake --cores all`.{hints}"
             )
 
     @abstractmethod

@@ -133,6 +133,7 @@ class Follower:
             self.live = None
         elif sent.job_id:
             self.confirmed_at = time.monotonic()
+            self._pending_at = self.confirmed_at if self.system.lists_at_once else None
             self._tell(f"is submitted as {_job(sent)}. Log: {files.log}")
         else:
             self._tell(f"waits, since {self.system.commands.submit} said: {sent.detail}")
@@ -304,7 +305,7 @@ class Follower:
                 return None
             account = past if past and past.is_over else account
             was_pending = (
-                self._pending_at and time.monotonic() - self._pending_at < system.remembers
+                self._pending_at and time.monotonic() - self._pending_at < system.pending_lasts
             )
             if is_traceless and was_pending and not past and not files.started_as():
                 return "killed", "it left the queue without starting, as after a kill by hand"

@@ -56,6 +56,7 @@ class Profile:
 
     @property
     def site_file(self) -> Path | None:
+        # Snakemake names the option after the executor, which a profile may call by either name.
         name = self.options.get("firnline-site") or self.options.get(f"firnline-{DEFAULT}-site")
         return self.folder / name if name else None
 

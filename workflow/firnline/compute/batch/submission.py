@@ -124,6 +124,12 @@ class SubmissionFiles:
         word = _word(self.exit)
         return int(word) if word.isdecimal() else None
 
+    def was_updated_after_exit(self) -> bool:
+        try:
+            return self.record.stat().st_mtime > self.exit.stat().st_mtime
+        except FileNotFoundError:  # A requeued job removes its exit record as it starts again.
+            return True
+
     def void(self) -> bool:
         """See to it that the job does nothing, should it ever start. False if it has started."""
         return create_once(self.start, VOID.encode()) or _word(self.start) == VOID
@@ -170,7 +176,9 @@ def last_known(folder: JobFolder) -> LastKnown | None:
         state = "DONE" if submission.ending == "done" else "EXIT"
     elif status is not None:
         # A batch system may put a job that it ended with a signal back in the queue.
-        state, live = "EXIT" if status else "DONE", status > 128 and not submission.cancelled
+        live = status > 128 and not submission.cancelled
+        if not (live and state == "PEND" and files.was_updated_after_exit()):
+            state = "EXIT" if status else "DONE"
     elif started and state in ("SENT", "PEND"):
         state = "RUN"
     job_id = submission.job_id or started

@@ -98,8 +98,10 @@ class BatchSystem(ABC):
 
     # How to read the answer
 
-    remembers: float = 0
-    """Seconds for which its list surely shows a job that has ended."""
+    pending_lasts: float = 0
+    """If a job was seen pending within so many seconds, and is gone unstarted, it was killed."""
+    lists_at_once: bool = False
+    """Whether a job is in the list as soon as it is taken, which then counts as seen pending."""
     waiting_states: tuple[str, ...] = ("PEND",)
     out_of_touch: Mapping[str, str] = {}
     """Advice, by the states in which it does not know whether a job runs. {0} is the id."""

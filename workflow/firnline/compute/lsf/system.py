@@ -30,7 +30,7 @@ class Lsf(BatchSystem):
     id_code = '"$LSB_JOBID"'
     index_code = '"$LSB_JOBINDEX"'
     held = ("-H",)
-    remembers = 600
+    pending_lasts = 600
     waiting_states = ("PEND", "PSUSP")
     out_of_touch = reasons.OUT_OF_TOUCH
     cures = reasons.CURES

@@ -34,7 +34,8 @@ class Slurm(BatchSystem):
     id_code = '"${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}"'
     index_code = '"$SLURM_ARRAY_TASK_ID"'
     held = ("--hold",)
-    remembers = float("inf")
+    pending_lasts = float("inf")  # scancel leaves no record of an element that has not started.
+    lists_at_once = True
     waiting_states = ("PEND", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
     cures = reasons.CURES
     submission_folder = ("SLURM_SUBMIT_DIR",)
