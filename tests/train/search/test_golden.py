@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from firnline.train.search.warm_start import warmed
+from firnline.train.settings.runs import RunSettings
 from tests.train.search.test_decisions import SPACES, noise, simulate
 
 GOLDEN = json.loads(Path(__file__).with_name("golden_decisions.json").read_text())
@@ -17,16 +19,28 @@ def shaky(assignment, before):
 
 
 def decisions(scheduler):
+    if scheduler == "warm":
+        [winner, *_] = simulate(noise, 1, scheduler="random", params=SPACES, seed=8)
+        earlier = RunSettings(params=SPACES)
+        warm = warmed(earlier, [winner], [earlier]).warm_start
+        return listed(simulate(noise, 1, scheduler="halving", params=SPACES, warm_start=warm))
     searched = {"params": SPACES, "variants": VARIANTS, "variant": "mutate", "scheduler": scheduler}
     alone = {"population": None, "params": {"lr": 0.1}}
     past = simulate(shaky, 5 if scheduler else 1, seed=7, **(searched if scheduler else alone))
+    return listed(past)
+
+
+def listed(past):
     return [[c.id, c.parent_id, c.seed, c.params | c.variant] for c in past]
 
 
-@pytest.mark.parametrize("scheduler", ["pbt", "pb2", "random", None])
+@pytest.mark.parametrize("scheduler", ["pbt", "pb2", "random", "tpe", "warm", None])
 def test_decisions_and_seeds_never_move(scheduler):
+    # Optuna inverts a distribution numerically, which another processor may round otherwise.
+    tolerance = 1e-9 if scheduler == "tpe" else 1e-12
+
     def near(value):
-        return pytest.approx(value, rel=1e-12) if isinstance(value, float) else value
+        return pytest.approx(value, rel=tolerance) if isinstance(value, float) else value
 
     assert decisions(scheduler) == [
         [*links, {name: near(value) for name, value in settings.items()}]
