@@ -100,7 +100,7 @@ def test_the_other_configs_can_be_planned(reader):
     for text, names in [
         (
             demo + blocks("docs/install.md", "yaml")[0],
-            ["raw", "station", "hourly", "search", "ensemble", "control", "pbt"],
+            ["raw", "station", "hourly", "search", "control", "pbt", "ensemble"],
         ),
         (blocks("docs/trainers.md", "yaml")[3], ["per_user"]),
         (blocks("docs/configuration.md", "yaml")[0], []),
