@@ -105,6 +105,8 @@ def test_the_best_settings_seeds_for_each_task(campaign):
         assert [c.seed for c in members] == sorted(offsets, key=offsets.get)[:2]
         assert {(c.params["gain"], c.variant["lead"]) for c in members} == {(0.7, lead)}
         assert_each_is_its_own(campaign, each.folder.path)
+        best, _ = members_of(each.folder.path)[0]
+        assert best.predictions().tas.equals(forecasts_in(each.folder.path))
 
 
 def test_folds_take_turns_and_keep_their_statistics(campaign):
