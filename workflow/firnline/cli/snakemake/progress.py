@@ -138,6 +138,8 @@ def _granted_at(result: PlannedResult) -> float | None:
     """When the batch system started the first of its jobs that are under way."""
     try:
         latest = filter(None, map(SubmissionFiles.latest, result.folder.jobs()))
-        return min((f.start.stat().st_mtime for f in latest if f.started_as()), default=None)
+        # One that a signal has ended waits again, whether it is requeued or resubmitted.
+        begun = (f for f in latest if f.started_as() and (f.exit_status() or 0) <= 128)
+        return min((f.start.stat().st_mtime for f in begun), default=None)
     except OSError:
         return None
