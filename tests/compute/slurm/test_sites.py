@@ -107,6 +107,15 @@ def test_a_kill_for_memory_is_not_taken_for_scancel(start_slurm, launch, tmp_pat
     assert "ran out of memory with 40 MB" in launch(job, max_mem="40MB").failures()["job"]
 
 
+def test_more_memory_than_a_node_has_is_mended_by_a_lower_cap(start_slurm, launch, tmp_path):
+    start_slurm(*MEMORY_ENFORCED, mem_mb=70)
+    job = order(tmp_path, f"[ -e go ] || {{ {HOARD}; }}; {FINISH}", mem_mb=40)
+    assert "It asked for 80 MB after a kill for memory" in launch(job).failures()["job"]
+    (tmp_path / "job/go").touch()
+    assert launch(job, max_mem="60MB").failures() == {}
+    assert records(job)[-1].mem_mb == 60
+
+
 def test_a_pending_element_that_is_cancelled_stays_so(slurm, launch, tmp_path):
     slurm.hold()
     jobs = [order(tmp_path, name=f"grid {n}") for n in range(3)]

@@ -239,7 +239,10 @@ class Follower:
             last = self._last_alike
         if not self.is_involved and not (self._start and last.submitted >= self._start):
             more = more_memory(last, request, self.site) if last.ending == "memory" else None
-            return Retry(more or last.mem_mb)
+            raised, cap = more or last.mem_mb, self.site.max_mem
+            if raised and cap and raised > cap:  # The user has lowered it, as after a refusal.
+                raised = cap if cap > (request.mem_mb or 0) else None
+            return Retry(raised)
         if last.ending == "done":
             if self._files(last).void():
                 cause = f"is DONE for {self.system.name}, but never ran and left no manifest."
@@ -254,6 +257,11 @@ class Follower:
 
     def _failure(self, last: Submission, cause: str) -> str:
         if last.ending == "refused":
+            if last.mem_mb:
+                cause += (
+                    f"\nIt asked for {last.mem_mb} MB after a kill for memory. If that is too "
+                    "much here, set `max_mem` in the site's settings."
+                )
             return f"{self.job.title} {cause}"
         logs = describe_logs(self._files(last))
         return f"{self.job.title} ({_job(last)}) {cause}\n{logs}"
