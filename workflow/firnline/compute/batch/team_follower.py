@@ -106,7 +106,8 @@ class Team:
         for each in reversed(self.followers):
             if not (live := each.live) or live.name in self._withdrawn:
                 continue
-            is_unwanted = self.verdict or live.name in dismissed or surplus > 0
+            is_surplus = surplus > 0 and not each.is_wanted_elsewhere
+            is_unwanted = self.verdict or live.name in dismissed or is_surplus
             # One that runs leaves by itself, unless the run has failed without its leader knowing.
             with suppress(Busy):
                 if has_failed or (is_unwanted and each.stays_pending()):
@@ -135,18 +136,33 @@ class _Teammate(Follower):
         self._team = team
         self.is_spare = False
         """Whether it is held back, since the run has no room for it."""
+        self._has_withdrawn = False
 
     @property
     def is_between(self) -> bool:
         """Whether what follows its last submission is still to be decided."""
         return not (self.live or self.order or self.is_spare)
 
+    @property
+    def is_wanted_elsewhere(self) -> bool:
+        """Whether another launch has replaced what this one withdrew. It would do so for ever."""
+        return self._has_withdrawn and not self.is_mine
+
+    def withdraw(self) -> None:
+        super().withdraw()
+        self._has_withdrawn = True
+
     def stays_pending(self) -> bool:
         """The list may be out of date. So keep it from starting, unless it has, and is requeued."""
         assert self.live
         if self.live.state not in (None, *system_named(self.live.system).waiting_states):
             return False
-        return self._files(self.live).void() or self.has_exited()
+        if self._files(self.live).void() or self.has_exited():
+            return True
+        # One that was requeued after its host failed has left no exit record. It looks like one
+        # that has just started, which does not matter once the run is over.
+        is_leading = self._holds_guard(self.live.job_id)
+        return bool(self._team.verdict and self.live.state) and not is_leading
 
     def _next_step(self, last: Submission) -> Retry | Verdict | None:
         if last.name in self._team.folder.roster().dismissed:
