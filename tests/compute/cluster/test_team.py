@@ -7,9 +7,13 @@ from unittest import mock
 
 import pytest
 
+from firnline.compute.batch.submission import SubmissionFiles
 from firnline.compute.batch.team import Invitation, TeamFolder
+from firnline.compute.cluster import peers
+from firnline.compute.jobs import team as taking_part
 from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import JobFolder, KeyFolder
+from firnline.core.records.models import Request
 from firnline.results.status.activity import activity_of
 from tests import chain, quick
 from tests.campaigns import wait_for
@@ -203,3 +207,49 @@ def test_an_invitation_is_for_its_owner_alone(tmp_path):
             team.invite(invitation)
     file.chmod(0o660)
     assert (team.invitation(), os.listdir(tmp_path)) == (None, ["invitation"])
+
+
+def test_two_launches_do_not_fight_over_the_number_of_jobs(run, lsf):
+    run.launch(jobs=2).hear("is submitted", 2)
+    run.launch(jobs=1)
+    lsf.wait_for_jobs(3)
+    lsf.wait_for_polls(30)
+    assert len(lsf.jobs()) <= 4
+
+
+def test_a_job_that_was_requeued_without_a_trace_is_withdrawn_in_the_end(run, lsf):
+    launch = run.launch(jobs=2)
+    first, second = lsf.wait_for_jobs(2)
+    lsf.start(first)
+    run.leader()
+    lsf.start(second)
+    launch.hear("is RUN", 2)
+    wait_for(SubmissionFiles(run.team.job(2), 1).started_as)
+    lsf.change(second, requeue=True)
+    lsf.end(second, "crash")
+    lsf.wait_for_jobs(1, "PEND")
+    lsf.wait_for_polls(2)
+    run.tell("finish")
+    assert (launch.failures(), lsf.jobs("PEND")) == ({}, [])
+
+
+def test_a_peer_that_is_out_of_memory_ends(tmp_path, monkeypatch):
+    """Slurm would leave it running, with calls that can only fail."""
+    monkeypatch.setattr(sys, "argv", ["", '{"node_ip_address": "127.0.0.1"}', "its-name"])
+    monkeypatch.setattr(peers.signals, "catch_termination", lambda: None)
+    monkeypatch.setattr(peers, "joined_node", mock.MagicMock())
+    monkeypatch.setattr(peers.select, "select", lambda *_: ([], [], []))
+    monkeypatch.setattr(peers, "require_daemons", mock.Mock(side_effect=AssertionError))
+    system = mock.Mock(is_out_of_memory=lambda: True)
+    for module in (peers, taking_part):
+        monkeypatch.setattr(module, "batch_system", lambda: system)
+    peers.serve_leader()
+
+    job = mock.Mock(folder=KeyFolder(tmp_path), request=Request())
+    job.folder.job().path.mkdir(parents=True)
+    TeamFolder(job.folder.job()).invite(
+        Invitation(address="", token="", store_bytes=1, environment=taking_part.environment_of(job))
+    )
+    monkeypatch.setattr(taking_part._Participant, "_join", mock.Mock(side_effect=[None]))
+    with pytest.raises(FirnlineError, match="needs more memory"):
+        taking_part.take_part(job, hold=lambda give_way: give_way("the leader"), lead=None)

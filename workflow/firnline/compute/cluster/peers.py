@@ -2,7 +2,8 @@
 
 A batch system ends a job by signalling all its processes, and a trainer may take that as a cue to
 fail, or to return early. So the leader believes what a peer's worker says only if the peer still
-answers afterwards. A peer answers with its name until it is signalled, and reads nothing.
+answers afterwards. A peer answers with its name until it is signalled or runs out of memory. It
+reads nothing.
 """
 
 import json
@@ -17,6 +18,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from firnline.compute.batch.systems import batch_system
 from firnline.compute.batch.team import Invitation
 from firnline.compute.cluster import hosts
 from firnline.compute.cluster.allocation import Allocation
@@ -112,6 +114,8 @@ def serve_leader() -> None:
             if sys.stdin in ready or time.monotonic() - before > _SUSPENDED_SECONDS:
                 return
             signals.raise_if_terminated()
+            if batch_system().is_out_of_memory():
+                return
             require_daemons(node)
             if ready:
                 with suppress(OSError), server.accept()[0] as connection:

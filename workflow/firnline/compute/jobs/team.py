@@ -58,6 +58,9 @@ class _Participant:
             invitation = self._team.invitation()
             if invitation and invitation.environment == environment_of(self._job):
                 self._join(invitation, leader)
+                # Only a job that ends is submitted again with more memory.
+                if batch_system().is_out_of_memory():
+                    raise FirnlineError("This job needs more memory than its `mem`.")
             else:
                 self._say(f"waiting for {leader}, which leads")
                 time.sleep(_LOOK_SECONDS)

@@ -41,8 +41,8 @@ class ElasticPool(RayPool):
         self._team = TeamFolder(job.folder.job())
         self._peers: dict[Peer, str] = {}
         """With the names of their submissions."""
-        self._gone: set[Peer] = set()
-        """Ray takes a while to notice."""
+        self._given_back: set[Peer] = set()
+        """They still answer for a while. One that was only lost is welcome if it answers again."""
         self._last_departure = self._last_look = -math.inf
 
     def narrow(self, most: int) -> None:
@@ -69,13 +69,10 @@ class ElasticPool(RayPool):
 
         return str(ray.get_runtime_context().get_node_id())
 
-    def _require_hosts(self) -> None:
-        """The run goes on without any but this one."""
-
     def _tend(self) -> None:
         if time.monotonic() - self._last_look < self._wait_seconds:
             return
-        live = [peer for peer in live_peers() if peer not in self._gone]
+        live = [peer for peer in live_peers() if peer not in self._given_back]
         for peer in [peer for peer in self._peers if peer not in live]:
             self._lose(peer)
         for peer in live:
@@ -129,6 +126,7 @@ class ElasticPool(RayPool):
             is_idle = all(slot in self._idle for slot in its)
             if is_idle and len(self._slots) - len(its) >= self._most:
                 dismissed.append(self._peers[peer])
+                self._given_back.add(peer)
                 self._drop(peer)
                 self._job.note(f"{peer.allocation.host} is given back: {len(self._slots)} slot(s)")
         lacking = max(self._most - len(self._slots), 0)
@@ -147,7 +145,6 @@ class ElasticPool(RayPool):
             self._slots.remove(slot)
         self._idle = deque(slot for slot in self._idle if slot in self._slots)
         del self._peers[peer]
-        self._gone.add(peer)
         self._last_departure = time.monotonic()
 
     def _slots_of(self, peer: Peer) -> list[Slot]:

@@ -264,7 +264,10 @@ class RayPool:
         """Hear of an attempt that does not count."""
 
     def _require_hosts(self) -> None:
+        """All of them or, if the first slots are tied to one, that one."""
         import ray
 
-        if lost := [node["NodeManagerHostname"] for node in ray.nodes() if not node["Alive"]]:
-            raise FirnlineError(f"Ray lost the host {lost[0]}. Launch again to continue the run.")
+        for node in ray.nodes():
+            if not node["Alive"] and self._own_node() in (None, node["NodeID"]):
+                host = node["NodeManagerHostname"]
+                raise FirnlineError(f"Ray lost the host {host}. Launch again to continue the run.")
