@@ -47,17 +47,11 @@ COMPARISONS = [
     ("pbt, quantile 0.5", "pbt"),
     *(("pb2, quantile 0.5, wide start", name) for name in ("pb2", "halving, decay", "Optuna")),
 ]
-GREED = {
-    "control": control,
-    "pbt": pbt,
-    "pbt, exploit_every 8": partial(pbt, exploit_every=8),
-}
 
 SUITES = {
     "held-out": Suite(list(HELD_OUT), METHODS, COMPARISONS),
     "tuning": Suite(list(TUNING), METHODS | PB2, COMPARISONS),
     "pb2": Suite(list(HELD_OUT), PB2, [("pb2", name) for name in list(PB2)[1:]]),
-    "horizon": Suite(["MNIST-1D"], GREED, [("pbt", "control")], generations=48),
     "room": Suite(
         [*TUNING, *HELD_OUT],
         {"halving": halving, "halving, 4 times the calls": partial(halving, times=4)},
