@@ -1,7 +1,7 @@
 """Writes the synthetic gauges of basins.yaml: `python config/examples/basins.py`.
 
-Each basin is a bucket that rain fills and that drains at its own rate, which its slope sets. The
-gauges begin in different years, and each has a month without readings.
+Each basin is a bucket that rain reaches after two days, and that drains at its own rate, which its
+slope sets. The gauges begin in different years, and each has a month without readings.
 """
 
 from pathlib import Path
@@ -11,6 +11,7 @@ import pandas as pd
 
 DAYS = pd.date_range("2001-01-01", "2005-12-31")
 BASINS = 6
+TRAVEL_DAYS = 2
 
 
 def write(folder: Path) -> None:
@@ -21,7 +22,7 @@ def write(folder: Path) -> None:
         is_wet = rng.random(len(DAYS)) < 0.3 + 0.1 * np.cos(2 * np.pi * DAYS.day_of_year / 365)
         rain = np.round(is_wet * rng.gamma(1.5, 5, len(DAYS)), 1)
         flow, stored = np.empty(len(DAYS)), 10.0
-        for day, amount in enumerate(rain):
+        for day, amount in enumerate(np.roll(rain, TRAVEL_DAYS)):
             stored += 0.6 * amount
             flow[day] = stored * (0.1 + slope / 100)
             stored -= flow[day]
