@@ -85,3 +85,14 @@ def test_a_fold_may_not_have_been_learnt_before(campaign, capsys, by_weights):
     said = "".join(capsys.readouterr())
     assert "17 of the held-out steps of fold 0" in said and "accept: [seen-test-steps]" in said
     assert not campaign.lineages("second")
+
+
+def test_the_folds_of_ones_own_preprocessing(campaign):
+    campaign.write("prep.py", "def build(settings, out_dir): ...")
+    windows = {"w": {"prepare": "prep.py:build", "fold": [1, 2], "split": "blocked"}}
+    sweeps = {"first": ONE_CALL, "second": ONE_CALL | {"init_from": "first"}}
+    campaign.configure(windows=windows, sweeps=sweeps)
+    entries = campaign.plan().entries
+    parents = {run.plan.label["fold"]: run.folder.relative for run in entries["sweeps", "first"]}
+    children = [run.plan for run in entries["sweeps", "second"]]
+    assert {plan.label["fold"]: plan.inputs["init_from"].folder for plan in children} == parents

@@ -146,3 +146,52 @@ def test_own_params_go_into_the_winners_mappings():
     merged = overlaid(won, own, {"optimizer"})
     assert merged == {"net": {"width": 8, "depth": 3}, "optimizer": {"name": "adam"}}
     assert overlaid(won, {"net": {"depth": 3}}, ())["net"] == merged["net"]
+    assert overlaid({"net.depth": 2}, {"net": {"depth": 3}}, ()) == {"net.depth": 3}
+
+
+def planned(campaign, search, final, **sections):
+    campaign.write("fit.py", FIT)
+    campaign.configure(sweeps={"search": RANKED | search, "final": FINAL | final}, **sections)
+    return campaign.plan().entries["sweeps", "final"]
+
+
+def test_a_refit_keeps_the_task_that_a_mapping_names(campaign):
+    search = {"params": {"data": {"name": "era5", "site": "inn", "fold": 0}}}
+    search["task"] = ["params.data.site"]
+    search["grid"] = {"params.data.fold": [0, 1], "params.opt": [{"a": 1, "b": 1}, {"a": 1}]}
+    refits = planned(campaign, search, {"params": {"data": {"size": 9}}})
+    for fold, refit in enumerate(refits):
+        data = {"name": "era5", "site": "inn", "size": 9, "fold": fold}
+        assert refit.plan.settings["params"] == {"data": {"fixed": data}}
+        assert refit.request.rivalry.task == ["params.data.site"]
+    assert len(refits) == 2
+
+
+@pytest.mark.parametrize(
+    ("own", "bundle", "minutes"),
+    [({"walltime": "2h"}, {"CPU": 2, "GPU": 1}, 120), ({"cpus": 4}, {"CPU": 4}, 60)],
+)
+def test_own_resources_go_with_the_inherited(campaign, own, bundle, minutes):
+    search = {"scheduler": "random", "population": 2, "generations": 2}
+    search["resources"] = {"gpus": 2, "cpus": 8, "per_trial": {"cpus": 2}, "walltime": "1h"}
+    [refit] = planned(campaign, search, {"resources": own})
+    assert (refit.request.bundles, refit.request.minutes) == ([bundle], minutes)
+
+
+def test_a_refit_in_another_environment(campaign):
+    campaign.write("envs.py", "class A: ...\nclass B: ...")
+    search = {"trainer": "ppo", "env": "envs.py:A", "windows": "w"}
+    write_member(campaign, "a")
+    data = {"datasets": {"d": DATASET}, "windows": {"w": WINDOWS}}
+    [refit] = planned(campaign, search, {"env": "envs.py:B"}, **data)
+    assert refit.plan.settings["rllib"]["env"] == "envs.py:B"
+
+
+@pytest.mark.parametrize("axis", ["fold", "site"])
+def test_a_pooled_variant_is_not_carried_over(campaign, axis):
+    campaign.write("prep.py", "def build(settings, out_dir): ...")
+    windows = {"w": {"prepare": "prep.py:build", axis: [0, 1], "size": [4, 8]}}
+    refits = planned(campaign, {"windows": "w", "average_over": [axis]}, {}, windows=windows)
+    assert [refit.plan.label for refit in refits] == [{axis: 0}, {axis: 1}]
+    assert refits[0].plan.settings["carried"] == ["size"]
+    assert refits[0].request.rivalry.average_over == [axis]

@@ -5,6 +5,7 @@ job adds the rest.
 """
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from firnline.core.config.params import (
@@ -21,6 +22,8 @@ from firnline.core.records.folds import FOLD
 from firnline.core.records.layout import RUNS
 from firnline.core.records.models import Plan
 from firnline.planning.stages.stage import Ancestor, Heir, Link, Planning
+from firnline.train.lineage.origin import PARAMS_FROM
+from firnline.train.search.following import overlaid
 from firnline.train.search.schedulers import Refit, scheduler_of
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import PROGRAMS, SweepConfig
@@ -35,6 +38,8 @@ _WITH_PROGRAM = (
     "setup",
     "rllib",
 )
+_SIZE = {"cpus", "gpus", "nodes", "jobs", "per_trial"}
+"""The resources that must fit each other, so an entry inherits all of them or none."""
 
 
 def heirs(own: SweepConfig, pools: list[list[Ancestor]]) -> list[Heir[SweepConfig]]:
@@ -55,16 +60,21 @@ def heirs(own: SweepConfig, pools: list[list[Ancestor]]) -> list[Heir[SweepConfi
             links[name] = link
             taken[name] = f"{link.entry}/{link.key}" if section == RUNS and link.key else link.entry
     taken |= _scheduling(own, runs, searches)
-    taken |= {"keep": runs[0].request.keep, "local_copy": runs[0].request.local_copy}
-    taken["resources"] = _resources(runs[0], searches[0], is_search=bool(own.scheduler))
+    request = runs[0].request
+    taken |= {"keep": request.keep, "local_copy": request.local_copy}
+    taken |= {"task": request.rivalry.task, "average_over": request.rivalry.average_over}
+    if own.env and taken.get("rllib"):
+        taken["rllib"] = taken["rllib"].model_copy(update={"env": None})
+    inherited = _resources(runs[0], searches[0], is_search=bool(own.scheduler))
+    given["resources"] = _with_own_resources(inherited, own.resources)
+    chosen = {axis.removeprefix("params.") for run in runs for axis in run.plan.label}
+    shared = _common([_fixed_values(search.params) for search in searches], chosen)
     found = []
     for label in _repeats(own, pools[0]):
         params = own.params | {
             axis.removeprefix("params."): _as_param(value) for axis, value in label.items()
         }
-        settings = taken | given | {"params": _shared_params(searches, params) | params}
-        if label and runs[0].request.rivalry.average_over is not None:
-            settings.setdefault("average_over", list(label))
+        settings = taken | given | {"params": _with_own_params(shared, params, chosen)}
         found.append(Heir(SweepConfig().model_copy(update=settings), links, label))
     return found
 
@@ -74,27 +84,37 @@ def carrying_variants(heir: Heir[SweepConfig], pools: list[list[Ancestor]]) -> H
     sweep = heir.settings
     if sweep.variant or scheduler_of(sweep).is_search or not sweep.windows:
         return heir
-    if not searched_axes([run.plan for pool in pools for run in pool]):
+    if not _chosen_axes([[run.plan for run in pool] for pool in pools]):
         return heir
     return replace(heir, settings=sweep.model_copy(update={"variant": "inherit"}))
 
 
-def searched_axes(searches: list[Plan]) -> set[str]:
-    """The settings of the windows among which these runs choose."""
-    return set(variant_axes([v for plan in searches for v in plan.settings.get("variants", [])]))
+def searched_axes(planning: Planning) -> set[str]:
+    """The settings of the windows among which the sweep that `params_from` names chooses."""
+    plans = {plan.key: plan for plan in planning.input_plans(PARAMS_FROM)}
+    pools = planning.input_pools(PARAMS_FROM)
+    return _chosen_axes([[plans[Path(edge.folder).name] for edge in pool] for pool in pools])
+
+
+def _chosen_axes(pools: list[list[Plan]]) -> set[str]:
+    """Not those that were pooled, such as a fold. The best run's would be the easiest."""
+    plans = [plan for pool in pools for plan in pool]
+    axes = variant_axes([v for plan in plans for v in plan.settings.get("variants", [])])
+    pooled = {axis for pool in pools for axis in variant_axes([plan.label for plan in pool])}
+    return axes.keys() - pooled
 
 
 def with_open_params(sweep: SweepConfig, planning: Planning) -> SweepConfig:
     """For the checks at launch: with all that its params may come to."""
     options: dict[str, list[Any]] = {}
-    searches = {plan.key: plan for plan in planning.input_plans("params_from")}
+    searches = {plan.key: plan for plan in planning.input_plans(PARAMS_FROM)}
     while searches:
         _, plan = searches.popitem()
         for name, param in plan.settings.get("params", {}).items():
             if param not in options.setdefault(name, []):
                 options[name].append(param)
         for name in plan.inputs:
-            if name.startswith("params_from") and (earlier := planning.input_plan(name, plan)):
+            if name.startswith(PARAMS_FROM) and (earlier := planning.input_plan(name, plan)):
                 searches[earlier.key] = earlier
     params = {name: _any_of(each) for name, each in options.items()}
     for name, param in sweep.params.items():
@@ -108,7 +128,7 @@ def with_open_params(sweep: SweepConfig, planning: Planning) -> SweepConfig:
 def _any_of(options: list[Any]) -> Any:
     if len(options) == 1:
         return options[0]
-    if any(is_group(each) or is_searched(each) or decay_of(each) for each in options):
+    if any(map(_varies, options)):
         return {"choice": options}
     return {"choice": [fixed_value(each) for each in options]}
 
@@ -173,6 +193,13 @@ def _resources(run: Ancestor, search: SweepConfig, is_search: bool) -> Resources
     return resources.model_copy(update=one_trial)
 
 
+def _with_own_resources(inherited: Resources, own: Resources) -> Resources:
+    names = own.model_fields_set
+    if names & _SIZE:
+        names = names | _SIZE
+    return inherited.model_copy(update={name: getattr(own, name) for name in names})
+
+
 def _repeats(own: SweepConfig, pool: list[Ancestor]) -> list[dict[str, Any]]:
     """The labels of the params that were pooled. Taking the best one's would take the easiest."""
     labels = [run.plan.label for run in pool]
@@ -188,16 +215,37 @@ def _repeats(own: SweepConfig, pool: list[Ancestor]) -> list[dict[str, Any]]:
     return list({repr(each): each for each in repeats}.values())
 
 
-def _shared_params(searches: list[RunSettings], own: dict[str, Any]) -> dict[str, Any]:
-    """The fixed values that all runs have, and that `own` leaves alone."""
-    touched = {*own, *(name.partition(".")[0] for name in own)}
-    first = searches[0].params
-    shared = {
-        name: param
-        for name, param in first.items()
-        if name not in touched and all(search.params.get(name) == param for search in searches)
-    }
-    return {name: _as_param(value) for name, value in _fixed_values(shared).items()}
+def _common(mappings: list[dict[str, Any]], chosen: set[str], prefix: str = "") -> dict[str, Any]:
+    """The values that all have. They go in the refit's plan, where tables look for its task."""
+    common = {}
+    for name, first in mappings[0].items():
+        values = [mapping[name] for mapping in mappings if name in mapping]
+        if len(values) < len(mappings):
+            continue
+        # The options of a grid's axis do not mix, even where they agree.
+        may_mix = prefix + name not in chosen and all(isinstance(value, dict) for value in values)
+        if all(value == first for value in values):
+            common[name] = first
+        elif may_mix and (inner := _common(values, chosen, f"{prefix}{name}.")):
+            common[name] = inner
+    return common
+
+
+def _with_own_params(
+    shared: dict[str, Any], own: dict[str, Any], chosen: set[str]
+) -> dict[str, Any]:
+    varying = {name: param for name, param in own.items() if _varies(param)}
+    fixed = {name: fixed_value(param) for name, param in own.items() if name not in varying}
+    # The job still gives the call what is left out here.
+    groups = {name.partition(".")[0] for name in varying}
+    shared = {name: v for name, v in shared.items() if name.partition(".")[0] not in groups}
+    values = overlaid(shared, fixed, chosen)
+    return {name: _as_param(value) for name, value in values.items()} | varying
+
+
+def _varies(param: Any) -> bool:
+    """Whether it is, or holds, a search space or a decay."""
+    return is_group(param) or is_searched(param) or bool(decay_of(param))
 
 
 def _fixed_values(params: dict[str, Any]) -> dict[str, Any]:
@@ -206,7 +254,7 @@ def _fixed_values(params: dict[str, Any]) -> dict[str, Any]:
         if is_group(param):
             if inner := _fixed_values(param):
                 values[name] = inner
-        elif not (is_searched(param) or decay_of(param)):
+        elif not _varies(param):
             values[name] = fixed_value(param)
     return values
 

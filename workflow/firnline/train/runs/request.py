@@ -54,7 +54,7 @@ def _bundles(sweep: SweepConfig) -> list[dict[str, float]]:
     resources = sweep.resources
     trial = resources.per_trial
     if trial is None:
-        alone = not scheduler_of(sweep).is_population and not sweep.rllib
+        alone = not scheduler_of(sweep).is_search and not sweep.rllib
         trial = PerTrial(cpus=resources.cpus or 1, gpus=resources.gpus) if alone else PerTrial()
     gpus = min(resources.gpus or 0, 1) if trial.gpus is None else trial.gpus
     if trial.workers and (sweep.rllib or sweep.command or sweep.trainer in BUILT_IN):

@@ -153,12 +153,12 @@ class Training(Stage[SweepConfig]):
         folds = set() if is_prepared else axes & {FOLD}  # A search would choose the easiest.
         carried: set[str] = set()
         if settings.variant != "each":
-            carried = (axes - folds) & refit.searched_axes(planning.input_plans(PARAMS_FROM))
+            carried = (axes - folds) & refit.searched_axes(planning)
         is_search = settings.variant != "each" and scheduler_of(settings).is_search
         runs = of_case(variants, folds if is_search else axes - carried, settings, planning)
         check_tasks(settings, runs[0].variants, planning)
         adapted = adapted_settings(planning, "init_from", variants)
-        planning.complain(check_axes(settings, variants))
+        planning.complain(check_axes(settings, runs[0].variants))
         check_commands(possible, variants, code, planning)
 
         def draft(run: RunVariants) -> Draft[SweepConfig]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from firnline.core.records.folds import FOLD
+from firnline.planning.stages.registry import variant_stage_of
 from firnline.planning.stages.stage import Planning
 from firnline.train.settings.sweeps import SweepConfig
 from firnline.train.settings.variants import variant_axes
@@ -54,8 +55,10 @@ def of_parents_fold(
     if not parent or FOLD not in parent.label or "/" in (sweep.init_from or ""):
         return runs
     windows = planning.input_plan("windows", parent)
-    folds = windows.settings.get("split", {}).get("folds") if windows else None
-    if len({run.label[FOLD] for run in runs if FOLD in run.label}) != folds:
+    assert windows
+    stage = variant_stage_of(windows)
+    folds = variant_axes(stage.variants(stage.settings_of(windows))).get(FOLD)
+    if variant_axes([run.label for run in runs]).get(FOLD) != folds:
         fault = (
             f"'{parent.name}' has a run for each fold. Train on the same folds, or name one of its "
             "runs as NAME/KEY."

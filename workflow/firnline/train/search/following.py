@@ -33,6 +33,11 @@ def overlaid(
         if name not in merged and rest and isinstance(merged.get(head), dict):
             merged[head] = overlaid(merged[head], {rest: value}, choices, f"{prefix}{head}.")
             continue
+        if isinstance(value, dict) and any(key.startswith(f"{name}.") for key in merged):
+            # The search has spelt these params with dots, so the trainer reads them so.
+            spelt = {f"{name}.{key}": item for key, item in value.items()}
+            merged = overlaid(merged, spelt, choices, prefix)
+            continue
         are_mappings = isinstance(value, dict) and isinstance(merged.get(name), dict)
         if are_mappings and prefix + name not in choices:
             value = overlaid(merged[name], value, choices, f"{prefix}{name}.")
