@@ -96,3 +96,6 @@ def test_the_folds_of_ones_own_preprocessing(campaign):
     parents = {run.plan.label["fold"]: run.folder.relative for run in entries["sweeps", "first"]}
     children = [run.plan for run in entries["sweeps", "second"]]
     assert {plan.label["fold"]: plan.inputs["init_from"].folder for plan in children} == parents
+    campaign.configure(windows=windows, sweeps={"s": SWEEP | {"windows": "w"}})
+    with pytest.raises(FirnlineError, match="differ in `fold`, so the easiest wins"):
+        campaign.plan()

@@ -130,6 +130,7 @@ def test_windows_that_do_not_fit_the_search(campaign, capsys, other, said):
         ({"grid": {"trainer": ["fit.py:train", "chain.py:train"]}}, {}, "differ in `trainer`"),
         ({}, {"params": {"lr": {"uniform": [0, 1]}}}, "a search space needs a `scheduler:`"),
         ({}, {"params_from": "final"}, "circle"),
+        ({"params": {"site": 1}}, {"task": "params.sight"}, "has params.sight"),
         ({}, {"params_from": "serch"}, "Did you mean 'search'"),
     ],
 )
@@ -160,6 +161,7 @@ def test_a_refit_keeps_the_task_that_a_mapping_names(campaign):
     search["task"] = ["params.data.site"]
     search["grid"] = {"params.data.fold": [0, 1], "params.opt": [{"a": 1, "b": 1}, {"a": 1}]}
     refits = planned(campaign, search, {"params": {"data": {"size": 9}}})
+    assert len(planned(campaign, search, {"average_over": ["params.data.fold"]})) == 2
     for fold, refit in enumerate(refits):
         data = {"name": "era5", "site": "inn", "size": 9, "fold": fold}
         assert refit.plan.settings["params"] == {"data": {"fixed": data}}
@@ -187,11 +189,11 @@ def test_a_refit_in_another_environment(campaign):
     assert refit.plan.settings["rllib"]["env"] == "envs.py:B"
 
 
-@pytest.mark.parametrize("axis", ["fold", "site"])
-def test_a_pooled_variant_is_not_carried_over(campaign, axis):
+@pytest.mark.parametrize(("axis", "pooled"), [("cv_fold", None), ("site", ["site"])])
+def test_a_pooled_variant_is_not_carried_over(campaign, axis, pooled):
     campaign.write("prep.py", "def build(settings, out_dir): ...")
     windows = {"w": {"prepare": "prep.py:build", axis: [0, 1], "size": [4, 8]}}
-    refits = planned(campaign, {"windows": "w", "average_over": [axis]}, {}, windows=windows)
+    refits = planned(campaign, {"windows": "w", "average_over": pooled}, {}, windows=windows)
     assert [refit.plan.label for refit in refits] == [{axis: 0}, {axis: 1}]
     assert refits[0].plan.settings["carried"] == ["size"]
-    assert refits[0].request.rivalry.average_over == [axis]
+    assert refits[0].request.rivalry.average_over == pooled

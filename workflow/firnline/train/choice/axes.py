@@ -61,6 +61,8 @@ class Axes:
         if self.average_over is not None:
             return is_among(axis, self.average_over)
         group, _, name = axis.lower().partition(".")
+        if group == "variant":  # Of `prepare:`, whose settings are the user's own.
+            return is_named_fold(name)
         return group == "params" and bool(SEEDS.fullmatch(name) or FOLDS.fullmatch(name))
 
     def repeat(self, plan: Plan) -> dict[str, Any]:
@@ -89,6 +91,11 @@ def is_among(axis: str, names: Iterable[str]) -> bool:
         for name in names
         for spelling in (axis, axis.removeprefix("variant."))
     )
+
+
+def is_named_fold(name: str) -> bool:
+    """Stricter than `FOLDS`, since a `split` may well be a setting to choose."""
+    return "fold" in name.lower() and bool(FOLDS.fullmatch(name.lower()))
 
 
 def is_seed(axis: str) -> bool:

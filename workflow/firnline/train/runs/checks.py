@@ -10,7 +10,7 @@ from firnline.core.config.params import is_searched, leaves
 from firnline.core.errors import suggest
 from firnline.core.records.folds import FOLD
 from firnline.planning.stages.stage import Planning
-from firnline.train.choice.axes import FOLDS, LEADS, is_among
+from firnline.train.choice.axes import LEADS, is_among, is_named_fold
 from firnline.train.settings.algorithms import defaults_of, setting_faults
 from firnline.train.settings.commands import FACTS, SOURCES, placeholders, repeated, switches
 from firnline.train.settings.sweeps import SweepConfig
@@ -83,14 +83,14 @@ def check_tasks(sweep: SweepConfig, variants: list[dict[str, Any]], planning: Pl
     """Scores of different tasks do not compare. The job sees to transforms, in `comparable`."""
     axes = variant_axes(variants) if sweep.variant != "each" else {}
     for name in axes:
-        if name in ("lead", "targets", "horizon") or is_among(f"variant.{name}", sweep.task or ()):
+        is_named = is_among(f"variant.{name}", sweep.task or ())
+        if is_named or name in ("lead", "targets", "horizon") or is_named_fold(name):
             fault = f"the variants differ in `{name}`, so the easiest wins. Use `variant: each`."
             planning.refuse(UNLIKE_TASKS, ("windows",), fault)
     for name, param in leaves(sweep.params).items():
         is_named = is_among(f"params.{name}", sweep.task or ())
         is_lead = sweep.task is None and LEADS.fullmatch(name.lower())
-        # A searched `split` may well be a model's own setting.
-        is_fold = sweep.average_over is None and FOLDS.fullmatch(name.lower()) and "fold" in name
+        is_fold = sweep.average_over is None and is_named_fold(name)
         if is_searched(param) and (is_named or is_lead or is_fold):
             fault = f"a search over `{name}` lets the easiest win. List its values under `grid:`."
             planning.refuse(UNLIKE_TASKS, ("params", *name.split(".")), fault)

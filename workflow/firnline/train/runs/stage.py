@@ -7,6 +7,7 @@ from typing import Any
 
 from firnline.code.freezing.freezer import Frozen, NamedCode
 from firnline.core.config.document import Document, Location, Problem
+from firnline.core.config.params import by_any_name
 from firnline.core.errors import FirnlineError
 from firnline.core.records.folds import FOLD
 from firnline.core.records.layout import RUNS, KeyFolder
@@ -29,6 +30,7 @@ from firnline.train.runs.request import run_request
 from firnline.train.runs.variants import RunVariants, of_case, of_parents_fold
 from firnline.train.search import points
 from firnline.train.search.schedulers import SweepEntry, scheduler_of
+from firnline.train.settings.grid import unknown_params
 from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import (
     BUILT_IN,
@@ -89,7 +91,13 @@ class Training(Stage[SweepConfig]):
         self, settings: SweepConfig, pools: list[list[Ancestor]], planning: Planning
     ) -> list[Heir[SweepConfig]]:
         heirs = refit.heirs(settings, pools)
-        if problems := [each for heir in heirs for each in _problems(heir.settings)]:
+        problems = [each for heir in heirs for each in _problems(heir.settings)]
+        if not settings.cases:  # Only some cases may have a param, and this is a single one.
+            plans = [run.plan for pool in pools for run in pool]
+            given = [settings.params, *(plan.settings.get("params", {}) for plan in plans)]
+            names = {name for params in given for name in by_any_name(params)}
+            problems += unknown_params(dict(settings), sorted(names))
+        if problems:
             planning.complain(problems)
             return []
         return [refit.carrying_variants(heir, pools) for heir in heirs]

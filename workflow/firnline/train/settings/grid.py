@@ -52,7 +52,9 @@ def expand(
             if isinstance(run.get("params"), dict):
                 params |= by_any_name(run["params"])
             yield label | point, run
-    _check_named_params(entry, params, location, document)
+    if not entry.get("params_from"):  # Its params are known once it has inherited them.
+        for inner, fault in unknown_params(entry, params):
+            document.complain((*location, *inner), fault)
 
 
 def _with(entry: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
@@ -142,9 +144,7 @@ def _cause(case: dict[str, Any]) -> str:
     return digest(settings.resolved().model_dump(mode="json", exclude=set(NOT_IN_KEY)))
 
 
-def _check_named_params(
-    entry: dict[str, Any], params: dict[str, Any], location: Location, document: Document
-) -> None:
+def unknown_params(entry: dict[str, Any], params: Iterable[str]) -> Iterator[Problem]:
     """A misspelt axis would leave folds ranked against each other."""
     known = [f"params.{name}".replace(".fixed.", ".") for name in params]
     for key in ("task", "average_over"):
@@ -153,8 +153,7 @@ def _check_named_params(
             if not (isinstance(name, str) and name.startswith("params.")):
                 continue
             if not any(f"{own}.".startswith(f"{name}.") for own in known):
-                fault = f"no run of this sweep has {name}. {suggest(name, known)}"
-                document.complain((*location, key), fault)
+                yield (key,), f"no run of this sweep has {name}. {suggest(name, known)}"
 
 
 def _no_setting(key: str) -> str:
