@@ -144,6 +144,30 @@ def test_each_fresh_trial_starts_from_the_weights_of_init_from(campaign):
     assert chain.rebuilt(lineage, start) == chain.stored(lineage, campaign.folders("s")[0])
 
 
+INTERRUPTED = """
+    import os, chain
+    from firnline.core.processes.signals import Terminated
+
+    def train(trial):
+        os.mkdir("out")
+        if trial.id == "t05" and os.path.exists({mark!r}):
+            os.remove({mark!r})
+            raise Terminated(15)
+        if trial.id == "t04":
+            raise RuntimeError("its own fault")
+        return chain.train(trial)
+"""
+
+
+def test_what_an_interrupted_trial_left_behind_does_not_fail_it(campaign):
+    campaign.write("t.py", INTERRUPTED.format(mark=str(campaign.write("mark", ""))))
+    sweep = TPE | {"trainer": "t.py:train"}
+    assert train(campaign, **sweep)[0] != 0
+    disturbed = finished(campaign, **sweep)
+    shutil.rmtree(campaign.results)
+    assert chain.history(disturbed) == chain.history(finished(campaign, **sweep))
+
+
 FAILING = """
     import os, chain
 

@@ -34,6 +34,10 @@ class Dispatch:
             self.assignments.append(each)
             self.calls.append(self._attempt(each, by_id.get(each.parent_id or "")))
 
+    def repeat(self, assignment: Assignment) -> None:
+        self._handed.discard(assignment.checkpoint_id)
+        self.add([assignment])
+
     def slot_seconds(self) -> float:
         """What the slots offered since this was last asked, or since the first call began."""
         since, self._counted_until = self._counted_until, self._clock()

@@ -106,6 +106,10 @@ class RunFolders:
         for suffix in leftovers if entry.work_dir else [*leftovers, "work"]:
             shutil.rmtree(stem.with_name(f"{stem.name}-{suffix}"), ignore_errors=True)
 
+    def clear_work(self, assignment: Assignment) -> None:
+        stem = self._stem(assignment, evaluating=False)
+        shutil.rmtree(stem.with_name(f"{stem.name}-work"), ignore_errors=True)
+
     def _stem(self, assignment: Assignment, evaluating: bool) -> Path:
         if evaluating:
             return self.run / "evaluations" / assignment.checkpoint_id

@@ -105,6 +105,7 @@ class Population:
         dispatch = Dispatch(self._folders, self.ledger, self._pool.slot_clock)
         results: Iterator[tuple[int, Call, CallOutcome]] = iter(())
         failures: dict[str, tuple[Call, CallOutcome]] = {}
+        begun_anew: set[str] = set()
         for generation in range(first, last + 1):
             assignments = self.ledger.assignments(generation, partial(self._decide, generation))
             self._check_inputs()
@@ -123,6 +124,11 @@ class Population:
                         f"The job cannot go on: {outcome.error}. No trial is marked failed for it. "
                         "Put that right and launch again."
                     )
+                if self._may_blame_leftovers(call, outcome) and done.trial_id not in begun_anew:
+                    begun_anew.add(done.trial_id)
+                    self._begin_anew(done, dispatch)
+                    due.add(done.checkpoint_id)
+                    continue
                 if not outcome.error and (crash := judging.crash_of(checks, outcome.findings)):
                     judging.hold(self._folders.run, self._folders.entry(done, call, outcome))
                     outcome = replace(outcome, error=crash, findings={})
@@ -148,6 +154,17 @@ class Population:
             for failure in failed:
                 self._commit(*failure, dispatch, last)
             yield [by_id[each.checkpoint_id] for each in assignments]
+
+    def _may_blame_leftovers(self, call: Call, outcome: CallOutcome) -> bool:
+        """A program that cannot resume may fail on what its interrupted attempt left behind."""
+        has_failed = bool(outcome.error) and not outcome.killed
+        return self._settings.fresh and call.is_retry and has_failed
+
+    def _begin_anew(self, assignment: Assignment, dispatch: Dispatch) -> None:
+        time.sleep(_SIGNAL_LAG)  # It may have saved its progress, and quit because the job ends.
+        raise_if_terminated()
+        self._folders.clear_work(assignment)
+        dispatch.repeat(assignment)
 
     def _outlasts(self, failed: list[Assignment], last: int) -> bool:
         """Whether the run goes on after a whole generation has failed.
