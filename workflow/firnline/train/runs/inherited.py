@@ -18,7 +18,10 @@ from firnline.train.lineage.origin import (
     windows_of,
 )
 from firnline.train.lineage.run import Run
+from firnline.train.settings.sweeps import START
 from firnline.train.settings.variants import fold_of
+
+_SEARCHES = (PARAMS_FROM, START)
 
 
 def adapted_files(folder: KeyFolder) -> dict[str, str]:
@@ -48,8 +51,8 @@ def _check_fold(job: Job, parent: Run) -> None:
 
 
 def check_searches(job: Job) -> None:
-    """Of a run that has `params_from`: what chose its params must not have seen its test steps."""
-    if job.plan.gathered(PARAMS_FROM) and (own := windows_of(job.folder.path)):
+    """What chose a run's params, or its first draws, must not have seen its test steps."""
+    if any(map(job.plan.gathered, _SEARCHES)) and (own := windows_of(job.folder.path)):
         _check_searches_of(job, own, job.folder)
 
 
@@ -62,11 +65,12 @@ def _check_searches_of(job: Job, tested_on: Path, run: KeyFolder) -> None:
 
 
 def _searched_windows(run: KeyFolder) -> dict[Path, str]:
-    """The windows of all runs behind its `params_from`, each with the name of one such run."""
+    """The windows of the runs behind its `params_from` and `start`, each with one run's name."""
     found, seen, due = {}, set(), [run]
     while due:
         folder = due.pop()
-        for search in map(folder.input, folder.plan().gathered(PARAMS_FROM)):
+        edges = [edge for name in _SEARCHES for edge in folder.plan().gathered(name)]
+        for search in map(folder.input, edges):
             if search in seen:
                 continue
             seen.add(search)
