@@ -64,6 +64,15 @@ def test_a_populations_best_trials_survive_keep_best_and_gc(campaign, capsys):
     assert_each_is_its_own(campaign, predict(campaign, sweep, ensemble=4))
 
 
+def test_the_best_trials_of_any_round_of_tpe_are_kept(campaign):
+    sweep = POPULATION | {"keep": "best", "scheduler": "tpe", "population": 2, "generations": 3}
+    folder = predict(campaign, sweep, ensemble=4)
+    members = members_of(folder)
+    best = members[0][0].dataframe().sort_values("metrics.loss")
+    assert [c.id for _, c in members] == list(best.id[:4])
+    assert_each_is_its_own(campaign, folder)
+
+
 def test_a_launch_of_the_sweep_alone_spares_them_too(campaign):
     configure(campaign, POPULATION | {"keep": "best", "scheduler": "halving"}, ensemble=4)
     finish(campaign, planned=campaign.plan(only=["s"]))

@@ -21,8 +21,8 @@ def shaky(assignment, before):
 def decisions(scheduler):
     if scheduler == "warm":
         [winner, *_] = simulate(noise, 1, scheduler="random", params=SPACES, seed=8)
-        earlier = RunSettings(params=SPACES)
-        warm = warmed(earlier, [winner], [earlier]).warm_start
+        new, earlier = RunSettings(params=SPACES), RunSettings(params=SPACES, seed=8)
+        warm = warmed(new, [winner], [earlier]).warm_start
         return listed(simulate(noise, 1, scheduler="halving", params=SPACES, warm_start=warm))
     searched = {"params": SPACES, "variants": VARIANTS, "variant": "mutate", "scheduler": scheduler}
     alone = {"population": None, "params": {"lr": 0.1}}

@@ -18,7 +18,7 @@ from firnline.train.search.space import Space
 from firnline.train.search.warm_start import differences, warmed
 from firnline.train.settings.runs import RunSettings
 from tests import chain
-from tests.quick import command, finish
+from tests.quick import DATASET, WINDOWS, command, finish, write_member
 from tests.train.search.test_decisions import simulate
 from tests.train.search.test_tpe import OPTIMIZER
 
@@ -30,7 +30,7 @@ WARM = SEARCH | {"start": {"from": "search"}, "seed": 1}
 def after(then, best, now, **settings):
     """40 first draws of `now`, after a search of `then` that `best` won, and what is said."""
     [winner, *_] = simulate(lambda *_: 1.0, 1, scheduler="halving", params=then, start=[best])
-    earlier, new = RunSettings(params=then), RunSettings(params=now, **settings)
+    earlier, new = RunSettings(params=then, seed=8), RunSettings(params=now, **settings)
     space = Space(warmed(new, [winner], [earlier]))
     draws = [space.params(space.first_point(index), 1) for index in range(40)]
     assert all(admits(new.params, each) for each in draws)
@@ -45,6 +45,30 @@ def test_most_draws_lie_near_the_best_and_some_are_those_of_a_cold_start():
     assert sum(each == cold.first_point(index) for index, each in enumerate(draws)) == 10
     assert sum(each["x"] > 0.6 for each in draws) >= 28 <= sum(d["act"] == "c" for d in draws)
     assert len({each["x"] for each in draws}) == 40
+
+
+def test_with_the_earlier_seed_it_repeats_none_of_the_earlier_draws():
+    draws, _ = after({"x": UNIT}, {"x": 0.95}, {"x": UNIT}, seed=8)
+    earlier = Space(RunSettings(params={"x": UNIT}, seed=8))
+    assert not any(earlier.first_point(index) in draws for index in range(40))
+
+
+def test_another_goal_and_a_refits_params_are_named():
+    new = RunSettings(params={"x": UNIT}, metric="skill", mode="max")
+    goal, param = differences(new, [RunSettings(params_from="s", metric="loss", mode="min")])
+    assert goal == "its best had the lowest loss, and this search wants the highest skill"
+    assert "`params_from`" in param
+
+
+def test_a_search_that_has_seen_the_test_steps_is_refused(campaign, capsys):
+    write_member(campaign, "a")
+    windows = {"w": WINDOWS, "other": WINDOWS | {"split": {"train": 0.5, "val": 0.2, "test": 0.3}}}
+    sweeps = {"search": SEARCH | {"windows": "w"}, "again": WARM | {"windows": "other"}}
+    finish(campaign, datasets={"d": DATASET}, windows=windows, sweeps=sweeps, status=1)
+    assert "accept: [seen-test-steps]" in "".join(capsys.readouterr())
+    assert not campaign.lineages("again")
+    sweeps["again"]["accept"] = ["seen-test-steps"]
+    finish(campaign, datasets={"d": DATASET}, windows=windows, sweeps=sweeps)
 
 
 def test_written_points_come_first_and_a_decay_is_undone():

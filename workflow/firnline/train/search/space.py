@@ -174,6 +174,8 @@ class Space:
         given = starting_values(written, leaves(settings.params))
         given |= _located(settings.params, given, partly=True)
         given |= self._near_earlier_best(index - len(settings.start))
+        warm = settings.warm_start
+        seed = warm.seed if warm and warm.seed is not None else settings.seed
         point = {}
         for d in self.dimensions:
             if d.name in given:
@@ -181,10 +183,10 @@ class Space:
                 point[d.name] = d.values[d.index(value)] if d.kind == "choice" else d.clip(value)
             elif d.kind == "choice":  # Dealt like cards, so that each is tried before any repeats.
                 deal, place = divmod(index, len(d.values))
-                rng = random.Random(derive_seed(settings.seed, d.name, deal))
+                rng = random.Random(derive_seed(seed, d.name, deal))
                 point[d.name] = sorted(d.values, key=lambda _: rng.random())[place]
             else:
-                rng = random.Random(derive_seed(settings.seed, d.name, index))
+                rng = random.Random(derive_seed(seed, d.name, index))
                 point[d.name] = d.from_unit(rng.random())
         return point
 

@@ -14,7 +14,14 @@ from firnline.core.config.params import (
     leaves,
 )
 from firnline.train.lineage.models import Assignment
-from firnline.train.search.space import Dimension, Point, Space, options_of, undecayed_params
+from firnline.train.search.space import (
+    Dimension,
+    Point,
+    Space,
+    derive_seed,
+    options_of,
+    undecayed_params,
+)
 from firnline.train.settings.runs import RunSettings, WarmStart
 
 Values = dict[str, Any]
@@ -29,7 +36,9 @@ def warmed(
     unsearched = _unsearched(settings, rivals)
     trusted = _searched([settings]).keys() - unsearched
     centres = [{n: v for n, v in point.items() if _decides_any(n, trusted)} for point in points]
-    warm = WarmStart(first=points[0], centres=centres)
+    shares_seed = any(rival.seed == settings.seed for rival in rivals)
+    seed = derive_seed(settings.seed, points[0]) if shares_seed else None
+    warm = WarmStart(first=points[0], centres=centres, seed=seed)
     return settings.model_copy(update={"warm_start": warm})
 
 
@@ -120,16 +129,24 @@ def overlap(settings: RunSettings, earlier: RunSettings) -> bool:
     return bool(_searched([settings]).keys() & _searched([earlier]).keys())
 
 
+def _goal(settings: RunSettings) -> str:
+    return f"the {'highest' if settings.mode == 'max' else 'lowest'} {settings.metric}"
+
+
 def differences(settings: RunSettings, rivals: Sequence[RunSettings]) -> Iterator[str]:
-    """How this run's space differs from the earlier sweep's, and what follows for its draws."""
+    """How this run's goal and space differ from the earlier sweep's, and what follows."""
     now, then, known = _searched([settings]), _searched(rivals), _possible(rivals)
     unsearched = _unsearched(settings, rivals)
     was_drawn, still_given = _searched(rivals[:1]), _possible([settings])
+    if _goal(settings) != _goal(rivals[0]) and rivals[0].mode:
+        yield f"its best had {_goal(rivals[0])}, and this search wants {_goal(settings)}"
     for name in sorted(now.keys() | then.keys()):
         if name not in now:
             # An axis of the earlier grid, such as a fold, may be one of this grid too.
             if name in was_drawn or name not in still_given:
                 yield f"{name} is no longer searched, so its earlier values are dropped"
+        elif name not in known and rivals[0].params_from:
+            yield f"{name} is drawn around what `params_from` gave it, or else from its whole range"
         elif name not in known:
             yield f"{name} is new, so it is drawn from its whole range"
         elif name in unsearched:

@@ -18,6 +18,8 @@ class WarmStart:
     """Its very best, which one trial takes as they are."""
     centres: list[dict[str, Any]]
     """What other trials are drawn around: a point for each seed or fold of that search."""
+    seed: int | None = None
+    """For the wide draws, if the run's own seed would only repeat those of that search."""
 
 
 class RunSettings(SweepConfig):
