@@ -22,20 +22,33 @@ def winner(checkpoints: Iterable[C], metric: str | None, mode: str | None) -> C:
 
 
 def best_of_each_trial(checkpoints: Iterable[C], metric: str | None, mode: str | None) -> list[C]:
-    """Best first. A checkpoint with the very files of another trial's is that one's clone.
-
-    The files count for the trial that had them first, so a checkpoint that is not among the best
-    few now never will be, and may be pruned.
-    """
+    """Best first, without clones."""
     healthy = [checkpoint for checkpoint in checkpoints if checkpoint.status == "ok"]
-    owners: dict[str | None, str] = {}
-    for checkpoint in sorted(healthy, key=lambda c: (c.generation, c.trial_id)):
-        owners.setdefault(checkpoint.sha256, checkpoint.trial_id)
+    owners = _owners(healthy, metric)
     best: dict[str, C] = {}
     for checkpoint in sorted(healthy, key=lambda c: _standing(c, metric, mode)):
-        if owners[checkpoint.sha256] == checkpoint.trial_id:
+        if owners[checkpoint.id] == checkpoint.trial_id:
             best.setdefault(checkpoint.trial_id, checkpoint)
     return list(best.values())
+
+
+def _owners(healthy: Sequence[Checkpoint], metric: str | None) -> dict[str, str]:
+    """By id, the trial that first had that model. Another's checkpoint of it is a clone.
+
+    Equal files are one model if they were handed down, or got the same score. Otherwise the params
+    make the model, as with nearest neighbours or a trainer that saves nothing. Later generations
+    change no owner, so a checkpoint that is not among the best few now may be pruned.
+    """
+    files = {checkpoint.id: checkpoint.sha256 for checkpoint in healthy}
+    first: dict[tuple[str | None, float | None], str] = {}
+    owners: dict[str, str] = {}
+    for each in sorted(healthy, key=lambda c: (c.generation, c.trial_id)):
+        if each.parent_id and files.get(each.parent_id) == each.sha256:
+            owner = owners[each.parent_id]
+        else:
+            owner = each.trial_id
+        owners[each.id] = first.setdefault((each.sha256, each.metrics.get(metric or "")), owner)
+    return owners
 
 
 def kept(checkpoints: Sequence[C], metric: str | None, mode: str | None, trials: int) -> set[str]:
