@@ -3,6 +3,7 @@
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from scores import continuous, probability
@@ -144,6 +145,13 @@ def test_sparse_targets_and_missing_forecasts_are_told(campaign, monkeypatch):
     assert set(scores_in(folder).forecast) == {"model", "climatology"}
     said = (folder / "manifest.json").read_text()
     assert "scored without persistence" in said and "forecast of tas is NaN for" in said
+
+
+@pytest.mark.parametrize(
+    ("values", "floor"), [([0.8, 0.5], None), ([0.8, -1000], -1), ([-2, -3, -1000, -np.inf], -6)]
+)
+def test_the_stations_figure_cuts_off_outliers_and_never_the_whole_model(values, floor):
+    assert figures._floor(pd.DataFrame({"forecast": "model", "value": values})) == floor
 
 
 def test_mistakes_are_named(campaign):

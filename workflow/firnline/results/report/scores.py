@@ -1,5 +1,6 @@
 """Figures of scores: against lead, over stations, and an ensemble's spread against its error."""
 
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _COLOURS = {"model": WINNER, "persistence": COLOURS[0], "climatology": COLOURS[1]}
 _COLUMNS = 3
+_EFFICIENCIES = ("nse", "kge")
 _NUMBERS = ["value", "low", "high"]
 
 
@@ -101,11 +103,10 @@ def _by_station(scored: _Scored) -> Figure:
     columns = 2 if np.isfinite(lat).all() and np.isfinite(lon).all() else 1
     grid = figure.subplots(rows, columns, squeeze=False)
     for (target, summary), (*maps, axes) in zip(scored.targets.items(), grid, strict=True):
-        score = min(summary.overall, key=lambda name: name not in ("nse", "kge"))
+        score = min(summary.overall, key=lambda name: name not in _EFFICIENCIES)
         label, own = score_title(score, summary.units), scored.of(target, score)
         own = own[own["station"] != ""]
-        # One station's efficiency can be -1000, which would flatten all the others.
-        floor = -1 if score in ("nse", "kge") and (own["value"] < -1).any() else None
+        floor = _floor(own) if score in _EFFICIENCIES else None
         for forecast, colour in _COLOURS.items():
             values = own["value"][own["forecast"] == forecast].to_numpy()
             if np.isfinite(values).any():
@@ -121,6 +122,17 @@ def _by_station(scored: _Scored) -> Figure:
             each.set_title(f"{shortened(target)}: the model", loc="left")
     _legend(figure)
     return figure
+
+
+def _floor(rows: "DataFrame") -> float | None:
+    """Where to cut the axis, if at all: one station's -1000 would flatten all the others.
+
+    Most of the model's stations stay in view, however poor they are.
+    """
+    finite = rows[np.isfinite(rows["value"])]
+    model = finite["value"][finite["forecast"] == "model"]
+    floor = min(-1.0, 2 * statistics.median_high(model)) if len(model) else -1.0
+    return floor if (finite["value"] < floor).any() else None
 
 
 def _spread(scored: _Scored) -> Figure:
