@@ -74,9 +74,9 @@ def run(job: Job) -> Outcome:
         scored = write_scores(folder, store, data, config.scores)
         outputs[SCORES] = file_sha256(folder / SCORES)
         details["scores"] = {name: each.model_dump() for name, each in scored.targets.items()}
-        details["warnings"] = scored.warnings
         if config.split == "all" and not config.windows:
             scored.warnings.append("With `split: all`, the scores include the training windows.")
+        details["warnings"] = scored.warnings
     return Outcome(outputs, details)
 
 
