@@ -34,6 +34,14 @@ def stored(campaign, monkeypatch):
     return of
 
 
+@pytest.fixture
+def unchanged_pb2(monkeypatch):
+    """So that the sweep `pruned` can stand for one to which no change applies."""
+    stage = stage_for("sweeps", {})
+    kept = [each for each in stage.changes if each.version <= 2 or "PB2" not in each.what]
+    monkeypatch.setattr(stage, "changes", kept)
+
+
 def edit(campaign, sweep, **settings):
     config = yaml.safe_load((campaign.path / "config/config.yaml").read_text())
     config["sweeps"][sweep] |= settings
@@ -52,6 +60,17 @@ def test_141421b_keeps_every_key_that_no_later_change_applies_to(stored, monkeyp
     assert not list(reasons(planned))
 
 
+def test_pb2_of_141421b_is_trained_again_and_its_run_is_kept(stored):
+    campaign = stored("141421b")
+    [before] = campaign.lineages("pruned")
+    assert "PB2's model chooses among steps" in "".join(reasons(campaign.plan()))
+    config = yaml.safe_load((campaign.path / "config/config.yaml").read_text())
+    quick.finish(campaign, {"sweeps": {"pruned": config["sweeps"]["pruned"]}})
+    old, new = campaign.lineages("pruned")
+    assert old == before and not new.get("taken_over")
+
+
+@pytest.mark.usefixtures("unchanged_pb2")
 @pytest.mark.parametrize("changed", [None, "windows"])
 def test_141421b_trains_nothing_again(stored, monkeypatch, changed):
     if changed:
@@ -72,6 +91,7 @@ def test_141421b_trains_nothing_again(stored, monkeypatch, changed):
         assert after.taken_over and after.checkpoints[:-trials] == before.checkpoints
 
 
+@pytest.mark.usefixtures("unchanged_pb2")
 def test_more_generations_continue_a_key_of_141421b_by_its_own_code(stored):
     campaign = stored("141421b")
     [folder], [before] = campaign.folders("pruned"), campaign.lineages("pruned")
@@ -83,6 +103,7 @@ def test_more_generations_continue_a_key_of_141421b_by_its_own_code(stored):
     assert chain.stored(added, folder).items() <= chain.rebuilt(after).items()
 
 
+@pytest.mark.usefixtures("unchanged_pb2")
 @pytest.mark.parametrize(("group", "is_right"), [({"lr": 0.1}, True), ({}, False)])
 def test_141421b_trains_again_where_it_missed_a_rate_that_is_a_tensor(stored, group, is_right):
     campaign = stored("141421b")
