@@ -49,7 +49,7 @@ def finish(campaign, config=None, /, *, status=0, planned=None, **sections):
     tasks = launch(planned or campaign.plan(), print).planned
     for task in tasks:
         script = task.stage.script
-        work = in_process.work if script.stem == "train" else runpy.run_path(script)["run"]
+        work = in_process.work if script.stem == "train" else runpy.run_path(str(script))["run"]
         log = campaign.path / "unused.log"
         job = Job(
             task.folder, task.plan, task.request, "main", Allocation.local(1), campaign.path, log

@@ -18,7 +18,7 @@ def test_looking_writes_nothing_and_imports_nothing_heavy(campaign):
         file.write("\nimport sys\nassert not {'torch', 'ray', 'xarray'} & set(sys.modules)\n")
     assert campaign.snakemake("-n").stdout.count("rule train:") == 2
     dag = campaign.snakemake("--dag").stdout
-    assert "digraph" in dag and all(f'label = "{rule}' in dag for rule in ("prepare", "train"))
+    assert "digraph" in dag and all(f'label = "{rule}' in dag for rule in ("windows", "train"))
     assert "digraph" in campaign.snakemake("--rulegraph").stdout
     assert not campaign.results.exists()
 
