@@ -13,7 +13,7 @@ from tests.data.ingest.archives import at_times, save
 from tests.data.ingest.jobs import ingest, make_windows
 
 PAGE = "".join((REPO / f"docs/{name}.md").read_text() for name in ("data", "windows"))
-DATASETS, WINDOWS, SPLITS, _ = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+DATASETS, WINDOWS, SPLITS, _folds, _per_station = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
 DERIVE, TRANSFORM, NOTEBOOK = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 
