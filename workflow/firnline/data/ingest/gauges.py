@@ -132,6 +132,7 @@ def _joined(archive: Archive, gauges: Sequence[Gauge]) -> list[Found] | None:
             lanes[archive.sources[gauge.file].member, variable].append(gauge)
     names = tuple(sorted(positions, key=natural))
     grid, clocks = _grid([positions[name] for name in names], names), {}
+    joined = []
     for (_, variable), lane in lanes.items():
         given = (archive.config.units or {}).get(variable, "")
         kinds = {
@@ -140,13 +141,9 @@ def _joined(archive: Archive, gauges: Sequence[Gauge]) -> list[Found] | None:
         key = frozenset(map(_clock, lane))
         if key not in clocks:
             clocks[key] = _shared_clock(archive, lane)
-        if len(kinds) > 1 or clocks[key] is None or _overlaps(lane):
+        if len(kinds) > 1 or (times := clocks[key]) is None or _overlaps(lane):
             return None
-    joined = [
-        Lane(variable, lane, times)
-        for (_, variable), lane in lanes.items()
-        if (times := clocks[frozenset(map(_clock, lane))]) is not None
-    ]
+        joined.append(Lane(variable, lane, times))
     found = []
     for whole, address in zip(joined, write_tiles(archive.unpacked, joined, names), strict=True):
         files, first = Files(), whole.gauges[0]
