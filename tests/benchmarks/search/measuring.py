@@ -5,10 +5,13 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import rankdata
 from threadpoolctl import threadpool_limits
 
 from tests.benchmarks.search.methods import GENERATIONS, Budget
 from tests.benchmarks.search.tasks import task_named
+
+FINAL_SEEDS = range(100, 120)
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Suite:
     comparisons: list[tuple[str, str]]
     generations: int = GENERATIONS
     variant: str | None = None
+    seeds: range = range(20)
 
     def key(self, task, method, seed):
         return task, self.variant, self.generations, method, seed
@@ -30,10 +34,10 @@ def logged(log):
     return {tuple(row["key"]): row for row in rows}
 
 
-def measure(suite, seeds, log=None):
+def measure(suite, log=None):
     """Every result, by key. Only those that `log` lacks are computed."""
     results = logged(log)
-    for seed in range(seeds):
+    for seed in suite.seeds:
         for name in suite.tasks:
             memo = {}
             for title, method in suite.methods.items():
@@ -65,23 +69,25 @@ def mean_and_error(values, sign=""):
     return f"{np.mean(values):{sign}.{digits}f} ± {error:.{digits}f}"
 
 
-def report(suite, seeds, log=None):
+def report(suite, log=None):
     with threadpool_limits(1):
-        results = measure(suite, seeds, log)
+        results = measure(suite, log)
 
     def column(field, method):
         """By task and seed."""
-        keys = [[suite.key(task, method, seed) for seed in range(seeds)] for task in suite.tasks]
+        keys = [[suite.key(task, method, seed) for seed in suite.seeds] for task in suite.tasks]
         return np.array([[results[key][field] for key in row] for row in keys])
 
     def line(*cells):
         print("|", " | ".join(map(str, cells)), "|")
 
-    line("method", *suite.tasks, "mean calls", "warned as greedy", "CPU seconds")
-    for method in suite.methods:
+    ranks = rankdata([column("test", method) for method in suite.methods], axis=0).mean(axis=(1, 2))
+    line("method", *suite.tasks, "mean rank", "mean calls", "warned as greedy", "CPU seconds")
+    for method, rank in zip(suite.methods, ranks, strict=True):
         calls, warned, cpu = (column(field, method) for field in ("calls", "warned", "cpu"))
         scores = map(mean_and_error, column("test", method))
-        line(method, *scores, f"{calls.mean():.0f}", f"{warned.mean():.0%}", f"{cpu.sum():.0f}")
+        counts = f"{calls.mean():.0f}", f"{warned.mean():.0%}", f"{cpu.sum():.0f}"
+        line(method, *scores, f"{rank:.2f}", *counts)
     print()
     line("paired difference", *suite.tasks)
     for own, other in suite.comparisons:

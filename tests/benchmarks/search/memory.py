@@ -7,7 +7,7 @@ from functools import cache, partial
 from firnline.train.lineage.family import winner
 from firnline.train.search.space import Space
 from firnline.train.search.warm_start import warmed
-from tests.benchmarks.search.measuring import Suite
+from tests.benchmarks.search.measuring import FINAL_SEEDS, Suite
 from tests.benchmarks.search.methods import GENERATIONS, Budget, ledger
 from tests.benchmarks.search.tasks import HELD_OUT, TUNING, task_named
 
@@ -85,19 +85,16 @@ def optuna_alone(budget):
     study.optimize(objective, n_trials=ROUNDS * ROUND_SIZE)
 
 
-def _suites(tasks):
+def _suites(tasks, seeds):
     third = {"share": 1 / 3}
-    after_an_edit = {
-        "cold": cold,
-        "warm": warm,
-        "cold, a third": partial(cold, **third),
-        "warm, a third": partial(warm, **third),
-    }
-    pairs = [("warm, a third", "cold"), ("warm", "cold"), ("warm, a third", "cold, a third")]
+    short = {"cold, a third": partial(cold, **third), "warm, a third": partial(warm, **third)}
+    pairs = [("warm, a third", "cold"), ("cold, a third", "cold")]
     rounds = {"tpe": partial(cold, settings_of=tpe_settings), "samples": samples}
     return {
-        "warm": Suite(tasks, after_an_edit, pairs, variant="changed"),
-        "moved": Suite(tasks, after_an_edit, pairs[1:], variant="moved"),
+        "warm": Suite(tasks, {"cold": cold} | short, pairs, variant="changed", seeds=seeds),
+        "moved": Suite(
+            tasks, {"cold": cold, "warm": warm}, [("warm", "cold")], variant="moved", seeds=seeds
+        ),
         "tpe": Suite(
             tasks,
             rounds | {"Optuna alone": optuna_alone},
@@ -106,6 +103,6 @@ def _suites(tasks):
     }
 
 
-SUITES = _suites(list(HELD_OUT)) | {
-    f"{name}-tuning": suite for name, suite in _suites(list(TUNING)).items()
+SUITES = _suites(list(HELD_OUT), FINAL_SEEDS) | {
+    f"{name}-tuning": suite for name, suite in _suites(list(TUNING), range(20)).items()
 }

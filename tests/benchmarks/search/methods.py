@@ -1,8 +1,9 @@
 """Firnline's schedulers, each as a function that spends a budget of calls."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from unittest import mock
 
 import numpy as np
@@ -99,14 +100,17 @@ def wide(budget, scheduler, times=1, first_cut=1, **given):
     return firnline(budget, scheduler=scheduler, population=9 * last, survivors=survivors, **given)
 
 
-def pb2_without_its_model(budget, near=False):
-    """New settings come from anywhere, or with `near` from any of the steps that PB2 weighs."""
+def pb2_without_scores(budget):
+    """PB2 with the same sources, steps and prior. Its model is told the scores in random order."""
+    gain_model, rng = pb2._gain_model, np.random.default_rng(budget.seed)
 
-    def draws(ordered, unordered, seen, donors, seed):
-        rng, units = np.random.default_rng(seed), pb2._units(ordered, donors)
-        if near:
-            return [pb2._steps_from(donor, ordered, 1, rng)[0] for donor in units]
-        return rng.random(units.shape)
+    def misinformed(ordered, unordered, calls):
+        told = []
+        for _, group in groupby(calls, lambda each: each.checkpoint.generation):
+            own = list(group)
+            others = (own[index] for index in rng.permutation(len(own)))
+            told += [replace(a, point=b.point) for a, b in zip(own, others, strict=True)]
+        return gain_model(ordered, unordered, told)
 
-    with mock.patch.object(pb2, "_modelled", draws):
+    with mock.patch.object(pb2, "_gain_model", misinformed):
         return firnline(budget, scheduler="pb2")

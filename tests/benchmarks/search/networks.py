@@ -33,12 +33,18 @@ class Network:
 
     With `drifts`, each batch comes half from a source whose labels improve as training goes on, and
     half from one whose labels get worse. So the best `mix` of the two moves from 0 to 1.
+
+    With `is_biased`, the training targets are off by an amount that drifts from -0.8 to 0.8 of
+    their standard deviation. The best `offset` follows it.
     """
 
     batch, steps_per_call, steps_in_all = 32, 20, 240
 
-    def __init__(self, splits, optimizer, classes=None, drifts=False, changed=False):
-        self.optimizer, self.classes, self.drifts = optimizer, classes, drifts
+    def __init__(
+        self, splits, optimizer, classes=None, drifts=False, is_biased=False, changed=False
+    ):
+        self.optimizer, self.classes = optimizer, classes
+        self.drifts, self.is_biased = drifts, is_biased
         self.hidden = 16 if changed else 32
         x, y = splits["train"]
         mean, std = x.mean(axis=0), x.std() if classes else x.std(axis=0)
@@ -62,6 +68,8 @@ class Network:
         self.space |= {"smoothing": log(1e-3, 0.7)} if classes else {"huber": log(0.01, 3)}
         if drifts:
             self.space["mix"] = {"uniform": [0, 1]}
+        if is_biased:
+            self.space["offset"] = {"uniform": [-1, 1]}
 
     def start(self, seed):
         rng = np.random.default_rng(seed)
@@ -118,12 +126,14 @@ class Network:
         inputs += params["noise"] * _drawn(_NORMAL, rng, inputs.shape)
         inputs[..., -1] = 1
         importance = np.ones(self.batch)
+        done = (steps_done + steps / 2) / self.steps_in_all
         if self.drifts:
-            done = (steps_done + steps / 2) / self.steps_in_all
             wrong = rng.random(rows.shape) < np.repeat([1 - done, done], self.batch // 2)
             rows = np.where(wrong, rng.integers(len(self.targets), size=rows.shape), rows)
             importance = 2 * np.repeat([params["mix"], 1 - params["mix"]], self.batch // 2)
         targets = self.targets[rows]
+        if self.is_biased:
+            targets += 0.8 * (2 * done - 1) - params["offset"]
         if self.classes:
             targets += params["smoothing"] * (1 / self.classes - targets)
         return inputs, targets, (importance[:, None] / self.batch).astype("f4")

@@ -34,7 +34,7 @@ def stock_ray(budget, name, decay=False, **given):
     run = budget.settings(scheduler="random")
     space = Space(run)
     dimensions = space.dimensions
-    given |= {"time_attr": "t", "metric": "val", "mode": "min", "perturbation_interval": 1}
+    given = {"time_attr": "t", "metric": "val", "mode": "min", "perturbation_interval": 1} | given
     given |= {"log_config": False, "synch": True}
     configs = [space.first_point(index) for index in range(run.population)]
     if name == "pb2":
@@ -119,15 +119,19 @@ def _optimize_acq(_, model, widened, fixed, fixed_count):
     return min(ends, key=lambda end: end.fun).x
 
 
-def optuna_pruned(budget, decay=False, **given):
+def optuna_pruned(budget, decay=False, reduction_factor=3, **given):
     """One trial at a time, which is TPE's best case. Its random starts are everyone's."""
     import optuna
 
     optuna.logging.set_verbosity(logging.ERROR)
     space = Space(budget.settings(scheduler="random"))
+    with warnings.catch_warnings(
+        action="ignore"
+    ):  # Some versions call `multivariate` experimental.
+        sampler = optuna.samplers.TPESampler(seed=budget.seed, **given)
     study = optuna.create_study(
-        sampler=optuna.samplers.TPESampler(seed=budget.seed, **given),
-        pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=3),
+        sampler=sampler,
+        pruner=optuna.pruners.SuccessiveHalvingPruner(1, reduction_factor),
     )
     for index in range(given.get("n_startup_trials", 10)):
         study.enqueue_trial(space.first_point(index))

@@ -3,14 +3,14 @@
 A learner has a `space`. `start(seed)` gives a state, `train(state, params, seed, share)` does
 `share` of a usual call, and `score(state, split)` is on the validation or the test split.
 
-Methods are tuned on `TUNING` alone. A task is admitted if a search four times as large clearly
-wins on it, as the suite `room` shows, and never by the result of any other method.
+Methods are tuned on `TUNING` alone. No task is admitted or dropped by the result of a method. The
+suite `room` shows whether a search four times as large clearly wins on it.
 """
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -73,11 +73,11 @@ def mnist1d():
 
 
 @cache
-def photo():
-    """The brightness of a pixel in scikit-learn's photo of a flower, from waves of its position."""
+def photo(name="flower.jpg"):
+    """The brightness of a pixel in one of scikit-learn's photos, from waves of its position."""
     from sklearn.datasets import load_sample_image
 
-    image, rng = load_sample_image("flower.jpg").mean(axis=2), np.random.default_rng(0)
+    image, rng = load_sample_image(name).mean(axis=2), np.random.default_rng(0)
     places = rng.random((6000, 2))
     angles = places @ rng.normal(0, 8, (2, 16))
     rows, columns = (places * image.shape).astype(int).T
@@ -92,6 +92,23 @@ def text():
     codes = np.array([ord(letter) - ord("`") for letter in letters])
     now = np.random.default_rng(0).permutation(np.arange(2, len(codes)))
     return split(np.hstack([np.eye(27)[codes[now - lag]] for lag in (1, 2)]), codes[now], 0.8, 0.1)
+
+
+@cache
+def clusters():
+    """Synthetic: eight classes, each of two overlapping clouds in 16 dimensions."""
+    rng = np.random.default_rng(0)
+    centres, cloud = rng.normal(0, 1, (16, 16)), rng.integers(16, size=2000)
+    return split(centres[cloud] + rng.normal(0, 1, (2000, 16)), cloud % 8)
+
+
+@cache
+def spirals():
+    """Synthetic: three arms in a plane, each of one turn."""
+    rng = np.random.default_rng(0)
+    arm, radius = rng.integers(3, size=2000), rng.uniform(0.1, 1, 2000)
+    angle = 2 * np.pi * (radius + arm / 3) + rng.normal(0, 0.3, 2000)
+    return split(radius[:, None] * np.column_stack([np.sin(angle), np.cos(angle)]), arm)
 
 
 def _network(data, *arguments, **given):
@@ -109,6 +126,7 @@ TUNING = {
     "photo": _Entry(_network(photo, "sgd"), 4),
     "text": _Entry(_network(text, "adamw", classes=27), 4),
     "drifting text": _Entry(_network(text, "sgd", classes=27, drifts=True), 8),
+    "drifting clusters": _Entry(_network(clusters, "adamw", classes=8, drifts=True), 6),
     "cart-pole": _Entry(CartPole, 6),
 }
 HELD_OUT = {
@@ -117,6 +135,8 @@ HELD_OUT = {
     "MNIST-1D": _Entry(_network(mnist1d, "sgd", classes=10), 8),
     "drifting digits": _Entry(_network(digits, "adamw", classes=10, drifts=True), 8),
     "pendulum": _Entry(Pendulum, 6),
+    "spirals": _Entry(_network(spirals, "adamw", classes=3), 6),
+    "biased photo": _Entry(_network(partial(photo, "china.jpg"), "sgd", is_biased=True), 8),
 }
 
 

@@ -14,9 +14,10 @@ CONTROL = partial(firnline, scheduler="random")
 
 
 def test_a_shared_log_gives_each_suite_its_own_results(tmp_path):
-    short, log = Suite(["cart-pole"], {"control": CONTROL}, [], generations=2), tmp_path / "log"
+    short = Suite(["cart-pole"], {"control": CONTROL}, [], generations=2, seeds=range(1))
+    log = tmp_path / "log"
     for suite in (short, replace(short, generations=3), short):
-        measure(suite, 1, log)
+        measure(suite, log)
     assert [row["calls"] for row in logged(log).values()] == [12, 18]
     assert len(log.read_text().splitlines()) == 2
 
