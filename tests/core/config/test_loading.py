@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 import yaml
 
-from firnline.core.config.document import read_document
+from firnline.core.config.parsing import read_document
 from firnline.core.config.values import megabytes, minutes, plain
 from firnline.core.errors import FirnlineError
 from firnline.planning.entries import load_config

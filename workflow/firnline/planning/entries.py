@@ -10,7 +10,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, create_model
 
 from firnline.core.checks.registry import CHECKS
-from firnline.core.config.document import Document, Location, Problem, read_document
+from firnline.core.config.document import Document, Location, Problem
+from firnline.core.config.parsing import read_document
 from firnline.core.config.validation import validate
 from firnline.core.config.values import Many, Settings, Text, UserPath, lowered, plain
 from firnline.core.errors import suggest

@@ -6,6 +6,7 @@ campaign/     the user's code, under its usual names
 frozen.json   the SHA-256 of each of these, except the bytecode
 """
 
+import hashlib
 import importlib.util
 import os
 import sys
@@ -14,7 +15,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from firnline.code.watching.places import frozen_name
-from firnline.core.checksums import file_sha256
 from firnline.core.errors import FirnlineError, suggest
 from firnline.core.files import is_whole_json, read_json
 from firnline.core.records.models import Plan
@@ -69,7 +69,7 @@ class FrozenCode:
             raise FirnlineError(f"{self.path} is damaged. Delete it and launch again.")
         for name, sha256 in self.checksums().items():
             file = self.path / name
-            if not file.is_file() or file_sha256(file) != sha256:
+            if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != sha256:
                 raise FirnlineError(
                     f"The frozen file {file} was changed or removed. Delete {self.path} and "
                     "launch again."

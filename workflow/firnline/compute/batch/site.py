@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 
 from firnline.compute.batch.system import BatchSystem
 from firnline.compute.batch.systems import DEFAULT, system_named
-from firnline.core.config.document import read_document
+from firnline.core.config.parsing import read_document
 from firnline.core.config.resources import SiteOverrides
 from firnline.core.config.values import Count, Many, Natural, Number, Text
 from firnline.core.errors import FirnlineError, suggest

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import errno
+import gc
 import os
 import sys
 import traceback
@@ -57,6 +58,7 @@ def run_job(work: Work, first: First = None) -> None:
 def enter(act: Callable[[Job], int]) -> None:
     """Cut this process off from live code, act on the job that its arguments name, and exit."""
     signals.catch_termination()
+    gc.freeze()  # What is imported by now stays, so no collection need look at it, nor the exit.
     try:
         job = job_from_arguments()
         set_variables(job.plan.settings.get("environment", {}))

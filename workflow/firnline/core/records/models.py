@@ -28,7 +28,11 @@ class Record(BaseModel):
     """Unknown fields are kept: a job frozen last year may read what today's launch wrote."""
 
     model_config = ConfigDict(
-        frozen=True, extra="allow", validate_by_name=True, serialize_by_alias=True
+        frozen=True,
+        extra="allow",
+        validate_by_name=True,
+        serialize_by_alias=True,
+        defer_build=True,  # A job uses few of them.
     )
 
     @classmethod
