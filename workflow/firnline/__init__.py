@@ -1,7 +1,9 @@
 """Training campaigns with frozen code and exact lineage."""
 
+import os
 from typing import TYPE_CHECKING
 
+from firnline.code.watching.compiling import write_bytecode_for_packages
 from firnline.core.lazy_imports import on_first_use
 from firnline.core.records.moved_modules import forward_moved_modules
 
@@ -41,3 +43,7 @@ _HOMES = {
 __getattr__ = on_first_use(__name__, _HOMES)
 
 forward_moved_modules()
+
+# In a frozen copy, which only jobs and their workers import.
+if os.path.exists(f"{__path__[0]}/../frozen.json"):
+    write_bytecode_for_packages()

@@ -1,7 +1,9 @@
-"""The frozen library comes compiled."""
+"""The frozen library comes compiled, and installed packages are compiled once."""
 
 import subprocess
 import sys
+
+import pytest
 
 from firnline.code.freezing import bytecode
 from firnline.code.freezing.library import Library
@@ -37,3 +39,32 @@ def test_a_file_that_was_edited_during_the_launch_gets_no_bytecode():
     name = "firnline/core/text.py"
     assert len(bytecode.bytecode_of({name: Library().files[name]})) == 1
     assert bytecode.bytecode_of({name: b"as it was read\n"}) == {}
+
+
+TRAINER = """
+    import helper, for_function
+
+    def train(trial):
+        return {"loss": 1}
+"""
+
+
+@pytest.mark.parametrize("is_forbidden", [False, True])
+def test_jobs_keep_bytecode_for_installed_packages_alone(
+    campaign, tmp_path_factory, monkeypatch, is_forbidden
+):
+    installed = tmp_path_factory.mktemp("environment") / "site-packages"
+    for name in "for_function", "for_program":
+        campaign.write(installed / f"{name}.py", "")
+    campaign.write("helper.py", "")
+    campaign.write("t.py", TRAINER)
+    campaign.write("fit.py", "import helper, for_program\nprint('loss 1')")
+    goal = {"metric": "loss", "mode": "min"}
+    program = {"command": "python fit.py", "metrics_from": {"loss": r"loss (\S+)"}}
+    campaign.configure(sweeps={"f": {"trainer": "t.py:train"} | goal, "p": program | goal})
+    monkeypatch.setenv("PYTHONPATH", str(installed))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1" if is_forbidden else "")
+    campaign.run_here()
+    compiled = sorted(file.name.partition(".")[0] for file in installed.rglob("*.pyc"))
+    assert compiled == ([] if is_forbidden else ["for_function", "for_program"])
+    assert not list(campaign.path.rglob("helper*.pyc"))

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from firnline.code.watching import compiling
 from firnline.code.watching.places import frozen_name
 from firnline.core.errors import FirnlineError, suggest
 from firnline.core.files import is_whole_json, read_json
@@ -86,8 +87,8 @@ class FrozenCode:
         sys.path[:] = frozen_first(sys.path)
         inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
         os.environ["PYTHONPATH"] = os.pathsep.join(frozen_first(inherited))
-        sys.dont_write_bytecode = True
-        os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+        os.environ[compiling.VARIABLE] = compiling.forbidding()
+        compiling.write_bytecode_for_packages()
 
     def load(self, reference: str) -> Any:
         """What `file.py:name` names, from this copy. The module is imported once."""

@@ -12,7 +12,7 @@ from firnline.code.dependencies.mentions import variables_in
 from firnline.code.dependencies.shared_outputs import OUTPUTS
 from firnline.code.freezing.frozen import FrozenCode
 from firnline.code.freezing.shell import BOOT_VARIABLE
-from firnline.code.watching import watch
+from firnline.code.watching import compiling, watch
 from firnline.code.watching.packages import PackageChanged
 from firnline.core.records.sources import portable
 
@@ -57,7 +57,7 @@ def overseen(
     boot = str(_WATCHING / "boot")
     path = os.pathsep.join(filter(None, [boot, os.environ.get("PYTHONPATH")]))
     variables = {watch.VARIABLE: str(file), BOOT_VARIABLE: boot, "PYTHONPATH": path}
-    variables["PYTHONDONTWRITEBYTECODE"] = "1"
+    variables[compiling.VARIABLE] = compiling.forbidding()
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     watch.begin(str(file))

@@ -13,7 +13,7 @@ import sys
 import threading
 from typing import Any
 
-from . import events, keras_hooks, sklearn_hooks, torch_hooks
+from . import compiling, events, keras_hooks, sklearn_hooks, torch_hooks
 from .allotted import confine
 from .dependencies import DependencyWatch
 from .files import FileWatch
@@ -257,6 +257,7 @@ def join() -> None:
     file = os.environ.get(VARIABLE, "")
     if current or not os.path.isfile(file):
         return
+    compiling.write_bytecode_for_packages()
     script = (getattr(sys, "argv", None) or [""])[0]
     watch = begin(file, os.path.basename(script))
     # A shell script may have set PYTHONPATH anew.

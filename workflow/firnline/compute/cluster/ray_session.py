@@ -44,6 +44,9 @@ _SETTINGS = {
     "RAY_AUTH_MODE": "token",
     # A batch system limits memory per job; Ray's monitor would judge by the whole host.
     "RAY_memory_monitor_refresh_ms": "0",
+    # Ray would start an idle worker for each CPU. Those lack the job's variables, so stay unused.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
 }
 
 

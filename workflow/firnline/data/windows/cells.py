@@ -1,7 +1,6 @@
 """Which cells of two datasets are the same place."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from firnline.data.store.layout import Header
 
@@ -30,6 +29,8 @@ def matching_cells(ours: Header, theirs: Header, *, nearby: bool = False) -> np.
     if own.shape == other.shape and np.allclose(own, other, atol=1e-6, equal_nan=True):
         return np.arange(len(own))
     asked, known = (np.flatnonzero(np.isfinite(each).all(axis=1)) for each in (own, other))
+    from scipy.spatial import KDTree  # Seldom needed, and every trainer would pay for it.
+
     distances, nearest = KDTree(other[known]).query(own[asked])
     reach = 0.75 * max(_cell_size(ours), _cell_size(theirs)) if nearby else 0
     found[asked] = np.where(distances <= max(reach, _SAME_PLACE), known[nearest], -1)
