@@ -3,13 +3,18 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := $(CURDIR)/.venv/bin
+INSTALL := "$(BIN)/python" envs/install.py
+# It passes over the packages' own tests, and over templates that are not Python.
+COMPILE := "$(BIN)/python" -m compileall -qq -j 0 -x '/tests/' .venv/lib || true
 
 .PHONY: install demo quick test lint generated
 
 install: .venv/installed
 
-demo: install
-	"$(BIN)/snakemake" --cores all
+# The demo does not wait for all packages to be compiled. Python compiles those that it imports, and
+# does so for torch while the data is being prepared.
+demo: .venv/packages
+	"$(BIN)/python" -c 'import torch._dynamo' & "$(BIN)/snakemake" --cores all
 
 QUICK := core/records train/lineage/test_run.py planning/test_golden_keys.py \
 	formats/test_stored_formats.py train/search/test_golden.py train/search/test_decisions.py \
@@ -21,7 +26,7 @@ QUICK := core/records train/lineage/test_run.py planning/test_golden_keys.py \
 quick: .venv/installed-dev
 	"$(BIN)/pytest" -q -n 2 --dist loadfile $(addprefix tests/,$(QUICK)) $(ARGS)
 
-# Tests start hundreds of processes, which should not each compile the library.
+# The demo and the tests start many processes, which should not each compile what they import.
 unexport PYTHONDONTWRITEBYTECODE
 
 # Three workers on two cores, since the tests of launches spend much of their time waiting.
@@ -40,15 +45,21 @@ generated: install
 	"$(BIN)/python" -m firnline.core.checks.registry > docs/checks.md
 	"$(BIN)/python" -m firnline.planning.schema > config/schema.json
 
-.venv/installed: envs/requirements.txt pyproject.toml
+.venv/packages: envs/requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Firnline needs Python 3.11 or newer. Name one, as in: make install PYTHON=python3.12")'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	"$(BIN)/pip" install --quiet --constraint envs/requirements.txt uv
 	"$(BIN)/python" -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))' \
-		|| "$(BIN)/pip" install --quiet --constraint envs/requirements.txt $(TORCH)
-	"$(BIN)/pip" install --quiet --requirement envs/requirements.txt
-	"$(BIN)/pip" install --quiet --no-deps --no-build-isolation --editable .
+		|| $(INSTALL) --constraint envs/requirements.txt $(TORCH)
+	$(INSTALL) --requirement envs/requirements.txt
+	$(INSTALL) --no-deps --no-build-isolation --editable .
+	touch $@
+
+.venv/installed: .venv/packages
+	$(COMPILE)
 	touch $@
 
 .venv/installed-dev: .venv/installed envs/requirements-dev.txt
-	"$(BIN)/pip" install --quiet --constraint envs/requirements.txt --requirement envs/requirements-dev.txt
+	$(INSTALL) --constraint envs/requirements.txt --requirement envs/requirements-dev.txt
+	$(COMPILE)
 	touch $@
