@@ -1,14 +1,13 @@
 import json
 import shutil
-import struct
 
 import pytest
 import yaml
-from tensorboardX.proto.event_pb2 import Event
 
 import firnline
 from tests import chain
 from tests.campaigns import REPO
+from tests.train.runs.boards import scalars
 from tests.train.runs.in_process import finished, train
 
 FAULTY = """
@@ -235,14 +234,8 @@ def test_a_lost_source_stops_the_job_instead_of_failing_trials(campaign):
 def test_tensorboard_has_each_metric_once_after_a_resume(campaign, faulty):
     train(campaign, **faulty(fail="*:3"))
     lineage = finished(campaign, **faulty())
-    seen = []
-    for file in sorted(campaign.folders("s")[0].glob("tensorboard/*/events*")):
-        data = file.read_bytes()
-        while data:
-            [size] = struct.unpack("<Q", data[:8])
-            event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
-            values = (v.simple_value for v in event.summary.value if v.tag == "loss")
-            seen += [(file.parent.name, event.step, value) for value in values]
+    boards = scalars(campaign.folders("s")[0])
+    seen = [(trial, *point) for trial, tags in boards.items() for point in tags["loss"]]
     recorded = (
         (c["trial_id"], c["generation"], c["metrics"]["loss"]) for c in lineage["checkpoints"]
     )

@@ -49,6 +49,7 @@ def train(trial: Trial) -> dict[str, float]:
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
+            trial.log(train_loss=loss)
 
     state: dict[str, Any] = {
         "model": model.state_dict(),

@@ -9,6 +9,7 @@ from typing import Any
 
 from firnline.core.errors import FirnlineError
 from firnline.core.files import read_json
+from firnline.train.calls.curve_writer import close_writers
 from firnline.train.calls.trial import Source, Trial
 
 # Not a context variable: a trainer's threads and forked children belong to its call too.
@@ -35,6 +36,7 @@ def running(trial: Trial) -> Iterator[None]:
         yield
     finally:
         _running.pop()
+        close_writers()
 
 
 @functools.cache
@@ -60,6 +62,7 @@ def _of_program(file: str) -> Trial:
         data=data,  # type: ignore[arg-type]
         data_dir=Path(data_dir) if data_dir else None,
         device=facts["device"],
+        curve_file=Path(curves) if (curves := facts.get("curve_file")) else None,
     )
 
 

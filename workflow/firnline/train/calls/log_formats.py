@@ -5,6 +5,7 @@ import json
 import re
 import struct
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ MAX_JSON_BYTES = 32 << 20
 MAX_RECORD_BYTES = 4 << 20
 
 _GAPS = ("", "NA", "N/A", "None")
+_STEP_NAMES = ("step", "global_step", "_step", "iteration", "iter", "epoch")
 _NUMBER_TYPES = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}  # By TensorFlow's number for each.
 
 
@@ -22,6 +24,15 @@ class Logged:
     value: Any
     record: Any
     """The row, line or event that holds it. None for a value that is no part of a history."""
+
+    @property
+    def step(self) -> float | None:
+        if isinstance(self.record, tuple):
+            return float(self.record[0])
+        for name in _STEP_NAMES if self.record else ():
+            with suppress(KeyError, TypeError, ValueError):
+                return float(self.record[name])
+        return None
 
 
 Reader = Callable[[Path, str], Iterator[Logged]]

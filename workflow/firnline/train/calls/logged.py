@@ -38,8 +38,8 @@ class LoggedMetrics:
         self._stamps: dict[Path, tuple[int, int]] = {}
         self._earlier: dict[str, list[tuple[str | None, str]]] = {}
         for metric, source in wanted.items():
-            files = self._files(source.file)
-            self._stamps |= {file: _stamp(file) for file in files}
+            files = metric_files(self._call, source.file)
+            self._stamps |= {file: stamp_of(file) for file in files}
             self._earlier[metric] = list(_histories(files, source.name or metric))
 
     def read(self) -> dict[str, float]:
@@ -55,30 +55,21 @@ class LoggedMetrics:
     def elsewhere(self, metric: str) -> str | None:
         """A hint for a metric that is missing, if another file has it."""
         name, work = self._wanted[metric].name or metric, self._call.trial.work_dir
-        named = self._files(self._wanted[metric].file)
+        named = metric_files(self._call, self._wanted[metric].file)
         for file in (work / each for each in walk_files(work)):
             with suppress(ValueError):
                 if file not in named and _read(file, name):
                     return f"{self._shown(file)} has '{name}'. Name it in `metrics_from:`."
         return None
 
-    def _files(self, pattern: str) -> list[Path]:
-        """Many programs log where they save, so the checkpoint's folder is searched too."""
-        trial = self._call.trial
-        found = (
-            folder / name
-            for folder in (trial.work_dir, trial.checkpoint_dir)
-            for names in matches(folder, [pattern]).values()
-            for name in names
-        )
-        return [file for file in dict.fromkeys(found) if reader_for(file) and file.is_file()]
-
     def _new_values(self, metric: str, source: MetricFile) -> dict[Path, Any]:
         name = source.name or metric
-        written = [f for f in self._files(source.file) if _stamp(f) != self._stamps.get(f)]
-        inherited = self._in_source({file.name for file in written})
+        written = [
+            f for f in metric_files(self._call, source.file) if stamp_of(f) != self._stamps.get(f)
+        ]
+        inherited = files_in_source(self._call, {file.name for file in written})
         # A copy that keeps its time was not written by this call either.
-        copied = {(file.name, _stamp(file)) for file in inherited}
+        copied = {(file.name, stamp_of(file)) for file in inherited}
         earlier = [*self._earlier[metric], *_histories(inherited, name)]
         found = {}
         for file in written:
@@ -87,16 +78,10 @@ class LoggedMetrics:
             except ValueError as error:
                 fault = f"metrics_from.{metric} cannot read {self._shown(file)}: {error}"
                 raise CallFailed(fault) from None
-            is_copy = (file.name, _stamp(file)) in copied
+            is_copy = (file.name, stamp_of(file)) in copied
             if reading and not is_copy and not _only_carries_on(file, reading, earlier):
                 found[file] = reading.last
         return found
-
-    def _in_source(self, names: Collection[str]) -> list[Path]:
-        source, record = self._call.trial.source, self._call.source_record
-        if not (source and record):
-            return []
-        return [source.checkpoint_dir / n for n in record.files if os.path.basename(n) in names]
 
     def _require_one_split(self, metric: str, newest: Path, found: Mapping[Path, Any]) -> None:
         """Keras logs one tag under both train/ and validation/, and either may be the newer."""
@@ -115,7 +100,25 @@ class LoggedMetrics:
         return str(file.relative_to(folder))
 
 
-def _stamp(file: Path) -> tuple[int, int]:
+def metric_files(call: Call, pattern: str) -> list[Path]:
+    """Many programs log where they save, so the checkpoint's folder is searched too."""
+    found = (
+        folder / name
+        for folder in (call.trial.work_dir, call.trial.checkpoint_dir)
+        for names in matches(folder, [pattern]).values()
+        for name in names
+    )
+    return [file for file in dict.fromkeys(found) if reader_for(file) and file.is_file()]
+
+
+def files_in_source(call: Call, names: Collection[str]) -> list[Path]:
+    source, record = call.trial.source, call.source_record
+    if not (source and record):
+        return []
+    return [source.checkpoint_dir / n for n in record.files if os.path.basename(n) in names]
+
+
+def stamp_of(file: Path) -> tuple[int, int]:
     status = file.stat()
     return status.st_size, status.st_mtime_ns
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from firnline.train.calls.call import CallFailed, JobFault
@@ -39,6 +40,8 @@ _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|(\(\?P<\w+>|\((?!\?))", re.
 
 def parse_number(text: str) -> float:
     """Raises ValueError unless it has one reading, which `1,234` has not."""
+    with suppress(ValueError):
+        return float(text)
     text = text.strip()
     for spelling, usual in _SPELLINGS.items():
         text = re.sub(spelling, usual, text)
@@ -75,14 +78,23 @@ def _windows_from_the_end(log: Path) -> Iterator[str]:
         size = log.stat().st_size
         for end in range(size, 0, LONGEST_MATCH - WINDOW_BYTES):
             file.seek(start := max(end - WINDOW_BYTES, 0))
-            window = file.read(end - start).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            window = _with_newlines(file.read(end - start))
             # Half a line could match where the whole does not. The next window has the whole.
             first = window.find(b"\n", 0, LONGEST_MATCH // 2) + 1 if start else 0
             last = window.rfind(b"\n", -LONGEST_MATCH // 2) + 1 if end < size else 0
-            text = window[first : last or None].decode(errors="replace")
-            yield re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text).replace("\b", "")  # Colours, bars.
+            yield plain_text(window[first : last or None])
             if not start:
                 return
+
+
+def _with_newlines(output: bytes) -> bytes:
+    return output.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def plain_text(output: bytes) -> str:
+    """Without colours, and with each state of a progress bar as a line."""
+    text = _with_newlines(output).decode(errors="replace")
+    return re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text).replace("\b", "")
 
 
 def _extended(pattern: str, numbers: str) -> str:
@@ -104,9 +116,19 @@ def _last(pattern: str, text: str) -> re.Match[str] | None:
 
 def _last_number(pattern: str, text: str) -> re.Match[str] | None:
     match = _last(_extended(pattern, _OTHER_NUMBERS), text)
-    own = match and re.compile(pattern, re.MULTILINE).match(text, match.start())
-    # The pattern's own group may take more of the number, as of -12,5.
-    if match and own and own.end(1) > match.end(1) and _ANY_NUMBER.fullmatch(own[1]):
+    return match and _wider(match, re.compile(pattern, re.MULTILINE))
+
+
+def every_number(pattern: str, text: str, start: int) -> Iterator[re.Match[str]]:
+    own = re.compile(pattern, re.MULTILINE)
+    extended = re.compile(_extended(pattern, _OTHER_NUMBERS), re.MULTILINE)
+    return (_wider(match, own) for match in extended.finditer(text, start) if match[1] is not None)
+
+
+def _wider(match: re.Match[str], pattern: re.Pattern[str]) -> re.Match[str]:
+    """The pattern's own group may take more of the number, as of -12,5."""
+    own = pattern.match(match.string, match.start())
+    if own and own.end(1) > match.end(1) and _ANY_NUMBER.fullmatch(own[1]):
         return own
     return match
 

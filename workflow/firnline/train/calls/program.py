@@ -18,6 +18,7 @@ from firnline.core.processes.lifeline import process_group
 from firnline.core.processes.signals import Terminated
 from firnline.train.calls.bash import bash_start, with_bash_for_sh
 from firnline.train.calls.call import Call, CallFailed, Context, JobFault, log_tail
+from firnline.train.calls.following import following
 from firnline.train.calls.logged import LoggedMetrics
 from firnline.train.calls.own_folder import source_file
 from firnline.train.calls.printed import printed_metrics
@@ -57,7 +58,7 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
         "variant": trial.variant,
         "command": command,
     }
-    described["device"] = trial.device
+    described |= {"device": trial.device, "curve_file": trial.curve_file}
     if context.windows and context.windows.stage.has_windows:  # For `current_trial().data`.
         described["windows"] = {"test": call.evaluating, "is_local": context.local_copy}
     source = asdict(trial.source) if trial.source else None
@@ -71,7 +72,7 @@ def _call(context: Context, call: Call) -> dict[str, Any]:
     patterns = {name: each for name, each in sources.items() if isinstance(each, str)}
     files = {name: each for name, each in sources.items() if not isinstance(each, str)}
     logged = LoggedMetrics(call, files)
-    with bash_start(call, command) as variables:
+    with following(call, sources), bash_start(call, command) as variables:
         status = _run(command, call, _environment(context, call, trial_file) | variables)
     if status < 0:
         raise CallFailed(f"the command was killed by signal {-status}", killed=True)

@@ -29,6 +29,7 @@ from firnline.train.calls.call import Call, CallFailed, Context
 from firnline.train.calls.function import FunctionCaller, seed_and_limit
 from firnline.train.calls.reported import Placer
 from firnline.train.calls.trial import Trial
+from firnline.train.calls.tune_session import log_report
 
 
 @contextmanager
@@ -147,11 +148,25 @@ class _InWorker(FunctionCaller):
         train, trial = get_train_context(), call.trial
         if trial.source and not train.checkpoint:
             train.checkpoint = Checkpoint.from_directory(_latest(trial.source.checkpoint_dir))
+        if train.get_world_rank() == 0:  # Train's own result has that worker's reports too.
+            # A Tune function's reports have other steps, and often the same names.
+            _log_reports(train, trial, "fit/" if context.settings.tune else "")
         watch.begin(str(call.watch_file), "Ray Train")
         try:
             return self(context, call)
         finally:
             watch.end()
+
+
+def _log_reports(train: Any, trial: Trial, prefix: str) -> None:
+    usual = train.report
+
+    def report(metrics: dict[str, Any], *arguments: Any, **keywords: Any) -> None:
+        if isinstance(metrics, dict):
+            log_report(trial, None, {f"{prefix}{name}": value for name, value in metrics.items()})
+        usual(metrics, *arguments, **keywords)
+
+    train.report = report
 
 
 def _latest(source: Path) -> Path:

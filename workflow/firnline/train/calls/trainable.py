@@ -26,6 +26,7 @@ from firnline.train.calls.tune_session import (
     TrialInfo,
     as_checkpoint,
     installed,
+    log_report,
 )
 
 _COUNTERS = (ITERATION, "timesteps_total", "episodes_total")
@@ -165,13 +166,16 @@ def _run_class(
         if trial.source:
             trainable.restore(_TrainingResult(as_checkpoint(trial.source.checkpoint_dir), counters))
         for _ in range(steps) if steps else itertools.count():
-            if (result := trainable.train())[DONE]:
+            result = trainable.train()
+            metrics = flatten_dict({k: v for k, v in result.items() if k not in _INCIDENTAL})
+            log_report(trial, result.get(ITERATION), metrics)
+            if result[DONE]:
                 break
         if "save_checkpoint" not in lacks:
             trainable.save(str(trial.checkpoint_dir))
     finally:
         trainable.stop()
-    return flatten_dict({name: value for name, value in result.items() if name not in _INCIDENTAL})
+    return metrics
 
 
 @contextmanager

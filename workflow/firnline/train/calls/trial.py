@@ -1,10 +1,12 @@
 """What a trainer is given."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import firnline
+from firnline.train.calls.curve_writer import writer_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,3 +54,18 @@ class Trial:
     """`cuda` if the trial has a GPU."""
     rllib: dict[str, Any] = field(default_factory=dict)
     """The sweep's `rllib:` settings. `env` is the user's class, loaded from the frozen copy."""
+    curve_file: Path | None = field(default=None, repr=False, compare=False)
+    """Where `log` writes. None in an evaluation, which records no curves."""
+
+    def log(self, step: Any = None, /, **metrics: Any) -> None:
+        """Record progress, as in `trial.log(step, loss=loss)`. It decides nothing.
+
+        A value is a number, or a tensor or array that holds one. Without a step, each name counts
+        its points from 1. `trial.log(step=3, loss=loss)` and `trial.log({"loss": loss})` work too.
+        """
+        if isinstance(step, Mapping):
+            step, metrics = None, {**step, **metrics}
+        if step is None:
+            step = metrics.pop("step", None)
+        if self.curve_file:
+            writer_of(self.curve_file).log(step, metrics)

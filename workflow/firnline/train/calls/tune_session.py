@@ -17,6 +17,7 @@ from ray.tune.utils import flatten_dict
 
 from firnline.core.files import walk_files
 from firnline.train.calls.call import CallFailed
+from firnline.train.calls.curve_writer import writer_of
 from firnline.train.calls.reported import Placer
 from firnline.train.calls.trial import Trial
 
@@ -56,7 +57,7 @@ class Session:
         self.is_over = False
         self.fault: CallFailed | None = None
         self.placer = Placer(trial)
-        self._folder = trial.checkpoint_dir
+        self._trial, self._folder = trial, trial.checkpoint_dir
         self._steps, self._iteration, self._resumes = steps, iteration, resumes
         self._files: dict[str, tuple[int, int]] = {}
 
@@ -74,6 +75,7 @@ class Session:
             raise CallFailed(f'it reported {metrics!r:.60}. Report a dict, as in {{"loss": 0.3}}')
         self.reports += 1
         self.latest = {ITERATION: self._iteration + self.reports, **flatten_dict(dict(metrics))}
+        log_report(self._trial, self.latest[ITERATION], self.latest)
         if checkpoint:
             self.placer.place(Path(checkpoint.path))
             self.loaded_checkpoint = as_checkpoint(self._folder)
@@ -116,6 +118,13 @@ class Session:
             "TuneReportCallback is not supported. Remove it, and after fit() call "
             "tune.report(result.metrics, checkpoint=result.checkpoint)"
         )
+
+
+def log_report(trial: Trial, iteration: Any, metrics: Mapping[str, Any]) -> None:
+    """Reports often hold text and lists too, which are passed over in silence."""
+    if trial.curve_file:
+        scores = {name: value for name, value in metrics.items() if name not in (ITERATION, DONE)}
+        writer_of(trial.curve_file).log(iteration, scores, warns=False)
 
 
 def as_checkpoint(folder: Path) -> Any:

@@ -89,10 +89,13 @@ def _attempt(trial: Trial, recipe: Recipe) -> Trained:
             warnings.filterwarnings("ignore", ".*Overriding environment")
             algorithm = _algorithm(trial, recipe, env)
             algorithm.restart(recipe.config(trial), source, trial)
-        sampled = 0
+        sampled, earlier_steps = 0, source.steps if source else 0
         while sampled < recipe.values["steps"]:
             result = algorithm.train()
             sampled = int(result["num_env_steps_sampled_lifetime"])
+            progress = _progress(algorithm, result)
+            returns = result.get("env_runners", {}).get("episode_return_mean")
+            trial.log(earlier_steps + sampled, train_return=returns, **progress)
         work = partial(_validate, recipe.system, windows.identity, recipe.layout.env_config)
         played = algorithm.share_out(work, list(enumerate(episodes)))
         saved = algorithm.write(trial, sampled)
@@ -101,9 +104,12 @@ def _attempt(trial: Trial, recipe: Recipe) -> Trained:
         if isinstance(error, RayTaskError) and isinstance(error.cause, FirnlineError):
             raise error.cause from None
         raise
-    learned = result.get("learners", {}).get(DEFAULT_MODULE_ID, {})  # SAC may not have begun.
-    progress = {name: float(learned[name]) for name in algorithm.progress if name in learned}
     return Trained(Score.of(played), episodes, {**progress, "env_steps": saved.steps})
+
+
+def _progress(algorithm: Restarting, result: dict[str, Any]) -> dict[str, float]:
+    learned = result.get("learners", {}).get(DEFAULT_MODULE_ID, {})  # SAC may not have begun.
+    return {name: float(learned[name]) for name in algorithm.progress if name in learned}
 
 
 def _validate(

@@ -2,6 +2,7 @@
 
 trials/t02/g0003-a1/       the checkpoint of generation 3, first attempt
 trials/t02/g0003-a1.log
+trials/t02/g0003-a1.curve
 trials/t02/g0003-work/     shared by the attempts
 """
 
@@ -17,6 +18,7 @@ from firnline.train.calls.call import Call, CallOutcome, Context
 from firnline.train.calls.param_tracking import unread
 from firnline.train.calls.source import SPARE
 from firnline.train.calls.trial import Source, Trial
+from firnline.train.lineage import curve_file
 from firnline.train.lineage.checkpoints import links_in, restore_checkpoint
 from firnline.train.lineage.models import Assignment, CallRecord, Checkpoint
 
@@ -57,6 +59,7 @@ class RunFolders:
             data_dir=windows.stage.data_dir(windows.folder, assignment.variant)
             if windows
             else None,
+            curve_file=None if evaluating else log.with_suffix(curve_file.SUFFIX),
         )
         return Call(trial, log, self.run, evaluating, parent, is_retry=number > 1)
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -25,7 +24,7 @@ from firnline.train.runs.dispatch import Dispatch
 from firnline.train.runs.folders import RunFolders
 from firnline.train.runs.grid_rates import grid_findings
 from firnline.train.runs.pruning import Pruner
-from firnline.train.runs.tensorboard import Board
+from firnline.train.runs.tensorboard import tensorboard_files
 from firnline.train.search.schedulers import scheduler_of
 
 # When a job is ended, its workers may hear of it a moment before it does.
@@ -56,10 +55,8 @@ class Population:
         if complete and complete < generations:
             self._job.note(f"continuing after generation {complete}")
         pruner = Pruner(self._folders.run, self._settings, self._job.request.keep == "best")
-        with closing(Board(self._folders.run)) as board:
-            board.add(self.ledger.entries(complete))
+        with tensorboard_files(self._folders.run, self.ledger):
             for entries in self._generations(complete + 1, generations):
-                board.add(entries)
                 self._report(entries, generations)
                 self._judge_generation(entries, generations)
                 pruner.prune(self.ledger, entries[0].generation)

@@ -1,0 +1,163 @@
+"""What one process logs during a call. No fault here may reach the trainer."""
+
+import atexit
+import json
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from firnline.code.watching.unheard import Unheard
+from firnline.train.lineage.curve_file import (
+    LONGEST_NAME,
+    MOST_NAMES,
+    Curves,
+    Point,
+    append_points,
+)
+
+DENSE_POINTS = 4096
+"""So many of a curve's points are all written. Then every second is, then every fourth, and so on.
+
+Each of those strides lasts until the count has doubled.
+"""
+_HOLD_SECONDS = 1.0
+"""A point that is not written at once waits no longer than this."""
+_FREE_SECONDS, _WRITING_SHARE = 0.25, 0.01
+_MOST_WARNINGS = 5
+
+
+class CurveWriter:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._lock = threading.RLock()  # A signal handler may log too.
+        self._counts: dict[str, int] = {}
+        self._due: Curves = {}
+        self._skipped: dict[str, Point] = {}
+        """Each curve's latest point, if the stride passed over it."""
+        self._start, self._write_seconds = time.monotonic(), 0.0
+        self._timer: threading.Timer | None = None
+        self._warnings: set[str] = set()
+
+    def log(self, step: Any, metrics: Mapping[Any, Any], *, warns: bool = True) -> None:
+        """Without a step, each curve counts its points from 1."""
+        given, now = None if step is None else _step(step), time.time()
+        with self._lock:
+            if warns and given is None and step is not None:
+                self._warn(
+                    "trial.log was given a step that is no number, so it counted the points."
+                )
+            for name, logged in _flattened(metrics):
+                if (value := _number(logged)) is None:
+                    if warns and logged is not None:
+                        self._warn(f"trial.log left out {name[:60]!r}, which is not one number.")
+                elif name in self._counts or self._admits(name):
+                    count = self._counts[name] = self._counts.get(name, 0) + 1
+                    point = Point(count if given is None else given, value, now)
+                    if count % (1 << (count // DENSE_POINTS).bit_length()):
+                        self._skipped[name] = point
+                    else:
+                        self._skipped.pop(name, None)
+                        self._due.setdefault(name, []).append(point)
+            if self._due and self._can_afford_a_write():
+                self._write()
+            if (self._due or self._skipped) and not self._timer:
+                self._flush_soon()
+
+    def flush(self) -> None:
+        with self._lock:
+            while self._skipped:
+                name, point = self._skipped.popitem()
+                self._due.setdefault(name, []).append(point)
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            if self._due:
+                self._write()
+
+    def _admits(self, name: str) -> bool:
+        if len(self._counts) < MOST_NAMES and len(json.dumps(name)) - 2 <= LONGEST_NAME:
+            return True
+        self._warn(
+            f"Some curves were left out: a call may log {MOST_NAMES:,} names of up to "
+            f"{LONGEST_NAME} characters."
+        )
+        return False
+
+    def _can_afford_a_write(self) -> bool:
+        """On a network file system, one may take longer than a step of training."""
+        elapsed = time.monotonic() - self._start
+        return self._write_seconds < _FREE_SECONDS + _WRITING_SHARE * elapsed
+
+    def _flush_soon(self) -> None:
+        self._timer = threading.Timer(_HOLD_SECONDS, self.flush)
+        self._timer.name, self._timer.daemon = "firnline-curves", True
+        with suppress(RuntimeError):  # No thread can be had. The call's end writes them.
+            self._timer.start()
+
+    def _write(self) -> None:
+        curves, self._due, start = self._due, {}, time.monotonic()
+        if rank := _rank():
+            curves = {f"{name}/rank{rank}": points for name, points in curves.items()}
+        with suppress(OSError), Unheard():
+            append_points(self._file, curves)
+        self._write_seconds += time.monotonic() - start
+
+    def _warn(self, text: str) -> None:
+        """Among the call's events. In its output, a pattern of `metrics_from` might match it."""
+        if text in self._warnings or len(self._warnings) >= _MOST_WARNINGS:
+            return
+        self._warnings.add(text)
+        with suppress(OSError), Unheard():
+            events = os.open(self._file.with_suffix(".watch"), os.O_WRONLY | os.O_APPEND)
+            with open(events, "w") as file:
+                print(json.dumps({"kind": "warning", "text": text}), file=file)
+
+
+_writers: dict[Path, CurveWriter] = {}
+os.register_at_fork(after_in_child=_writers.clear)  # Their locks and timers are the parent's.
+
+
+def writer_of(file: Path) -> CurveWriter:
+    return _writers.get(file) or _writers.setdefault(file, CurveWriter(file))
+
+
+@atexit.register
+def close_writers() -> None:
+    while _writers:
+        _writers.popitem()[1].flush()
+
+
+def _flattened(metrics: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in metrics.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}/")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, str | bytes):
+        return None
+    try:  # `float` warns of a tensor that has a gradient, and `item` does not.
+        return float(value.item() if hasattr(value, "item") else value)
+    except Exception:  # Each library has its own error for an array that is not one number.
+        return None
+
+
+def _step(step: Any) -> float | None:
+    number = _number(step)
+    if number is None or not math.isfinite(number):
+        return None
+    return int(number) if number.is_integer() else number
+
+
+def _rank() -> int:
+    distributed: Any = sys.modules.get("torch.distributed")
+    is_initialized = getattr(distributed, "is_initialized", None)
+    return distributed.get_rank() if is_initialized and is_initialized() else 0
