@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any, Self
 
 from firnline.core.records.labels import run_name
-from firnline.core.text import brief
 from firnline.results.ranking.runs import ScoredRun
 from firnline.train.choice.axes import FOLD, FOLDS, is_seed
 from firnline.train.choice.best import mean_of
@@ -32,12 +31,17 @@ class Spread:
         return cls(mean, deviation(values) if len(values) > 1 else None)
 
     @property
-    def text(self) -> str:
+    def digits(self) -> int:
+        """The significant digits of the mean, which is never rounded by more than its spread."""
         if not (self.mean and self.std):
-            return brief(self.mean) + ("" if self.std is None else f" ± {self.std:.2g}")
-        # The mean is never rounded by more than its spread.
-        digits = math.floor(math.log10(abs(self.mean))) - math.floor(math.log10(self.std)) + 1
-        return f"{self.mean:.{min(max(digits, 4), 8)}g} ± {self.std:.2g}"
+            return 4
+        needed = math.floor(math.log10(abs(self.mean))) - math.floor(math.log10(self.std)) + 1
+        return min(max(needed, 4), 8)
+
+    @property
+    def text(self) -> str:
+        mean = "-" if self.mean is None else f"{self.mean:.{self.digits}g}"
+        return mean + ("" if self.std is None else f" ± {self.std:.2g}")
 
 
 @dataclass(frozen=True)
