@@ -4,8 +4,8 @@ import signal
 import subprocess
 import sys
 
+from tests.debian import Unavailable
 from tests.slurm.cluster import Cluster, without_slurm_variables
-from tests.slurm.packages import Unavailable
 
 if len(sys.argv) < 2:
     sys.exit(__doc__)

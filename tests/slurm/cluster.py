@@ -17,7 +17,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.slurm.packages import Unavailable, unpacked
+from tests.debian import Unavailable
+from tests.slurm.packages import unpacked
 
 COMMANDS = ("sbatch", "squeue", "scancel", "scontrol", "sinfo", "srun", "sacct")
 

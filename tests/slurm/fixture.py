@@ -3,8 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.debian import Unavailable
 from tests.slurm.cluster import Cluster, without_slurm_variables
-from tests.slurm.packages import Unavailable
 
 
 @pytest.fixture
