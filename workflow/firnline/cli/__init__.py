@@ -16,6 +16,7 @@ COMMANDS = (
     "status",
     "results",
     "best",
+    "diff",
     "logs",
     "cancel",
     "lineage",
