@@ -6,6 +6,7 @@ import sys
 from firnline.cli.selection import SWEEP_HELP, add_campaign_options, find_keys
 from firnline.compute.batch.cancelling import cancel
 from firnline.core.text import printable
+from firnline.planning.naming import Named
 from firnline.results.status.activity import claimed_keys, is_due
 from firnline.results.status.finding import earlier_keys
 
@@ -35,7 +36,19 @@ def run(args: argparse.Namespace) -> int:
             print(printable(f"Cancelled {each.name if each.is_asked else each.line.strip()}."))
     going_on = "the next launch" if any(each.is_asked for each in asked) else "`firnline resume`"
     print(f"Finished work is kept, and {going_on} goes on from it.")
+    if advice := _how_to_drop(asked):
+        print(advice)
     if asked and earlier:
         print("These earlier keys go on. Name one to cancel it:")
         print(*(each.line for each in earlier), sep="\n")
     return int(bool(troubles))
+
+
+def _how_to_drop(runs: list[Named]) -> str | None:
+    """If these are the runs of one draw of `samples:`."""
+    draws = {(each.plan.name, each.plan.label.get("sample")) for each in runs}
+    if len(draws) != 1 or "sample" not in runs[0].plan.label:
+        return None
+    [(name, number)] = draws
+    dropped = [*(runs[0].folder.request().rivalry.drop_samples or ()), number]
+    return f"To leave this draw out for good, give the sweep {name} `drop_samples: {dropped}`."

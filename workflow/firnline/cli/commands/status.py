@@ -17,10 +17,12 @@ from firnline.planning.campaign import Campaign
 from firnline.planning.lenient import plan_leniently
 from firnline.planning.naming import named
 from firnline.planning.stages.registry import sections
+from firnline.results.cost.advice import better_requests
 from firnline.results.ranking.choice import checked
+from firnline.results.ranking.terminal import total_line
 from firnline.results.status.survey import KeyStatus, Status, survey
 
-HELP = "show the state of each dataset, windows entry and run, and how earlier keys differ"
+HELP = "show the state and cost of each dataset, windows entry and run, and how earlier keys differ"
 
 _MOST_BYTES = 128 << 20
 
@@ -34,6 +36,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     campaign = plan_leniently(*config_and_folder(args), args.results, _MOST_BYTES)
     status = _narrowed(campaign, list(map(checked, args.names)))
+    shown = {f"{key.section}/{key.name}" for key in status.keys}
+    advice = [each for each in better_requests(campaign.planned) if each.entry in shown]
     if args.json:
         document = {
             "format": FORMAT,
@@ -41,17 +45,23 @@ def run(args: argparse.Namespace) -> int:
             "keys": [_as_json(key) for key in status.keys],
             "controllers": [asdict(each) for each in controllers(campaign.results)],
             "problems": campaign.problems + status.unreadable,
+            "cost": status.cost.columns,
+            "better_requests": [asdict(each) for each in advice],
         }
         print(json.dumps(document, indent=1))
         return 0
     systems = {key.system for key in status.keys if key.system}
     jobs = f"{system_named(systems.pop()).name} job" if len(systems) == 1 else "job"
-    header, *lines = aligned(
-        [("", "key", "state", jobs, "generation", "best"), *map(_row, status.keys)]
-    )
+    costs = [heading for heading, cell in status.cost.cells.items() if cell]
+    headings = ("", "key", "state", jobs, "generation", "best", *costs)
+    header, *lines = aligned([headings, *(_row(key, costs) for key in status.keys)])
     print(header if lines else "The campaign has no dataset, windows entry or run.")
     for key, line in zip(status.keys, lines, strict=True):
         print(line, *(f"    {printable(note)}" for note in _notes(key)), sep="\n")
+    if held := status.cost.held:
+        print(f"\nThese keys have held {held}." if args.names else f"\n{total_line(status.cost)}")
+    for better in advice:
+        print(printable(better.in_words))
     for each in controllers(campaign.results):
         print(f"\nThe controller submitted at {each.start[:16]} UTC {each.state.rstrip('.')}.")
         if each.log:
@@ -83,8 +93,8 @@ def _narrowed(campaign: Campaign, words: list[str]) -> Status:
     return replace(wider, keys=[k for k in wider.keys if k.name in words or k.relative in wanted])
 
 
-def _row(key: KeyStatus) -> tuple[str, ...]:
-    tags = []
+def _row(key: KeyStatus, costs: list[str]) -> tuple[str, ...]:
+    tags, cells = [], key.cost.cells
     if key.current is False:
         tags.append("(earlier)")
     if key.synthetic:
@@ -96,6 +106,7 @@ def _row(key: KeyStatus) -> tuple[str, ...]:
         " ".join(filter(None, [key.job_id, key.job_state])) or "-",
         f"{key.generation}/{key.generations}" if key.generations else "-",
         "-" if key.best is None else f"{key.metric} {brief(key.best)}",
+        *(cells[heading] or "-" for heading in costs),
     )
 
 
@@ -112,4 +123,6 @@ def _notes(key: KeyStatus) -> Iterator[str]:
 def _as_json(key: KeyStatus) -> dict[str, Any]:
     """Scripts know some fields by other names, whatever the batch system."""
     names = {"section": "stage", "job_id": "lsf_id", "job_state": "lsf_state"}
-    return {names.get(name, name): value for name, value in asdict(key).items()}
+    fields = {names.get(name, name): value for name, value in asdict(key).items()}
+    del fields["cost"]
+    return fields | key.cost.columns

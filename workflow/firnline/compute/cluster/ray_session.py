@@ -16,6 +16,7 @@ import psutil
 
 from firnline.compute.cluster import hosts
 from firnline.compute.cluster.allocation import Allocation
+from firnline.compute.cluster.meter import measuring_further_host
 from firnline.compute.cluster.slots import RESERVED_CPU
 from firnline.core.errors import FirnlineError
 from firnline.core.processes import signals
@@ -193,7 +194,8 @@ def serve_host() -> None:
     """On another host: be part of the job's Ray for as long as its first host wants."""
     signals.catch_termination()
     tether = hosts.tether()
-    with suppress(signals.Terminated), joined_node(json.loads(sys.argv[1])) as node:
+    settings = json.loads(sys.argv[1])
+    with suppress(signals.Terminated), measuring_further_host(), joined_node(settings) as node:
         while not select.select([tether], [], [], 0.5)[0]:
             require_daemons(node)
 

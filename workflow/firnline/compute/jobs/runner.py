@@ -16,6 +16,7 @@ from firnline.compute.batch.system import current_job
 from firnline.compute.batch.systems import batch_system
 from firnline.compute.cluster.allocation import granted
 from firnline.compute.cluster.gpus import own_gpus
+from firnline.compute.cluster.meter import Meter
 from firnline.compute.jobs.dependencies import Recorder
 from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.manifest import build_manifest
@@ -52,7 +53,16 @@ def job_from_arguments() -> Job:
 
 def run_job(work: Work, first: First = None) -> None:
     """The body of every rule's script. `first` may wait for other jobs, so it holds no GPU."""
-    enter(lambda job: attempt(job, work, first))
+    enter(lambda job: _metered_attempt(job, work, first))
+
+
+def _metered_attempt(job: Job, work: Work, first: First) -> int:
+    def timed_work(job: Job) -> Outcome:
+        meter.begin_work()
+        return work(job)
+
+    with Meter(job.folder.job(job.part).usage, job.allocation) as meter:
+        return attempt(job, timed_work, first)
 
 
 def enter(act: Callable[[Job], int]) -> None:

@@ -47,6 +47,14 @@ class JobFolder:
         """While it exists the job is neither submitted nor started. The next launch removes it."""
         return self.path / "cancelled"
 
+    @property
+    def usage(self) -> Path:
+        """A folder with a record of what each start of the job held and used."""
+        return self.path / "usage"
+
+    def usage_files(self) -> list[Path]:
+        return _listed(self.usage, end=".json")
+
     def attempts(self) -> list[Attempt]:
         return [Attempt.read(path) for path in _listed(self.path, "attempt-", ".json")]
 

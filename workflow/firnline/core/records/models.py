@@ -131,6 +131,8 @@ class Rivalry(Record):
     task: list[str] | None = None
     average_over: list[str] | None = None
     first_case: str | None = None
+    drop_samples: list[int] | None = None
+    """The draws that it need not beat."""
 
 
 class Request(Record):

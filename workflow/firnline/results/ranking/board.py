@@ -10,6 +10,7 @@ from firnline.core.records.labels import run_name
 from firnline.core.records.layout import RUNS
 from firnline.core.text import brief
 from firnline.planning.changes import changes_since
+from firnline.results.cost.amounts import Cost
 from firnline.results.ranking.baselines import own_scores, without
 from firnline.results.ranking.controls import pair_with_controls
 from firnline.results.ranking.coverage import note_coverage
@@ -84,6 +85,13 @@ class Table:
                 "These cases read different data or run different programs. Firnline cannot see "
                 "their targets, and takes them to be the same."
             )
+        asked = (group.first for group in self.groups if not group.is_earlier)
+        for name, dropped in {run.plan.name: run.dropped_samples for run in asked}.items():
+            if dropped:
+                notes.append(
+                    f"The config drops {len(dropped):,} draw(s) of {name}, which might have won: "
+                    f"sample={', '.join(map(str, dropped))}."
+                )
         is_steady = {group.best.std for group in self.groups} - {None} == {0}
         if is_steady and any(map(is_seed, self._pooled_axes)):
             notes.append("No score changes with the seed. Does the trainer use it?")
@@ -157,6 +165,8 @@ class Table:
 @dataclass(frozen=True)
 class Ranking:
     tables: list[Table]
+    cost: Cost
+    """Of the whole campaign."""
 
     @property
     def groups(self) -> Iterator[Group]:
@@ -173,9 +183,8 @@ class Ranking:
 
     def only(self, is_wanted: Callable[[Group], bool]) -> "Ranking":
         """These settings, ranked among themselves. Each keeps its gain and its notes."""
-        return _in_tables(
-            replace(group, coverage=None) for group in self.groups if is_wanted(group)
-        )
+        groups = (replace(group, coverage=None) for group in self.groups if is_wanted(group))
+        return Ranking(_in_tables(groups), self.cost)
 
 
 def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
@@ -198,6 +207,7 @@ def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
             unit=tasks.unit(key),
             inputs=tasks.inputs(key),
             finish=status.finishes.get(key.relative),
+            dropped_samples=status.rivalries[key.relative].drop_samples or [],
             has_own_label=key.relative in names and counts[names[key.relative]] == 1,
         )
         runs.setdefault(run.task, []).append(run)
@@ -224,7 +234,7 @@ def rank(status: Status, results: Path, by: Criterion | None = None) -> Ranking:
         g for g in groups if g.finished or not (g.is_earlier and g.first.status.name in asked)
     ]
     pair_with_controls(groups)
-    return _in_tables(groups)
+    return Ranking(_in_tables(groups), status.cost)
 
 
 def _without_repeats(runs: list[ScoredRun]) -> list[list[ScoredRun]]:
@@ -272,7 +282,7 @@ def _group(runs: list[ScoredRun]) -> Group:
     return Group(sorted(runs, key=lambda run: best_first(run.value, run.task.mode)), notes=notes)
 
 
-def _in_tables(groups: Iterable[Group]) -> Ranking:
+def _in_tables(groups: Iterable[Group]) -> list[Table]:
     by_task: dict[Task, list[Group]] = {}
     for group in groups:
         by_task.setdefault(group.first.task, []).append(group)
@@ -284,7 +294,7 @@ def _in_tables(groups: Iterable[Group]) -> Ranking:
             group.rank = ranks.setdefault(_standing(group), place) if is_ranked else None
         note_coverage(rivals)
     tables = [Table(task, rivals) for task, rivals in by_task.items()]
-    return Ranking(sorted(tables, key=lambda table: all(g.is_earlier for g in table.groups)))
+    return sorted(tables, key=lambda table: all(g.is_earlier for g in table.groups))
 
 
 def _standing(group: Group) -> tuple[float, ...]:

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from firnline.core.records.labels import run_name
+from firnline.results.cost.amounts import Cost
 from firnline.results.ranking.runs import ScoredRun
 from firnline.train.choice.axes import FOLD, FOLDS, is_seed
 from firnline.train.choice.best import mean_of
@@ -152,6 +153,10 @@ class Group:
     @property
     def failed(self) -> list[ScoredRun]:
         return [run for run in self.runs if run.has_failed]
+
+    @property
+    def cost(self) -> Cost:
+        return Cost.total(run.cost for run in self.runs)
 
     @property
     def is_complete(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from firnline.core.text import printable
+from firnline.results.cost.amounts import Cost
 from firnline.results.ranking.board import Ranking, Table
 from firnline.results.ranking.groups import Difference, Group, Spread
 from firnline.results.ranking.terminal import notes_of, varying_cells
@@ -76,6 +77,8 @@ def _sheet(table: Table) -> _Sheet:
         caption += " Scores are the mean and the sample standard deviation."
     if any(group.difference for group in table.groups):
         caption += " A difference is from the first case, paired, with its 95% interval."
+    if held := Cost.total(group.cost for group in table.groups).held:
+        caption += f" The runs held {held}."
     return _Sheet(caption, cells, [*table.notes, *notes_of(table.groups)])
 
 

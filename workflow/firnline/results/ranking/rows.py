@@ -21,6 +21,7 @@ COLUMNS = (
     *("name", "state", "cause", "log", "weights", "accepted"),
     *("difference_from", "difference", "difference_low", "difference_high"),
     *("test_difference", "test_difference_low", "test_difference_high"),
+    *("cpu_hours", "gpu_hours", "queue_seconds", "peak_mem_mb", "cost_is_estimate"),
 )
 """Scripts may count on their places, so a new one goes last. The metrics and params follow."""
 
@@ -72,6 +73,7 @@ def _run_columns(run: ScoredRun) -> dict[str, Any]:
         "name": run.name,
         "accepted": status.accepted,
         "weights": run.weights and str(run.weights),
+        **run.cost.columns,
     }
 
 

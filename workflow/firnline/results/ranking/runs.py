@@ -10,6 +10,7 @@ from firnline.core.checksums import digest
 from firnline.core.config.params import dotted
 from firnline.core.records.labels import run_name
 from firnline.core.records.models import Plan
+from firnline.results.cost.amounts import Cost
 from firnline.results.ranking.tasks import Task
 from firnline.results.status.progress import Finish
 from firnline.results.status.survey import KeyStatus
@@ -41,6 +42,8 @@ class ScoredRun:
     """A checksum of its `inputs:`."""
     finish: Finish | None
     """None unless it has finished."""
+    dropped_samples: list[int]
+    """The draws of its sweep that the config leaves out."""
     has_own_label: bool = True
     """False for an earlier key, and for pinned keys whose labels are the same."""
 
@@ -58,6 +61,10 @@ class ScoredRun:
     @property
     def folder(self) -> Path:
         return Path(self.status.folder)
+
+    @property
+    def cost(self) -> Cost:
+        return self.status.cost
 
     @property
     def has_failed(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from firnline.core.records.labels import short_names, value_text
 from firnline.core.text import aligned, brief, printable, short_path
+from firnline.results.cost.amounts import Cost
 from firnline.results.ranking.board import Ranking, Table
 from firnline.results.ranking.groups import Difference, Group, Spread
 from firnline.results.ranking.runs import ScoredRun
@@ -70,9 +71,15 @@ def setting_lines(ranking: Ranking, most: int = 20, *, with_failures: bool = Tru
 
 
 def run_lines(ranking: Ranking) -> list[str]:
-    """A row for each run, then each failure with its log."""
+    """A row for each run, the campaign's cost, then each failure with its log."""
     lines = [line for t in ranking.tables for line in _table(t, t.groups, _run_rows, None)]
+    if lines and ranking.cost.held:
+        lines += ["", total_line(ranking.cost)]
     return [*lines, *failure_lines([run for run in ranking.runs if run.has_failed])][1:]
+
+
+def total_line(cost: Cost) -> str:
+    return f"The campaign has held {cost.held}, over all its stages and keys."
 
 
 def failure_lines(runs: list[ScoredRun]) -> Iterator[str]:
@@ -159,6 +166,7 @@ def _run_rows(layout: _Layout, group: Group) -> Iterator[Row]:
             ("", "difference"): difference_text(group.difference) if is_first else "",
             ("", "test difference"): difference_text(group.test_difference) if is_first else "",
             ("", "gain"): _gain(group) if is_first else "",
+            **{("cost", heading): cell for heading, cell in run.cost.cells.items()},
             ("", "state"): state,
         }
 

@@ -17,6 +17,8 @@ from firnline.planning.campaign import Campaign
 from firnline.planning.changes import differences
 from firnline.planning.planned import PlannedResult
 from firnline.planning.stages.registry import sections, stage_of
+from firnline.results.cost.amounts import Cost
+from firnline.results.cost.spending import spending_of
 from firnline.results.status.activity import Activity, State, activity_of, claimed_keys
 from firnline.results.status.progress import Finish, finish_of, progress
 
@@ -49,6 +51,7 @@ class KeyStatus:
     generations: int | None = None
     metric: str | None = None
     best: float | None = None
+    cost: Cost = field(default_factory=Cost)
 
     @property
     def relative(self) -> str:
@@ -64,6 +67,11 @@ class Status:
     """By `KeyStatus.relative`, like the fields below."""
     finishes: dict[str, Finish] = field(default_factory=dict)
     rivalries: dict[str, Rivalry] = field(default_factory=dict)
+
+    @property
+    def cost(self) -> Cost:
+        """Of all its keys, whatever their stage, and the earlier ones too."""
+        return Cost.total(key.cost for key in self.keys)
 
 
 def survey(campaign: Campaign, names: tuple[str, ...] = ()) -> Status:
@@ -141,6 +149,7 @@ class _Surveyor:
             accepted=sorted(self._accepted(folder)),
             compared_with=other.path.name if other else None,
             differences=[f"in {place}, {cause}" if place else cause for place, cause in causes],
+            cost=spending_of(folder).cost,
             **(progress(shown, finish) if plan.section == RUNS else {}),
         )
         status.keys.append(key)

@@ -81,6 +81,7 @@ def rivalry_of(settings: Mapping[str, Any]) -> Rivalry:
         task=settings.get("task"),
         average_over=settings.get("average_over"),
         first_case=next(iter(settings.get("cases") or ()), None),
+        drop_samples=sorted(set(settings.get("drop_samples") or ())) or None,
     )
 
 

@@ -35,6 +35,27 @@ def expand(entry: dict[str, Any], location: Location, document: Document) -> Ite
 
 
 def _runs(entry: dict[str, Any], location: Location, document: Document) -> Iterator[Run]:
+    runs = list(_with_draws(entry, location, document))
+    settings = validate(RunSettings, {"drop_samples": entry.get("drop_samples")}, lambda *_: None)
+    dropped = set(settings.drop_samples if settings else ())
+    drawn = {label["sample"] for label, _ in runs if "sample" in label}
+    kept = [(label, run) for label, run in runs if label.get("sample") not in dropped]
+    if fault := _fault_of_dropping(dropped, drawn):
+        document.complain((*location, "drop_samples"), fault)
+    yield from kept or runs
+
+
+def _fault_of_dropping(dropped: set[int], drawn: set[int]) -> str | None:
+    if dropped and not drawn:
+        return "this is for the draws of `samples:`, and this sweep makes none. Remove it."
+    if unknown := dropped - drawn:
+        return f"no run has the label sample={min(unknown)}. `firnline status` lists the draws."
+    if dropped and dropped == drawn:
+        return "this leaves no draw. Raise `samples`, or remove the sweep."
+    return None
+
+
+def _with_draws(entry: dict[str, Any], location: Location, document: Document) -> Iterator[Run]:
     runs = list(grid.expand(entry, location, document))
     for point, run in _with_equal_budgets(runs, location, document):
         # One seed for the whole grid, so that each draw is tried at every point of it.

@@ -30,7 +30,7 @@ from firnline.train.settings.rllib import RllibConfig
 BUILT_IN = ("forecast", "reservoir", "ppo")
 USES_RLLIB = ("reservoir", "ppo")
 PROGRAMS = ("trainer", "tune", "command")
-COMPARISON = ("cases", "task", "average_over")
+COMPARISON = ("cases", "task", "average_over", "drop_samples")
 NOT_IN_KEY = ("generations", "resources", "keep", "local_copy", *COMPARISON)
 
 START = "start"
@@ -98,6 +98,8 @@ class SweepConfig(Settings):
     """Fixed values, and search spaces: uniform, loguniform, int, choice. They may nest."""
     samples: Count | None = None
     """Without a scheduler: a run for each of this many draws from the search spaces."""
+    drop_samples: Many[Natural] = []
+    """The draws to leave out, by the number in their label. The others keep their keys."""
     fresh: bool = False
     """For `random`: each generation is a round of new trials, as under `tpe`."""
     survivors: dict[Count, Count] | None = None

@@ -1,0 +1,1 @@
+"""What the jobs of each key held and used, and a better request where they asked for too much."""
