@@ -28,7 +28,9 @@ def test_each_poll_is_one_call_for_all_jobs(lsf, launch, tmp_path):
     before = len(lsf.calls("bjobs"))
     lsf.wait_for_polls(3)
     ids = [job["id"] for job in lsf.jobs()]
-    assert all(sorted(call[4:]) == ids for call in lsf.calls("bjobs")[before:])
+    calls = lsf.calls("bjobs")[before:]
+    assert all(sorted(call[4:]) == ids for call in calls if call[0] != "-p")
+    assert sum(call[0] == "-p" for call in calls) <= 1  # Why they pend, for `firnline watch`.
     lsf.release()
     assert run.failures() == {}
     assert (len(lsf.jobs()), lsf.calls("bhist")) == (6, [])

@@ -14,6 +14,7 @@ from sklearn.linear_model import Ridge
 from firnline import FirnlineError, Source, Trial, load_run, open_windows
 from firnline.data.windows.reader import open_variant
 from firnline.train.builtin import forecast
+from firnline.train.lineage.curve_file import read_points
 from tests.data.ingest.archives import field, save
 from tests.data.ingest.jobs import ingest, make_windows
 from tests.data.windows.test_tasks import CLIMATE, needs_real_files
@@ -33,9 +34,8 @@ def call(made, function=forecast.train, *, source=None, seed=0, variant=None, **
     folder = Path(tempfile.mkdtemp(dir=made.folder.results))
     data = open_variant(made.path, variant or {}, test=function is forecast.evaluate, seed=seed)
     common = {"generation": 1, "params": params, "checkpoint_dir": folder}
-    metrics = function(
-        Trial(id="a", seed=seed, work_dir=folder, source=source, data=data, **common)
-    )
+    places = {"work_dir": folder, "curve_file": folder.with_suffix(".curve")}
+    metrics = function(Trial(id="a", seed=seed, source=source, data=data, **places, **common))
     return metrics, Source(trial_id="a", trial_dir=folder, checkpoint_id="a-1", **common)
 
 
@@ -53,6 +53,12 @@ def masked(tmp_path_factory):
     source.tas[:, 0, :2] = source.tas[::7, 3, 3] = np.nan
     save(source, campaign / "a.nc")
     return source.tas, make_windows(ingest(campaign), length=[2, 5])
+
+
+def test_each_batchs_loss_is_logged(masked):
+    _, saved = call(masked[1], variant={"length": 2}, epochs=8, batch_size=46, lr=0.03)
+    losses = read_points(saved.checkpoint_dir.with_suffix(".curve"))["train_loss"]
+    assert len(losses) == 8 * 3 and losses[-1].value < losses[0].value / 2
 
 
 def test_scores_and_maps_match_a_direct_computation(masked):

@@ -10,6 +10,7 @@ import pytest
 
 from firnline import FirnlineError
 from firnline.compute.cluster.demand import lacking
+from firnline.train.lineage.curves import read_curves
 from tests import chain, quick
 from tests.campaigns import Campaign, wait_for
 from tests.lsf.namespace import FAR, NEAR, isolating_prefix, two_host_prefix
@@ -29,6 +30,7 @@ TRAINER = """
             assert list(batch) == ["pointer"]
             assert trial.data.gather(batch["pointer"]).shape[1] == trial.variant["length"]
             pointers += batch["pointer"].tolist()
+        trial.log(share=rank)
         shares = [None, None]
         torch.distributed.all_gather_object(shares, pointers)
         assert len({*shares[0], *shares[1]}) == len(trial.data.train) // 2 * 2
@@ -79,6 +81,12 @@ def test_two_workers_read_pointers_and_leave_their_checkpoint(campaign, network,
     [lineage] = campaign.lineages("s")
     assert chain.rebuilt(lineage) == chain.stored(lineage, task.folder.path)
     assert not (tmp_path / "ray_results").exists()
+    [call] = read_curves(task.folder.path)
+    assert {name: [point[:2] for point in points] for name, points in call.curves.items()} == {
+        "loss": [(1, lineage["checkpoints"][0]["metrics"]["loss"])],
+        "share": [(1, 0)],
+        "share/rank1": [(1, 1)],
+    }
 
 
 def test_two_workers_killed_and_resumed_on_two_hosts(campaign, lsf, network, tmp_path):

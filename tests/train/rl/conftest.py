@@ -69,6 +69,7 @@ def trial(windows, tmp_path):
             source=source,
             data=data,
             rllib=settings,
+            curve_file=folder / "logged.curve",
         )
 
     return make

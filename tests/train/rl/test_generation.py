@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from firnline import FirnlineError, open_windows, rl
 from firnline.train.builtin import ppo, reservoir
+from firnline.train.lineage.curve_file import read_points
 from firnline.train.rl import generation
 from firnline.train.rl.checkpoint import Checkpoint
 from firnline.train.rl.envs import tiles_of
@@ -52,6 +53,13 @@ def adam_steps(monkeypatch):
 
     monkeypatch.setattr(torch.optim.Adam, "step", watched)
     return seen
+
+
+def test_each_iteration_is_logged_at_the_steps_that_the_weights_have_seen(trial):
+    second = trained(trial(trained(trial(steps=128)), steps=128))
+    curves = read_points(second.curve_file)
+    assert [point.step for point in curves["entropy"]] == [192, 256]
+    assert np.isfinite(curves["train_return"][-1].value)
 
 
 def test_a_mutated_rate_holds_from_the_first_update(trial, adam_steps):

@@ -14,6 +14,7 @@ COMMANDS = (
     "check",
     "submit",
     "status",
+    "watch",
     "results",
     "best",
     "diff",

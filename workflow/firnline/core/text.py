@@ -30,6 +30,12 @@ def short_path(path: Path | str) -> str:
     return str(path).removeprefix(f"{Path.cwd()}/")
 
 
+def duration_text(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
 def brief(value: Any) -> str:
     """A setting or score for people to read."""
     if isinstance(value, float):

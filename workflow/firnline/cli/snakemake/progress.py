@@ -9,6 +9,7 @@ from typing import Literal
 
 from firnline.compute.batch.submission import SubmissionFiles
 from firnline.core.records.layout import RUNS
+from firnline.core.text import duration_text
 from firnline.planning.planned import PlannedResult
 
 _SHARES = 5
@@ -50,12 +51,6 @@ def time_left(works: list[Work]) -> float | None:
                 return None
             rests.append(max(pace * work.steps - work.seconds, pace / 10))
     return max(*rests, sum(rests) / running) if running else None
-
-
-def duration_text(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def amounts(results: Iterable[PlannedResult]) -> str:

@@ -17,7 +17,7 @@ from firnline.compute.batch.job import BatchJob
 from firnline.compute.batch.killing import kill
 from firnline.compute.batch.sender import Sender
 from firnline.compute.batch.site import Site
-from firnline.compute.batch.submission import Submission
+from firnline.compute.batch.submission import Submission, SubmissionFiles
 from firnline.compute.batch.systems import system_named
 from firnline.compute.batch.team_follower import Team, is_team
 from firnline.compute.batch.waits import Waits
@@ -229,9 +229,13 @@ class Controller:
                     follower.observe(row, queue.client)
                 follower.accept_if_proven(row)
         if listing:
-            still = (each for each in followed if each in self._open)
+            still = [(f, f.live) for f in followed if f in self._open and f.live]
             queue.waits.explain(
-                (f.job.title, f.kind[1:] or (f.job.family,), f.live) for f in still if f.live
+                (f.job.title, f.kind[1:] or (f.job.family,), live) for f, live in still
+            )
+            queue.waits.note_reasons(
+                (f.kind or (f.job.family,), live, SubmissionFiles(f.job.folder, live.number))
+                for f, live in still
             )
 
     @contextmanager

@@ -3,6 +3,7 @@
 submission-N.json         written before it is sent, and updated by any launch that follows it
 submission-N.start        its id, written by the job as it starts; or `void`, which stops it
 submission-N.exit         the exit status, written by the job as it ends
+submission-N.reason       why it pends, as the batch system last said
 submission-N.sh           the script of an element of an array
 submission-N.log          the job's output
 submission-N.SYSTEM.log   the batch system's own report
@@ -90,6 +91,10 @@ class SubmissionFiles:
     @property
     def exit(self) -> Path:
         return self._file("exit")
+
+    @property
+    def reason(self) -> Path:
+        return self._file("reason")
 
     @property
     def script(self) -> Path:

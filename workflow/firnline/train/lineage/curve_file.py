@@ -7,6 +7,7 @@ import json
 import math
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ MOST_BYTES = 2 << 20
 MOST_NAMES = 1000
 LONGEST_NAME = 200
 """In characters, as JSON spells it."""
+_TAIL_BYTES = 1 << 15
 
 
 class Point(NamedTuple):
@@ -60,6 +62,18 @@ def read_points(file: Path) -> Curves:
                 point = Point(step, math.nan if value is None else value, time)
                 curves.setdefault(name, []).append(point)
     return curves
+
+
+def last_value(file: Path, name: str) -> float | None:
+    """Only the file's end is read, so a name that is seldom logged may not be found."""
+    with suppress(OSError), file.open("rb") as content:
+        content.seek(max(content.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        whole_lines = content.read().decode(errors="replace").rpartition("\n")[0]
+        start = whole_lines.rfind(f"[{json.dumps(name)},")
+        match _row(whole_lines[start:].partition("\n")[0]) if start >= 0 else None:
+            case [_, _, float(value), _]:
+                return value
+    return None
 
 
 def thinned(points: Sequence[Point], most: int) -> list[Point]:

@@ -1,0 +1,1 @@
+"""A live view of the running sweeps. It reads only files, and asks no batch system."""
