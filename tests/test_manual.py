@@ -9,20 +9,34 @@ import pytest
 import xarray as xr
 import yaml
 
-import firnline
 from firnline.core.config.resources import Resources
 from firnline.data.ingest.settings import DatasetConfig
 from firnline.data.windows.settings import WindowsConfig
 from firnline.train.predict.settings import PredictionsConfig
 from firnline.train.settings.sweeps import SweepConfig
 from tests.campaigns import REPO
+from tests.manual import example
 from tests.train.runs.in_process import finished
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+# What the example of predictions.md forecasts with.
+DAMPED = """
+datasets:
+  mine: {files: "data/{member}.nc", variables: tas}
+windows:
+  recent: {dataset: mine, length: 2}
+sweeps:
+  search: {windows: recent, trainer: "damped.py:train"}
+"""
+DAMPED_TRAINER = """
+import numpy as np
 
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (REPO / page).read_text(), re.DOTALL)
+def train(trial):
+    inputs, targets = next(iter(trial.data.train.batches(1000)))
+    mean = inputs.mean(axis=1)
+    np.save(trial.checkpoint_dir / "w.npy", (mean * targets).sum() / (mean**2).sum())
+    return {}
+"""
 
 
 def run_sweep(campaign, text):
@@ -38,35 +52,31 @@ def run_sweep(campaign, text):
 @pytest.fixture
 def reader(campaign):
     shutil.copytree(REPO / "config", campaign.path / "config")
-    campaign.write("train.py", blocks("docs/trainers.md", "python")[0])
+    campaign.write("train.py", example("trainers", "# train.py"))
     return campaign
 
 
 def test_a_function_and_reading_its_run(reader):
-    [lineage] = run_sweep(reader, blocks("docs/trainers.md", "yaml")[0])
+    [lineage] = run_sweep(reader, example("trainers", "mine:"))
     weight = 1.0
     for params in lineage["best"]["schedule"]:
         weight *= 1 - 2 * params["lr"]
     assert lineage["best"]["test"] == {"test_loss": pytest.approx(weight**2)}
     (reader.results / "sweeps/s").rename(reader.results / "sweeps/mine")
-    reader.write("look.py", blocks("docs/lineage.md", "python")[0])
+    reader.write("look.py", example("lineage", "load_run"))
     assert lineage["best"]["checkpoint_id"] in reader.run(sys.executable, "look.py").stdout
 
 
-def test_from_files_to_a_trainer(reader):
-    reader.configure(
-        blocks("docs/trainers.md", "yaml")[1] + blocks("docs/predictions.md", "yaml")[0]
-    )
-    reader.write("predict.py", blocks("docs/predictions.md", "python")[0])
-    reader.write("damped.py", blocks("docs/trainers.md", "python")[1])
+def test_a_predictor(reader):
+    reader.configure(DAMPED + example("predictions", "held_out:"))
+    reader.write("predict.py", example("predictions", "# predict.py"))
+    reader.write("damped.py", DAMPED_TRAINER)
     (reader.path / "data").mkdir()
     time = xr.date_range("2000-01-01", periods=200, use_cftime=True)
     for member, phase in (("r1", 0), ("r2", 1)):
         wave = ("time", np.sin(np.arange(200) / 9 + phase), {"units": "K"})
         xr.Dataset({"tas": wave}, {"time": time}).to_netcdf(reader.path / f"data/{member}.nc")
     reader.run_here()
-    best = firnline.load_run(reader.results / "sweeps/damped").best
-    assert best.metrics["val_mse"] < 0.125  # Forecasting the mean scores about 0.5.
     [folder] = reader.folders("next", "predictions")
     forecast = xr.open_zarr(folder / "predictions.zarr").tas.sel(member="r2")
     assert str(forecast.time.values[0])[:10] == "2000-07-19"
@@ -84,14 +94,12 @@ def test_a_program(reader):
         print("val_loss:", before + given["--epochs"])
         """,
     )
-    [lineage] = run_sweep(reader, blocks("docs/trainers.md", "yaml")[2])
+    [lineage] = run_sweep(reader, example("trainers", "script:"))
     assert [c["metrics"]["loss"] for c in lineage["checkpoints"]] == [5, 5, 510, 510]
 
 
 def test_a_grid_of_sweeps(reader):
-    # The trainer of trainers.md has no width.
-    sweep = blocks("docs/configuration.md", "yaml")[1] + "\n    accept: [unused-param]"
-    lineages = run_sweep(reader, sweep)
+    lineages = run_sweep(reader, example("configuration", "first:"))
     assert sorted(len(lineage["exploits"]) for lineage in lineages) == [0, 0, 2, 2]
 
 
@@ -99,11 +107,11 @@ def test_the_other_configs_can_be_planned(reader):
     demo = (REPO / "config/config.yaml").read_text()
     for text, names in [
         (
-            demo + blocks("docs/install.md", "yaml")[0],
+            demo + example("install", "pbt:"),
             ["raw", "station", "hourly", "search", "control", "pbt", "ensemble"],
         ),
-        (blocks("docs/trainers.md", "yaml")[3], ["per_user"]),
-        (blocks("docs/configuration.md", "yaml")[0], []),
+        (example("trainers", "per_user:"), ["per_user"]),
+        (example("configuration", "results:"), []),
     ]:
         reader.configure(text)
         assert [task.plan.name for task in reader.plan().planned] == names
@@ -127,7 +135,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_requests_are_those_printed(reader, lsf):
-    reader.configure("sweeps:\n  s:\n    command: ls\n" + blocks("docs/clusters.md", "yaml")[0])
+    reader.configure("sweeps:\n  s:\n    command: ls\n" + example("clusters", "resources:"))
     printed = re.search(r"That asks for `bsub (.*?)`", (REPO / "docs/clusters.md").read_text())[1]
     assert printed in reader.firnline("doctor").stdout
     printed = re.search(r"or for `(sbatch .*?)`", (REPO / "docs/clusters.md").read_text())[1]

@@ -1,20 +1,22 @@
 """The examples of docs/data.md and docs/windows.md, as they are printed."""
 
 import json
-import re
 
 import numpy as np
 import pytest
 import yaml
 
 from firnline import open_dataset, open_windows
-from tests.campaigns import REPO
 from tests.data.ingest.archives import at_times, save
 from tests.data.ingest.jobs import ingest, make_windows
+from tests.manual import example
 
-PAGE = "".join((REPO / f"docs/{name}.md").read_text() for name in ("data", "windows"))
-DATASETS, WINDOWS, SPLITS, _folds, _per_station = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
-DERIVE, TRANSFORM, NOTEBOOK = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+DATASETS = example("data", "cesm:") + example("data", "derive:")
+DERIVE = example("data", "# prep.py")
+WINDOWS = example("windows", "monthly:")
+SPLITS = example("windows", "split:")
+TRANSFORM = example("windows", "def my_transform")
+NOTEBOOK = example("windows", "open_windows")
 
 
 def write_member(path, shift, step=30):

@@ -16,7 +16,8 @@ from firnline.train.calls.call import Context
 from firnline.train.calls.ray_pool import _Worker
 from tests import chain
 from tests.campaigns import Campaign, wait_for
-from tests.test_manual import blocks, run_sweep
+from tests.manual import example
+from tests.test_manual import run_sweep
 from tests.train.runs.in_process import finished, train
 
 SWEEP = {name: value for name, value in chain.SWEEP.items() if name != "trainer"}
@@ -349,7 +350,7 @@ def test_a_killed_run_on_ray_equals_an_undisturbed_one(campaign, tmp_path, name)
 
 
 def test_the_documented_entry(campaign):
-    campaign.write("descent.py", blocks("docs/ray.md", "python")[0])
-    [lineage] = run_sweep(campaign, blocks("docs/ray.md", "yaml")[0])
+    campaign.write("descent.py", example("ray", "# descent.py"))
+    [lineage] = run_sweep(campaign, example("ray", "descent:"))
     loss = math.prod((1 - 2 * params["lr"]) ** 10 for params in lineage["best"]["schedule"])
     assert min(c["metrics"]["loss"] for c in lineage["checkpoints"]) == pytest.approx(loss)

@@ -13,6 +13,7 @@ from firnline.train.builtin import ppo, reservoir
 from tests.campaigns import REPO
 from tests.compute.lsf.launches import LSF
 from tests.lsf.namespace import isolating_prefix
+from tests.manual import example
 from tests.train.rl.ensembles import SPLIT, sections
 from tests.train.rl.systems import QUICK
 
@@ -20,22 +21,17 @@ DOCS = (REPO / "docs/rl.md").read_text()
 CERA = REPO.parent / "shared/climate/cera20c_10members"
 
 
-def documented(words):
-    [block] = [b for b in re.findall(r"```\w+\n(.*?)```", DOCS, re.S) if words in b]
-    return block
-
-
 @pytest.fixture
 def irrigation(campaign, ensemble):
     """Configures the documented system with one sweep."""
     shutil.copytree(ensemble.path / "data", campaign.path / "data")
-    campaign.write("my_env.py", documented("# my_env.py"))
+    campaign.write("my_env.py", example("rl", "# my_env.py"))
     daily = {"daily": {"dataset": "d", "length": 2, "split": SPLIT}}
     return lambda sweeps: campaign.configure(sections() | {"windows": daily, "sweeps": sweeps})
 
 
 def test_an_own_system_is_frozen_and_continues_on_two_lsf_hosts(campaign, irrigation, lsf):
-    sweep = yaml.safe_load(documented("irrigation:"))["sweeps"]["irrigation"]
+    sweep = yaml.safe_load(example("rl", "irrigation:"))["sweeps"]["irrigation"]
     sweep["params"] |= QUICK
     sweep["rllib"] |= {"env_runners": 1, "envs_per_runner": 4}
     irrigation({"whole": sweep | {"population": 2, "generations": 3}})
@@ -130,7 +126,7 @@ def test_the_reservoir_under_pb2_on_a_real_ensemble(campaign):
 def test_the_plain_script(campaign, irrigation, tmp_path):
     irrigation({})
     campaign.run_here()
-    campaign.write("script.py", documented("# script.py"))
+    campaign.write("script.py", example("rl", "# script.py"))
     [windows] = campaign.folders("daily", "windows")
     done = campaign.run(sys.executable, "script.py", windows, env={"HOME": str(tmp_path)})
     [mean_return] = re.findall(r"^-[\d.]+$", done.stdout, re.M)
@@ -138,7 +134,7 @@ def test_the_plain_script(campaign, irrigation, tmp_path):
 
 
 def test_the_large_configuration_reserves_4_gpus_and_100_cpus(campaign, irrigation):
-    irrigation(yaml.safe_load(documented("large:"))["sweeps"])
+    irrigation(yaml.safe_load(example("rl", "large:"))["sweeps"])
     campaign.launch()
     request = json.loads((campaign.folders("large")[0] / "request.json").read_text())
     trial = [sum(bundle.get(kind, 0) for bundle in request["bundles"]) for kind in ("CPU", "GPU")]
