@@ -2,6 +2,10 @@
 
 So a launch outlasts its wall time, a limit of the queue, pre-emption and a failed host alike.
 Run as `python -m`, from the launch's frozen copy.
+
+It hands over five minutes before its wall time, or a tenth of that time before if that is less. A
+site that refuses or ignores dependencies gets the successor only then. A successor adopts the jobs,
+but does not revive those that have failed.
 """
 
 import json

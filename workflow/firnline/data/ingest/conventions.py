@@ -2,6 +2,11 @@
 
 That is whether its flags mean "no data", whether Zarr 2's fill value 0 does, and whether its
 scale and offset apply as in CF or as in HDF4.
+
+The fill value 0 is Zarr's default, so it stays a value in amounts such as rain and where a sample
+has few zeros, and is missing in kelvins and pressures. Data from HDF4 is unpacked as in CF if the
+offset is 0 or a fraction and the scale is below 100, and kelvins in the one way that gives a
+temperature. Anything else is refused until the config decides.
 """
 
 import re

@@ -1,4 +1,11 @@
-"""The date of each step of a variable in NetCDF or Zarr."""
+"""The date of each step of a variable in NetCDF or Zarr.
+
+A step with bounds is dated by their middle, or by their end if all share their start, as a
+forecast's totals do. A snapshot or a climatology keeps its stamp. Without bounds, `stamps: end`
+takes a midnight for the noon before. `{date}` overrules a file's single stamp if other files have
+the same one, or if it marks the end of the named period, but never one that has bounds or is a
+forecast's.
+"""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,9 @@
-"""Recognising the start and the lead of forecasts in NetCDF and Zarr."""
+"""Recognising the start and the lead of forecasts in NetCDF and Zarr.
+
+A file may hold one duration that is no lead, such as a drought index's `scale`, a `return_period`,
+or a model's `step` of under an hour. That is not added to the date, unless the file calls its time
+a start or `axes` names it as the lead.
+"""
 
 import re
 

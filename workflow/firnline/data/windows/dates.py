@@ -76,7 +76,12 @@ def share_of_year(times: np.ndarray, calendar: str) -> np.ndarray:
 
 
 def spans(header: Header) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Where each step of some days or months starts and ends, and whether that is a guess."""
+    """Where each step of some days or months starts and ends, and whether that is a guess.
+
+    Several months start at a stamp on a first day, end at one on a last day, and otherwise have the
+    stamp in their middle. A year that is not the calendar's is a guess. So is a week, which is
+    taken to start at its stamp, although xarray's `resample(time="W")` stamps the end.
+    """
     times, calendar, months = header.times, header.calendar, header.step_seconds / MONTH
     if found := _periods_of(header):
         periods, numbers = found

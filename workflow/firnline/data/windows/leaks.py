@@ -1,4 +1,9 @@
-"""Ways in which training may have seen the steps that are held out."""
+"""Ways in which training may have seen the steps that are held out.
+
+A step counts as seen if two datasets are one, or are derived from one, and share a date, a member
+and a place. It also counts if one dataset is a near copy of the other, as one reanalysis is of
+another. Shorter steps are averaged to the longer ones for that comparison.
+"""
 
 from itertools import product
 from pathlib import Path

@@ -2,6 +2,10 @@
 
 Which of its settings is the best is not known yet. So the plan gets what they all share, and the
 job adds the rest.
+
+The entry's own params win. A mapping is merged key by key, unless the search chose it as a whole.
+If the search's runs differ in a setting other than `seed`, the entry must set it. A refit trains
+all its generations even if the search's winner came earlier.
 """
 
 from dataclasses import replace
