@@ -136,7 +136,8 @@ def test_links_lead_somewhere(page):
 
 def test_the_requests_are_those_printed(reader, lsf):
     reader.configure("sweeps:\n  s:\n    command: ls\n" + example("clusters", "resources:"))
-    printed = re.search(r"That asks for `bsub (.*?)`", (REPO / "docs/clusters.md").read_text())[1]
+    page = (REPO / "docs/clusters.md").read_text()
+    printed = re.search(r"`bsub (-.*?)`", page)[1]
     assert printed in reader.firnline("doctor").stdout
-    printed = re.search(r"or for `(sbatch .*?)`", (REPO / "docs/clusters.md").read_text())[1]
+    printed = re.search(r"`(sbatch -.*?)`", page)[1]
     assert printed in reader.firnline("doctor", "--profile", "slurm").stdout

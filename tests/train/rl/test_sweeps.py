@@ -149,6 +149,7 @@ def test_the_example_plans_from_the_files_in_the_repository(campaign):
 
 
 def test_the_documented_defaults_are_the_trainers():
-    rows = re.findall(r"^\| `(\w+)` \| ([\d.]+) \| ([\d.]+) \|", DOCS, re.M)
+    [table] = [part for part in DOCS.split("\n\n") if "| `reservoir` |" in part]
+    rows = re.findall(r"^\| `(\w+)` \| ([\d.]+) \| ([\d.]+) \|", table, re.M)
     assert {name: float(value) for name, value, _ in rows} == ppo.DEFAULTS
     assert {name: float(value) for name, _, value in rows} == reservoir.DEFAULTS
