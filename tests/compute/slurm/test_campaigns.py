@@ -1,9 +1,12 @@
 """Whole campaigns on a real Slurm, with the profile as it is shipped."""
 
+import json
 import re
 import shutil
 
 from firnline.compute.batch.submitted import SubmittedFolder
+from firnline.core.records.layout import KeyFolder
+from firnline.results.cost.spending import spending_of
 from tests import chain, quick
 from tests.campaigns import wait_for
 from tests.compute.lsf.launches import hear
@@ -51,6 +54,10 @@ def test_a_submitted_population_on_two_nodes_gives_the_local_lineage(campaign, s
     assert chain.stored(run, key) == chain.rebuilt(run)
     logs = "".join(file.read_text() for file in key.rglob("*.log"))
     assert set(re.findall(r"place (node.*)", logs)) == {"node1 0 1 None", "node2 1 1 None"}
+    spending = spending_of(KeyFolder(key))
+    first, further = sorted(spending.usages, key=lambda usage: -usage.hosts)
+    assert (first.cpus, first.gpus, further.cpus) == (2, 2, 0) and further.peak_mem_mb > 100
+    assert spending.cost.gpu_hours == 2 * first.seconds / 3600 and spending.cost.peak_mem_mb
     wait_for(lambda: len(slurm.jobs("pending,running")) == 1, "the successor to be dismissed")
 
 
@@ -79,6 +86,8 @@ def test_a_job_script_is_frozen_cancelled_and_resumed(campaign, slurm, capsys):
     campaign.firnline("resume", *SLURM, *POLL)
     found = [run["checkpoints"][0]["metrics"] for run in campaign.lineages("s")]
     assert found == [{"cpus": 2, "step": 9, "real": 0}] * 2
+    rows = json.loads(quick.command(campaign, capsys, "results", "--json")[1])
+    assert [row["cpu_hours"] > 0 and row["queue_seconds"] > 0 for row in rows] == [True] * 2
 
 
 def test_doctor_probes_a_node_and_names_the_setting_that_is_wrong(campaign, slurm, capsys):

@@ -58,7 +58,6 @@ def test_the_hungriest_run_decides_once_all_have_finished(campaign):
     ],
 )
 def test_what_limits_it(campaign, resources, usage, expected):
-    campaign.configure(sweeps={"s": SINGLE | {"resources": resources}})
     measured(campaign, {"s": SINGLE | {"resources": resources}}, usage)
     assert advice(campaign).get("sweeps/s") == expected
 
@@ -72,7 +71,13 @@ def test_all_trials_still_fit_side_by_side(campaign):
 def test_a_refit_must_fit_the_request_that_it_inherits(campaign):
     sweeps = {"s": SINGLE, "final": {"params_from": "s", "seed": 5}}
     measured(campaign, sweeps, {}, {"hours": 20, "summed_mem_mb": 40_000})
-    assert advice(campaign)["sweeps/s"] == {"cpus": 2}
+    assert advice(campaign) == {"sweeps/s": {"cpus": 2}}
+
+
+def test_code_that_uses_ray_keeps_its_cpus(campaign):
+    campaign.write("own.py", "from chain import train\n\ndef other():\n    import ray\n")
+    measured(campaign, {"s": SINGLE | {"trainer": "own.py:train"}}, {})
+    assert advice(campaign)["sweeps/s"].keys() == {"mem", "walltime"}
 
 
 def test_a_run_that_took_its_training_over_shows_nothing_of_its_needs(campaign):

@@ -39,6 +39,8 @@ def ending(
         ranking = rank(status, whole.results)
         shown = ranking.only(lambda group: any(run.folder in folders for run in group.runs))
         yield from ("", *setting_lines(shown, with_failures=False), "")
+        if held := status.cost.held:
+            yield f"The config's entries have held {held} so far."
     if len(runs) <= FEW:
         for each in finished:
             yield f"{each.title}: {short_path(each.folder.path / 'lineage.json')}"

@@ -45,7 +45,8 @@ def _pids() -> set[str]:
 
 def age() -> float:
     """The seconds since this process was forked, so with any set-up before it became Python."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME) - _process("self").start
+    start = _process("self").start  # A sandbox may give 0 for every process.
+    return max(time.clock_gettime(time.CLOCK_BOOTTIME) - start, 0) if start else 0
 
 
 class Gauge:
@@ -57,7 +58,7 @@ class Gauge:
         self.summed_mem_mb = 0.0
         self.names: set[str] = set()
         """Of all the programs that it has seen."""
-        self._own = str(os.getpid())
+        self._own = os.readlink("/proc/self")
         self._family, self._seen = {self._own}, _pids()
         self._last_time, self._last_cpu_seconds = time.monotonic(), _process("self").cpu_seconds
 
@@ -71,7 +72,7 @@ class Gauge:
                 memories.append({name: int(kilobytes) / 1024 for name, kilobytes in found})
         self.names |= {process.name for process in processes.values()}
         self._note_cpus(processes)
-        self._note_memory([memory for memory in memories if "VmHWM" in memory])
+        self._note_memory([memory for memory in memories if "VmRSS" in memory])
 
     def _find_family(self) -> None:
         """Only new processes are looked at, since a shared host has thousands."""
@@ -99,7 +100,7 @@ class Gauge:
         # Libraries, the mapped store and Ray's objects are the same pages in every process.
         shared = [each["VmRSS"] - own for each, own in zip(memories, private, strict=True)]
         # The kernel keeps each process's own peak, which may lie between two readings.
-        peaks = [each["VmHWM"] for each in memories]
+        peaks = [each.get("VmHWM", each["VmRSS"]) for each in memories]
         ended = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
         together = sum(private) + max(shared, default=0)
         self.peak_mem_mb = max(self.peak_mem_mb, together, ended, *peaks)

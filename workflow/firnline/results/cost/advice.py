@@ -50,7 +50,8 @@ def better_requests(planned: Sequence[PlannedResult]) -> Iterator[Advice]:
     entries: dict[str, dict[str, list[PlannedResult]]] = {}
     heirs: dict[str, list[PlannedResult]] = {}
     for result in planned:
-        if not result.is_only_input:
+        # Without `resources`, a pin has its stored request, all of which one setting would replace.
+        if result.resources and not result.is_only_input:
             asked = result.request.model_dump_json(include={"cpus", "mem_mb", "minutes", "bundles"})
             entries.setdefault(_entry(result.folder.relative), {}).setdefault(asked, []).append(
                 result
@@ -128,17 +129,22 @@ def _changes(result: PlannedResult, spendings: list[Spending]) -> dict[str, tupl
 
 def _cpus_needed(result: PlannedResult, usages: list[Usage]) -> int:
     """As many trials as now must still fit side by side, or the run would take longer."""
-    request, settings = result.request, result.plan.settings
+    request, plan = result.request, result.plan
+    # Code may reserve idle CPUs through Ray, and a refit that sets `cpus` inherits no `gpus`.
+    if "ray" in plan.code.libraries or plan.gathered(PARAMS_FROM):
+        return request.cpus
     needs = [(math.ceil(_CPU_ROOM * (each.peak_cpus or 0)), each.cpus) for each in usages]
     # A job that `--cores` held back, and that used what it had, may well want all it asks for.
     cpus = max(1, *(need if need <= had else request.cpus for need, had in needs))
-    has_per_trial = result.resources is None or result.resources.per_trial is not None
+    has_per_trial = result.resources and result.resources.per_trial
     trial_has_whole_job = len(request.bundles) == 1 and request.bundles[0]["CPU"] == request.cpus
-    if result.plan.section != RUNS or (trial_has_whole_job and not has_per_trial):
+    if plan.section != RUNS or (trial_has_whole_job and not has_per_trial):
         return cpus
 
+    trials = plan.settings.get("population", 1)
+
     def slots(count: int) -> int:
-        return count_slots(request.bundles, [count], request.gpus, settings.get("population", 1))
+        return count_slots(request.bundles, [count], request.gpus, trials)
 
     enough = (count for count in range(cpus, request.cpus) if slots(count) >= slots(request.cpus))
     return next(enough, request.cpus)
