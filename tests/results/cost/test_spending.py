@@ -98,6 +98,7 @@ def test_a_killed_job_counts_and_training_that_is_taken_over_counts_once(campaig
         text = command(campaign, capsys, *words)[1]
         assert "CPU h" in text and cost.cells["memory"] in text and "GPU" not in text
         assert f"The campaign has held {total['cpu_hours']:.2g} CPU hours" in text
+    assert "1 run(s) took training over" in command(campaign, capsys, "results")[1]
     assert "CPU hours" in command(campaign, capsys, "results", "--format", "markdown")[1]
 
 

@@ -13,8 +13,9 @@ from firnline.compute.cluster.slots import count_slots
 from firnline.core.records.layout import RUNS, key_folders
 from firnline.core.records.models import Request
 from firnline.core.records.usage import Usage
+from firnline.core.text import duration_text
 from firnline.planning.planned import PlannedResult
-from firnline.results.cost.amounts import memory_text, seconds_text
+from firnline.results.cost.amounts import memory_text
 from firnline.results.cost.spending import Spending, spending_of
 from firnline.train.lineage.origin import PARAMS_FROM
 from firnline.train.lineage.run import taken_over
@@ -122,7 +123,7 @@ def _changes(result: PlannedResult, spendings: list[Spending]) -> dict[str, tupl
     seconds = max(_seconds_needed(request, each.usages) for each in spendings)
     minutes = _rounded_up(_TIME_ROOM * seconds / 60, _LEAST_MINUTES if seconds < 3600 else 60)
     if request.minutes and minutes * _FAR_MORE <= request.minutes:
-        why = f"took {seconds_text(seconds)} of its {seconds_text(60 * request.minutes)}"
+        why = f"took {duration_text(seconds)} of its {duration_text(60 * request.minutes)}"
         changes["walltime"] = f"{minutes}m" if minutes % 60 else f"{minutes // 60}h", why
     return changes
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from firnline.core.config.values import size_text
+from firnline.core.text import duration_text
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Cost:
         return {
             "CPU h": about + hours_text(self.cpu_hours) if self.cpu_hours else "",
             "GPU h": about + hours_text(self.gpu_hours) if self.gpu_hours else "",
-            "queued": seconds_text(self.queue_seconds) if self.queue_seconds else "",
+            "queued": duration_text(self.queue_seconds) if self.queue_seconds else "",
             "memory": memory_text(self.peak_mem_mb) if self.peak_mem_mb else "",
         }
 
@@ -89,12 +90,6 @@ def hours_text(hours: float) -> str:
     if hours >= 100:
         return f"{hours:,.0f}"
     return f"{hours:.3g}" if hours >= 1 else f"{max(hours, 0.0001):.2g}"
-
-
-def seconds_text(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
 
 
 def memory_text(megabytes: float) -> str:

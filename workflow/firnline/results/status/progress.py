@@ -41,6 +41,7 @@ class Finish:
     """Those that the winner's weights went through."""
     warnings: list[str]
     imported: Versions
+    has_taken_over: bool
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -57,6 +58,7 @@ class Finish:
             winner_exploits=sum(a.trial_id != b.trial_id for a, b in pairwise(line)),
             warnings=lineage.warnings,
             imported=lineage.imported,
+            has_taken_over=lineage.taken_over is not None,
         )
 
 
