@@ -12,6 +12,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 
 import firnline
@@ -90,13 +91,18 @@ def test_the_script_ran_here_and_then_as_lsf_jobs(home, mine):
 
 def test_the_forecast_is_the_winners(mine):
     run = firnline.load_run(mine.results / "sweeps/search")
-    weights = np.load(run.checkpoint_dir() / "weights.npy")
+    [weights] = torch.load(run.checkpoint_dir() / "model.pt").values()
     with xr.open_dataset(mine.path / "data/E1_north_america.nc") as source:
         years = source.air_temperature.values.astype(float)
     normal = firnline.open_dataset(mine.results / "datasets/america").air_temperature
     normal = normal.sel(time=slice("1860", "2039")).mean(["member", "time"]).values
     [folder] = mine.folders("next_year", "predictions")
     forecast = xr.open_zarr(folder / "predictions.zarr").air_temperature.sel(member="E1")
-    expected = normal + np.tensordot(weights, years[-8:] - normal, 1)
+    expected = normal + np.tensordot(weights.flatten().numpy(), years[-8:] - normal, 1)
     np.testing.assert_allclose(forecast.values[0], expected, atol=0.01)
-    assert run.best.metrics["val_rmse"] < 1
+    assert run.best.metrics["val_mse"] < 1
+
+
+def test_watch_shows_the_logged_curve(home):
+    [number] = [n for n, (_, text) in enumerate(BLOCKS) if "firnline watch" in text]
+    assert re.search(r"\bloss\b", (home / f"{number}.log").read_text())

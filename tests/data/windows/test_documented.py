@@ -16,7 +16,7 @@ DERIVE = example("data", "# prep.py")
 WINDOWS = example("windows", "monthly:")
 SPLITS = example("windows", "split:")
 TRANSFORM = example("windows", "def my_transform")
-NOTEBOOK = example("windows", "open_windows")
+NOTEBOOK = example("windows", "open_windows") + example("windows", "data.truth")
 
 
 def write_member(path, shift, step=30):
@@ -37,7 +37,7 @@ def test_config_transform_and_notebook(campaign, monkeypatch):
     monkeypatch.chdir(campaign.path)
     exec(NOTEBOOK.replace("KEY", folder.name), seen)
     assert seen["inputs"].shape[1:] == (6, 2, 2, 2)
-    assert seen["targets"].shape[1:] == (1, 2, 2)
+    assert seen["targets"].shape[1:] == seen["errors"].shape[1:] == (1, 2, 2)
     assert json.loads((folder / "manifest.json").read_text())["climatology"] == "month"
     assert open_dataset("results/datasets/yearly").sizes["time"] == 86
     inputs, _ = open_windows(campaign.folders("own", "windows")[0]).train[0]
