@@ -14,6 +14,7 @@ from firnline.train.lineage.curve_file import Curves, Point
 
 _COLOURS = ("cyan", "yellow", "magenta", "green", "bright_blue", "red", "bright_white", "orange3")
 _ROWS_IN_A_PIPE = 50
+_LEAST_ROOM = 5
 _MOST_NOTES = 3
 _MOST_NAMES = 12
 _CHART_HEIGHTS = range(6, 17)
@@ -33,19 +34,30 @@ class Screen:
             lines.append(Text("No sweep is running." if look.sweeps else "No sweep is launched."))
         for problem in look.unreadable[:_MOST_NOTES]:
             lines.append(Text(printable(f"Left out, as it cannot be read: {problem}"), "red"))
-        for place, sweep in enumerate(look.sweeps):
-            left = len(look.sweeps) - place
-            if height is not None and len(lines) >= height - 1 and left > 1:
-                lines[height - 1 :] = [Text(f"and {left} more. `firnline watch SWEEP` shows one.")]
-                break
-            room = None if height is None else max((height - len(lines)) // left, 1)
-            if lines and (room is None or room > 5):
-                lines.append(Text())
-                room = room and room - 1
-            lines += self._sweep(sweep, width, room)[:room]
+        if height is None:
+            blocks = [self._sweep(sweep, width, None) for sweep in look.sweeps]
+        else:
+            blocks = self._sharing(look.sweeps, width, height - len(lines) - bool(lines))
+        for block in blocks:
+            lines += [Text(), *block] if lines else block
         for line in lines if height is not None else ():
             line.truncate(width, overflow="ellipsis")
         return lines[:height]
+
+    def _sharing(self, sweeps: list[WatchedSweep], width: int, room: int) -> list[list[Text]]:
+        """The last sweeps have the least to show, and leave what they do not need to the first."""
+        shown, blocks = sweeps[: max(room // _LEAST_ROOM, 1)], []
+        if more := len(sweeps) - len(shown):
+            blocks.append([Text(f"and {more} more. `firnline watch SWEEP` shows one.")])
+            room -= 2
+        shares = [3 if any(trial.calls for trial in sweep.trials) else 1 for sweep in shown]
+        for sweep in reversed(shown):
+            # A blank line parts two of them.
+            own = max((room + 1) * shares[-1] // sum(shares) - 1, 2)
+            shares.pop()
+            blocks.insert(0, self._sweep(sweep, width, own)[:own])
+            room -= len(blocks[0]) + 1
+        return blocks
 
     def _sweep(self, sweep: WatchedSweep, width: int, room: int | None) -> list[Text]:
         head = [Text.assemble((printable(sweep.name), "bold"), "  ", printable(sweep.progress))]
@@ -54,14 +66,15 @@ class Screen:
             if more := len(sentences[_MOST_NOTES:]):
                 head.append(Text(f"and {more} more", style))
         if room is not None:
-            head = [part for line in head for part in line.wrap(self._console, width)]
+            wrapped = [part for line in head for part in line.wrap(self._console, width)]
+            head = wrapped if len(wrapped) <= room else head
         # The table has a heading, and may end with a count and the names of other curves.
         spare = _ROWS_IN_A_PIPE if room is None else room - len(head) - 3
         begun = [trial for trial in sweep.trials if trial.calls]
         has_chart = room is not None and width >= _NARROWEST_CHART
         has_chart = has_chart and spare >= _CHART_HEIGHTS[0] + min(len(begun), 4)
         most = max(spare // 2, min(spare - _CHART_HEIGHTS[0], 8)) if has_chart else spare
-        if not (trials := begun[: max(most, 0)]):
+        if not (trials := begun[: max(most, min(spare + 2, 2), 0)]):
             return head
         logged = self._curves[sweep.name].read(trials)
         name, axis, curves = self._drawn(sweep, trials, logged)

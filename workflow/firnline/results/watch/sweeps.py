@@ -47,7 +47,7 @@ class Watcher:
         self._results, self._chosen = results, chosen
         self._reader = RunReader()
         self._contests: dict[str, tuple[object, list[Contest]]] = {}
-        self._last_running: list[str] = []
+        self._seen_running: set[str] = set()
 
     def look(self) -> Look:
         claimed = claimed_on_disk(self._results)
@@ -61,10 +61,11 @@ class Watcher:
             except (FirnlineError, OSError) as error:
                 unreadable.append(f"{folder.relative}: {error}")
         running = [name for name, runs in by_name.items() if any(run.is_due for run in runs)]
-        self._last_running = running or self._last_running
-        shown = [name for name in by_name if self._chosen or name in self._last_running]
+        self._seen_running.update(running)
+        shown = [n for n in by_name if self._chosen or n in (running or self._seen_running)]
         if by_name and not shown:
             shown = [max(by_name, key=lambda name: max(r.launched.stamp for r in by_name[name]))]
+        shown.sort(key=lambda name: min(_STATES.index(run.state) for run in by_name[name]))
         sweeps = []
         for name in shown:
             runs = _present(_readable(by_name[name], unreadable), claimed)

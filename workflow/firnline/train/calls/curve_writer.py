@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ class CurveWriter:
         self._lock = threading.RLock()  # A signal handler may log too.
         self._counts: dict[str, int] = {}
         self._due: Curves = {}
-        self._skipped: dict[str, Point] = {}
+        self._skipped: dict[str, tuple[float, float, float]] = {}
         """Each curve's latest point, if the stride passed over it."""
         self._start, self._write_seconds = time.monotonic(), 0.0
         self._timer: threading.Timer | None = None
@@ -46,24 +46,13 @@ class CurveWriter:
 
     def log(self, step: Any, metrics: Mapping[Any, Any], *, warns: bool = True) -> None:
         """Without a step, each curve counts its points from 1."""
-        given, now = None if step is None else _step(step), time.time()
+        given = None if step is None else _step(step)
         with self._lock:
             if warns and given is None and step is not None:
                 self._warn(
                     "trial.log was given a step that is no number, so it counted the points."
                 )
-            for name, logged in _flattened(metrics):
-                if (value := _number(logged)) is None:
-                    if warns and logged is not None:
-                        self._warn(f"trial.log left out {name[:60]!r}, which is not one number.")
-                elif name in self._counts or self._admits(name):
-                    count = self._counts[name] = self._counts.get(name, 0) + 1
-                    point = Point(count if given is None else given, value, now)
-                    if count % (1 << (count // DENSE_POINTS).bit_length()):
-                        self._skipped[name] = point
-                    else:
-                        self._skipped.pop(name, None)
-                        self._due.setdefault(name, []).append(point)
+            self._take(given, metrics, time.time(), warns)
             if self._due and self._can_afford_a_write():
                 self._write()
             if (self._due or self._skipped) and not self._timer:
@@ -73,12 +62,32 @@ class CurveWriter:
         with self._lock:
             while self._skipped:
                 name, point = self._skipped.popitem()
-                self._due.setdefault(name, []).append(point)
+                self._due.setdefault(name, []).append(Point(*point))
             if self._timer:
                 self._timer.cancel()
                 self._timer = None
             if self._due:
                 self._write()
+
+    def _take(
+        self, step: float | None, metrics: Mapping[Any, Any], now: float, warns: bool
+    ) -> None:
+        for key, logged in metrics.items():
+            name, value = str(key), logged if type(logged) is float else _number(logged)
+            if value is None:
+                if isinstance(logged, dict):
+                    inner = {f"{name}/{own}": each for own, each in logged.items()}
+                    self._take(step, inner, now, warns)
+                elif warns and logged is not None:
+                    self._warn(f"trial.log left out {name[:60]!r}, which is not one number.")
+            elif name in self._counts or self._admits(name):
+                count = self._counts[name] = self._counts.get(name, 0) + 1
+                point = count if step is None else step, value, now
+                if count % (1 << (count // DENSE_POINTS).bit_length()):
+                    self._skipped[name] = point
+                else:
+                    self._skipped.pop(name, None)
+                    self._due.setdefault(name, []).append(Point(*point))
 
     def _admits(self, name: str) -> bool:
         if len(self._counts) < MOST_NAMES and len(json.dumps(name)) - 2 <= LONGEST_NAME:
@@ -133,14 +142,6 @@ def close_writers() -> None:
         _writers.popitem()[1].flush()
 
 
-def _flattened(metrics: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in metrics.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}/")
-        else:
-            yield f"{prefix}{name}", value
-
-
 def _number(value: Any) -> float | None:
     if isinstance(value, str | bytes):
         return None
@@ -151,6 +152,8 @@ def _number(value: Any) -> float | None:
 
 
 def _step(step: Any) -> float | None:
+    if type(step) is int and abs(step) < 2**63:  # The usual case, and much quicker.
+        return step
     number = _number(step)
     if number is None or not math.isfinite(number):
         return None
