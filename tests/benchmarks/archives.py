@@ -4,6 +4,7 @@ Each side of the first two runs in a fresh process, and is timed after its impor
 """
 
 import argparse
+import gc
 import multiprocessing
 import os
 import resource
@@ -87,6 +88,7 @@ def _clocks():
 def _measured(side, *arguments):
     multiprocessing.set_start_method("fork", force=True)
     next(work := side(*arguments))
+    gc.freeze()  # As a job does after its imports.
     start = _clocks()
     next(work, None)
     return _clocks() - start
@@ -114,10 +116,10 @@ def compressed(campaign):
             shutil.rmtree(campaign / "results", ignore_errors=True)
             os.sync()
         times = np.median(np.reshape(rounds, (ROUNDS, len(sides), 2)), axis=0)
-        for name, other, limit in (("xarray", times[1], 1), ("netCDF4 alone", times[2], 1.5)):
-            wall, cpu = times[0] / other
-            print(f"chunks {chunks} against {name}: {wall:.2f}x (at most {limit}), CPU {cpu:.2f}x")
-            met &= wall <= limit
+        (against_xarray, _), (wall, cpu) = times[0] / times[1:]
+        print(f"chunks {chunks} against xarray: {against_xarray:.2f}x (at most 1)")
+        print(f"against netCDF4 alone: {wall:.2f}x (at most 1.5), CPU {cpu:.2f}x (at most 1.7)")
+        met &= against_xarray <= 1 and wall <= 1.5 and cpu <= 1.7
     return met
 
 

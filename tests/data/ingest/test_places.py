@@ -178,6 +178,24 @@ def test_zlib_chunks_read_directly(sizes, kind, shuffle, tmp_path, monkeypatch):
         ingest(tmp_path)
 
 
+@pytest.mark.parametrize("kind", ["u1", "<i2", ">i2", "<f4", ">f4", "<f8"])
+def test_any_part_of_shuffled_chunks_is_what_hdf5_reads(kind, tmp_path):
+    random, shape = np.random.default_rng(0), (3, 401, 333)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for number, sizes in enumerate([(1, 401, 333), (2, 300, 200), (3, 61, 47)]):
+            values = random.integers(0, 100, shape).astype(kind)
+            file.create_dataset(
+                f"v{number}", data=values, chunks=sizes, compression=1, shuffle=True
+            )
+    with h5py.File(tmp_path / "a.h5") as file:
+        for name, variable in file.items():
+            direct = chunks.ZlibChunks.of(file, name, shape)
+            parts = [[sorted(random.choice(n + 1, 2, False)) for n in shape] for _ in range(8)]
+            for part in [*parts, [(0, n) for n in shape], [(1, 2)] * 3]:
+                index = tuple(slice(int(first), int(stop)) for first, stop in part)
+                np.testing.assert_array_equal(direct.read(index), variable[index], strict=True)
+
+
 def gauges(names, steps=range(4)):
     source = field(len(steps), len(names), 1).isel(lon=0, drop=True).rename(lat="station")
     clock = ("time", list(steps), source.time.attrs)

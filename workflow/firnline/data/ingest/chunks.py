@@ -1,12 +1,15 @@
 """Reading the zlib chunks of a large NetCDF 4 file with libdeflate, which is twice as fast."""
 
+import functools
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import h5py
 import numpy as np
 
+from firnline.data.ingest.shuffle import unshuffle
 from firnline.data.ingest.variables import Index
 from firnline.data.store import buffers
 
@@ -16,14 +19,32 @@ _SMALLEST_BYTES = 2**13
 _KEPT_BYTES = 2**25
 
 
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Each chunk is inflated into new memory, and fresh pages cost half as much as inflating.
+
+    glibc keeps twice the largest block that was ever freed, up to 32 MB: see mallopt(3).
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
+def _overlaps(part: slice, size: int, length: int) -> Iterator[tuple[int, slice, slice, bool]]:
+    """For each chunk that `part` of an axis meets: where the chunk starts, where they overlap in
+    the chunk and in `part`, and whether that is all that the chunk holds."""
+    for at in range(part.start - part.start % size, part.stop, size):
+        first, stop = max(at, part.start), min(at + size, part.stop)
+        is_all = (first, stop) == (at, min(at + size, length))
+        yield at, slice(first - at, stop - at), slice(first - part.start, stop - part.start), is_all
+
+
 class ZlibChunks:
     """One variable. Chunks that a read uses in part are kept, since the next may want the rest."""
 
     def __init__(self, stored: Any, shuffled: bool) -> None:
-        self._stored, self._shuffled = stored, shuffled
+        self._stored, self._shuffled, self._shape = stored, shuffled, stored.shape
         self._sizes, self._dtype = stored.get_create_plist().get_chunk(), stored.dtype
         self._bytes = math.prod(self._sizes) * self._dtype.itemsize
-        self._kept: dict[tuple[int, ...], np.ndarray] = {}
+        self._kept: dict[tuple[int, ...], bytearray] = {}
 
     @classmethod
     def of(cls, file: h5py.File, name: str, shape: tuple[int, ...]) -> "ZlibChunks | None":
@@ -45,52 +66,43 @@ class ZlibChunks:
 
     def read(self, index: Index) -> np.ndarray | None:
         """None if a chunk was never written, or was stored without its filters."""
+        _keep_freed_memory()
         shape = tuple(part.stop - part.start for part in index)
         is_single = self._dtype.itemsize == 4
         values = (
             buffers.empty(shape).view(self._dtype) if is_single else np.empty(shape, self._dtype)
         )
-        corners = (
-            range(part.start - part.start % size, part.stop, size)
-            for part, size in zip(index, self._sizes, strict=True)
-        )
-        for corner in itertools.product(*corners):
-            inside, outside = [], []
-            for at, size, part in zip(corner, self._sizes, index, strict=True):
-                first, stop = max(at, part.start), min(at + size, part.stop)
-                inside.append(slice(first - at, stop - at))
-                outside.append(slice(first - part.start, stop - part.start))
-            target, chunk = values[tuple(outside)], self._kept.get(corner)
-            whole = target.shape == self._sizes
-            if chunk is None:
-                in_place = whole and target.flags.c_contiguous
-                chunk = target if in_place else np.empty(self._sizes, self._dtype)
-                if not self._inflate(corner, chunk):
-                    return None
-                if not whole and (len(self._kept) + 1) * self._bytes <= _KEPT_BYTES:
-                    self._kept[corner] = chunk
-            if chunk is not target:
-                target[...] = chunk[tuple(inside)]
+        for overlaps in itertools.product(*map(_overlaps, index, self._sizes, self._shape)):
+            corner, inside, outside, is_all = zip(*overlaps, strict=True)
+            if not self._copy(corner, inside, values[outside], keep=not all(is_all)):
+                return None
         return values
 
-    def _inflate(self, corner: tuple[int, ...], into: np.ndarray) -> bool:
+    def _copy(self, corner: tuple[int, ...], inside: Index, into: np.ndarray, keep: bool) -> bool:
+        """A part of one chunk. False if the library must read it."""
+        content = self._kept.get(corner) or self._inflate(corner)
+        if content is None:
+            return False
+        if self._shuffled:
+            planes = np.frombuffer(content, np.uint8).reshape(self._dtype.itemsize, *self._sizes)
+            unshuffle(planes[:, *inside], into)
+        else:
+            into[...] = np.frombuffer(content, self._dtype).reshape(self._sizes)[inside]
+        if keep and (len(self._kept) + 1) * self._bytes <= _KEPT_BYTES:
+            self._kept[corner] = content
+        return True
+
+    def _inflate(self, corner: tuple[int, ...]) -> bytearray | None:
         import deflate
 
         try:
             skipped, packed = self._stored.read_direct_chunk(corner)
         except (RuntimeError, OSError):
-            return False
+            return None
         # HDF5 may store the chunks at an array's edge without filters, and not mark them so.
         if skipped or len(packed) == self._bytes:
-            return False
+            return None
         try:
-            content = np.frombuffer(deflate.zlib_decompress(packed, self._bytes), np.uint8)
+            return deflate.zlib_decompress(packed, self._bytes)
         except deflate.DeflateError:
             raise ValueError("its compressed values cannot be unpacked") from None
-        items = into.reshape(-1).view(np.uint8).reshape(-1, self._dtype.itemsize)
-        if self._shuffled:
-            for byte, plane in enumerate(content.reshape(items.shape[::-1])):
-                items[:, byte] = plane
-        else:
-            items[...] = content.reshape(items.shape)
-        return True

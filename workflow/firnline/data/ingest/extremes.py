@@ -40,10 +40,12 @@ def _edge(values: np.ndarray, ends: np.ndarray, sign: int, units: str) -> Edge:
     while len(found) < _KEPT and np.isfinite(end := ends.min()):
         if end == 0 and not found and canonical(units) not in _NEVER_ZERO:
             return [(0.0, 1)]  # Zero rain fills every step, and is no code.
-        holding = values[ends == end] * np.float32(sign)
+        holding = values[ends == end]
+        holding *= sign
         found.append((float(end), int(np.count_nonzero(holding == end))))
         if len(found) < _KEPT:
-            ends[ends == end] = np.where(holding > end, holding, np.inf).min(axis=(1, 2))
+            holding[holding <= end] = np.inf
+            ends[ends == end] = np.fmin.reduce(holding, axis=(1, 2))
     return found
 
 

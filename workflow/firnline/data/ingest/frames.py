@@ -110,6 +110,9 @@ class Frames:
                 held = _Ahead(row, first, reader.read(address, np.arange(first, end), selection))
             parts.append(held.values[first - held.start : stop - held.start])
             first += len(parts[-1])
-            if first < held.start + len(held.values):
+            if left := held.start + len(held.values) - first:
                 self._ahead[lane] = held
+            if left < len(steps) < len(held.values):
+                # A view would keep all of it alive, and the next read could not reuse its memory.
+                parts[-1] = parts[-1].copy()
         return np.concatenate(parts) if len(parts) > 1 else parts[0]

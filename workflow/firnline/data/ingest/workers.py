@@ -2,6 +2,7 @@
 
 import collections
 import ctypes
+import gc
 import itertools
 import multiprocessing
 import os
@@ -26,6 +27,7 @@ _function: Any = None
 def _start(function: Any, parent: int) -> None:
     global _function
     _function = function
+    gc.freeze()  # A collection would write to every page that is shared with the parent.
     for number in ENDING:
         signal.signal(number, signal.SIG_IGN)  # The parent says why the job ends, and ends them.
     if sys.platform == "linux":  # An orphan would hold the job's guard for ever.

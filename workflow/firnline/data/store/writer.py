@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import zarr
@@ -16,6 +16,9 @@ import zarr
 from firnline.data.store.calendars import EPOCH
 from firnline.data.store.layout import FORMAT, Header
 from firnline.data.store.shards import Sharding
+
+_LARGE_BYTES = 2**24
+"""A smaller shard stays in the system's cache, for whoever reads it next."""
 
 
 def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np.ndarray]) -> str:
@@ -29,10 +32,8 @@ def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np
 
         def put(content: memoryview) -> None:
             digest.update(content)
-            start = file.tell()
             file.write(content)
-            if sys.platform == "linux":  # Sends the pages to disk now, and not at the `fsync`.
-                os.posix_fadvise(file.fileno(), start, content.nbytes, os.POSIX_FADV_DONTNEED)
+            _release_pages(file)
 
         pending: list[Future[None]] = []  # One block is written while the next is made.
         for block in itertools.chain(blocks, [padding] * sharding.padding(number)):
@@ -45,10 +46,21 @@ def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np
     return digest.hexdigest()
 
 
+def _release_pages(file: BinaryIO) -> None:
+    """Start writing what is not on disk yet, and drop the rest from the system's cache.
+
+    The next block then reuses those pages, which costs far less than fresh ones.
+    """
+    if sys.platform == "linux":
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def place_shard(scratch: Path, path: Path) -> None:
     """Give a written shard its name, once it is on disk."""
     with scratch.open("rb+") as file:
         os.fsync(file.fileno())
+        if file.seek(0, os.SEEK_END) >= _LARGE_BYTES:
+            _release_pages(file)
     path.parent.mkdir(parents=True, exist_ok=True)
     os.replace(scratch, path)
 
