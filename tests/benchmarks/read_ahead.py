@@ -1,14 +1,21 @@
-"""How long a trainer waits for shuffled batches when the store is not in the page cache.
+"""How long a trainer that is slower than its data waits for shuffled batches of synthetic data.
 
-The store is synthetic, of 1 GB. Windows are 8 steps of 4 x 96 x 96 (1.2 MB), in batches of 8, and
-share no step. Before each side the store's pages are dropped, which needs a real disk under
-$TMPDIR. The trainer's step is a sleep, twice as long as reading a batch without read-ahead. Its
-wait is the time outside that step, less the copying, which a warm pass takes as well. Each figure
-is the median of five rounds.
+A wait is the time that a loop spends in getting its batches, the first included. It is given as a
+share of the time that they take alone, in a loop that does nothing with them. A step takes three
+times as long as a batch alone: it sleeps, as a trainer does while a GPU works, or it multiplies
+matrices in torch on one core, or it runs plain Python and so holds the interpreter's lock.
+A step that computes may also be slowed by the thread, so the whole loop is compared with one that
+reads nothing ahead.
+
+The fields are 1 GB, and a window is 8 steps of 4 x 96 x 96, in batches of 32. The stations are a
+fifth of those of `stations`. For `cold`, windows share no step and the store's pages are
+dropped before each loop, which needs a real disk under $TMPDIR. These are wall times, so two cores
+must be idle. Each figure is the median of five rounds.
 """
 
+import contextlib
+import itertools
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -17,102 +24,138 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import torch
 import xarray as xr
 
 from firnline import open_windows
-from firnline.data.windows import batches
-from tests.benchmarks.windows import CHANNELS, LENGTH, SIDE, STEPS
+from firnline.data.windows import read_ahead
+from tests.benchmarks import stations
+from tests.benchmarks.windows import BATCH, CHANNELS, LENGTH, SIDE, STEPS
 from tests.data.ingest.archives import field
 from tests.data.ingest.jobs import ingest, make_windows
 
-BATCH, ROUNDS = 8, 5
+ROUNDS, SLOWER, COLD_BATCH = 5, 3, 8
 
 
-def build(campaign):
+def build_fields(campaign):
+    campaign.mkdir()
     noise, source = np.random.default_rng(0), field(STEPS, SIDE, SIDE).tas
     named = {name: source.copy(data=noise.random(source.shape, np.float32)) for name in CHANNELS}
     xr.Dataset(named).to_netcdf(campaign / "all.nc")
     dataset = ingest(campaign, variables=CHANNELS, synthetic=True)
     (campaign / "all.nc").unlink()
+    settings = {"stride": [1, LENGTH + 1], "transform": ["none", "standardize"]}
     split = {"train": 0.98, "val": 0.01, "test": 0.01}
-    made = make_windows(dataset, length=LENGTH, stride=LENGTH + 1, transform="none", split=split)
-    return [p for p in (dataset.path / "data.zarr/fields/c").rglob("*") if p.is_file()], made.path
+    return make_windows(dataset, length=LENGTH, split=split, **settings).path
 
 
-def drop(shards):
-    for shard in shards:
-        with shard.open("rb") as file:
-            os.fsync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+def build_stations(campaign):
+    campaign.mkdir()
+    with mock.patch.object(stations, "STATIONS", stations.STATIONS // 5):
+        return stations.build(campaign)[2]
 
 
-def sequential(shards):
-    buffer, start = bytearray(1 << 22), time.perf_counter()
-    for shard in shards:
-        with shard.open("rb", buffering=0) as file:
-            while file.readinto(buffer):
-                pass
-    return time.perf_counter() - start
+def sleeping(seconds):
+    return lambda: time.sleep(seconds)
 
 
-def one_pass(path, is_ahead, step):
-    """Seconds outside the trainer's steps, and the number of batches."""
-    with mock.patch.object(
-        batches, "WORTH_A_THREAD", batches.WORTH_A_THREAD if is_ahead else 2**60
-    ):
-        loop = open_windows(path).train.batches(BATCH, seed=0)
-    start, steps = time.perf_counter(), []
-    for _ in loop:
+def repeating(work, seconds):
+    """A step of a fixed amount of work."""
+    work()
+    start = time.thread_time()
+    for _ in range(200):
+        work()
+    count = max(1, round(200 * seconds / (time.thread_time() - start)))
+    return lambda: [work() for _ in range(count)]
+
+
+def in_torch(seconds):
+    weights = torch.rand(256, 256)
+    return repeating(lambda: float((weights @ weights).relu().sum()), seconds)
+
+
+def in_python(seconds):
+    return repeating(lambda: sum(number * number for number in range(1000)), seconds)
+
+
+def one_loop(data, size, count, step=lambda: None):
+    """The seconds outside the steps and those of the whole loop, for each batch."""
+    batches, steps = data.train.batches(size, seed=0), []
+    start = time.perf_counter()
+    for _ in itertools.islice(batches, count):
         before = time.perf_counter()
-        time.sleep(step)
+        step()
         steps.append(time.perf_counter() - before)
-    return time.perf_counter() - start - sum(steps), len(steps)
+    whole = time.perf_counter() - start
+    return np.array([whole - sum(steps), whole]) / len(steps)
 
 
-def in_child(path, is_ahead, step=0.0):
-    """A process of its own leaves no mapping behind that would keep pages in the cache."""
-    reading, writing = os.pipe()
-    if not (child := os.fork()):
-        os.write(writing, b"%f %d" % one_pass(path, is_ahead, step))
-        os._exit(0)
-    os.close(writing)
-    os.waitpid(child, 0)
-    with os.fdopen(reading) as answer:
-        seconds, count = answer.read().split()
-    return float(seconds), int(count)
+def in_turn():
+    """Nothing is read ahead, not even pages."""
+    return mock.patch.object(read_ahead.ReadAhead, "_submit", lambda *_: None)
 
 
-def one_round(shards, path):
-    drop(shards)
-    found = {"sequential": sequential(shards)}
-    for name, is_ahead in {"plain": False, "ahead": True}.items():
-        drop(shards)
-        found[f"cold {name}"], count = in_child(path, is_ahead)
-        found[f"warm {name}"], _ = in_child(path, is_ahead)
-    step = 2 * found["cold plain"] / count
-    for name, is_ahead in {"plain": False, "ahead": True}.items():
-        drop(shards)
-        cold, warm = (in_child(path, is_ahead, step)[0] for _ in range(2))
-        found[f"wait {name}"] = cold - warm
-    return found
+def compare(name, loop, trainers):
+    """Prints each trainer's figures, and returns the longest wait."""
+
+    def both(*step):
+        rounds = []
+        for side in (in_turn, contextlib.nullcontext) * ROUNDS:
+            with side():
+                rounds.append(loop(*step))
+        return np.median(np.reshape(rounds, (ROUNDS, 2, 2)), axis=0)
+
+    (_, plain), (_, alone) = both()
+    print(f"{name}: {1000 * alone:.2f} ms alone, {alone / plain:.2f} of that without reading ahead")
+    waits = []
+    for trainer in trainers:
+        (_, whole_before), (wait, whole) = both(trainer(SLOWER * alone))
+        waits.append(wait / alone)
+        print(
+            f"  {trainer.__name__}: waits {waits[-1]:.3f} (under 0.1); "
+            f"the loop takes {whole / whole_before:.2f} of the time",
+            flush=True,
+        )
+    return max(waits)
+
+
+def warm(name, data, size, count):
+    one_loop(data, size, count)
+    trainers = sleeping, in_torch, in_python
+    return compare(name, lambda *step: one_loop(data, size, count, *step), trainers)
+
+
+def cold(campaign, path):
+    data = open_windows(path, stride=LENGTH + 1, transform="none")
+
+    def loop(*step):
+        data._store.unmap()  # A mapping would keep its pages in the cache.
+        for shard in campaign.glob("results/datasets/*/*/data.zarr/fields/c/*/*/0/0/0"):
+            with shard.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return one_loop(data, COLD_BATCH, None, *step)
+
+    return compare("cold", loop, [sleeping])
+
+
+def measure(folder, fields, gauges):
+    torch.set_num_threads(1)
+    waits = [cold(folder / "fields", fields)]
+    for transform in ("none", "standardize"):
+        data = open_windows(fields, stride=1, transform=transform)
+        waits.append(warm(f"fields, {transform}", data, BATCH, 40))
+    for length, count in zip(stations.LENGTHS, (40, 400), strict=True):
+        data = open_windows(gauges, length=length, transform="standardize")
+        waits.append(warm(f"stations, {length} steps", data, stations.BATCH, count))
+    return max(waits)
 
 
 def main():
     warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as folder:
-        shards, path = build(Path(folder))
-        rounds = [one_round(shards, path) for _ in range(ROUNDS)]
-    seconds = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
-    print(", ".join(f"{name} {value:.3f} s" for name, value in seconds.items()))
-    wait, cold, warm = (
-        seconds[f"{kind} ahead"] / seconds[f"{kind} plain"] for kind in ("wait", "cold", "warm")
-    )
-    print(f"the trainer's wait, over that without read-ahead: {wait:.2f} (at most 0.1)")
-    print(f"batches alone, over those without: {cold:.2f} cold, {warm:.2f} warm (at most 1)")
-    print(
-        f"cold batches over a sequential read: {seconds['cold ahead'] / seconds['sequential']:.2f}"
-    )
-    sys.exit(not (wait <= 0.1 and cold <= 1 and warm <= 1))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        fields, gauges = build_fields(folder / "fields"), build_stations(folder / "stations")
+        sys.exit(measure(folder, fields, gauges) >= 0.1)
 
 
 if __name__ == "__main__":

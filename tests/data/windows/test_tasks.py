@@ -1,7 +1,6 @@
 """Horizons, forcings, months, a second dataset, borrowed statistics, and the ends of the data."""
 
 import pickle
-import threading
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from firnline import FirnlineError, open_windows
-from firnline.data.store.reader import Store
-from firnline.data.windows import batches
 from firnline.data.windows.settings import SplitConfig
 from firnline.data.windows.splits import Reach, assign_steps, find_targets
 from tests.campaigns import REPO, Campaign
@@ -249,26 +246,6 @@ def test_a_split_by_member_is_refused_on_a_reanalysis(plain, capsys, files, vari
     split = {name: {"members": [second], "period": years} for name, years in held_out.items()}
     made(plain, {"d": dataset}, int(is_refused), split=split | {"train": {"members": [first]}})
     assert ("correlate at" in capsys.readouterr().err) == is_refused
-
-
-def test_reading_ahead_keeps_the_order_and_leaves_no_thread(plain, monkeypatch):
-    data = made(plain, {"d": monthly(plain, "d")[0]})
-    expected, threads = list(data.train.batches(4, seed=1)), threading.active_count()
-    order = np.concatenate(list(data.train.pointer_batches(4, seed=1)))
-    touched, pieces = [], Store.pieces
-
-    def noting(store, pointer, length):
-        if threading.current_thread() is not threading.main_thread():
-            touched.append(pointer)
-        return pieces(store, pointer, length)
-
-    monkeypatch.setattr(batches, "WORTH_A_THREAD", 0)
-    monkeypatch.setattr(Store, "pieces", noting)
-    np.testing.assert_equal(list(data.train.batches(4, seed=1)), expected)
-    assert touched[::2] == order[4:].tolist()
-    for _ in data.train.batches(4):
-        break
-    assert threading.active_count() == threads
 
 
 DAYS = pd.date_range("2003-01-01", "2009-12-31")

@@ -10,10 +10,13 @@ from torch.utils.data import Dataset
 from firnline.core.errors import FirnlineError
 from firnline.data.windows.index import Stretches
 from firnline.data.windows.pointers import Pointers
-from firnline.data.windows.read_ahead import WORTH_A_THREAD, with_read_ahead
+from firnline.data.windows.read_ahead import ReadAhead
 
 if TYPE_CHECKING:
     from firnline.data.windows.reader import Windows
+
+WORTH_TOUCHING = 4 << 20
+"""Bytes of a batch. A smaller one comes with the pages that the system reads ahead by itself."""
 
 
 class Split(Dataset[tuple[np.ndarray, np.ndarray]]):
@@ -58,11 +61,10 @@ class Split(Dataset[tuple[np.ndarray, np.ndarray]]):
             order = Pointers.of(
                 np.random.default_rng(entropy).permutation(np.asarray(order)), self._windows.n_times
             )
-        batches = [order[at : at + size] for at in range(0, len(order), size)]
-        is_large = size * self._windows._window_bytes >= WORTH_A_THREAD
-        if is_large and not self._windows.per_station:  # Stations share all their pages.
-            return with_read_ahead(batches, self._windows._pieces)
-        return iter(batches)
+        batches: list[Any] = [order[at : at + size] for at in range(0, len(order), size)]
+        is_large = size * self._windows._window_bytes >= WORTH_TOUCHING
+        touches = is_large and not self._windows.per_station  # Stations share all their pages.
+        return iter(ReadAhead(batches, self._windows._touch if touches else None))
 
     def batches(
         self, size: int, *, shuffle: bool | None = None, seed: int | None = None
@@ -81,7 +83,7 @@ class Split(Dataset[tuple[np.ndarray, np.ndarray]]):
         return pointer_dataset(next(self.pointer_batches(len(self), shuffle=shuffle, seed=seed)))
 
     def _read(self, pointers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._windows.gather(pointers), self._windows.gather_targets(pointers)
+        return self._windows._prepared(self._windows._read_both, pointers)
 
     def __len__(self) -> int:
         return len(self.pointers)

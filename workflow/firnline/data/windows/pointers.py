@@ -13,6 +13,8 @@ class Pointers(np.ndarray):
     n_times: int
     _sum: tuple[np.ndarray, ...] | None
     """After a sum: its values, and the member that each started in."""
+    loop: Any = None
+    """The `ReadAhead` whose current batch this is. What is made from the batch has none."""
 
     @classmethod
     def of(cls, values: np.ndarray, n_times: int, home: np.ndarray | None = None) -> Self:

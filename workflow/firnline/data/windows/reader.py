@@ -4,7 +4,9 @@ A pointer names a step as `member * n_times + time`, and a window by its last in
 window's first target is the step `pointer + lead`. Masked cells are NaN, in inputs and in targets.
 """
 
+import mmap
 import os
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,9 @@ from firnline.data.windows.batches import Split
 from firnline.data.windows.entry import open_entry
 from firnline.data.windows.fields import Fields
 from firnline.data.windows.index import INDEX, Variant
-from firnline.data.windows.pointers import Places, places_of, within_member
+from firnline.data.windows.pointers import Places, Pointers, places_of, within_member
+from firnline.data.windows.purity import Purity
+from firnline.data.windows.read_ahead import ReadAhead, Values
 from firnline.data.windows.settings import is_reference
 from firnline.data.windows.transforms import Pipeline, users_function
 
@@ -103,6 +107,7 @@ class Windows(Fields):
         self.synthetic: bool = header.synthetic or entry.targets.store.header.synthetic
 
         self._gave_physical = False
+        self._purity: Purity | None = None
         self._steps = self.horizon or 1
         self._window_bytes = self.length * self._store.sharding.step_bytes
         self._window_bytes += self._steps * self.target._store.sharding.step_bytes
@@ -124,17 +129,16 @@ class Windows(Fields):
 
     def gather(self, pointers: Any) -> np.ndarray:
         """The transformed inputs of windows: float32 (batch, length, input, y, x)."""
-        return self._inputs.read(within_member(pointers, self.n_times), self.length)
+        return self._prepared(self._read_inputs, pointers)
 
     def gather_targets(self, pointers: Any) -> np.ndarray:
         """The transformed targets: float32 (batch, target, y, x), with any horizon second."""
-        return self._shaped(self._targets.read(self._last_targets(pointers), self._steps))
+        return self._prepared(self._read_targets, pointers)
 
     def truth(self, pointers: Any) -> np.ndarray:
         """The targets in physical units, shaped like `gather_targets`."""
         self._note_physical()
-        steps = self._last_targets(pointers)[:, None] + np.arange(1 - self._steps, 1)
-        return self._shaped(self.target.frames(steps, self.targets))
+        return self._prepared(self._read_truth, pointers)
 
     def physical(self, targets: Any, pointers: Any) -> np.ndarray:
         """Undo the transform of the targets, or forecasts, of the windows at `pointers`."""
@@ -187,6 +191,29 @@ class Windows(Fields):
             values = (values - mean) / std
         return np.asarray(values, np.float32)
 
+    def _prepared(self, read: Callable[[Any], Values], pointers: Any) -> Values:
+        """`read(pointers)`. For the current batch of a loop, a thread may have it ready."""
+        loop: ReadAhead | None = pointers.loop if isinstance(pointers, Pointers) else None
+        if self._is_pure() and loop:
+            return loop.read(read, pointers, self._is_pure)
+        return read(pointers)
+
+    def _is_pure(self) -> bool:
+        return self._purity is None or self._purity.holds()
+
+    def _read_inputs(self, pointers: Any) -> np.ndarray:
+        return self._inputs.read(within_member(pointers, self.n_times), self.length)
+
+    def _read_targets(self, pointers: Any) -> np.ndarray:
+        return self._shaped(self._targets.read(self._last_targets(pointers), self._steps))
+
+    def _read_both(self, pointers: Any) -> tuple[np.ndarray, np.ndarray]:
+        return self._read_inputs(pointers), self._read_targets(pointers)
+
+    def _read_truth(self, pointers: Any) -> np.ndarray:
+        steps = self._last_targets(pointers)[:, None] + np.arange(1 - self._steps, 1)
+        return self._shaped(self.target.frames(steps, self.targets))
+
     def _note_physical(self) -> None:
         """Tables, and searches over transforms, need to know which units a trainer scores in."""
         if not self._gave_physical and (mark := os.environ.get(PHYSICAL_VARIABLE)):
@@ -210,17 +237,22 @@ class Windows(Fields):
         calendar = self._entry.header.calendar
         return np.asarray(cftime.num2date(self._entry.seconds_at(times), EPOCH, calendar))
 
-    def _pieces(self, pointer: int) -> list[np.ndarray]:
-        last = pointer + self.lead + self._steps - 1
-        return self._store.pieces(pointer, self.length) + self.target._store.pieces(
-            last, self._steps
-        )
+    def _touch(self, pointers: np.ndarray) -> None:
+        """Bring the pages of these windows into the system's cache."""
+        for pointer in pointers.tolist():
+            inputs = self._store.pieces(pointer, self.length)
+            targets = self.target._store.pieces(pointer + self.lead + self._steps - 1, self._steps)
+            for piece in inputs + targets:
+                flat = piece.reshape(-1)
+                # Unlike a strided sum, this lets go of the interpreter however small it is.
+                flat.take(np.arange(0, flat.size, mmap.PAGESIZE // flat.itemsize))
 
     def _transformed(self, fields: Fields, names: list[str]) -> Pipeline:
         transform, function = self.variant["transform"], None
         if is_reference(transform):
             key = self._entry.folder
             loaded = FrozenCode.of(key.results, key.plan()).load(transform)
+            self._purity = Purity(loaded)
             function = users_function(
                 loaded, transform, fields._store.header.channels, fields.channels
             )

@@ -35,6 +35,9 @@ class FunctionCaller:
                     return function(trial)
             except SystemExit as stop:
                 raise CallFailed(f"the trainer called sys.exit({stop.code!r})") from None
+            finally:
+                if read_ahead := sys.modules.get("firnline.data.windows.read_ahead"):
+                    read_ahead.end_threads()  # The trainer may still hold a loop that it left.
 
 
 def _function(context: Context, evaluating: bool) -> Any:
