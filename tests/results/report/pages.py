@@ -39,22 +39,21 @@ class Page(HTMLParser):
 
 def open_report(file):
     """The first page, and each item's bytes by category, menu entry and title."""
-    scripts = Page(file.read_text()).scripts
-    results, categories, description = (
+    html = file.read_text()
+    scripts = Page(html).scripts
+    results, categories = (
         json.loads(re.fullmatch(r"\s*var \w+ = (.*);\s*", scripts[name], re.DOTALL)[1])
-        for name in ("results", "categories", "workflow-desc")
+        for name in ("results", "categories")
     )
 
     def items(paths):
         found = (results[path] for path in paths)
         return {
-            each["labels"]["show"].split(" ", 1)[1]: base64.b64decode(
-                each["data_uri"].split(",")[1]
-            )
+            each["labels"]["show"]: base64.b64decode(each["data_uri"].split(",")[1])
             for each in found
         }
 
-    return Page(description), {
+    return Page(html[html.index("<main>") : html.index("</main>")]), {
         category: {entry: items(paths) for entry, paths in entries.items()}
         for category, entries in categories.items()
     }

@@ -3,18 +3,15 @@
 import csv
 import hashlib
 import io
-import json
 import os
 import platform
 import shutil
-import subprocess
 
 import numpy
 import pytest
 
 from firnline.results.report import contents as assembly
 from tests.campaigns import Campaign
-from tests.lsf.namespace import isolating_prefix
 from tests.quick import CONFIG, DATASET, SWEEP, contents, finish, write_member
 from tests.results.report.pages import Page, assemble, files_of, open_report
 
@@ -45,7 +42,6 @@ def reported(tmp_path_factory):
     identity = ["-c", "user.name=t", "-c", "user.email=t@example.org"]
     for command in (["init"], ["add", "chain.py"], [*identity, "commit", "-m", "x"]):
         campaign.run("git", *command)
-    campaign.write("own.css", "h1 { letter-spacing: 7px }")
     config = CONFIG | {"datasets": {"d": DATASET | {"synthetic": True}}}
     finish(campaign, config)
     sweeps = {
@@ -56,8 +52,7 @@ def reported(tmp_path_factory):
     finish(campaign, config | {"sweeps": sweeps}, status=1)
     file = campaign.configure(config | {"sweeps": sweeps | {"later": SWEEP}})
     file.rename(campaign.path / "other.yaml")
-    own = ["--report-stylesheet", "own.css"]
-    campaign.snakemake("--configfile", "other.yaml", "--report", "report.html", *own)
+    campaign.snakemake("--configfile", "other.yaml", "--report", "report.html")
     return campaign, *open_report(campaign.path / "report.html")
 
 
@@ -114,7 +109,7 @@ def test_a_run_names_the_git_commit_and_the_packages_that_it_ran_with(reported):
 
 def test_the_csv_has_every_finished_run_and_a_stable_place(reported):
     campaign, _, report = reported
-    text = report["Leaderboard"]["All runs"]["CSV, a row per run"]
+    text = report["Leaderboard"]["Leaderboard"]["CSV, a row per run"]
     assert text == (campaign.results / "leaderboard.csv").read_bytes()
     rows = {row["run"]: row for row in csv.DictReader(io.StringIO(text.decode()))}
     assert len(rows) == 5 and sum(row["state"] == "finished" for row in rows.values()) == 3
@@ -128,7 +123,7 @@ def test_the_csv_has_every_finished_run_and_a_stable_place(reported):
 def test_synthetic_data_is_called_so_wherever_it_shows(reported):
     _, first, report = reported
     assert "synthetic data" in first.text
-    assert "synthetic data" in Page(report["Leaderboard"]["All runs"]["Table"]).text
+    assert "synthetic data" in Page(report["Leaderboard"]["Leaderboard"]["Table"]).text
     for category in ("Datasets", "Windows", "Runs"):
         for name, items in report[category].items():
             is_synthetic = name.startswith(("d ", "w ", "s "))
@@ -140,59 +135,9 @@ def test_users_text_stays_text(reported):
     _, first, report = reported
     odd = entry(report, "Runs", "odd")
     assert set(odd) == {"Summary", "Family tree", "Scores", "Schedule"}
-    pages = [odd["Summary"], report["Leaderboard"]["All runs"]["Table"]]
+    pages = [odd["Summary"], report["Leaderboard"]["Leaderboard"]["Table"]]
     for page in (first, *map(Page, pages)):
         assert AWKWARD.split("\n")[0] in page.text and not page.tags & {"img", "script"}
-
-
-VISIT = """<script>addEventListener("load", async () => {
-    const pause = () => new Promise((done) => setTimeout(done, 200)), seen = {};
-    const menu = () => document.querySelector("nav > div > .p-3");
-    const width = (selector) => document.querySelector(selector).getBoundingClientRect().width;
-    await pause();
-    seen.first = document.querySelector("#app").innerText;
-    seen.spacing = getComputedStyle(document.querySelector(".firnline h1")).letterSpacing;
-    seen.widths = [innerWidth, document.documentElement.scrollWidth, width(".firnline")];
-    document.querySelector(".firnline li a").click();
-    await pause();
-    seen.items = menu().innerText;
-    seen.opened = atob(document.querySelector("iframe").src.split(",")[1]);
-    for (const searchTerm of ["s", "BROKEN", "params.x=", "absent"]) {
-        app.setView({navbarMode: "searchresults", searchTerm});
-        await pause();
-        seen[searchTerm] = [...menu().querySelectorAll("li")].map((hit) => hit.innerText);
-    }
-    document.body.innerHTML = '<script id="seen"><\\/script>';
-    document.querySelector("#seen").text = JSON.stringify(seen).replaceAll("<", "\\\\u003c");
-})</script>"""
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_a_narrow_browser_without_a_network_shows_it_and_finds_runs(reported, tmp_path):
-    if not (prefix := isolating_prefix()):
-        pytest.skip("needs a network namespace")
-    visited = tmp_path / "report.html"
-    visited.write_text((reported[0].path / "report.html").read_text() + VISIT)
-    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --dump-dom"
-    flags += " --window-size=500,800 --virtual-time-budget=20000"
-    # In the namespace every user is root, as whom Chromium starts only without its sandbox.
-    words = ["chromium", *flags.split(), "--no-sandbox", f"--user-data-dir={tmp_path}"]
-    shown = subprocess.run(
-        [*prefix, *words, visited.as_uri()], capture_output=True, text=True, timeout=300
-    )
-    seen = json.loads(Page(shown.stdout).scripts["seen"])
-    assert all(word in seen["first"] for word in ("Leaderboard", "Datasets", "{{7*7}}"))
-    assert seen["spacing"] == "7px"
-    window, whole, first_page = seen["widths"]
-    assert whole == window and 0.85 * window < first_page <= window
-    assert "Family tree" in seen["items"] and "Traceback" in seen["opened"]
-    assert [("earlier" in hit, hit[:8]) for hit in seen["s"]] == [
-        (False, "Runs: s "),
-        (True, "Runs: s "),
-    ]
-    assert [hit[:12] for hit in seen["BROKEN"]] == ["Runs: broken"]
-    assert [hit[:10] for hit in seen["params.x="]] == ["Runs: odd/"]
-    assert seen["absent"] == []
 
 
 def test_figures_are_drawn_again_only_when_the_run_has_changed(campaign):

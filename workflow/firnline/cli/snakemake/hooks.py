@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from snakemake.jobs import Job
-from snakemake.sourcecache import LocalSourceFile
 from snakemake_interface_executor_plugins.settings import ExecMode
 
 from firnline.cli.snakemake.ending import ending
@@ -167,14 +166,10 @@ def draw_on_report(workflow: Any, campaign: Campaign, attach: Callable[[list[Any
     def draw_and_report(*args: Any, **kwargs: Any) -> Any:
         from firnline.results.report.attach import draw_report
 
-        settings, config = kwargs["report_settings"], config_file(workflow)
-        own = getattr(settings, "stylesheet_path", None)
         with plain_errors():
-            drawn = draw_report(config, campaign.folder, campaign.results, own, say)
-        if hasattr(settings, "stylesheet_path"):
-            settings.stylesheet_path = drawn.stylesheet
+            drawn = draw_report(config_file(workflow), campaign.folder, campaign.results, say)
         attach(drawn.files)
-        workflow.report_text = workflow.report_text or LocalSourceFile(str(drawn.description))
+        kwargs["report_plugin"] = drawn.shown_by(kwargs["report_plugin"])
         with quiet_report(workflow.output_settings.verbose):
             return create_report(*args, **kwargs)
 

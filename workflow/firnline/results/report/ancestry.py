@@ -14,7 +14,6 @@ from firnline.train.lineage import family
 from firnline.train.lineage.models import Checkpoint
 from firnline.train.lineage.origin import parent_runs
 
-# Browsers refuse an embedded page past about 2 MB.
 _MOST_CELLS = 30_000
 
 

@@ -3,8 +3,9 @@
 import codecs
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,19 @@ from firnline.planning.campaign import Campaign
 from firnline.planning.stages.registry import stage_for
 from firnline.results.ranking.board import rank
 from firnline.results.ranking.rows import as_csv
-from firnline.results.report import population, standings, summaries
+from firnline.results.report import population, spending, standings, summaries
+from firnline.results.report.comparing import Comparisons
 from firnline.results.report.drawing import plain_style, png, shortened
 from firnline.results.report.evaluations import evaluation_figures
 from firnline.results.report.graph import dependency_graph
 from firnline.results.report.grids import grid_figures, grids
 from firnline.results.report.items import Item, Shelf, Stored
-from firnline.results.report.order import Standing, chosen
-from firnline.results.report.overview import overview, standing
-from firnline.results.report.pages import notices, page, table, tag
+from firnline.results.report.listing import listing, tags_of
+from firnline.results.report.order import chosen, standings_of
+from firnline.results.report.origin import commits
+from firnline.results.report.overview import overview
+from firnline.results.report.pages import aside, link_if_shown, notices, page, table, tag
+from firnline.results.report.progress import points_per_run, progress
 from firnline.results.report.run_page import run_page
 from firnline.results.report.runs import RunView, title_of
 from firnline.results.report.views import VIEWS, Figures, View
@@ -42,7 +47,11 @@ _MOST_GRIDS = 50
 class Section:
     category: str
     title: str
+    place: str
+    """Its address in the report, after `#/`."""
     files: Stored
+    listing: dict[str, Any] = field(default_factory=dict)
+    """For a result: what lists show of it, and what the search finds it by."""
 
 
 @dataclass
@@ -53,6 +62,7 @@ class Contents:
     """What is missing from the report, and why."""
     introduction: str = ""
     """HTML."""
+    comparisons: Comparisons = field(default_factory=Comparisons)
 
 
 def assemble(campaign: Campaign, config: Path, shelf: Shelf) -> Contents:
@@ -67,12 +77,7 @@ class _Assembly:
         self._campaign, self._shelf, self._status = campaign, shelf, status
         self._contents = Contents(notes=[*campaign.problems, *status.unreadable])
         self._with_page: set[str] = set()
-        self._standings = {
-            run.status.relative: Standing(number, place, each, group)
-            for number, each in enumerate(self._board.tables)
-            for place, group in enumerate(each.groups)
-            for run in group.runs
-        }
+        self._standings = standings_of(self._board)
 
     def run(self, config: Path) -> Contents:
         contents, keys = self._contents, self._status.keys
@@ -80,13 +85,16 @@ class _Assembly:
         runs = [key for key in launched if key.section == RUNS]
         shown, drawn = chosen(runs, self._standings)
         self._add_grids()
-        for key in [*shown, *(key for key in launched if key.section != RUNS)]:
+        paged = [*shown, *(key for key in launched if key.section != RUNS)]
+        self._with_page.update(key.relative for key in paged)
+        for key in paged:
             try:
                 if key.section == RUNS:
-                    self._add_run(key, key.relative in drawn)
+                    self._add_run(key, key.relative in drawn, points_per_run(len(shown)))
                 else:
                     self._add_data(key)
             except _DAMAGE as error:
+                self._with_page.remove(key.relative)
                 contents.notes.append(f"{key.relative} is left out: {error}")
         if len(shown) < len(runs):
             contents.notes.append(f"Of {len(runs):,} runs, {len(shown):,} have a page.")
@@ -94,10 +102,17 @@ class _Assembly:
         if has_figures and len(drawn) < len(runs):
             contents.notes.append(f"Only the leading {len(drawn):,} runs have figures.")
         self._add_leaderboard()
+        self._add_cost()
         self._add_campaign(config)
-        title = tag("h1", f"Campaign {self._campaign.folder.name}")
-        parts = overview(self._board, keys, contents.notes, self._with_page)
-        contents.introduction = tag("div", title, *parts, attributes='class="firnline not-prose"')
+        contents.introduction = "".join(
+            [
+                tag("h1", f"Campaign {self._campaign.folder.name}"),
+                aside(f"As of {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"),
+                *commits(launched),
+                *spending.total(self._status.cost),
+                *overview(self._board, keys, contents.notes, self._with_page),
+            ]
+        )
         return contents
 
     def _add_data(self, key: KeyStatus) -> None:
@@ -110,9 +125,10 @@ class _Assembly:
         figures, notes = self._figures(f"{key.relative}/figures", file_sha256(file), drawn)
         self._add_key(key, view.page(key, manifest, notes), figures)
 
-    def _add_run(self, key: KeyStatus, has_figures: bool) -> None:
+    def _add_run(self, key: KeyStatus, has_figures: bool, most_points: int) -> None:
         if not (run := RunView.of(key)):
-            return self._add_key(key, summaries.unfinished_page(key), [])
+            summary = summaries.unfinished_page(key, progress(key, None, most_points))
+            return self._add_key(key, summary, [])
         figures: Stored = []
         notes: list[str] = []
         if has_figures:
@@ -120,8 +136,7 @@ class _Assembly:
             cause = digest([shown, run.title, key.synthetic])
             figures, notes = self._figures(f"{key.relative}/figures", cause, _run_figures(run))
         own = self._standings.get(key.relative)
-        told = standing(own.table, own.group) if own and run.lineage else []
-        self._add_key(key, run_page(run, notes, told), figures)
+        self._add_key(key, run_page(run, notes, own, self._with_page, most_points), figures, run)
 
     def _add_grids(self) -> None:
         found = list(grids(self._board))
@@ -130,13 +145,13 @@ class _Assembly:
         counts, seen = Counter(grid.sweep for grid in found), Counter[str]()
         for grid in found[:_MOST_GRIDS]:
             seen[grid.sweep] += 1
-            place = f"report/grids/{grid.sweep}/{seen[grid.sweep]}"
-            figures, _ = self._figures(place, grid.content, grid_figures(grid))
+            place = f"grids/{grid.sweep}/{seen[grid.sweep]}"
+            figures, _ = self._figures(f"report/{place}", grid.content, grid_figures(grid))
             which = (
                 f" {seen[grid.sweep]} of {counts[grid.sweep]}: {standings.task_title(grid.task)}"
             )
             title = grid.sweep + (shortened(which, 120) if counts[grid.sweep] > 1 else "")
-            self._contents.sections.append(Section("Grids", title, figures))
+            self._contents.sections.append(Section("Grids", title, place, figures))
 
     def _figures(self, place: str, cause: Any, figures: Figures) -> tuple[Stored, list[str]]:
         """`figures` is lazy. If it breaks off, what it gave is shown, and not cached."""
@@ -154,26 +169,27 @@ class _Assembly:
             self._contents.notes.append(note)
             return self._shelf.put(place, items), [note]
 
-    def _add_key(self, key: KeyStatus, summary: bytes, figures: Stored) -> None:
+    def _add_key(
+        self, key: KeyStatus, summary: bytes, figures: Stored, run: RunView | None = None
+    ) -> None:
         own = self._standings.get(key.relative)
-        place = f"rank {own.group.rank}" if own and own.group.rank else ""
-        tags = [place if key.state == "finished" else key.state]
-
-        if key.current is False:
-            tags.append("earlier")
-        if key.synthetic:
-            tags.append("synthetic")
-        title = ", ".join(filter(None, [title_of(key), *tags]))
+        title = ", ".join([title_of(key), *tags_of(key, own)])
+        listed = listing(key, own)
+        if key.section == RUNS:
+            try:
+                listed["facts"] = self._contents.comparisons.add(key, run)
+            except _DAMAGE as error:
+                self._contents.notes.append(f"{key.relative} cannot be compared: {error}")
         category = "Runs" if key.section == RUNS else key.section.capitalize()
         pages = self._shelf.put(f"{key.relative}/figures", [Item("Summary", "html", summary)])
-        self._contents.sections.append(Section(category, title, pages + figures))
-        self._with_page.add(key.relative)
+        self._contents.sections.append(
+            Section(category, title, key.relative, pages + figures, listed)
+        )
 
     def _add_leaderboard(self) -> None:
         board = self._board
-        items = [
-            Item("Table", "html", standings.leaderboard_page(board, self._contents.notes[-50:]))
-        ]
+        ranked = standings.leaderboard_page(board, self._contents.notes[-50:], self._with_page)
+        items = [Item("Table", "html", ranked)]
         try:
             if figure := standings.leaderboard_figure(board):
                 items.append(Item("Scores", "png", png(figure)))
@@ -181,15 +197,27 @@ class _Assembly:
             self._contents.notes.append(f"The leaderboard's figure cannot be drawn: {error}")
         [(_, csv)] = self._shelf.put(".", [Item("Leaderboard", "csv", as_csv(board))])
         files = [*self._shelf.put("report", items), ("CSV, a row per run", csv)]
-        self._contents.sections.append(Section("Leaderboard", "All runs", files))
+        self._contents.sections.append(Section("Leaderboard", "Leaderboard", "leaderboard", files))
+
+    def _add_cost(self) -> None:
+        item = Item("Cost", "html", spending.cost_page(self._status, self._with_page))
+        self._contents.sections.append(
+            Section("Cost", "Cost", "cost", self._shelf.put("report", [item]))
+        )
 
     def _add_campaign(self, config: Path) -> None:
         keys = self._status.keys
         inputs = {key.relative: self._status.plans[key.relative].inputs for key in keys}
-        rows = [_state_row(key) for key in sorted(keys, key=_is_well)[:_MOST_ROWS]]
+        rows = [_state_row(key, self._with_page) for key in sorted(keys, key=_is_well)[:_MOST_ROWS]]
         more = [f"`firnline status` shows all {len(keys):,}."] if len(keys) > len(rows) else []
         header = ("", "state", "generation", "notes")
-        state = page("State", *notices([*self._contents.notes[-50:], *more]), table(header, rows))
+        state = page(
+            "Campaign",
+            summaries.FIGURES,
+            tag("h2", "State"),
+            *notices([*self._contents.notes[-50:], *more]),
+            table(header, rows),
+        )
         raw = config.read_bytes()
         is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = raw.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
@@ -199,17 +227,17 @@ class _Assembly:
             Item("Config", "html", page(str(config), tag("pre", text))),
         ]
         files = self._shelf.put("report", items)
-        self._contents.sections.append(Section("Campaign", "Campaign", files))
+        self._contents.sections.append(Section("Campaign", "Campaign", "campaign", files))
 
 
-def _state_row(key: KeyStatus) -> tuple[str, ...]:
+def _state_row(key: KeyStatus, with_page: Collection[str]) -> tuple[str, ...]:
     notes = []
     if key.synthetic:
         notes.append("synthetic data")
     if key.current is False:
         notes.append("earlier")
     return (
-        f"{key.section}/{title_of(key)}",
+        link_if_shown(f"{key.section}/{title_of(key)}", key.relative, with_page),
         key.state,
         f"{key.generation}/{key.generations}" if key.generations else "",
         "\n".join(filter(None, [*notes, key.cause, *key.differences])),

@@ -7,7 +7,7 @@ from pathlib import Path
 from firnline.core.records.layout import KeyFolder
 from firnline.core.text import printable
 from firnline.results.report.drawing import shortened
-from firnline.results.report.pages import Markup, alarm, capped_table, folded, some, tag
+from firnline.results.report.pages import Markup, alarm, aside, capped_table, folded, some, tag
 from firnline.results.status.survey import KeyStatus
 from firnline.train.lineage.ledger import Ledger
 from firnline.train.lineage.models import Checkpoint
@@ -83,7 +83,7 @@ def _log(log: Path) -> list[Markup]:
     if not log.is_file():
         return [tag("p", f"{log} is gone.")]
     part = "The end of " if log.stat().st_size > _MOST_BYTES else ""
-    place = tag("p", part + shortened(log, 1000), attributes='class="aside"')
+    place = aside(part + shortened(log, 1000))
     return [place, tag("pre", _tail(log) or "(empty)")]
 
 

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from firnline.results.ranking.board import Table
+from firnline.results.ranking.board import Ranking, Table
 from firnline.results.ranking.groups import Group
+from firnline.results.ranking.runs import ScoredRun
+from firnline.results.report.digits import ScoreTexts
 from firnline.results.status.survey import KeyStatus
 
 MOST_DRAWN = 200
 """A run's figures add about 300 KB to a page that is meant to be sent."""
-MOST_PAGES = 1000
+MOST_PAGES = 2000
 """Beside those of `MOST_DRAWN` failures, which rank last and are asked about first."""
 
 
@@ -19,6 +21,23 @@ class Standing:
     place: int
     table: Table
     group: Group
+    run: ScoredRun
+    means: ScoreTexts
+    scores: ScoreTexts
+    """Of the table's single runs, as `means` is of its settings."""
+
+
+def standings_of(ranking: Ranking) -> dict[str, Standing]:
+    """By each run's `relative`, in the leaderboard's order."""
+    found = {}
+    for number, table in enumerate(ranking.tables):
+        means, scores = ScoreTexts.of_settings(table), ScoreTexts.of_runs(table)
+        for place, group in enumerate(table.groups):
+            for run in group.runs:
+                found[run.status.relative] = Standing(
+                    number, place, table, group, run, means, scores
+                )
+    return found
 
 
 def chosen(

@@ -9,8 +9,20 @@ from firnline.core.text import brief
 from firnline.results.ranking.board import Ranking, Table
 from firnline.results.ranking.groups import Group, finite
 from firnline.results.ranking.terminal import difference_text
+from firnline.results.report.digits import ScoreTexts
 from firnline.results.report.drawing import SYNTHETIC, shortened
-from firnline.results.report.pages import Markup, alarm, link, notices, rounded, some, table, tag
+from firnline.results.report.pages import (
+    Markup,
+    alarm,
+    aside,
+    link,
+    link_if_shown,
+    notices,
+    rounded,
+    some,
+    table,
+    tag,
+)
 from firnline.results.report.runs import name_of
 from firnline.results.status.survey import KeyStatus
 from firnline.train.lineage.models import Metrics
@@ -35,18 +47,9 @@ def overview(
     for each in scored[:_MOST_TABLES]:
         parts += _table(each, with_page)
     if (more := len(scored) - _MOST_TABLES) > 0:
-        parts += [tag("p", f"The leaderboard has {more:,} more table(s).")]
+        parts += [tag("p", link(f"The leaderboard has {more:,} more table(s).", "leaderboard"))]
     parts += [] if scored else [tag("p", "No run has finished yet.")]
     return [*parts, *_failures(failed, ranking, with_page), *_unfinished(asked)]
-
-
-def standing(each: Table, group: Group) -> list[Markup]:
-    """For the page of one of the setting's runs."""
-    if not group.rank:
-        return notices(group.all_notes)
-    place = f"Its setting has rank {group.rank} of {len(each.groups):,} by {each.task.title}"
-    notes = [*group.all_notes, *each.notes]
-    return [tag("p", f"{place}, with {_score(group)}."), *notices(notes)]
 
 
 def _counts(asked: list[KeyStatus]) -> list[str]:
@@ -64,17 +67,17 @@ def _table(each: Table, with_page: Collection[str]) -> Iterator[Markup]:
     heading = (pair for pair in each.heading.items() if "baselines" not in pair[0])
     facts = "; ".join(f"{name}: {text}" for name, text in heading)
     yield tag("h3", shortened(each.task.title, 300))
-    yield tag("p", shortened(facts, 600), attributes='class="aside"')
-    warnings = list(each.notes)
+    yield aside(shortened(facts, 600))
+    warnings, means = list(each.notes), ScoreTexts.of_settings(each)
     if leader := each.leader:
         name = tag("strong", _linked(leader.title, leader.first.status, with_page))
-        result = f"{_drawn(leader)} {_verdict(each, leader)} with {_score(leader)}. "
+        result = f"{_drawn(leader)} {_verdict(each, leader)} with {setting_score(leader, means)}. "
         yield tag("p", name, result, " ".join(_margins(each, leader)))
         told = (text for run in leader.runs if run.finish for text in run.finish.warnings)
         warnings += [*leader.all_notes, *list(dict.fromkeys(told))[:3]]
     yield from notices(shortened(warning, 600) for warning in warnings)
     if len(each.groups) > 1 or not leader:
-        yield from _top_rows(each, with_page)
+        yield from _top_rows(each, means, with_page)
 
 
 def _verdict(each: Table, leader: Group) -> str:
@@ -97,11 +100,11 @@ def _drawn(group: Group) -> str:
     return f" ({shortened(values, 300)})" if "sample" in label else ""
 
 
-def _score(group: Group) -> str:
+def setting_score(group: Group, means: ScoreTexts) -> str:
     done, count = len(group.finished), len(group.runs)
     seeds = "one seed" if count == 1 else f"{count} {group.noun}s"
     seeds = seeds if group.is_complete else f"{done} of {count} {group.noun}s ({group.shortfall})"
-    return f"{group.best.text} on {seeds}".replace(" ± ", "\xa0±\xa0")
+    return f"{means.spread(group.best)} on {seeds}"
 
 
 def _margins(each: Table, leader: Group) -> Iterator[str]:
@@ -151,14 +154,14 @@ def _compared(margin: float) -> str:
     return f"{abs(margin):.3g} {'better' if margin > 0 else 'worse'} than"
 
 
-def _top_rows(each: Table, with_page: Collection[str]) -> Iterator[Markup]:
+def _top_rows(each: Table, means: ScoreTexts, with_page: Collection[str]) -> Iterator[Markup]:
     is_named = "test" in each.heading or len(each.test_columns) > 1
     test = f"test: {', '.join(each.test_metrics)}" if is_named else "test"
     rows = [
         {
             "#": group.rank or "",
             "setting": _linked(group.title, group.first.status, with_page),
-            "score": group.best.text,
+            "score": means.spread(group.best),
             "difference": difference_text(group.difference),
             test: group.test.text,
             "gain over control": _gain(group),
@@ -169,7 +172,7 @@ def _top_rows(each: Table, with_page: Collection[str]) -> Iterator[Markup]:
     header = [name for name in rows[0] if any(row[name] not in ("", "-") for row in rows)]
     yield table(header, ([row[name] for name in header] for row in rows))
     if (more := len(each.groups) - len(rows)) > 0:
-        yield tag("p", link(f"{more:,} more in the leaderboard", "report/table.html"))
+        yield tag("p", link(f"{more:,} more in the leaderboard", "leaderboard"))
 
 
 def _gain(group: Group) -> str:
@@ -197,7 +200,7 @@ def _failures(
         rest = [tag("li", f"and {more:,} more")] if more > 0 else []
         yield tag("ul", *items, *rest)
     if (more := sum(map(len, list(by_cause.values())[_MOST_CAUSES:]))) > 0:
-        yield tag("p", link(f"{more:,} more failed in other ways", "report/state.html"))
+        yield tag("p", link(f"{more:,} more failed in other ways", "campaign"))
     if lost:
         names = some([shortened(name, 120) for name in lost], _MOST_ROWS)
         yield tag("p", f"{sum(lost.values()):,} call(s) failed in runs that finished: {names}.")
@@ -220,5 +223,4 @@ def _full_name(key: KeyStatus) -> str:
 
 
 def _linked(text: str, key: KeyStatus, with_page: Collection[str]) -> str:
-    text = shortened(text, 200)
-    return link(text, f"{key.relative}/") if key.relative in with_page else text
+    return link_if_shown(shortened(text, 200), key.relative, with_page)

@@ -3,16 +3,16 @@
 import html
 import json
 import re
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from firnline.core.text import brief
 
 MOST_ROWS = 200
-STYLE = Path(__file__).with_name("page.css").read_text()
 
 _LONGEST_UNBROKEN = 30
+_TAGS = re.compile(r"<[^>]*>")
 
 
 class Markup(str):
@@ -38,7 +38,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Markup:
 
 
 def _cell(value: Any) -> Markup:
-    if all(len(line) <= _LONGEST_UNBROKEN for line in brief(value).splitlines()):
+    shown = _TAGS.sub("", value) if isinstance(value, Markup) else brief(value)
+    if all(len(line) <= _LONGEST_UNBROKEN for line in shown.splitlines()):
         return tag("td", value)
     text = value if isinstance(value, Markup) else _breakable(brief(value))
     return tag("td", text, attributes='class="long"')
@@ -69,15 +70,30 @@ def alarm(text: str) -> Markup:
     return tag("p", text, attributes='class="notice failed"')
 
 
+def aside(*content: Any) -> Markup:
+    return tag("p", *content, attributes='class="aside"')
+
+
+def tiles(known: Mapping[str, str]) -> Markup:
+    """The few figures that a page leads with."""
+    each = (tag("div", tag("dt", name), tag("dd", text)) for name, text in known.items())
+    return tag("dl", *each, attributes='class="tiles"')
+
+
 def link(text: str, place: str) -> Markup:
-    """From the first page to the item whose file's path holds `place`. frame.js follows it."""
-    return tag("a", _breakable(text), attributes=f'href="#" data-opens="{html.escape(place)}"')
+    """To the page of a `Section`, whose place for a result is its `relative`."""
+    address = quote(place, errors="backslashreplace")
+    return tag("a", _breakable(text), attributes=f'href="#/{address}"')
+
+
+def link_if_shown(text: str, place: str, with_page: Collection[str]) -> str:
+    return link(text, place) if place in with_page else text
 
 
 def page(title: str, *parts: Markup) -> bytes:
-    viewport = '<meta name="viewport" content="width=device-width, initial-scale=1">'
-    head = f'<meta charset="utf-8">{viewport}{tag("title", title)}<style>{STYLE}</style>'
-    body = tag("body", tag("h1", _breakable(title)), *parts, attributes='class="firnline"')
+    """Without a style of its own, since it is shown as part of the report's one page."""
+    head = f'<meta charset="utf-8">{tag("title", title)}'
+    body = tag("body", tag("h1", _breakable(title)), *parts)
     text = f'<!doctype html><html lang="en"><head>{head}</head>{body}</html>'
     return text.encode(errors="backslashreplace")
 

@@ -1,6 +1,6 @@
 """The ranking for people: a page and a figure."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import cycle
 from typing import Any
 
@@ -10,16 +10,16 @@ from matplotlib.lines import Line2D
 
 from firnline.core.text import brief
 from firnline.results.ranking.board import Ranking, Table
-from firnline.results.ranking.groups import Group, Spread
+from firnline.results.ranking.groups import Group
 from firnline.results.ranking.tasks import Task
 from firnline.results.ranking.terminal import difference_text, test_text, value_cells
+from firnline.results.report.digits import ScoreTexts
 from firnline.results.report.drawing import COLOURS, INK, new_figure, shortened
-from firnline.results.report.pages import Markup, notices, page, table, tag
+from firnline.results.report.pages import Markup, aside, link_if_shown, notices, page, table, tag
 from firnline.results.report.scales import LARGEST, before_gulf
 from firnline.train.search.schedulers import SCHEDULERS
 
-# Browsers refuse an embedded page past about 2 MB.
-_MOST_ROWS = 1500
+_MOST_ROWS = 2000
 _MOST_DRAWN = 25
 _MOST_PANELS = 6
 _HOW = (
@@ -40,25 +40,21 @@ def task_title(task: Task) -> str:
     )
 
 
-def spread_text(spread: Spread) -> str:
-    return spread.text.replace(" ", "\xa0")
-
-
-def leaderboard_page(ranking: Ranking, notes: list[str]) -> bytes:
+def leaderboard_page(ranking: Ranking, notes: list[str], with_page: Collection[str] = ()) -> bytes:
     parts = notices(notes)
     most = max(_MOST_ROWS // max(len(ranking.tables), 1), 1)
     for each in ranking.tables[:_MOST_ROWS]:
-        parts += _table(each, most)
+        parts += _table(each, most, with_page)
     closing = _HOW if any(run.finish for run in ranking.runs) else "No run has finished yet."
-    return page("Leaderboard", *parts, tag("p", closing))
+    return page("Leaderboard", *parts, aside(closing))
 
 
-def _table(each: Table, most: int) -> Iterator[Markup]:
-    shown = each.groups[:most]
-    rows = [_row(each, group) for group in shown]
+def _table(each: Table, most: int, with_page: Collection[str]) -> Iterator[Markup]:
+    shown, means = each.groups[:most], ScoreTexts.of_settings(each)
+    rows = [_row(each, group, means, with_page) for group in shown]
     columns = [column for column in rows[0] if any(row[column] not in ("", "-") for row in rows)]
     yield tag("h2", each.task.title)
-    yield tag("p", "; ".join(f"{name}: {text}" for name, text in each.heading.items()))
+    yield aside("; ".join(f"{name}: {text}" for name, text in each.heading.items()))
     yield from notices(each.notes)
     yield table([name for _, name in columns], ([row[c] for c in columns] for row in rows))
     yield from notices(
@@ -66,16 +62,17 @@ def _table(each: Table, most: int) -> Iterator[Markup]:
     )
 
 
-def _row(each: Table, group: Group) -> dict[tuple[str, str], Any]:
+def _row(
+    each: Table, group: Group, means: ScoreTexts, with_page: Collection[str]
+) -> dict[tuple[str, str], Any]:
     first, gain, count = group.first, group.gain, len(group.runs)
     is_search = first.scheduler.is_population
-    keys = [run.status.key for run in group.runs]
     failures = [f"{run.name} failed: {run.status.cause or ''}" for run in group.failed[:3]]
     before = {
         "#": group.rank or "",
-        "sweep": shortened(group.title, 200),
+        "sweep": link_if_shown(shortened(group.title, 200), first.status.relative, with_page),
         # In one cell, since a phone shows no further column.
-        "score": "\n".join(filter(None, [spread_text(group.best), group.shortfall])),
+        "score": "\n".join(filter(None, [means.spread(group.best), group.shortfall])),
         "difference": difference_text(group.difference).replace(" ", "\n", 1),
         "gain": f"{gain.value:+.3g}" if gain else "",
         "notes": "\n".join(shortened(note, 400) for note in [*group.all_notes, *failures]),
@@ -85,7 +82,7 @@ def _row(each: Table, group: Group) -> dict[tuple[str, str], Any]:
         "trials x generations": f"{first.population} x {first.generations}" if is_search else "",
         "calls": first.calls if is_search else "",
         f"{each.noun}s": count if group.is_complete else f"{len(group.finished)} of {count}",
-        "control": spread_text(gain.over.best) if gain else "",
+        "control": gain.over.best.text.replace(" ", "\xa0") if gain else "",
     }
     tests = {
         ("test", heading): test_text(group, name).replace(" ", "\xa0")
@@ -97,7 +94,8 @@ def _row(each: Table, group: Group) -> dict[tuple[str, str], Any]:
             f"{'test ' if first.test else ''}{name}\xa0{brief(value)}"
             for name, value in (group.test_baselines if first.test else group.baselines).items()
         ),
-        "keys": "\n".join(keys[:5] + ([f"and {len(keys) - 5} more"] if len(keys) > 5 else [])),
+        "CPU hours": group.cost.facts.get("CPU hours", ""),
+        "GPU hours": group.cost.facts.get("GPU hours", ""),
     }
     return (
         {("", name): cell for name, cell in before.items()}

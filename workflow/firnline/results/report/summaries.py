@@ -1,5 +1,6 @@
 """The page that opens each result: its facts, warnings, failure and origin."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from firnline.core.config.values import size_text
@@ -18,9 +19,13 @@ from firnline.results.report.pages import (
     some,
     table,
     tag,
+    tiles,
 )
 from firnline.results.report.runs import title_of
 from firnline.results.status.survey import KeyStatus
+
+FIGURES = tag("div", attributes='class="figures"')
+"""Where the report's script puts a result's pictures."""
 
 
 def plain_page(status: KeyStatus, manifest: Manifest, notes: list[str]) -> bytes:
@@ -71,15 +76,15 @@ def windows_page(status: KeyStatus, manifest: Manifest, notes: list[str]) -> byt
     return key_page("Windows", status, [*notes, *details.get("warnings", [])], parts, manifest)
 
 
-def unfinished_page(status: KeyStatus) -> bytes:
-    """Of a result that has nothing to show but the state of its job."""
+def unfinished_page(status: KeyStatus, curves: Iterable[Markup] = ()) -> bytes:
+    """Of a result that has nothing to show but the state of its job, and what it has logged."""
     told = (
         [f"{status.state.capitalize()}: it has no result yet."]
         if not has_ended_early(status)
         else []
     )
     kind = "Run" if status.section == RUNS else status.section.capitalize()
-    return key_page(kind, status, told, [], None)
+    return key_page(kind, status, told, list(curves), None)
 
 
 def has_ended_early(status: KeyStatus) -> bool:
@@ -87,8 +92,14 @@ def has_ended_early(status: KeyStatus) -> bool:
 
 
 def key_page(
-    kind: str, status: KeyStatus, notes: list[str], parts: list[Markup], manifest: Manifest | None
+    kind: str,
+    status: KeyStatus,
+    notes: list[str],
+    parts: list[Markup],
+    manifest: Manifest | None,
+    scores: Mapping[str, str] | None = None,
 ) -> bytes:
+    """It leads with the `scores` and the cost. Without `FIGURES` in `parts`, those follow them."""
     remarks = [f"{SYNTHETIC}."] if status.synthetic else []
     if status.accepted:
         remarks.append(f"It rests on overruled checks. Accepted: {', '.join(status.accepted)}.")
@@ -99,8 +110,10 @@ def key_page(
         )
     return page(
         f"{kind} {title_of(status)}",
+        tiles({**(scores or {}), **status.cost.facts}),
         *notices([*remarks, *notes]),
         *(failure(status) if has_ended_early(status) else ()),
         *parts,
+        *([] if FIGURES in parts else [FIGURES]),
         *origin(KeyFolder(Path(status.folder)), manifest),
     )
