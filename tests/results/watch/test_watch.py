@@ -106,6 +106,7 @@ def test_a_population_as_it_trains_and_afterwards(campaign, watch, monkeypatch):
     assert r"another curve: \x1b[2Jrate[bold]" in seen[-1] and "\x1b" not in seen[-1]
     assert watch().startswith("No sweep is running.\n\ns  finished")
     assert "▁▃▆█" in watch("s", "--metric", "\x1b[2Jrate[bold]")
+    assert "No curve is called 'los' so far" in watch("s", "--metric", "los")
 
     for file in campaign.results.rglob("*.curve"):  # As an earlier release left it.
         file.unlink()

@@ -88,6 +88,8 @@ class Screen:
         table = _table(sweep, trials, curves, colours, f"{name} by {axis}" if name else "", width)
         if more := len(begun) - len(trials):
             table.append(Text(f"and {more:,} more", "dim"))
+        if self._metric and not any(curves):
+            table.append(Text(printable(f"No curve is called '{self._metric}' so far."), "yellow"))
         if others := [each for each in _names(logged) if each != name]:
             listed = ", ".join([*others[:_MOST_NAMES], "..."] if others[_MOST_NAMES:] else others)
             table.append(Text(printable(f"--metric draws another curve: {listed}"), "dim"))
@@ -98,7 +100,8 @@ class Screen:
     ) -> tuple[str, str, list[list[Point]]]:
         """The name, the axis and each trial's points. By default the sweep's metric is drawn."""
         names, recorded = _names(logged), [trial.by_generation() for trial in trials]
-        usual = [sweep.metric] if sweep.metric in names else names or [sweep.metric]
+        metric = sweep.metric or ""
+        usual = [metric] if metric in names else names or [metric]
         name = next(filter(None, [self._metric, *usual, *_names(recorded)]), "")
         if name in names or name not in _names(recorded):
             return name, "step", [curves.get(name, []) for curves in logged]

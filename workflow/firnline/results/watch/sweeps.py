@@ -11,6 +11,7 @@ from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import RUNS, KeyFolder, key_folders
 from firnline.core.text import duration_text
 from firnline.planning.stages.stage import Contest
+from firnline.results.status.activity import State
 from firnline.results.watch.leaders import leaders
 from firnline.results.watch.runs import RunReader, WatchedRun, claimed_on_disk
 from firnline.results.watch.time_left import time_left, wall_time_left
@@ -19,7 +20,7 @@ from firnline.results.watch.waits import waits
 from firnline.train.choice.best import best_first
 from firnline.train.choice.contests import contests
 
-_STATES = ("running", "pending", "waiting", "finished", "failed", "stopped")
+_STATES: tuple[State, ...] = ("running", "pending", "waiting", "finished", "failed", "stopped")
 
 
 @dataclass(frozen=True)

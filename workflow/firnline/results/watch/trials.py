@@ -54,7 +54,7 @@ class WatchedTrial:
         others = sum(call.generation == latest.generation + 1 for call in run.calls)
         if others >= widths[latest.generation]:
             return "dropped"
-        return "waiting" if run.state == "running" else run.state
+        return "waiting" if run.is_due else "stopped"
 
     @property
     def exploit(self) -> str | None:

@@ -105,6 +105,6 @@ class _TrialFile:
         ended = datetime.fromisoformat(record.start).timestamp() + record.seconds
         params = {f"params/{name}": value for name, value in dotted(record.params).items()}
         for name, value in (record.metrics | params).items():
-            if is_number(value):
+            if value is not None and is_number(value):
                 tag = f"by_generation/{name}" if name in self._curve_names else name
                 yield scalar_record(tag, record.generation, value, ended)
