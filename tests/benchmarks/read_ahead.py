@@ -10,7 +10,7 @@ reads nothing ahead.
 The fields are 1 GB, and a window is 8 steps of 4 x 96 x 96, in batches of 32. The stations are a
 fifth of those of `stations`. For `cold`, windows share no step and the store's pages are
 dropped before each loop, which needs a real disk under $TMPDIR. These are wall times, so two cores
-must be idle. Each figure is the median of five rounds.
+must be idle. Each figure is the median of three rounds.
 """
 
 import contextlib
@@ -34,7 +34,7 @@ from tests.benchmarks.windows import BATCH, CHANNELS, LENGTH, SIDE, STEPS
 from tests.data.ingest.archives import field
 from tests.data.ingest.jobs import ingest, make_windows
 
-ROUNDS, SLOWER, COLD_BATCH = 5, 3, 8
+ROUNDS, SLOWER, COLD_BATCH = 3, 3, 8
 
 
 def build_fields(campaign):

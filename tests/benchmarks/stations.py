@@ -10,11 +10,13 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import xarray as xr
 
 from firnline import open_windows
+from firnline.data.windows import read_ahead
 from tests.data.ingest.jobs import ingest, make_windows
 
 STATIONS, STEPS, BATCH, ROUNDS, LENGTHS = 671, 12784, 256, 40, [365, 30]
@@ -42,6 +44,7 @@ def build(campaign):
     return values, static, make_windows(dataset, per_station=True, length=LENGTHS, **task).path
 
 
+@mock.patch.object(read_ahead, "MOST_BYTES", 0)  # Its work would count for the other side.
 def time_batches(values, static, path, length):
     raw, scaled = (open_windows(path, length=length, transform=t) for t in ("none", "standardize"))
     order = raw.train.pointer_batches(BATCH, seed=0)

@@ -11,6 +11,7 @@ import tempfile
 import time
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -18,6 +19,7 @@ import xarray as xr
 import xbatcher
 
 from firnline import open_windows
+from firnline.data.windows import read_ahead
 from tests.data.ingest.archives import field
 from tests.data.ingest.jobs import ingest, make_windows
 
@@ -39,6 +41,7 @@ def build(campaign):
     return values, windows.path
 
 
+@mock.patch.object(read_ahead, "MOST_BYTES", 0)  # Its work would count for the other side.
 def time_batches(campaign, values, path):
     raw, scaled = (open_windows(path, transform=name) for name in ("none", "standardize"))
     mean, std = (np.float32(list(d.values()))[:, None, None] for d in (scaled.mean, scaled.std))
