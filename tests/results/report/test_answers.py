@@ -1,13 +1,16 @@
 """What a colleague asks of a report: what won, what failed, and where the weights came from."""
 
 import dataclasses
+import html
+import json
+import re
 import shutil
 
 import pytest
 
 from firnline.planning.lenient import plan_leniently
 from firnline.results.ranking.board import rank
-from firnline.results.report import contents, failures, grids, order, predictions
+from firnline.results.report import contents, failures, grids, order, predictions, progress
 from firnline.results.report.drawing import plain_style, png
 from firnline.results.report.standings import leaderboard_figure
 from firnline.results.status.survey import survey
@@ -193,9 +196,9 @@ def test_a_job_that_lsf_ended_shows_lsfs_report_and_no_earlier_traceback(reporte
     log = campaign.write("submission-1.log", "loading")
     campaign.write("submission-1.lsf.log", "TERM_MEMLIMIT")
     ended = dataclasses.replace(key, cause="it ran out of memory", log=str(log))
-    html = "".join(failures.failure(ended))
-    assert "<h2>Traceback" not in html and "Failed: it ran out of memory" in html
-    assert "loading" in html.partition("TERM_MEMLIMIT")[0] and "TERM_MEMLIMIT" in html
+    text = "".join(failures.failure(ended))
+    assert "<h2>Traceback" not in text and "Failed: it ran out of memory" in text
+    assert "loading" in text.partition("TERM_MEMLIMIT")[0] and "TERM_MEMLIMIT" in text
 
 
 def test_a_winner_shows_every_generation_with_its_settings_and_its_weights(reported):
@@ -351,3 +354,42 @@ def test_any_values_get_an_axis_on_which_they_lie_apart(values, ticks):
     places = grids._places(axes, values)
     assert [label.get_text() for label in axes.get_xticklabels()] == ticks
     assert sorted(places) == list(axes.get_xticks())
+
+
+def charts_of(campaign):
+    text = files_of(without_figures(campaign), "Runs")["Summary"].read_text()
+    return json.loads(html.unescape(re.search('data-charts="(.*?)"', text)[1]))
+
+
+LOGS = """
+    import chain
+
+    def fit(trial):
+        chain.train(trial)
+        for step in range(1, 301):
+            trial.log(step, noise=step if step < 300 else float("inf"))
+        return {"loss": 1 / trial.generation}
+"""
+
+
+def test_thinned_curves_keep_their_ends_and_leave_the_scores_whole(tmp_path, monkeypatch):
+    campaign = own_campaign(tmp_path)
+    campaign.write("t.py", LOGS)
+    sweep = SWEEP | {"trainer": "t.py:fit", "params": {}, "generations": 3}
+    finish(campaign, sweeps={"s": sweep})
+    campaign.configure(sweeps={"s": sweep | {"generations": 2}})
+    finish(campaign)
+    monkeypatch.setattr(progress, "_MOST_IN_A_REPORT", 1)
+    scores, noise = charts_of(campaign)
+    assert (scores["is_thinned"], noise["is_thinned"]) == (False, True)
+    assert [[p[:2] for p in line["points"]] for line in scores["lines"]] == [[[1, 1], [2, 0.5]]] * 2
+    for first, *between, last in (line["points"] for line in noise["lines"]):
+        assert (first[:2], last[:2]) == ([1, 1], [600, None]) and 50 < len(between) < 100
+
+
+def test_a_damaged_ledger_costs_a_finished_run_only_its_curves(tmp_path):
+    campaign = own_campaign(tmp_path)
+    [run] = finish(campaign, sweeps={"s": SWEEP})
+    (run / "ledger/t00-g0001.json").write_text("[")
+    text = page_of(without_figures(campaign), "s ").text
+    assert "Its curves cannot be read" in text and "The winner" in text

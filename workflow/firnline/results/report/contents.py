@@ -31,7 +31,7 @@ from firnline.results.report.order import chosen, standings_of
 from firnline.results.report.origin import commits
 from firnline.results.report.overview import overview
 from firnline.results.report.pages import aside, link_if_shown, notices, page, table, tag
-from firnline.results.report.progress import points_per_run, progress
+from firnline.results.report.progress import points_of_runs, progress
 from firnline.results.report.run_page import run_page
 from firnline.results.report.runs import RunView, title_of
 from firnline.results.report.views import VIEWS, Figures, View
@@ -84,13 +84,15 @@ class _Assembly:
         launched = [key for key in keys if KeyFolder(Path(key.folder)).plan_file.exists()]
         runs = [key for key in launched if key.section == RUNS]
         shown, drawn = chosen(runs, self._standings)
+        calls = {relative: each.run.calls for relative, each in self._standings.items()}
+        points = points_of_runs({key.relative: calls.get(key.relative, 1) for key in shown})
         self._add_grids()
         paged = [*shown, *(key for key in launched if key.section != RUNS)]
         self._with_page.update(key.relative for key in paged)
         for key in paged:
             try:
                 if key.section == RUNS:
-                    self._add_run(key, key.relative in drawn, points_per_run(len(shown)))
+                    self._add_run(key, key.relative in drawn, points[key.relative])
                 else:
                     self._add_data(key)
             except _DAMAGE as error:

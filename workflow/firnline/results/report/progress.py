@@ -3,14 +3,16 @@
 import html
 import json
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from firnline.core.errors import FirnlineError
 from firnline.core.text import printable
-from firnline.results.report.pages import Markup, aside, tag
+from firnline.results.report.pages import Markup, aside, notices, tag
 from firnline.results.report.runs import RunView
 from firnline.results.report.scales import LARGEST
 from firnline.results.status.survey import KeyStatus
@@ -20,7 +22,8 @@ from firnline.train.lineage.ledger import Ledger
 from firnline.train.lineage.models import CallRecord
 
 MOST_POINTS = 20_000
-"""In one run's charts together."""
+"""In one run's logged curves together, and likewise in its scores by generation."""
+_FEWEST_POINTS = 200
 _MOST_IN_A_REPORT = 400_000
 _MOST_IN_A_LINE = 500
 _MOST_METRICS = 8
@@ -35,8 +38,13 @@ class _Chart:
     winner: list[Point]
 
 
-def points_per_run(runs: int) -> int:
-    return min(_MOST_IN_A_REPORT // runs, MOST_POINTS)
+def points_of_runs(calls: Mapping[str, int]) -> dict[str, int]:
+    """How many points each run's curves may have, by its share of all calls."""
+    share = _MOST_IN_A_REPORT / max(sum(calls.values()), 1)
+    return {
+        run: min(max(int(share * count), _FEWEST_POINTS), MOST_POINTS)
+        for run, count in calls.items()
+    }
 
 
 def progress(status: KeyStatus, run: RunView | None, most_points: int) -> Iterator[Markup]:
@@ -44,9 +52,13 @@ def progress(status: KeyStatus, run: RunView | None, most_points: int) -> Iterat
     folder = Path(status.folder)
     # A finished run's folder may hold more generations than the config asks for.
     last = run.generations if run and run.lineage else None
-    records = Ledger(folder).entries(last)
-    # One point more than is drawn, to tell a curve that is thinned from one that just fits.
-    curves = read_curves(folder, _MOST_IN_A_LINE + 1)
+    try:
+        records = Ledger(folder).entries(last)
+        # One point more than is drawn, to tell a curve that is thinned from one that just fits.
+        curves = read_curves(folder, _MOST_IN_A_LINE + 1)
+    except (FirnlineError, OSError) as error:  # The rest of its page needs only the lineage.
+        yield from notices([f"Its curves cannot be read: {error}"])
+        return
     calls = [call for call in curves if last is None or call.generation <= last]
     metric = run.metric if run else status.metric
     ancestry = [checkpoint.id for checkpoint in run.ancestry] if run else []
@@ -60,7 +72,8 @@ def progress(status: KeyStatus, run: RunView | None, most_points: int) -> Iterat
         return
     times = [point.time for chart in charts for _, line in chart.lines for point in line]
     start = min([*times, *map(_start, records)])
-    data = [_as_data(chart, start, most_points // len(charts)) for chart in charts]
+    sharing = Counter(chart.axis for chart in charts)
+    data = [_as_data(chart, start, most_points // sharing[chart.axis]) for chart in charts]
     text = json.dumps(data, separators=(",", ":"), allow_nan=False)
     trials = {trial for chart in charts for trial, _ in chart.lines}
     yield tag("h2", "Each trial's score over time" if len(trials) > 1 else "Its score over time")

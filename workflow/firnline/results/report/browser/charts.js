@@ -2,7 +2,16 @@
 
 const EMBEDDING = { actions: false, renderer: "svg" };
 const WINNER = "#d1192e";
-const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c564b", "#6b7280", "#7b52ab"];
+const COLOURS = [
+  "#0072b2",
+  "#e69f00",
+  "#009e73",
+  "#cc79a7",
+  "#56b4e9",
+  "#8c564b",
+  "#6b7280",
+  "#7b52ab",
+];
 const MOST_DOTS = 600;
 const STYLE = {
   font: "system-ui, sans-serif",
@@ -36,8 +45,15 @@ function chartPanel(charts) {
     const names = lineNames(lines);
     if (!names.includes(chosen.line)) chosen.line = "";
     const choices = [
-      choice("Axis", "against", [["x", axis], ["time", "time"]]),
-      choice("Scale", "scale", [["near", "without outliers"], ["all", "everything"], ["log", "logarithmic"]]),
+      choice("Axis", "against", [
+        ["x", axis],
+        ["time", "time"],
+      ]),
+      choice("Scale", "scale", [
+        ["near", "without outliers"],
+        ["all", "everything"],
+        ["log", "logarithmic"],
+      ]),
       names.length > 2 && choice("Highlight", "line", [["", "none"], ...names.map((n) => [n, n])]),
     ];
     controls.replaceChildren(...choices.filter(Boolean));
@@ -53,7 +69,11 @@ function chartPanel(charts) {
 
   fillControls();
   queueMicrotask(draw); // It takes its width from the page, which it is not yet part of.
-  const which = choice("Show", "chart", charts.map((chart, at) => [`${at}`, chart.title]));
+  const which = choice(
+    "Show",
+    "chart",
+    charts.map((chart, at) => [`${at}`, chart.title]),
+  );
   return element("div", {}, element("p", { className: "actions" }, which), place, note, controls);
 }
 
@@ -78,7 +98,13 @@ function chartSpec(chart, chosen) {
   const longest = vega.extent(chart.lines.flatMap((line) => line.points.map((p) => p[2])))[1];
   const [unit, seconds] = timeUnit(longest);
   const rowsOf = (points, name, part) =>
-    points.map(([x, y, time]) => ({ name, part, x, y: isLog && y <= 0 ? null : y, time: time / seconds }));
+    points.map(([x, y, time]) => ({
+      name,
+      part,
+      x,
+      y: isLog && y <= 0 ? null : y,
+      time: time / seconds,
+    }));
   const rows = chart.lines.flatMap((line, part) => rowsOf(line.points, line.name, part));
   const winner = rowsOf(chart.winner, "", 0);
   const scoresOf = (some) => some.map((row) => row.y).filter((y) => y !== null);
@@ -130,14 +156,22 @@ function chartSpec(chart, chosen) {
         scale: { zero: false, nice: false, padding: 10 },
         axis: { title: xTitle, ...(isCounted && { tickMinStep: 1, format: "d" }) },
       },
-      y: { field: "y", type: "quantitative", scale: yScale, axis: { title: chart.metric, format: "~g", titleLimit: 320 } },
+      y: {
+        field: "y",
+        type: "quantitative",
+        scale: yScale,
+        axis: { title: chart.metric, format: "~g", titleLimit: 320 },
+      },
     },
     layer: [
       hasWinner && {
         data: { values: winner },
         mark: { ...winnersMark, color: WINNER, opacity: 0.3, clip: true },
       },
-      { mark: { type: "line", strokeWidth: 1.5, clip: true }, encoding: { ...ofLines, detail: { field: "part" } } },
+      {
+        mark: { type: "line", strokeWidth: 1.5, clip: true },
+        encoding: { ...ofLines, detail: { field: "part" } },
+      },
       {
         mark: { type: "circle", size: rows.length > MOST_DOTS ? 6 : 30, clip: true, aria: false },
         encoding: { ...ofLines, tooltip },

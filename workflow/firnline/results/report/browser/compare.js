@@ -21,7 +21,10 @@ function runPicker() {
     const [first, second] = ticked.map((entry) => entry.name);
     button.disabled = !second;
     if (second) button.textContent = `Compare ${first} with ${second}`;
-    else button.textContent = first ? `Tick a run to compare with ${first}` : "Tick two runs to compare";
+    else
+      button.textContent = first
+        ? `Tick a run to compare with ${first}`
+        : "Tick two runs to compare";
   }
   function tick(entry) {
     const box = element("input", { type: "checkbox", ariaLabel: `Compare ${entry.name}` });
@@ -39,15 +42,22 @@ function runPicker() {
 
 function comparePage(...places) {
   const pair = places.map((place) => comparable.find((entry) => entry.place === place));
-  const options = [["", "Choose a run"], ...comparable.map((entry) => [entry.place, titleOf(entry)])];
+  const options = [
+    ["", "Choose a run"],
+    ...comparable.map((entry) => [entry.place, titleOf(entry)]),
+  ];
   const choose = (side) => (place) =>
     location.assign(comparisonAddress(...places.map((own, at) => (at === side ? place : own))));
-  const choosers = ["A", "B"].map((name, at) => chooser(name, options, pair[at]?.place ?? "", choose(at)));
+  const choosers = ["A", "B"].map((name, at) =>
+    chooser(name, options, pair[at]?.place ?? "", choose(at)),
+  );
   const missing = places.filter((place, at) => place && !pair[at]);
   return [
     heading(1, "Compare two runs"),
     element("p", { className: "actions" }, choosers),
-    missing.map((place) => element("p", { className: "notice" }, `This report has no run ${place}.`)),
+    missing.map((place) =>
+      element("p", { className: "notice" }, `This report has no run ${place}.`),
+    ),
     pair.every(Boolean) && sideBySide(pair),
   ];
 }
@@ -55,7 +65,10 @@ function comparePage(...places) {
 function sideBySide(pair) {
   const names = pair.map((entry, at) => [`${"AB"[at]}: `, link(entry.name, addressOf(entry))]);
   const about = [
-    ["own score", ...pair.map((entry) => (entry.score ? `${entry.metric} ${entry.score}` : "none"))],
+    [
+      "own score",
+      ...pair.map((entry) => (entry.score ? `${entry.metric} ${entry.score}` : "none")),
+    ],
     ["state", ...pair.map((entry) => [...new Set([entry.state, ...entry.tags])].join(", "))],
     ["cost", ...pair.map((entry) => entry.cost || "not recorded")],
   ];
@@ -72,7 +85,10 @@ function differences(pair, section) {
   const names = [...new Set([...first.keys(), ...second.keys()])];
   const isEqual = (name) => first.get(name) === second.get(name);
   const [equal, unequal] = [names.filter(isEqual), names.filter((name) => !isEqual(name))];
-  const row = (name) => [name, ...[first, second].map((facts) => facts.get(name) ?? aside("none recorded"))];
+  const row = (name) => [
+    name,
+    ...[first, second].map((facts) => facts.get(name) ?? aside("none recorded")),
+  ];
   const rows = (some) => [
     table("sides", ["", "A", "B"], some.slice(0, MOST_ROWS).map(row)),
     some.length > MOST_ROWS && aside(`And ${(some.length - MOST_ROWS).toLocaleString("en")} more.`),
@@ -102,7 +118,10 @@ function sharedCharts(pair) {
   return first.flatMap((a) => {
     const b = second.find((chart) => chart.title === a.title);
     if (!b) return [];
-    const lines = [{ name: "A", points: pointsOf(a) }, { name: "B", points: pointsOf(b) }];
+    const lines = [
+      { name: "A", points: pointsOf(a) },
+      { name: "B", points: pointsOf(b) },
+    ];
     return [{ ...a, lines, winner: [], is_thinned: a.is_thinned || b.is_thinned }];
   });
 }

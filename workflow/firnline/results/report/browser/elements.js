@@ -16,10 +16,16 @@ function breakable(text) {
 const link = (text, href) => element("a", { href }, breakable(text));
 const heading = (level, text) => element(`h${level}`, {}, breakable(text));
 const aside = (...content) => element("p", { className: "aside" }, content);
-const folded = (title, ...content) => element("details", {}, element("summary", {}, title), content);
+const folded = (title, ...content) =>
+  element("details", {}, element("summary", {}, title), content);
 
 function table(className, header, rows) {
-  const row = (kind, cells) => element("tr", {}, cells.map((cell) => element(kind, {}, cell)));
+  const row = (kind, cells) =>
+    element(
+      "tr",
+      {},
+      cells.map((cell) => element(kind, {}, cell)),
+    );
   const body = rows.map((cells) => row("td", cells));
   const whole = element("table", { className }, row("th", header), body);
   return element("div", { className: "scrolls" }, whole);

@@ -20,7 +20,11 @@ function menuItems() {
   }));
   if (comparable.length > 1) items.push({ name: "Compare", address: "#/compare" });
   items.sort((a, b) => place(a.name) - place(b.name));
-  return [{ name: "Overview", address: "#/" }, ...items, { name: "Workflow", address: "#/workflow" }];
+  return [
+    { name: "Overview", address: "#/" },
+    ...items,
+    { name: "Workflow", address: "#/workflow" },
+  ];
 }
 
 function fillMenu() {
@@ -72,7 +76,11 @@ function pageAt(place, query) {
     case "search":
       return { title: `Search: ${asked("q")}`, content: searchPage(asked("q")) };
     case "compare":
-      return { title: "Compare", category: "Compare", content: comparePage(asked("a"), asked("b")) };
+      return {
+        title: "Compare",
+        category: "Compare",
+        content: comparePage(asked("a"), asked("b")),
+      };
     case "workflow":
       return { title: "Workflow", category: "Workflow", content: workflowPage() };
     default: {

@@ -69,7 +69,12 @@ function listPage(title, found) {
     heading(1, title),
     aside(count),
     found.some((entry) => entry.facts) && element("p", { className: "actions stays" }, button),
-    rows.length && table("list", columns.map(([name]) => name), rows),
+    rows.length &&
+      table(
+        "list",
+        columns.map(([name]) => name),
+        rows,
+      ),
   ];
 }
 
@@ -84,11 +89,13 @@ function searchPage(text) {
 
 // What Snakemake knows: the rules, the times of their jobs, and the licences of this page's code.
 function workflowPage() {
-  const charts = ["The rules", "Their jobs' run times", "When their jobs ended"].map((title, at) => {
-    const place = element("div", { className: "fitted" });
-    vegaEmbed(place, workflowCharts[at], EMBEDDING);
-    return [heading(2, title), place];
-  });
+  const charts = ["The rules", "Their jobs' run times", "When their jobs ended"].map(
+    (title, at) => {
+      const place = element("div", { className: "fitted" });
+      vegaEmbed(place, workflowCharts[at], EMBEDDING);
+      return [heading(2, title), place];
+    },
+  );
   const licences = Object.entries(packages).map(([name, { license }]) =>
     folded(name, element("pre", {}, license)),
   );
@@ -98,7 +105,11 @@ function workflowPage() {
 // From --report-metadata. Snakemake has turned each text into a document.
 function metadataTable() {
   const cell = (value) =>
-    element("div", { className: "flows" }, value.whole ? parsed(value.whole).textContent : `${value}`);
+    element(
+      "div",
+      { className: "flows" },
+      value.whole ? parsed(value.whole).textContent : `${value}`,
+    );
   const rows = Object.entries(metadata).map(([name, value]) => [name, [value].flat().map(cell)]);
   return rows.length && [heading(2, "Metadata"), table("", [], rows)];
 }

@@ -23,7 +23,11 @@ const namesOf = (entry) => typedWords(entry.name.split("/")[0]);
 
 function wordsOf(entry) {
   if (entry.words) return entry.words;
-  const settings = entry.settings.flatMap(([name, value]) => [`${name}=${value}`, `${name}=`, value]);
+  const settings = entry.settings.flatMap(([name, value]) => [
+    `${name}=${value}`,
+    `${name}=`,
+    value,
+  ]);
   const section = entry.key ? entry.place.split("/")[0] : "";
   entry.words = new Set([
     ...namesOf(entry),
