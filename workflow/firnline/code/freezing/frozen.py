@@ -69,8 +69,7 @@ class FrozenCode:
         if not is_whole_json(self.path / INDEX):
             raise FirnlineError(f"{self.path} is damaged. Delete it and launch again.")
         for name, sha256 in self.checksums().items():
-            file = self.path / name
-            if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != sha256:
+            if _sha256(file := f"{self.path}/{name}") != sha256:
                 raise FirnlineError(
                     f"The frozen file {file} was changed or removed. Delete {self.path} and "
                     "launch again."
@@ -99,6 +98,15 @@ class FrozenCode:
             public = [n for n, v in vars(module).items() if callable(v) and not n.startswith("_")]
             raise FirnlineError(f"{file} defines no '{name}'. {suggest(name, public)}")
         return getattr(module, name)
+
+
+def _sha256(file: str) -> str | None:
+    """Each job reads hundreds of these small files, so it takes them whole."""
+    try:
+        with open(file, "rb", buffering=0) as opened:
+            return hashlib.sha256(opened.read()).hexdigest()
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return None
 
 
 def _import_file(path: Path) -> Any:

@@ -22,7 +22,6 @@ from firnline.compute.jobs.job import Job, Outcome
 from firnline.compute.jobs.manifest import build_manifest
 from firnline.compute.jobs.packages import check_loaded, packages_at_launch
 from firnline.compute.jobs.spares import keep_spares
-from firnline.compute.jobs.team import take_part
 from firnline.core.config.variables import set_variables
 from firnline.core.errors import FirnlineError
 from firnline.core.files import create_once, replace_file, replace_link
@@ -69,6 +68,7 @@ def enter(act: Callable[[Job], int]) -> None:
     """Cut this process off from live code, act on the job that its arguments name, and exit."""
     signals.catch_termination()
     gc.freeze()  # What is imported by now stays, so no collection need look at it, nor the exit.
+    gc.enable()
     try:
         job = job_from_arguments()
         set_variables(job.plan.settings.get("environment", {}))
@@ -90,6 +90,8 @@ def attempt(job: Job, work: Work, first: First = None) -> int:
     waiting = f"waiting for {{}}, which is working on {job.folder.relative}"
     hold = partial(guard.hold, job.folder.job(job.part).guard, job=current_job(batch_system()))
     if job.allocation.has_peers:
+        from firnline.compute.jobs.team import take_part  # Few jobs need it.
+
         return take_part(job, hold, lambda: _finish(job, work, first, manifest))
     with hold(lambda who: job.say(waiting.format(who))):
         return _finish(job, work, first, manifest)

@@ -2,23 +2,25 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from firnline.code.dependencies.usage import Usage
 from firnline.code.freezing.frozen import FrozenCode
-from firnline.planning.stages.variants import VariantStage
 from firnline.train.calls.trial import Trial
 from firnline.train.lineage.models import CallRecord, Findings, Metrics, OptimizerRecord, SourceRead
 from firnline.train.lineage.origin import Origin
 from firnline.train.lineage.packages import Versions
 from firnline.train.settings.runs import RunSettings
 
+if TYPE_CHECKING:
+    from firnline.planning.stages.variants import VariantStage
+
 
 @dataclass(frozen=True)
 class WindowsInput:
     """The entry of `windows:` that a run trains on."""
 
-    stage: VariantStage[Any]
+    stage: "VariantStage[Any]"
     folder: Path
 
 

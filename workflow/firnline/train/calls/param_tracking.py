@@ -8,8 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from yaml.representer import Representer, SafeRepresenter
-
 from firnline.code.watching import watch
 from firnline.code.watching.params import is_odd
 from firnline.core.checks.training import UNUSED_PARAM
@@ -100,6 +98,7 @@ def with_tracking(context: Context, call: Call) -> Call:
     is_asked_for_all = context.is_rehearsal and can_track(context.code.user_folder)
     if context.settings.command or call.evaluating or not (is_asked or is_asked_for_all):
         return call
+    _dump_as_dict()
     return replace(call, trial=replace(call.trial, params=TrackedParams(call.trial.params)))
 
 
@@ -164,5 +163,8 @@ class TrackedParams(dict[str, Any]):
         return OrderedDict, (), None, None, iter(self.items())
 
 
-for _representer in (SafeRepresenter, Representer):
-    _representer.add_representer(TrackedParams, _representer.represent_dict)
+def _dump_as_dict() -> None:
+    from yaml.representer import Representer, SafeRepresenter
+
+    for representer in (SafeRepresenter, Representer):
+        representer.add_representer(TrackedParams, representer.represent_dict)

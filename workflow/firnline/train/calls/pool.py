@@ -12,6 +12,8 @@ from firnline.core.processes.signals import raise_if_terminated
 from firnline.train.calls.call import Call, CallOutcome, Context
 from firnline.train.calls.worker import perform
 
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
 Attempts = Sequence[Callable[[], Call]]
 """Each makes a call with folders of its own, so that a retry shares none with a dead worker."""
 

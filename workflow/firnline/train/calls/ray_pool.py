@@ -17,10 +17,9 @@ from firnline.core.processes.signals import raise_if_terminated
 from firnline.core.records.models import now
 from firnline.train.calls.call import Call, CallOutcome, Context
 from firnline.train.calls.interruption import as_overdue
-from firnline.train.calls.pool import Attempts, require_slots
+from firnline.train.calls.pool import THREAD_VARIABLES, Attempts, require_slots
 from firnline.train.calls.worker import perform
 
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _RESERVE_SECONDS = 50
 # Train would hide its workers' output, and take two seconds over each of their reports.
 _TRAIN_SETTINGS = {

@@ -79,8 +79,9 @@ def _perform(context: Context, call: Call) -> CallOutcome:
         laid_out = lay_out(context, call)
         outcome = CallOutcome()
         files = files_to_watch(context, call, laid_out)
+        tracked = with_tracking(context, call)
         with first_use(files) as use, watched(context, call, observed):
-            outcome = _run(context, with_tracking(context, call))
+            outcome = _run(context, tracked)
     if fault := observed.fault(context, has_failed=bool(outcome.error)):
         raise JobFault(fault)
     changes = observed.of("changed package")

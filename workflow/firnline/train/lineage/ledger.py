@@ -101,6 +101,10 @@ def _whole(stored: CallRecord, parent: CallRecord | None) -> CallRecord:
     return stored.model_copy(update=every)
 
 
+def has_begun(run: Path) -> bool:
+    return any((run / name).exists() for name in ("decisions", "ledger", "trials"))
+
+
 def pruned_mark(checkpoint_folder: Path) -> Path:
     """Exists if `keep: best` removed the folder, which is then not lost."""
     return checkpoint_folder.with_suffix(".pruned")

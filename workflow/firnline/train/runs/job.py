@@ -1,4 +1,7 @@
-"""The job of one run: train, evaluate the winner, and describe the lineage."""
+"""The job of one run: train, evaluate the winner, and describe the lineage.
+
+A grid starts it for every run, so what only some runs need is imported where it is used.
+"""
 
 import os
 from collections.abc import Iterator
@@ -12,12 +15,9 @@ from firnline.core.files import read_json
 from firnline.core.records.layout import committed
 from firnline.core.records.sources import read_listing
 from firnline.data.store import local_copy
-from firnline.planning.stages.registry import variant_stage_of
 from firnline.train.calls.call import Context, WindowsInput
-from firnline.train.calls.elastic_pool import ElasticPool
 from firnline.train.calls.param_tracking import params_due, params_in_doubt, varied_params
-from firnline.train.calls.pool import InProcess, Pool, require_slots
-from firnline.train.calls.ray_pool import THREAD_VARIABLES, RayPool
+from firnline.train.calls.pool import THREAD_VARIABLES, InProcess, Pool, require_slots
 from firnline.train.choice.earlier_search import settings_with_start, started_from
 from firnline.train.choice.schedule import with_schedule
 from firnline.train.lineage import family
@@ -82,6 +82,8 @@ def context_of(job: Job) -> Context:
 def _windows(job: Job) -> WindowsInput | None:
     if "windows" not in job.plan.inputs:
         return None
+    from firnline.planning.stages.registry import variant_stage_of
+
     stage = variant_stage_of(job.input("windows").plan())
     return WindowsInput(stage, adapted_windows(job.folder, parent_run(job.folder.path)))
 
@@ -97,10 +99,14 @@ def open_pool(job: Job, context: Context, most: int) -> Iterator[Pool]:
         uses_ray = context.is_population and "ray" in context.libraries
         needs_ray = uses_ray or scheduler_of(settings).is_search
         if context.has_peers:
+            from firnline.train.calls.elastic_pool import ElasticPool
+
             yield ElasticPool(
                 job, context, most, stack, lambda call: record_killed_attempts(job, call.watch_file)
             )
         elif needs_ray or settings.rllib or settings.tune or context.workers:
+            from firnline.train.calls.ray_pool import RayPool
+
             yield RayPool(context, job.allocation, job.request.bundles, most, stack, job.say)
         else:
             require_slots([{"CPU": context.threads}], job.allocation, most)
