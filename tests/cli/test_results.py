@@ -277,10 +277,10 @@ def test_a_table_tells_close_scores_apart_and_shows_what_a_search_chose(campaign
     space = {"lr": 0.5, "opt": {"beta": {"choice": [7, 7.0]}, "name": "adam"}}
     sweeps = {f"s{n}": sweep | {"params": {"lr": n / 100}} for n in (1, 2)}
     finish(campaign, sweeps=sweeps | {"search": sweep | search | {"params": space}})
-    _, *lines = command(campaign, capsys, "results")[1].splitlines()
+    _, *lines, _, _ = command(campaign, capsys, "results")[1].splitlines()
     header, first, second, third = (line.split() for line in lines)
-    assert header == ["#", "run", "lr", "opt.beta", "search", "loss"]
-    assert (first[2], first[-1], second[-1], float(third[3])) == ("0.01", "1000.01", "1000.02", 7)
+    assert header == ["#", "run", "lr", "opt.beta", "search", "loss", "CPU", "h"]
+    assert (first[2], first[-2], second[-2], float(third[3])) == ("0.01", "1000.01", "1000.02", 7)
 
 
 def test_a_run_gives_its_defaults_windows_and_predictions(campaign, monkeypatch):
