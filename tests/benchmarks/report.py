@@ -1,8 +1,8 @@
 """The report of a grid of many runs: its size, the time to make it, and the time to use it.
 
-The runs are real ones of a trivial trainer, and each logs a curve of 200 points. A time in the
-browser is on the clock, from the start of the step until its page is laid out, and is the median
-of three turns. The phone has a quarter of this machine's speed.
+The runs are real ones of a trivial trainer, and each logs a curve of 200 points. A step in the
+browser lasts until its page is drawn. Its time is the CPU time of all of Chromium's processes, and
+is the median of three turns.
 """
 
 import argparse
@@ -10,13 +10,14 @@ import contextlib
 import io
 import statistics
 import tempfile
-import time
 from pathlib import Path
+
+import psutil
 
 from tests.benchmarks.results import seconds
 from tests.campaigns import Campaign
 from tests.quick import finish
-from tests.results.report.browser import Reader, started
+from tests.results.report.browser import SCREENS, Reader, started
 
 TRAINER = """
     def train(trial):
@@ -25,7 +26,6 @@ TRAINER = """
             trial.log(step, loss=loss + 1 / step)
         return {"loss": loss}
 """
-SLOWDOWN = {"laptop": 1, "phone": 4}
 
 
 def finished(path, runs):
@@ -38,15 +38,24 @@ def finished(path, runs):
     return campaign
 
 
+def browsers_cpu():
+    used = {}
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.name() != "chromedriver":
+                used[process.pid] = sum(process.cpu_times()[:2])
+    return used
+
+
 def visit(reader, runs):
     """The seconds of each step."""
     taken = {}
 
     @contextlib.contextmanager
     def step(name):
-        began = time.monotonic()
+        before = browsers_cpu()
         yield
-        taken[name] = time.monotonic() - began
+        taken[name] = sum(cpu - before.get(pid, 0) for pid, cpu in browsers_cpu().items())
 
     with step("open"):
         reader.open()
@@ -76,8 +85,7 @@ def measure(campaign, runs):
     print(f"{runs:,} runs: {file.stat().st_size / 1e6:.1f} MB, made in {making:.1f} s of CPU")
     print(f"which is {making / planning:.1f} times a dry run")
     with started() as driver:
-        for screen, rate in SLOWDOWN.items():
-            driver.execute_cdp_cmd("Emulation.setCPUThrottlingRate", {"rate": rate})
+        for screen in SCREENS:
             turns = [visit(Reader(driver, file, screen), runs) for _ in range(3)]
             times = (f"{n} {statistics.median(t[n] for t in turns):.2f} s" for n in turns[0])
             print(f"{screen}: {', '.join(times)}")

@@ -53,6 +53,8 @@ def _table(each: Table, most: int, with_page: Collection[str]) -> Iterator[Marku
     shown, means = each.groups[:most], ScoreTexts.of_settings(each)
     rows = [_row(each, group, means, with_page) for group in shown]
     columns = [column for column in rows[0] if any(row[column] not in ("", "-") for row in rows)]
+    if len({row["", "baselines"] for row in rows}) == 1:  # The heading gives them.
+        columns = [column for column in columns if column != ("", "baselines")]
     yield tag("h2", each.task.title)
     yield aside("; ".join(f"{name}: {text}" for name, text in each.heading.items()))
     yield from notices(each.notes)

@@ -29,7 +29,9 @@ function clearCharts() {
 }
 
 function chartPanel(charts) {
-  const chosen = { chart: "0", against: "x", scale: "near", line: "" };
+  // Among many trials a few diverge. Of a single curve, the steep start would count as outliers.
+  const scale = charts[0].lines.length > 2 ? "near" : "all";
+  const chosen = { chart: "0", against: "x", scale, line: "" };
   const [controls, note] = [element("p", { className: "actions" }), aside()];
   const place = element("div", { className: "chart" });
   const choice = (label, name, options) =>
@@ -89,7 +91,7 @@ function nearRange(scores, winners) {
   const sorted = Float64Array.from(scores).sort();
   const quartiles = [0.25, 0.75].map((share) => sorted[Math.floor(share * sorted.length)]);
   const [low, high] = vega.extent([...quartiles, ...winners]);
-  const reach = 3 * (high - low) || Infinity;
+  const reach = 1.5 * (high - low) || Infinity;
   return vega.extent(scores.filter((score) => score >= low - reach && score <= high + reach));
 }
 
@@ -110,6 +112,11 @@ function chartSpec(chart, chosen) {
   const scoresOf = (some) => some.map((row) => row.y).filter((y) => y !== null);
   const scores = scoresOf(rows);
   const names = lineNames(chart.lines);
+  if (names.length > COLOURS.length) {
+    // The colours repeat, so the trials that went furthest are the ones to get different ones.
+    const ends = new Map(chart.lines.map((line) => [line.name, line.points.at(-1)?.[0]]));
+    names.sort((a, b) => ends.get(b) - ends.get(a));
+  }
   const hasWinner = winner.length > 0;
 
   const range = chosen.scale === "near" ? nearRange(scores, scoresOf(winner)) : vega.extent(scores);

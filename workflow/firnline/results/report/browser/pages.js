@@ -9,8 +9,12 @@ function entryPage(entry) {
   if (!title) page.prepend(heading(1, entry.name));
   if (entry.key) title.after(actions(entry));
 
-  const files = entry.files.filter((file) => !isPage(file)).map((file) => shownFile(entry, file));
-  (page.querySelector(".figures") ?? page).append(...files);
+  for (const file of entry.files.filter((each) => !isPage(each))) {
+    // The leaderboard's CSV would be hard to find below a thousand rows.
+    const isOwnCsv = !entry.isUsers && file[1].endsWith(".csv");
+    if (isOwnCsv) title.after(element("p", { className: "actions" }, download(file)));
+    else (page.querySelector(".figures") ?? page).append(shownFile(entry, file));
+  }
   for (const place of page.querySelectorAll("[data-charts]")) {
     place.append(chartPanel(JSON.parse(place.dataset.charts)));
   }
@@ -31,8 +35,13 @@ function actions(entry) {
   return element("p", { className: "actions" }, copy, compare);
 }
 
+function download([title, path]) {
+  const { data_uri: href, filename } = results[path];
+  return element("a", { href, download: filename }, `Download: ${title}`);
+}
+
 function shownFile(entry, [title, path]) {
-  const { mime_type: type, data_uri: src, filename, caption } = results[path];
+  const { mime_type: type, data_uri: src, caption } = results[path];
   const figure = element("figure", {});
   if (entry.isUsers) {
     // Snakemake made the caption from the user's reStructuredText.
@@ -45,8 +54,7 @@ function shownFile(entry, [title, path]) {
   } else if (type === "text/html" || type === "application/pdf") {
     figure.append(element("iframe", { src, title }));
   }
-  const save = element("a", { href: src, download: filename }, `Download: ${title}`);
-  figure.append(element("figcaption", {}, save));
+  figure.append(element("figcaption", {}, download([title, path])));
   return figure;
 }
 
