@@ -59,9 +59,9 @@ METHODS = {
     "pbt": pbt,
     "halving, decay": partial(halving, decay=True),
     "control": control,
-    "Ray's PBT": rays_pbt,
-    "Ray's PB2": rays_pb2,
-    "Optuna": optuna_pruned,
+    "Ray's PBT": partial(rays_pbt, **HALF | BOLD),
+    "Ray's PB2": partial(rays_pb2, **HALF),
+    "Optuna": partial(optuna_pruned, reduction_factor=6),
 }
 
 

@@ -53,7 +53,11 @@ def offer(new: Sequence[Plan], stored: Sequence[tuple[Plan, KeyFolder]]) -> Iter
                 is_edit = old.gathered(START) == plan.gathered(START)
                 if is_edit and overlap(RunSettings.of(plan), RunSettings.of(old)):
                     line = f"start: {{from: {old.name}/{old.key}}}"
-                    yield f"To search around the earlier best settings, give {plan.name} `{line}`."
+                    # Only its job can tell whether it will take the earlier training over.
+                    yield (
+                        f"If the edit changes what {plan.name} trains, `{line}` would search "
+                        "around the earlier best settings."
+                    )
                 return
 
 

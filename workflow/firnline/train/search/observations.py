@@ -26,6 +26,10 @@ class Observation:
     after: float | None
     """None if the call failed."""
 
+    @property
+    def gain(self) -> float:
+        return -math.inf if self.after is None else self.after - (self.before or 0.0)
+
 
 def observe(settings: RunSettings, space: Space, past: Sequence[Checkpoint]) -> list[Observation]:
     scores = {
@@ -47,7 +51,7 @@ def bandit_choice(dimension: Dimension, seen: Sequence[Observation], rng: random
     wins, losses = ([1.0] * len(dimension.values) for _ in range(2))
     newest = seen[-1].checkpoint.generation
     for generation, group in groupby(seen, lambda each: each.checkpoint.generation):
-        calls = [(dimension.index(each.point[dimension.name]), _gain(each)) for each in group]
+        calls = [(dimension.index(each.point[dimension.name]), each.gain) for each in group]
         weight = _DISCOUNT ** (newest - generation)
         for arm, gain in calls:
             if duels := [(gain > g) + (gain == g) / 2 for a, g in calls if a != arm]:
@@ -55,7 +59,3 @@ def bandit_choice(dimension: Dimension, seen: Sequence[Observation], rng: random
                 losses[arm] += weight * (1 - statistics.fmean(duels))
     draws = [rng.betavariate(won, lost) for won, lost in zip(wins, losses, strict=True)]
     return dimension.values[draws.index(max(draws))]
-
-
-def _gain(each: Observation) -> float:
-    return -math.inf if each.after is None else each.after - (each.before or 0.0)

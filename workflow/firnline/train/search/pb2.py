@@ -21,16 +21,14 @@ from firnline.train.search.space import Dimension, Point
 MEMORY = 256
 """The latest calls that the model learns from."""
 
-_CANDIDATES = 256
+_CANDIDATES = 96
 _CANDIDATES_IN_ALL = 8192
 _STEP = 0.15
 _LENGTH = 0.25
+_TREND = 1.0
 _RISK_LENGTH = 0.15
-_EXPLORATION = 0.5
-_EDGE_PENALTY = 1.5
-# How much of its source's standing a call is taken to inherit. Were all of it taken off, settings
-# that keep a trial in the lead would get no credit.
-_INHERITED = 0.3
+_EXPLORATION = 0.3
+_EDGE_PENALTY = 6
 _TOLERATED_RISK = 0.15
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 _THREADS = ThreadpoolController()
@@ -72,7 +70,8 @@ def _modelled(
             risk = risks.mean(_at(0, candidates))
             candidates = candidates[risk <= max(_TOLERATED_RISK, np.quantile(risk, 0.2))]
         x = _at(generation, candidates)
-        best = np.argmax(_prior(candidates) + gains.mean(x) + _EXPLORATION * gains.deviation(x))
+        expected = _prior(candidates, generation - 1) + gains.mean(x)
+        best = np.argmax(expected + _EXPLORATION * gains.deviation(x))
         gains.add_pending(x[best])
         chosen.append(candidates[best].tolist())
     return chosen
@@ -81,16 +80,20 @@ def _modelled(
 def _gain_model(
     ordered: list[Dimension], unordered: list[Dimension], calls: Sequence[Observation]
 ) -> GaussianProcess:
-    """Of how far calls do better than `_prior` expects."""
-    before = ndtri(_standing(calls, lambda each: each.before))
-    gains = ndtri(_standing(calls, lambda each: each.after)) - _INHERITED * before
+    """Of how far calls do better than `_prior` expects.
+
+    A score owes much to the call's source, and a gain is easiest from a poor one. So both count.
+    """
+    by_score = ndtri(_standing(calls, lambda each: each.after))
+    gains = (by_score + ndtri(_standing(calls, lambda each: each.gain))) / 2
     # What the unordered choices explain is not owed to these settings.
     choices = [[d.index(each.point[d.name]) for each in calls] for d in unordered]
     arms = [np.equal(arm, taken) for taken in choices for arm in sorted(set(taken))]
     causes = np.column_stack([np.ones(len(calls)), *arms])
     gains -= causes @ np.linalg.lstsq(causes, gains)[0]
     units, generations = _units(ordered, calls), [each.checkpoint.generation for each in calls]
-    return GaussianProcess(_at(generations, units), gains - _prior(units), _LENGTH)
+    surprises = gains - _prior(units, generations[-1])
+    return GaussianProcess(_at(generations, units), surprises, _LENGTH, _TREND)
 
 
 def _risk_model(ordered: list[Dimension], seen: Sequence[Observation]) -> GaussianProcess | None:
@@ -103,12 +106,13 @@ def _risk_model(ordered: list[Dimension], seen: Sequence[Observation]) -> Gaussi
     return GaussianProcess(_at(0, _units(ordered, calls)), has_failed, _RISK_LENGTH)
 
 
-def _prior(units: np.ndarray) -> np.ndarray:
+def _prior(units: np.ndarray, generations_seen: int) -> np.ndarray:
     """People put their bounds around what works, so a value near one has to prove itself.
 
-    Without this, the model follows chance trends into the corners of the space.
+    Without this, the model follows chance trends into the corners of the space. It fades as
+    the evidence grows, or it would hold back settings whose best values move.
     """
-    return -_EDGE_PENALTY * ((units - 0.5) ** 2).sum(axis=1)
+    return -_EDGE_PENALTY / generations_seen * ((units - 0.5) ** 2).sum(axis=1)
 
 
 def _units(ordered: list[Dimension], calls: Sequence[Observation]) -> np.ndarray:

@@ -12,9 +12,11 @@ from firnline.train.settings.runs import RunSettings
 
 _RATE = re.compile(r"(^|[._-])(lr|eta|rate|learning[_-]?rate|step[_-]?size)($|[._-])", re.I)
 _NO_RATE = re.compile(r"drop|mask|sampl|noise|decay", re.I)
-_COLLAPSE = 5
+_COLLAPSE = 10
 _FEWEST_GENERATIONS = 8
 _FEWEST_TRIALS = 4
+# A few rounds of exploits leave one ancestor in any run. That harms only if many more follow.
+_USUAL_ROUNDS = 12
 
 
 def signs(settings: RunSettings, past: Sequence[Checkpoint]) -> list[str]:
@@ -22,10 +24,9 @@ def signs(settings: RunSettings, past: Sequence[Checkpoint]) -> list[str]:
     count = len(generations)
     if count < _FEWEST_GENERATIONS:
         return []
-    found = [
-        *_collapsed_rates(Space(settings), generations[: count // 2]),
-        *_one_ancestor(generations[: count // 4]),
-    ]
+    found = list(_collapsed_rates(Space(settings), generations))
+    if count // (settings.exploit_every or 1) > _USUAL_ROUNDS:
+        found += _one_ancestor(generations[: count // 4])
     if not found:
         return []
     every = max(count // 6, 2 * (settings.exploit_every or 1))
@@ -35,15 +36,17 @@ def signs(settings: RunSettings, past: Sequence[Checkpoint]) -> list[str]:
     ]
 
 
-def _collapsed_rates(space: Space, early: list[list[Checkpoint]]) -> Iterator[str]:
+def _collapsed_rates(space: Space, generations: list[list[Checkpoint]]) -> Iterator[str]:
+    """Those that fell in the first half of the run, and never came back."""
+    half = len(generations) // 2
     rates = [d.name for d in space.mutable if d.ordered and _RATE.search(d.name)]
     for name in (rate for rate in rates if not _NO_RATE.search(rate)):
-        medians = [statistics.median(space.point(c)[name] for c in calls) for calls in early]
+        medians = [statistics.median(space.point(c)[name] for c in calls) for calls in generations]
         # The first medians tell of the range that was drawn from, not of what the search chose.
-        peak = max(medians[2:])
-        if 0 < _COLLAPSE * medians[-1] < peak:
-            fall = f"{brief(float(peak))} to {brief(float(medians[-1]))}"
-            yield f"the median {name} fell from {fall} by generation {len(early)}"
+        peak = max(medians[2:half])
+        if 0 < _COLLAPSE * max(medians[half - 1 :]) < peak:
+            fall = f"{brief(float(peak))} to {brief(float(medians[half - 1]))}"
+            yield f"the median {name} fell from {fall} by generation {half}"
 
 
 def _one_ancestor(early: list[list[Checkpoint]]) -> Iterator[str]:

@@ -33,8 +33,9 @@ spaces in an option are dimensions too, as in `optimizer[0].momentum`, whichever
 """
 
 
-# Every fourth draw of a warm start is from the whole space, in case the best settings have moved.
-_FIRST_WIDE, _WIDE_EVERY = 2, 4
+# The second draw of a warm start, and every fourth after it, is from the whole space, in case the
+# best settings have moved.
+_FIRST_WIDE, _WIDE_EVERY = 1, 4
 # In the others: a number's standard deviation as a share of its range, and how often any other
 # choice stays.
 _SPREAD = 0.15
