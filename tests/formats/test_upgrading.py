@@ -12,6 +12,7 @@ from firnline.core.records.layout import KeyFolder
 from firnline.planning.reasons import reasons
 from firnline.planning.stages.registry import all_stages, stage_for
 from firnline.planning.stages.stage import Change
+from firnline.train.search.schedulers import Pb2
 from firnline.train.sharing import comparison
 from tests import chain, quick
 from tests.formats.make_fixture import ARCHIVES, unpack
@@ -37,6 +38,7 @@ def stored(campaign, monkeypatch):
 @pytest.fixture
 def unchanged_pb2(monkeypatch):
     """So that the sweep `pruned` can stand for one to which no change applies."""
+    monkeypatch.delattr(Pb2, "resolved")  # It gives the new default of `quantile`.
     stage = stage_for("sweeps", {})
     kept = [each for each in stage.changes if each.version <= 2 or "PB2" not in each.what]
     monkeypatch.setattr(stage, "changes", kept)

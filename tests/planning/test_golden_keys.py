@@ -15,7 +15,7 @@ CONFIG = {
     },
     "sweeps": {
         "function": OVER_DATA | {"trainer": "own.py:train", "evaluate": "own.py:train"},
-        "forecast": BUILT_IN | {"trainer": "forecast", "scheduler": "pb2"},
+        "forecast": BUILT_IN | {"trainer": "forecast", "scheduler": "pb2", "quantile": 0.25},
         "reservoir": BUILT_IN | {"trainer": "reservoir", "scheduler": "random"},
         "ppo": BUILT_IN | {"trainer": None, "env": "own.py:System"},
         "program": {

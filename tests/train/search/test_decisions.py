@@ -14,6 +14,7 @@ from firnline.train.search import tune_schedulers as schedulers
 from firnline.train.search.gaussian_process import GaussianProcess
 from firnline.train.search.schedulers import scheduler_of
 from firnline.train.settings.runs import RunSettings
+from tests import chain
 
 SPACES = {
     "u": {"uniform": [-1.0, 1.0]},
@@ -115,6 +116,14 @@ def test_quantile_factors_and_starting_points_apply():
         assert child.params["zero"] > 0 and child.params["n"] > parent.params["n"]
 
 
+def test_pb2_replaces_half_unless_told_otherwise(campaign):
+    sweep = chain.SWEEP | {"grid": {"scheduler": ["pb2", "pbt", "random"]}}
+    campaign.configure(sweeps={"s": sweep, "told": sweep | {"quantile": 0.25}})
+    plans = [each.plan for each in campaign.plan().planned]
+    shares = {(p.name, p.settings["scheduler"]): p.settings["quantile"] for p in plans}
+    assert shares.pop(("s", "pb2")) == 0.5 and list(shares.values()) == [0.25] * 5
+
+
 def test_ties_break_by_trial_id():
     [(parent, child)] = moves(simulate(lambda *_: 1.0, 2, scheduler="pbt"))
     assert (parent.trial_id, child.trial_id) == ("t00", "t03")
@@ -170,9 +179,10 @@ def test_the_model_sees_through_noise():
     assert np.std(model.mean(x) - truth) < 0.15
 
 
-def test_a_pending_point_is_as_certain_as_a_tried_one():
+@pytest.mark.parametrize("trend", [0, 1])
+def test_a_pending_point_is_as_certain_as_a_tried_one(trend):
     x = np.random.default_rng(0).random((9, 3))
-    model, whole = (GaussianProcess(rows, rows[:, 1], length=0.25) for rows in (x[:-1], x))
+    model, whole = (GaussianProcess(rows, rows[:, 1], 0.25, trend) for rows in (x[:-1], x))
     mean = model.mean(x)
     model.add_pending(x[-1])
     assert model.deviation(x) == pytest.approx(whole.deviation(x))

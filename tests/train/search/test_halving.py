@@ -141,6 +141,17 @@ def test_the_report_shows_the_cuts_and_pairs_the_control(campaign):
     }
 
 
+def test_one_ancestor_is_no_sign_of_greed_in_a_run_with_few_exploits():
+    def oldest_wins(assignment, before):
+        return before + (assignment.trial_id == "t00")
+
+    settings = {"scheduler": "pb2", "population": 4}
+    run = RunSettings(**settings)
+    short, long = (simulate(oldest_wins, generations, **settings) for generations in (12, 16))
+    assert not scheduler_of(run).warnings(run, short)
+    assert "by generation 3 every trial descended" in scheduler_of(run).warnings(run, long)[0]
+
+
 @pytest.mark.parametrize(("every", "warns"), [(1, True), (12, False)])
 def test_a_greedy_search_is_pointed_out(every, warns):
     def myopic(assignment, before):

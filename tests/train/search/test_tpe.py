@@ -203,6 +203,16 @@ def test_a_lasting_fault_stops_it_and_leaves_no_failure_behind(campaign, capsys,
     assert chain.history(mended) == chain.history(finished(campaign, **sweep))
 
 
+def test_failures_that_always_recur_name_a_way_to_finish(campaign, capsys):
+    campaign.write("t.py", FAILING.format(broken="/", rounds=range(3, 99)))
+    sweep = TPE | {"trainer": "t.py:train", "generations": 7}
+    status, log = train(campaign, **sweep)
+    assert status == 1 and "narrow the ranges" in log and "`generations: 2`" in log
+    lineage = finished(campaign, **sweep | {"generations": 2})
+    assert len(campaign.folders("s")) == 1 and len(lineage["checkpoints"]) == 8
+    assert command(campaign, capsys, "verify")[0] == 0
+
+
 @pytest.mark.parametrize(
     ("settings", "fault"),
     [

@@ -45,6 +45,7 @@ def test_most_draws_lie_near_the_best_and_some_are_those_of_a_cold_start():
     assert sum(each == cold.first_point(index) for index, each in enumerate(draws)) == 10
     assert sum(each["x"] > 0.6 for each in draws) >= 28 <= sum(d["act"] == "c" for d in draws)
     assert len({each["x"] for each in draws}) == 40
+    assert draws[1] == cold.first_point(1), "Even two trials have a wide draw."
 
 
 def test_with_the_earlier_seed_it_repeats_none_of_the_earlier_draws():

@@ -64,7 +64,7 @@ CHANGES: tuple[Change[SweepConfig], ...] = (
     Change(3, "a list on a command line keeps its letters beyond ASCII", _has_escaped_text),
     Change(
         3,
-        "PB2's model chooses among steps from the source's settings",
+        "PB2's model chooses among steps from the source's settings, and `quantile` is 0.5",
         lambda sweep, code: sweep.scheduler == "pb2",
     ),
 )

@@ -143,11 +143,7 @@ class Population:
             if any(outcome.killed for _, _, outcome in failed):
                 time.sleep(_SIGNAL_LAG)
             if len(failed) == len(assignments) and not self._outlasts(assignments, last):
-                what = (
-                    f"Every trial of generation {generation} failed, and a new launch tries again"
-                )
-                what = what if self._scheduler.is_population else "The call failed"
-                raise _stop(what, *failed[0][1:])
+                raise _stop(self._all_failed(generation), *failed[0][1:])
             for failure in failed:
                 self._commit(*failure, dispatch, last)
             yield [by_id[each.checkpoint_id] for each in assignments]
@@ -168,11 +164,25 @@ class Population:
 
         A round of fresh trials may have drawn only bad settings, and the next one draws others.
         """
-        entries, generation = self.ledger.entries(), failed[0].generation
-        worked = max((each.generation for each in entries if each.status == "ok"), default=0)
+        worked, generation = self._last_success(), failed[0].generation
         if not worked and (generation == last or any(judging.held_records(self._folders.run))):
             return False
         return self._settings.fresh and (generation - worked) * len(failed) < _MOST_FAILURES
+
+    def _last_success(self) -> int:
+        """The latest generation in which a call succeeded, or 0."""
+        return max((e.generation for e in self.ledger.entries() if e.status == "ok"), default=0)
+
+    def _all_failed(self, generation: int) -> str:
+        if not self._scheduler.is_population:
+            return "The call failed"
+        what = f"Every trial of generation {generation} failed, and a new launch tries again"
+        if not self._settings.fresh:
+            return what
+        what += " with the same settings. If those are the cause, narrow the ranges in `params`"
+        if worked := self._last_success():
+            what += f", or write `generations: {worked}` to finish with the trials that worked"
+        return what
 
     def _decide(self, generation: int) -> list[Assignment]:
         past, by_id = self.ledger.entries(generation - 1), self.ledger.by_id
