@@ -54,6 +54,7 @@ def newest(campaign, sweep):
     return firnline.load_run(campaign.folders(sweep)[-1]).lineage
 
 
+@pytest.mark.usefixtures("unchanged_pb2")
 def test_141421b_keeps_every_key_that_no_later_change_applies_to(stored, monkeypatch):
     for stage in all_stages():
         monkeypatch.setattr(stage, "changes", [c for c in stage.changes if c.version <= 2])

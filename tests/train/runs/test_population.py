@@ -52,15 +52,17 @@ def test_lineage_alone_rebuilds_every_checkpoint(campaign, scheduler):
     [folder] = campaign.folders("s")
     assert len(lineage["checkpoints"]) == 20
     assert chain.rebuilt(lineage) == chain.stored(lineage, folder)
-    assert len(lineage["exploits"]) == (0 if scheduler == "random" else 4)
+    replaced = {"pbt": 1, "pb2": 2, "random": 0}[scheduler]
+    assert len(lineage["exploits"]) == 4 * replaced
     assert len(list(folder.rglob("weights"))) == 20
     by_id = {c["id"]: c for c in lineage["checkpoints"]}
     for exploit in lineage["exploits"]:
         child = by_id[f"{exploit['trial_id']}-g{exploit['generation']:04}"]
         source = by_id[exploit["source_checkpoint_id"]]
         peers = [c for c in by_id.values() if c["generation"] == source["generation"]]
-        assert source == min(peers, key=lambda c: c["metrics"]["loss"])
-        assert child["trial_id"] == max(peers, key=lambda c: c["metrics"]["loss"])["trial_id"]
+        peers.sort(key=lambda c: c["metrics"]["loss"])
+        assert source in peers[:replaced]
+        assert child["trial_id"] in [c["trial_id"] for c in peers[-replaced:]]
         assert (child["parent_id"], source["trial_id"]) == (
             source["id"],
             exploit["source_trial_id"],

@@ -28,7 +28,8 @@ class Observation:
 
     @property
     def gain(self) -> float:
-        return -math.inf if self.after is None else self.after - (self.before or 0.0)
+        """Only for ranking. It is halved, since a difference of huge scores would overflow."""
+        return -math.inf if self.after is None else self.after / 2 - (self.before or 0.0) / 2
 
 
 def observe(settings: RunSettings, space: Space, past: Sequence[Checkpoint]) -> list[Observation]:
