@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
     # As pip does, look in every index for a version, and not only in the first with that package.
     os.environ.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
     uv = Path(sys.executable).with_name("uv")
-    os.execv(uv, [uv, "pip", "install", "--quiet", "--python", sys.executable, *arguments])
+    os.execv(uv, ["uv", "pip", "install", "--quiet", "--python", sys.executable, *arguments])
 
 
 if __name__ == "__main__":
