@@ -2,10 +2,9 @@
 
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
-from firnline.compute.cluster.own_ray import own_ray
 from firnline.train.calls.call import Call, CallFailed, Context
 from firnline.train.calls.function import FunctionCaller
 from firnline.train.calls.trial import Trial
@@ -18,7 +17,11 @@ _TUNE_CODE = (
 
 class TrainerCaller(FunctionCaller):
     def __call__(self, context: Context, call: Call) -> Any:
-        with own_ray() if _starts_ray_itself(context) else nullcontext():
+        if not _starts_ray_itself(context):
+            return super().__call__(context, call)
+        from firnline.compute.cluster.own_ray import own_ray
+
+        with own_ray():
             return super().__call__(context, call)
 
     def function(self, context: Context, call: Call) -> Any:
