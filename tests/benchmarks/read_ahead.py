@@ -155,7 +155,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         fields, gauges = build_fields(folder / "fields"), build_stations(folder / "stations")
-        sys.exit(measure(folder, fields, gauges) >= 0.1)
+        sys.exit(bool(measure(folder, fields, gauges) >= 0.1))
 
 
 if __name__ == "__main__":
