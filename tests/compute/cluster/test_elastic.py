@@ -7,7 +7,7 @@ import pytest
 
 from firnline.compute.batch.team import TeamFolder
 from firnline.core.records.layout import KeyFolder
-from firnline.results.cost.spending import spending_of
+from firnline.results.cost.amounts import Cost
 from tests import chain
 from tests.campaigns import Campaign, wait_for
 from tests.compute.lsf.launches import finish, kill
@@ -134,7 +134,7 @@ def test_the_lineage_is_the_same_whatever_came_and_went(system, request, campaig
     assert_undisturbed(campaign, tmp_path, chain.SWEEP)
     assert not (team.main.path / "invitation").exists()
     wait_for(lambda: not cluster.in_queue(), "all jobs to end")
-    cost = spending_of(KeyFolder(campaign.folders("s")[0])).cost
+    cost = Cost.of(KeyFolder(campaign.folders("s")[0]))
     assert cost.attempts >= 4 and cost.gpu_hours == cost.cpu_hours and not cost.is_estimate
 
 

@@ -5,8 +5,8 @@ import re
 import shutil
 
 from firnline.compute.batch.submitted import SubmittedFolder
+from firnline.compute.jobs.spending import spending_of
 from firnline.core.records.layout import KeyFolder
-from firnline.results.cost.spending import spending_of
 from tests import chain, quick
 from tests.campaigns import wait_for
 from tests.compute.lsf.launches import hear
@@ -57,7 +57,7 @@ def test_a_submitted_population_on_two_nodes_gives_the_local_lineage(campaign, s
     spending = spending_of(KeyFolder(key))
     first, further = sorted(spending.usages, key=lambda usage: -usage.hosts)
     assert (first.cpus, first.gpus, further.cpus) == (2, 2, 0) and further.peak_mem_mb > 100
-    assert spending.cost.gpu_hours == 2 * first.seconds / 3600 and spending.cost.peak_mem_mb
+    assert spending.own.gpu_hours == 2 * first.seconds / 3600 and spending.own.peak_mem_mb
     wait_for(lambda: len(slurm.jobs("pending,running")) == 1, "the successor to be dismissed")
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import signal
 import time
 from datetime import UTC, datetime, timedelta
@@ -12,12 +13,12 @@ import pytest
 
 import firnline
 from firnline.compute.batch.submission import Submission, SubmissionFiles
+from firnline.compute.jobs.spending import handed_on
 from firnline.core.files import replace_file
 from firnline.core.records.layout import KeyFolder
 from firnline.core.records.models import Attempt, Request
 from firnline.core.records.usage import Usage
 from firnline.results.cost.amounts import Cost
-from firnline.results.cost.spending import spending_of
 from tests.campaigns import wait_for
 from tests.formats.make_fixture import ARCHIVES, unpack
 from tests.quick import command
@@ -73,7 +74,7 @@ def test_a_killed_job_counts_and_training_that_is_taken_over_counts_once(campaig
     try:
         wait_for(lambda: not hang.exists())
         least = time.monotonic() - began + 1
-        wait_for(lambda: (spending_of(planned.folder).cost.cpu_hours or 0) * HOUR > 3 * least)
+        wait_for(lambda: (Cost.of(planned.folder).cpu_hours or 0) * HOUR > 3 * least)
     finally:
         os.killpg(job.pid, signal.SIGKILL)
         job.wait()
@@ -101,48 +102,83 @@ def test_a_killed_job_counts_and_training_that_is_taken_over_counts_once(campaig
     assert "1 run(s) took training over" in command(campaign, capsys, "results")[1]
     assert "CPU hours" in command(campaign, capsys, "results", "--format", "markdown")[1]
 
+    assert rows["again"]["cpu_hours_taken_over"] == cost.cpu_hours
+    assert rows["s"]["cpu_hours_taken_over"] is None
+    for words in ("results", "again"), ("status",):
+        assert "CPU h taken over" in command(campaign, capsys, *words)[1]
+    campaign.configure(sweeps={"again": sweep})
+    assert command(campaign, capsys, "gc", "s", "--yes")[0] == 0
+    assert not planned.folder.path.exists()
+    after = json.loads(command(campaign, capsys, "status", "--json")[1])["cost"]
+    assert after["cpu_hours"] == pytest.approx(total["cpu_hours"])
+    assert command(campaign, capsys, "verify")[0] == 0
+
+
+def test_training_counts_once_however_often_it_is_handed_on(tmp_path):
+    first, second, third, late = (KeyFolder(tmp_path / "sweeps/s" / key) for key in "abcd")
+
+    def take_over(taker, giver, start):
+        replace_file(taker.taken_cost_file, handed_on(giver).to_bytes())
+        plant(taker, "main", start, 1, cpus=1)
+
+    def total(*folders):
+        return Cost.total(map(Cost.of, folders)).whole.cpu_hours
+
+    plant(first, "main", 0, 100, cpus=1)
+    take_over(second, first, 100)
+    take_over(third, second, 101)
+    plant(first, "main", 102, 10, cpus=1)
+    take_over(late, first, 112)
+    assert Cost.of(third).in_words.startswith("1 CPU hours, 101 CPU hours taken over")
+    assert total(first, second, third, late) == total(late, third) == 113
+    assert total(third) == 102
+
+    shutil.rmtree(first.path)
+    take_over(first, late, 113)
+    assert total(first, second, third, late) == 114
+
 
 def test_attempts_add_up_with_what_each_held(folder):
     plant(folder, "main", 1, 2, submitted=0, cpus=4, gpus=1, peak_mem_mb=900)
     plant(folder, "main", 3.5, 1, submitted=3, cpus=16, gpus=4, hosts=2)
     plant(folder, "main", 3.6, 0.8, hosts=0, peak_mem_mb=2000, job_name="fl-main[2]")
-    assert spending_of(folder).cost == Cost(24, 6, 1.5 * HOUR, 2000, attempts=2)
+    assert Cost.of(folder) == Cost(24, 6, 1.5 * HOUR, 2000, attempts=2)
 
 
 def test_jobs_that_join_count_and_wait_side_by_side(folder):
     plant(folder, "main", 2, 3, submitted=0, cpus=4)
     plant(folder, "peer-2", 1, 4, submitted=0, cpus=4)
     plant(folder, "peer-3", 4, 1, submitted=0, cpus=4)
-    cost = spending_of(folder).cost
+    cost = Cost.of(folder)
     assert (cost.cpu_hours, cost.queue_seconds) == (32, HOUR)
 
 
 def test_a_requeued_job_waits_twice(folder):
     plant(folder, "main", 1, 2, submitted=0, cpus=1)
     plant(folder, "main", 5, 1, cpus=1, job_name="fl-main[1]")
-    assert spending_of(folder).cost.queue_seconds == 3 * HOUR
+    assert Cost.of(folder).queue_seconds == 3 * HOUR
 
 
 def test_a_local_job_holds_no_gpu_while_it_waits_for_one(folder):
     plant(folder, "main", 0, 3, cpus=1, gpus=2, work_start=2 * HOUR)
     plant(folder, "main", 3, 1, cpus=1, gpus=2)
-    assert spending_of(folder).cost.gpu_hours == 2
+    assert Cost.of(folder).gpu_hours == 2
 
 
 def test_what_is_not_known_is_not_zero(folder):
-    assert spending_of(folder).cost == Cost()
+    assert Cost.of(folder) == Cost()
     replace_file(folder.request_file, Request(cpus=2).to_bytes())
     killed = Attempt(part="main", hosts=["a"], start=at(0), log="log")
     replace_file(folder.job().path / "attempt-0001.json", killed.to_bytes())
-    assert spending_of(folder).cost == Cost(queue_seconds=0, attempts=1, is_estimate=True)
+    assert Cost.of(folder) == Cost(queue_seconds=0, attempts=1, is_estimate=True)
     (folder.path / "log").write_text(f"{at(1)} generation 1\n{at(2)} Traceback\n2020 of it\n")
-    assert spending_of(folder).cost.in_words == "about 4 CPU hours"
+    assert Cost.of(folder).in_words == "about 4 CPU hours"
 
 
 def test_a_damaged_record_makes_an_estimate(folder):
     plant(folder, "main", 0, 1, cpus=1)
     (folder.job().usage / "cut.json").write_text("{")
-    assert spending_of(folder).cost == Cost(1, 0, 0, 100, attempts=1, is_estimate=True)
+    assert Cost.of(folder) == Cost(1, 0, 0, 100, attempts=1, is_estimate=True)
 
 
 @pytest.mark.parametrize("release", ARCHIVES)

@@ -4,6 +4,7 @@ import pytest
 
 from firnline.core.errors import FirnlineError
 from firnline.planning.launch import launch
+from firnline.planning.stored import unfinished
 from tests.quick import command, finish
 
 CODE = """
@@ -39,6 +40,27 @@ def test_a_cancelled_draw_stays_out_and_the_rest_finish(campaign, capsys, monkey
     for words in ("results",), ("best", "s"), ("results", "--format", "markdown"):
         text = command(campaign, capsys, *words)[1]
         assert note in text and "not finished" not in text and "stopped" not in text
+
+
+def test_resume_leaves_out_a_dropped_draw_and_its_refit(campaign, capsys, monkeypatch):
+    def launched(**more):
+        campaign.configure(sweeps={"s": SWEEP | more, "final": {"params_from": "s", "seed": 7}})
+        said = []
+        planned = launch(campaign.plan(), said.append).planned
+        return {each.plan.key for each in planned}, "\n".join(said)
+
+    def resumed():
+        return {each.plan.key for each in unfinished(campaign.results)}
+
+    campaign.write("own.py", CODE)
+    everything, _ = launched()
+    monkeypatch.setattr("firnline.cli.commands.cancel.is_due", lambda *_: True)
+    command(campaign, capsys, "cancel", "s/sample=1")
+    assert "2 runs of sweeps/s are due: a cancelled draw" in launched()[1]
+    kept, _ = launched(drop_samples=1)
+    assert resumed() == kept and len(everything - kept) == 3
+    launched()
+    assert resumed() == everything | kept
 
 
 def test_an_equal_draw_does_not_take_its_place(campaign):

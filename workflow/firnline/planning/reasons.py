@@ -73,6 +73,8 @@ def _unfinished(entry: str, made: list[PlannedResult]) -> Iterator[str]:
 
 
 def _why_again(result: PlannedResult) -> str | None:
+    if "sample" in result.plan.label and result.folder.job().cancel_mark.exists():
+        return "a cancelled draw goes on unless its number is in the sweep's `drop_samples:`"
     records = sorted(result.folder.job().path.glob("attempt-*.json"))
     try:
         last = Attempt.read(records[-1]) if records else None

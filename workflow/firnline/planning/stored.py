@@ -28,7 +28,38 @@ def all_keys(results: Path) -> list[KeyFolder]:
 
 
 def unfinished(results: Path) -> list[PlannedResult]:
-    return [each for each in map(stored_result, all_keys(results)) if not each.finished]
+    """Without the draws that a later launch has dropped, and what was to be made from them."""
+    stored = [stored_result(folder) for folder in all_keys(results)]
+    dropped = _dropped_draws(stored)
+    due = [each for each in stored if not each.finished]
+    left_out = {each.folder.relative for each in due if _was_dropped(each, dropped)}
+    while left_out:
+        due = [each for each in due if each.folder.relative not in left_out]
+        left_out = {
+            each.folder.relative
+            for each in due
+            if any(edge.folder in left_out for edge in each.plan.inputs.values())
+        }
+    return due
+
+
+def _dropped_draws(stored: list[PlannedResult]) -> dict[tuple[str, int], int]:
+    """By sweep and number, when a launch last asked for a run without that draw."""
+    dropping = (each for each in stored if each.request.rivalry.drop_samples)
+    return {
+        (each.plan.name, number): _last_asked(each)
+        for each in sorted(dropping, key=_last_asked)
+        for number in each.request.rivalry.drop_samples or ()
+    }
+
+
+def _was_dropped(result: PlannedResult, dropped: dict[tuple[str, int], int]) -> bool:
+    when = dropped.get((result.plan.name, result.plan.label.get("sample", -1)))
+    return when is not None and when > _last_asked(result)
+
+
+def _last_asked(result: PlannedResult) -> int:
+    return result.folder.request_file.stat().st_mtime_ns
 
 
 def with_inputs(

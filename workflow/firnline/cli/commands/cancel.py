@@ -51,4 +51,7 @@ def _how_to_drop(runs: list[Named]) -> str | None:
         return None
     [(name, number)] = draws
     dropped = [*(runs[0].folder.request().rivalry.drop_samples or ()), number]
-    return f"To leave this draw out for good, give the sweep {name} `drop_samples: {dropped}`."
+    return (
+        f"To leave this draw out for good, add {number} to the sweep {name}'s dropped draws, "
+        f"as in `drop_samples: {dropped}`."
+    )

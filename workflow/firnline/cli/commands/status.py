@@ -52,7 +52,8 @@ def run(args: argparse.Namespace) -> int:
         return 0
     systems = {key.system for key in status.keys if key.system}
     jobs = f"{system_named(systems.pop()).name} job" if len(systems) == 1 else "job"
-    costs = [heading for heading, cell in status.cost.cells.items() if cell]
+    filled = {heading for key in status.keys for heading, cell in key.cost.cells.items() if cell}
+    costs = [heading for heading in status.cost.cells if heading in filled]
     headings = ("", "key", "state", jobs, "generation", "best", *costs)
     header, *lines = aligned([headings, *(_row(key, costs) for key in status.keys)])
     print(header if lines else "The campaign has no dataset, windows entry or run.")

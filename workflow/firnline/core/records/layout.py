@@ -86,6 +86,11 @@ class KeyFolder:
         """What the latest launch asked for."""
         return self.path / "request.json"
 
+    @property
+    def taken_cost_file(self) -> Path:
+        """What the training had cost that this run took over."""
+        return self.path / "taken-over-cost.json"
+
     def plan(self) -> Plan:
         return Plan.read(self.plan_file)
 

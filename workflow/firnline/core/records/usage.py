@@ -29,3 +29,23 @@ class Usage(Record):
     """Pages that its processes share count once."""
     summed_mem_mb: float | None = None
     """The peaks of its processes added up, which is the most that a site could count."""
+
+
+class Spent(Record):
+    """All that the jobs of one key have held."""
+
+    run: str
+    """Its folder, relative to results/."""
+    since: str
+    """When its first job started. This tells it from the same key, deleted and made again."""
+    cpu_hours: float
+    gpu_hours: float
+    peak_mem_mb: float | None = None
+    is_estimate: bool = False
+
+
+class TakenCost(Record):
+    """Kept by the run that took training over, since the runs that did it may be deleted."""
+
+    format: int = FORMAT
+    runs: list[Spent]

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from functools import cache
 
 from firnline.compute.cluster.slots import count_slots
+from firnline.compute.jobs.spending import Spending, spending_of
 from firnline.core.records.layout import RUNS, key_folders
 from firnline.core.records.models import Request
 from firnline.core.records.usage import Usage
 from firnline.core.text import duration_text
 from firnline.planning.planned import PlannedResult
 from firnline.results.cost.amounts import memory_text
-from firnline.results.cost.spending import Spending, spending_of
 from firnline.train.lineage.origin import PARAMS_FROM
 from firnline.train.lineage.run import taken_over
 

@@ -1,11 +1,23 @@
 """A cost, and its words."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
+from firnline.compute.jobs.spending import spending_of
 from firnline.core.config.values import size_text
+from firnline.core.records.layout import KeyFolder
+from firnline.core.records.usage import Spent
 from firnline.core.text import duration_text
+
+_LONG_NAMES = {
+    "CPU h": "CPU hours",
+    "GPU h": "GPU hours",
+    "CPU h taken over": "CPU hours taken over",
+    "GPU h taken over": "GPU hours taken over",
+    "queued": "time in the queue",
+    "memory": "peak memory",
+}
 
 
 @dataclass(frozen=True)
@@ -22,10 +34,40 @@ class Cost:
     """How many jobs have started for it."""
     is_estimate: bool = False
     """Whether some of them left no measurement, as those of earlier releases."""
+    taken_over: tuple[Spent, ...] = ()
+    """What other runs spent on training that was taken over. The amounts above leave it out."""
+    counted: frozenset[tuple[str, str]] = field(default=frozenset(), compare=False, repr=False)
+    """The `run` and `since` of each key whose hours are in those amounts."""
+
+    @classmethod
+    def of(cls, folder: KeyFolder) -> Self:
+        spending = spending_of(folder)
+        return replace(
+            cls._of_spent(own) if (own := spending.own) else cls(),
+            queue_seconds=spending.queue_seconds,
+            attempts=len(spending.jobs),
+            is_estimate=not spending.is_measured,
+            taken_over=tuple(spending.taken_over),
+        )
+
+    @classmethod
+    def _of_spent(cls, spent: Spent) -> Self:
+        return cls(
+            cpu_hours=spent.cpu_hours,
+            gpu_hours=spent.gpu_hours,
+            peak_mem_mb=spent.peak_mem_mb,
+            is_estimate=spent.is_estimate,
+            counted=frozenset([(spent.run, spent.since)]),
+        )
 
     @classmethod
     def total(cls, costs: Iterable["Cost"]) -> Self:
+        """Training that several took over is listed once, and not at all if one of them did it."""
         parts = list(costs)
+        counted = frozenset(key for each in parts for key in each.counted)
+        taken = [spent for each in parts for spent in each.taken_over]
+        # A run may have gone on between two takeovers. Then the later one stands.
+        latest = {(s.run, s.since): s for s in sorted(taken, key=lambda spent: spent.cpu_hours)}
         peaks = [each.peak_mem_mb for each in parts if each.peak_mem_mb is not None]
         return cls(
             cpu_hours=_sum(each.cpu_hours for each in parts),
@@ -34,50 +76,72 @@ class Cost:
             peak_mem_mb=max(peaks, default=None),
             attempts=sum(each.attempts for each in parts),
             is_estimate=any(each.is_estimate for each in parts),
+            taken_over=tuple(spent for key, spent in latest.items() if key not in counted),
+            counted=counted,
         )
+
+    @property
+    def whole(self) -> "Cost":
+        """With the training that was taken over counted in."""
+        return Cost.total([self, self._taken])
+
+    @property
+    def _taken(self) -> "Cost":
+        return Cost.total(map(self._of_spent, self.taken_over))
 
     @property
     def columns(self) -> dict[str, float | bool | None]:
         """For JSON and CSV."""
         amounts = ("cpu_hours", "gpu_hours", "queue_seconds", "peak_mem_mb")
+        taken = self._taken
         return {name: getattr(self, name) for name in amounts} | {
-            "cost_is_estimate": self.is_estimate
+            "cpu_hours_taken_over": taken.cpu_hours,
+            "gpu_hours_taken_over": taken.gpu_hours,
+            "cost_is_estimate": self.is_estimate or taken.is_estimate,
         }
 
     @property
     def cells(self) -> dict[str, str]:
         """For a table, by heading. What is unknown or zero is empty."""
-        about = "~" if self.is_estimate else ""
         return {
-            "CPU h": about + hours_text(self.cpu_hours) if self.cpu_hours else "",
-            "GPU h": about + hours_text(self.gpu_hours) if self.gpu_hours else "",
+            **self._hours,
+            **{f"{heading} taken over": cell for heading, cell in self._taken._hours.items()},
             "queued": duration_text(self.queue_seconds) if self.queue_seconds else "",
             "memory": memory_text(self.peak_mem_mb) if self.peak_mem_mb else "",
         }
 
     @property
+    def _hours(self) -> dict[str, str]:
+        about = "~" if self.is_estimate else ""
+        return {
+            "CPU h": about + hours_text(self.cpu_hours) if self.cpu_hours else "",
+            "GPU h": about + hours_text(self.gpu_hours) if self.gpu_hours else "",
+        }
+
+    @property
     def facts(self) -> dict[str, str]:
         """For a page, by name. What is unknown or zero is left out."""
-        names = ("CPU hours", "GPU hours", "time in the queue", "peak memory")
-        cells = zip(names, self.cells.values(), strict=True)
-        return {name: cell.replace("~", "about ") for name, cell in cells if cell}
+        return _spelt_out(self.cells)
 
     @property
     def held(self) -> str:
         """Such as `12 CPU hours and 3 GPU hours`. Empty if that is unknown."""
-        return " and ".join(
-            f"{text} {name}" for name, text in self.facts.items() if "hours" in name
-        )
+        return " and ".join(f"{text} {name}" for name, text in _spelt_out(self._hours).items())
 
     @property
     def in_words(self) -> str:
-        cells = self.cells
+        cells, taken = self.cells, self._taken.held
         parts = [
             self.held,
+            taken and f"{taken} taken over",
             cells["queued"] and f"{cells['queued']} in the queue",
             cells["memory"] and f"a peak of {cells['memory']} of memory",
         ]
         return ", ".join(filter(None, parts))
+
+
+def _spelt_out(cells: dict[str, str]) -> dict[str, str]:
+    return {_LONG_NAMES[name]: cell.replace("~", "about ") for name, cell in cells.items() if cell}
 
 
 def _sum(amounts: Iterable[float | None]) -> float | None:

@@ -13,7 +13,6 @@ from firnline.core.records.labels import run_name
 from firnline.core.records.layout import KeyFolder, committed, key_folders
 from firnline.core.records.models import Edge
 from firnline.results.cost.amounts import Cost
-from firnline.results.cost.spending import spending_of
 from firnline.results.notebook.campaign import Place, asked_keys, chooser
 from firnline.results.ranking.choice import checked, run_at
 from firnline.results.ranking.rows import COLUMNS, rows
@@ -49,7 +48,7 @@ class Run(stored.Run):
     @property
     def cost(self) -> Cost:
         """What all the jobs of its key have held and used."""
-        return spending_of(KeyFolder(self.folder)).cost
+        return Cost.of(KeyFolder(self.folder))
 
     def windows(self) -> "Windows":
         """The variant that the winner was trained on, with its test split."""

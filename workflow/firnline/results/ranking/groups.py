@@ -156,7 +156,8 @@ class Group:
 
     @property
     def cost(self) -> Cost:
-        return Cost.total(run.cost for run in self.runs)
+        """With training that was taken over, so that settings can be compared by it."""
+        return Cost.total(run.cost for run in self.runs).whole
 
     @property
     def is_complete(self) -> bool:

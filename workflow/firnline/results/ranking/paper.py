@@ -77,7 +77,7 @@ def _sheet(table: Table) -> _Sheet:
         caption += " Scores are the mean and the sample standard deviation."
     if any(group.difference for group in table.groups):
         caption += " A difference is from the first case, paired, with its 95% interval."
-    if held := Cost.total(group.cost for group in table.groups).held:
+    if held := Cost.total(run.cost for group in table.groups for run in group.runs).whole.held:
         caption += f" The runs held {held}."
     return _Sheet(caption, cells, [*table.notes, *notes_of(table.groups)])
 

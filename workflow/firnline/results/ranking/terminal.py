@@ -76,9 +76,7 @@ def run_lines(ranking: Ranking) -> list[str]:
     if lines and ranking.cost.held:
         lines += ["", total_line(ranking.cost)]
         if taken := sum(run.finish.has_taken_over for run in ranking.runs if run.finish):
-            lines.append(
-                f"{taken:,} run(s) took training over, whose hours count where it was done."
-            )
+            lines.append(f"{taken:,} run(s) took training over, whose hours count once in that.")
     return [*lines, *failure_lines([run for run in ranking.runs if run.has_failed])][1:]
 
 

@@ -30,7 +30,7 @@ def listing(key: KeyStatus, standing: Standing | None) -> dict[str, Any]:
         "state": key.state,
         "tags": tags_of(key, standing),
         "settings": [(short, value_text(values[n])) for n, short in short_names(values).items()],
-        "hours": key.cost.facts.get("CPU hours"),
+        "hours": key.cost.whole.facts.get("CPU hours"),
         "cost": key.cost.in_words,
     }
     if standing and (best := standing.run.best):

@@ -18,7 +18,6 @@ from firnline.planning.changes import differences
 from firnline.planning.planned import PlannedResult
 from firnline.planning.stages.registry import sections, stage_of
 from firnline.results.cost.amounts import Cost
-from firnline.results.cost.spending import spending_of
 from firnline.results.status.activity import Activity, State, activity_of, claimed_keys
 from firnline.results.status.progress import Finish, finish_of, progress
 
@@ -70,8 +69,8 @@ class Status:
 
     @property
     def cost(self) -> Cost:
-        """Of all its keys, whatever their stage, and the earlier ones too."""
-        return Cost.total(key.cost for key in self.keys)
+        """Of all its keys, earlier ones too, and of training that they took over from elsewhere."""
+        return Cost.total(key.cost for key in self.keys).whole
 
 
 def survey(campaign: Campaign, names: tuple[str, ...] = ()) -> Status:
@@ -149,7 +148,7 @@ class _Surveyor:
             accepted=sorted(self._accepted(folder)),
             compared_with=other.path.name if other else None,
             differences=[f"in {place}, {cause}" if place else cause for place, cause in causes],
-            cost=spending_of(folder).cost,
+            cost=Cost.of(folder),
             **(progress(shown, finish) if plan.section == RUNS else {}),
         )
         status.keys.append(key)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from firnline.code.dependencies.record import RECORD, Comparison, Dependencies
 from firnline.compute.jobs.job import Job
+from firnline.compute.jobs.spending import handed_on
 from firnline.core.checksums import file_sha256
 from firnline.core.errors import FirnlineError
 from firnline.core.files import replace_file
@@ -154,6 +155,7 @@ def _link_records(
     taken = TakenOver(
         run=folder.relative, calls=len(records), evaluations=len(evaluated), windows=windows
     )
+    replace_file(KeyFolder(gathered).taken_cost_file, handed_on(folder).to_bytes())
     replace_file(gathered / TAKEN_OVER, taken.to_bytes())
 
 

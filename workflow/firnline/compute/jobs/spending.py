@@ -1,7 +1,4 @@
-"""The cost of one key, from what its jobs left in its folder.
-
-A run that takes training over gets none of the other's job records, so those hours count once.
-"""
+"""What the jobs of one key held and used, from the records in its folder."""
 
 import os
 from collections.abc import Iterable
@@ -14,8 +11,7 @@ from firnline.compute.batch.submission import Submission
 from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import JobFolder, KeyFolder
 from firnline.core.records.models import Attempt
-from firnline.core.records.usage import Usage
-from firnline.results.cost.amounts import Cost
+from firnline.core.records.usage import Spent, TakenCost, Usage
 
 Span = tuple[float, float]
 """From one time to another, in seconds."""
@@ -25,28 +21,38 @@ _UNREADABLE = (FirnlineError, OSError, ValueError)
 
 @dataclass
 class Spending:
+    run: str
     usages: list[Usage] = field(default_factory=list)
     submissions: list[Submission] = field(default_factory=list)
     is_measured: bool = True
     """False if a usage is missing, or stands in for one that an earlier release did not record."""
+    taken_over: list[Spent] = field(default_factory=list)
+    """What other runs had spent on the training that this one took over."""
 
     @property
-    def cost(self) -> Cost:
-        jobs = [usage for usage in self.usages if usage.hosts]
-        timed = [usage for usage in jobs if usage.seconds]
-        peaks = [usage.peak_mem_mb for usage in self.usages if usage.peak_mem_mb]
-        has_gaps = any(usage.peak_mem_mb is None for usage in self.usages)
-        return Cost(
-            cpu_hours=sum(each.cpus * each.seconds for each in timed) / 3600 if timed else None,
-            gpu_hours=sum(each.gpus * _with_gpus(each) for each in timed) / 3600 if timed else None,
-            queue_seconds=self._queue_seconds(jobs),
-            peak_mem_mb=None if has_gaps else max(peaks, default=None),
-            attempts=len(jobs),
+    def jobs(self) -> list[Usage]:
+        """Without the records of their further hosts."""
+        return [usage for usage in self.usages if usage.hosts]
+
+    @property
+    def own(self) -> Spent | None:
+        """None while no job is known to have held anything."""
+        if not (timed := [usage for usage in self.jobs if usage.seconds]):
+            return None
+        peaks = [usage.peak_mem_mb or 0 for usage in self.usages]
+        return Spent(
+            run=self.run,
+            since=min(each.start for each in timed),
+            cpu_hours=sum(each.cpus * each.seconds for each in timed) / 3600,
+            gpu_hours=sum(each.gpus * _with_gpus(each) for each in timed) / 3600,
+            peak_mem_mb=max(peaks) if all(peaks) else None,
             is_estimate=not self.is_measured,
         )
 
-    def _queue_seconds(self, jobs: list[Usage]) -> float | None:
+    @property
+    def queue_seconds(self) -> float | None:
         """While a job was pending and none ran. Several that wait side by side count once."""
+        jobs = self.jobs
         submitted = {each.name: _time(each.submitted) for each in self.submissions}
         names = {each.job_name for each in jobs if each.job_name}
         if not jobs or not names <= submitted.keys():
@@ -59,13 +65,24 @@ class Spending:
 
 def spending_of(folder: KeyFolder) -> Spending:
     """A record that cannot be read makes the cost an estimate, and never hides a run."""
-    spending = Spending()
+    spending = Spending(folder.relative)
     for job in folder.jobs():
         try:
             _add(spending, folder, job)
         except _UNREADABLE:
             spending.is_measured = False
+    if folder.taken_cost_file.exists():
+        try:
+            spending.taken_over = TakenCost.read(folder.taken_cost_file).runs
+        except _UNREADABLE:
+            spending.is_measured = False
     return spending
+
+
+def handed_on(folder: KeyFolder) -> TakenCost:
+    """For a run that takes over its training, some of which it may have taken over itself."""
+    spending = spending_of(folder)
+    return TakenCost(runs=[*spending.taken_over, *filter(None, [spending.own])])
 
 
 def _add(spending: Spending, folder: KeyFolder, job: JobFolder) -> None:
