@@ -3,7 +3,8 @@
 Bytes are those that the kernel counts as read by the job's process, in a run of 4 trials and 4
 generations whose trainer writes 16 MB and reads nothing, less those of a run that writes one byte.
 Inodes are those below a run's folder, but for each call's checkpoint, log and records. Their
-run accepts no check, and reads nothing outside `inputs:`.
+run accepts no check, and reads nothing outside `inputs:`. Its job runs in this process, so it
+leaves no record of its cost.
 """
 
 import os
