@@ -233,3 +233,16 @@ def test_a_metric_that_another_file_has_is_pointed_to(campaign):
     sweep = {"command": ["sh", "-c", script], "metrics_from": {"loss": {"file": "log.csv"}}}
     status, log = train(campaign, **sweep, metric="loss")
     assert status == 1 and "other.csv has 'loss'" in log
+
+
+@pytest.mark.parametrize("folder", [".", "{checkpoint_dir}"])
+@pytest.mark.parametrize(
+    ("reads", "check"), [("", "not-resumed"), ("state", None), ("log.csv", None)]
+)
+def test_reading_a_log_for_its_metrics_is_not_the_programs_read(campaign, folder, reads, check):
+    source = "." if folder == "." else "{source_dir}"
+    script = f"cat {source}/{reads}; cd {folder}; echo {{generation}} > state; "
+    script += "(echo loss; echo {generation}) > log.csv"
+    sweep = shell(script, metrics_from={"loss": {"file": "*.csv"}})
+    kept = {"checkpoint": ["state", "log.csv"]} if folder == "." else {}
+    assert_refusal(campaign, sweep | kept, check)

@@ -8,10 +8,12 @@ import ctypes
 import functools
 import os
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from firnline.code.watching.unheard import Unheard
 
 # From <sys/inotify.h>.
 _ACCESS, _MODIFY, _CLOSE_WRITE, _CLOSE_NOWRITE, _OPEN = 0x1, 0x2, 0x8, 0x10, 0x20
@@ -44,33 +46,69 @@ def _queue() -> int:
     return int(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
 
 
+class _Watches:
+    """Those that have had no event yet."""
+
+    def __init__(self, events: Mapping[Path, int]) -> None:
+        self.use = FirstUse()
+        self._events = events
+        self._files: dict[int, list[Path]] = {}  # By the watch's number. Hard links share one.
+
+    def add(self, files: Iterable[Path]) -> None:
+        for file in files:
+            mask = ctypes.c_uint32(self._events[file] | _ONESHOT)
+            if (number := _libc.inotify_add_watch(_queue(), os.fsencode(file), mask)) < 0:
+                self.use.is_known = False
+            else:
+                self._files.setdefault(number, []).append(file)
+
+    def remove(self, files: Collection[Path]) -> list[Path]:
+        """Returns the files that were still unused, and are no longer watched."""
+        numbers = [n for n, own in self._files.items() if any(file in files for file in own)]
+        for number in numbers:
+            self._note_events()  # Each removal is an event too, and the queue has a limit.
+            _libc.inotify_rm_watch(_queue(), number)
+        if numbers:
+            self._note_events()
+        return [file for number in numbers for file in self._files.pop(number, ())]
+
+    def _note_events(self) -> None:
+        for number, event in _events():
+            if event & _OVERFLOW:
+                self.use.is_known = False
+            elif event & (_MODIFY | _DELETE_SELF):
+                self.use.replaced.update(self._files.pop(number, ()))
+            elif event & (_OPEN | READ | _CLOSE_WRITE):
+                self.use.read.update(self._files.pop(number, ()))
+
+
+_active: list[_Watches] = []
+
+
 @contextmanager
 def first_use(files: Mapping[Path, int]) -> Iterator[FirstUse]:
     """Each file comes with the events that count for it. Only the first of them is kept."""
-    use = FirstUse()
     if files and _queue() < 0:
         _queue.cache_clear()  # Another process may have made room since.
-    watches: dict[int, list[Path]] = {}  # Hard links share one.
-    for file, events in files.items():
-        mask = ctypes.c_uint32(events | _ONESHOT)
-        if (number := _libc.inotify_add_watch(_queue(), os.fsencode(file), mask)) < 0:
-            use.is_known = False
-        else:
-            watches.setdefault(number, []).append(file)
+    watches = _Watches(files)
+    watches.add(files)
+    _active.append(watches)
     try:
-        yield use
+        yield watches.use
     finally:
-        for number, event in _events() if watches else ():
-            if event & _OVERFLOW:
-                use.is_known = False
-            elif event & (_MODIFY | _DELETE_SELF):
-                use.replaced.update(watches.pop(number, ()))
-            elif event & (_OPEN | READ | _CLOSE_WRITE):
-                use.read.update(watches.pop(number, ()))
-        for number in watches:
-            _libc.inotify_rm_watch(_queue(), number)
-        if watches:
-            _events()  # Each removal is an event too.
+        _active.pop().remove(files)
+
+
+@contextmanager
+def own_reading(files: Iterable[Path]) -> Iterator[None]:
+    """What Firnline reads of these files in the block does not pass for the trainer's reading."""
+    unused = _active[-1].remove(set(files)) if _active else []
+    try:
+        with Unheard():
+            yield
+    finally:
+        if unused:
+            _active[-1].add(unused)
 
 
 def _events() -> list[tuple[int, int]]:

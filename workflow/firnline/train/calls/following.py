@@ -13,6 +13,7 @@ from pathlib import Path
 
 from firnline.train.calls.call import Call
 from firnline.train.calls.curve_writer import CurveWriter
+from firnline.train.calls.first_use import own_reading
 from firnline.train.calls.log_formats import Logged, reader_for
 from firnline.train.calls.logged import files_in_source, metric_files, stamp_of
 from firnline.train.calls.printed import (
@@ -45,9 +46,10 @@ def following(call: Call, sources: Mapping[str, str | MetricFile]) -> Iterator[N
 
     def look(is_last: bool) -> None:
         for follower in followers:
-            for name, step, text in follower.news(is_last):
-                with suppress(ValueError):
-                    writer.log(step, {name: parse_number(text)}, warns=False)
+            with suppress(OSError):  # The program has just moved a file.
+                for name, step, text in follower.news(is_last):
+                    with suppress(ValueError):
+                        writer.log(step, {name: parse_number(text)}, warns=False)
         writer.flush()
 
     with repeating(look):
@@ -151,7 +153,9 @@ class FileFollower:
                     yield self._metric, logged.step, str(logged.value)
 
     def _history(self, file: Path) -> _History:
-        return max(self._prefixes(file), key=lambda each: each.length, default=_History(0, b""))
+        """Of a file that was there before the program, which may be part of its source."""
+        with own_reading([file]):
+            return max(self._prefixes(file), key=lambda each: each.length, default=_History(0, b""))
 
     def _prefixes(self, file: Path) -> Iterator[_History]:
         checksum = hashlib.sha256()

@@ -12,6 +12,7 @@ from typing import Any
 from firnline.core.checksums import file_sha256
 from firnline.core.files import walk_files
 from firnline.train.calls.call import Call, CallFailed, JobFault
+from firnline.train.calls.first_use import own_reading
 from firnline.train.calls.log_formats import reader_for
 from firnline.train.calls.printed import parse_number
 from firnline.train.calls.weights import matches, natural_order
@@ -40,7 +41,8 @@ class LoggedMetrics:
         for metric, source in wanted.items():
             files = metric_files(self._call, source.file)
             self._stamps |= {file: stamp_of(file) for file in files}
-            self._earlier[metric] = list(_histories(files, source.name or metric))
+            with own_reading(files):
+                self._earlier[metric] = list(_histories(files, source.name or metric))
 
     def read(self) -> dict[str, float]:
         """A metric that this call did not log is left out."""
@@ -70,7 +72,8 @@ class LoggedMetrics:
         inherited = files_in_source(self._call, {file.name for file in written})
         # A copy that keeps its time was not written by this call either.
         copied = {(file.name, stamp_of(file)) for file in inherited}
-        earlier = [*self._earlier[metric], *_histories(inherited, name)]
+        with own_reading(inherited):
+            earlier = [*self._earlier[metric], *_histories(inherited, name)]
         found = {}
         for file in written:
             try:
