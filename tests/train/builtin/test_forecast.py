@@ -34,6 +34,7 @@ def call(made, function=forecast.train, *, source=None, seed=0, variant=None, **
     folder = Path(tempfile.mkdtemp(dir=made.folder.results))
     data = open_variant(made.path, variant or {}, test=function is forecast.evaluate, seed=seed)
     common = {"generation": 1, "params": params, "checkpoint_dir": folder}
+    folder.with_suffix(".watch").touch()  # As while a call runs.
     places = {"work_dir": folder, "curve_file": folder.with_suffix(".curve")}
     metrics = function(Trial(id="a", seed=seed, source=source, data=data, **places, **common))
     return metrics, Source(trial_id="a", trial_dir=folder, checkpoint_id="a-1", **common)

@@ -3,6 +3,7 @@
 import json
 import math
 import multiprocessing
+import pickle
 import subprocess
 import sys
 import threading
@@ -107,6 +108,22 @@ def test_another_rank_has_curves_of_its_own(trial, monkeypatch):
         monkeypatch.setattr(torch.distributed, "get_rank", lambda rank=rank: rank)
         trial.log(5, loss=rank)
     assert logged(trial) == {"loss": [(5, 0)], "loss/rank1": [(5, 1)]}
+
+
+def test_a_rank_keeps_its_name_after_its_group_has_ended(trial, monkeypatch):
+    monkeypatch.setattr(torch.distributed, "get_rank", lambda: 1)
+    for is_initialized in True, False:
+        monkeypatch.setattr(torch.distributed, "is_initialized", lambda now=is_initialized: now)
+        trial.log(loss=1)
+    assert logged(trial) == {"loss/rank1": [(1, 1), (2, 1)]}
+
+
+def test_a_pickled_trial_logs_only_while_its_call_lasts(trial):
+    copy = pickle.loads(pickle.dumps(trial))
+    copy.log(loss=1)
+    trial.curve_file.with_suffix(".watch").unlink()
+    copy.log(loss=2, note="text")
+    assert logged(trial) == {"loss": [(1, 1)]}
 
 
 def test_a_long_curve_is_thinned_evenly_and_a_rare_one_stays_whole(trial, monkeypatch):

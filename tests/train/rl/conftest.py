@@ -59,6 +59,7 @@ def trial(windows, tmp_path):
             params=after.params,
         )
         settings = {"env": Tank, "envs_per_runner": 4, **dict(rllib)}
+        (folder / "logged.watch").touch()  # As while a call runs.
         return Trial(
             id=folder.name,
             generation=after.generation + 1 if after else 1,

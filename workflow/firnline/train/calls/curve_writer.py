@@ -35,6 +35,9 @@ _MOST_WARNINGS = 5
 class CurveWriter:
     def __init__(self, file: Path) -> None:
         self._file = file
+        self._events = file.with_suffix(".watch")
+        """The call's events. That file is removed when the call is over."""
+        self._rank = 0
         self._lock = threading.RLock()  # A signal handler may log too.
         self._counts: dict[str, int] = {}
         self._due: Curves = {}
@@ -111,10 +114,13 @@ class CurveWriter:
 
     def _write(self) -> None:
         curves, self._due, start = self._due, {}, time.monotonic()
-        if rank := _rank():
-            curves = {f"{name}/rank{rank}": points for name, points in curves.items()}
+        self._rank = self._rank or _rank()  # The last points may outlast the process group.
+        if self._rank:
+            curves = {f"{name}/rank{self._rank}": points for name, points in curves.items()}
         with suppress(OSError), Unheard():
-            append_points(self._file, curves)
+            # A trial can outlast its call, in a thread or in a pickled model.
+            if self._events.exists():
+                append_points(self._file, curves)
         self._write_seconds += time.monotonic() - start
 
     def _warn(self, text: str) -> None:
@@ -123,7 +129,7 @@ class CurveWriter:
             return
         self._warnings.add(text)
         with suppress(OSError), Unheard():
-            events = os.open(self._file.with_suffix(".watch"), os.O_WRONLY | os.O_APPEND)
+            events = os.open(self._events, os.O_WRONLY | os.O_APPEND)
             with open(events, "w") as file:
                 print(json.dumps({"kind": "warning", "text": text}), file=file)
 
@@ -162,5 +168,8 @@ def _step(step: Any) -> float | None:
 
 def _rank() -> int:
     distributed: Any = sys.modules.get("torch.distributed")
-    is_initialized = getattr(distributed, "is_initialized", None)
-    return distributed.get_rank() if is_initialized and is_initialized() else 0
+    # Another thread may be importing it, or ending the process group.
+    with suppress(AttributeError, ValueError, RuntimeError):
+        if distributed and distributed.is_initialized():
+            return int(distributed.get_rank())
+    return 0

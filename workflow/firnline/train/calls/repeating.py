@@ -4,7 +4,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from firnline.code.watching.unheard import Unheard
 
@@ -36,10 +36,12 @@ def repeating(work: Callable[[bool], None]) -> Iterator[None]:
             took = time.monotonic() - start
 
     thread = threading.Thread(target=repeat, name="firnline-curves", daemon=True)
-    thread.start()
+    with suppress(RuntimeError):  # No thread can be had, so all is done at the end.
+        thread.start()
     try:
         yield
     finally:
         over.set()
-        thread.join()
+        if thread.ident:
+            thread.join()
         attempt(is_last=True)

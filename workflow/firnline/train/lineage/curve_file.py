@@ -50,7 +50,7 @@ def read_points(file: Path) -> Curves:
     curves: Curves = {}
     try:
         lines = file.read_text(encoding="ascii", errors="replace").splitlines()
-    except FileNotFoundError:
+    except OSError:  # On NFS, also when another host thins it just now.
         return curves
     try:  # Several times quicker than a line at a time.
         rows = json.loads(f"[{','.join(lines)}]")
@@ -110,7 +110,9 @@ def _lines(curves: Mapping[str, Sequence[Point]]) -> bytes:
 def _shrink(file: Path) -> None:
     """The longest curves give up their points first, so that a rare metric keeps all of its own."""
     curves = dict(list(read_points(file).items())[:MOST_NAMES])
-    most = max(map(len, curves.values()), default=0)
+    if not curves:  # It could not be read.
+        return
+    most = max(map(len, curves.values()))
     content = _lines(curves)
     while len(content) > MOST_BYTES // 2 and most > 2:
         most = max(min(most * 3 // 4, most * MOST_BYTES // 2 // len(content)), 2)
