@@ -36,6 +36,7 @@ def train(trial: firnline.Trial) -> dict[str, float]:
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+        trial.log(train_mse=loss)
     state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
     torch.save(state, trial.checkpoint_dir / "model.pt")
     return score(model, examples(trial.data, "val"), "val")
