@@ -4,6 +4,7 @@ import fcntl
 import math
 import os
 import pty
+import re
 import select
 import signal
 import struct
@@ -127,6 +128,15 @@ def test_a_grid_is_led_by_a_settings_mean_and_other_sweeps_are_left_out(
     assert "does not exist" in watch("z", status=1)
     next(campaign.folders("s")[0].glob("ledger/*.json")).write_text("{")
     assert "cannot be read" in watch("s") and "5 runs: 5 finished" in watch("s")
+
+
+def test_a_failed_call_is_shown_before_its_generation_ends(campaign, watch, monkeypatch):
+    campaign.write("fails.py", "def train(trial): return {'loss': 1 / (trial.id != 't00')}")
+    sweep = PBT | {"trainer": "fails.py:train", "generations": 1, "accept": ["unused-param"]}
+    sweep |= {"scheduler": "tpe"}
+    seen = during_calls(campaign, monkeypatch, watch, s=sweep)
+    assert re.search(r"t00 +failed", seen[1]) and re.search(r"t01 +running", seen[1])
+    assert not list(campaign.results.rglob("*.failed"))
 
 
 def test_each_task_has_its_own_leader(campaign, watch):

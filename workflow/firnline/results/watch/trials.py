@@ -9,6 +9,7 @@ from firnline.core.records.layout import KeyFolder
 from firnline.results.watch.runs import WatchedRun
 from firnline.train.lineage.curve_file import Curves, Point, last_value
 from firnline.train.lineage.curves import BegunCall, CurveReader
+from firnline.train.lineage.ledger import failed_mark
 from firnline.train.lineage.models import CallRecord
 
 _POINTS_OF_A_CALL = 400
@@ -44,8 +45,11 @@ class WatchedTrial:
     @cached_property
     def state(self) -> str:
         run, widths = self.run, self.run.launched.widths
-        if len(self.records) < len(self.calls) or not self.calls:
+        if not self.calls:
             return run.state
+        if len(self.records) < len(self.calls):
+            mark = failed_mark(run.folder.path / self.calls[-1].log)
+            return "failed" if run.state == "running" and mark.exists() else run.state
         latest = self.records[-1]
         if latest.status == "failed":
             return "failed"

@@ -105,6 +105,11 @@ def has_begun(run: Path) -> bool:
     return any((run / name).exists() for name in ("decisions", "ledger", "trials"))
 
 
+def failed_mark(log: Path) -> Path:
+    """Exists while the attempt's failure waits for its generation to end, and has no record."""
+    return log.with_suffix(".failed")
+
+
 def pruned_mark(checkpoint_folder: Path) -> Path:
     """Exists if `keep: best` removed the folder, which is then not lost."""
     return checkpoint_folder.with_suffix(".pruned")

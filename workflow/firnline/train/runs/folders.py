@@ -103,7 +103,7 @@ class RunFolders:
         attempts = int(Path(entry.log).stem.rpartition("-a")[2])
         leftovers = [f"a{number}" for number in range(1, attempts)]
         for earlier in leftovers:
-            for suffix in (".watch", ".bash"):
+            for suffix in (".watch", ".bash", ".failed"):
                 stem.with_name(f"{stem.name}-{earlier}{suffix}").unlink(missing_ok=True)
         leftovers += [f"{earlier}{SPARE}" for earlier in leftovers]
         for suffix in leftovers if entry.work_dir else [*leftovers, "work"]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -16,7 +17,7 @@ from firnline.core.text import brief
 from firnline.train.calls.call import Call, CallOutcome, log_tail
 from firnline.train.calls.pool import Pool
 from firnline.train.lineage import family
-from firnline.train.lineage.ledger import Ledger, pruned_mark
+from firnline.train.lineage.ledger import Ledger, failed_mark, pruned_mark
 from firnline.train.lineage.models import Assignment, CallRecord
 from firnline.train.runs import judging
 from firnline.train.runs.diagnosis import diagnose
@@ -131,6 +132,8 @@ class Population:
                     outcome = replace(outcome, error=crash, findings={})
                 if outcome.error:
                     failures[done.checkpoint_id] = call, outcome
+                    with suppress(OSError):  # It only serves `firnline watch`.
+                        failed_mark(call.log).touch()
                 else:
                     self._commit(done, call, outcome, dispatch, last)
                     dispatch.add(self._next_steps([by_id[done.checkpoint_id]], last))
@@ -140,6 +143,8 @@ class Population:
                 for each in assignments
                 if each.checkpoint_id in failures
             ]
+            for _, call, _ in failed:
+                failed_mark(call.log).unlink(missing_ok=True)
             if any(outcome.killed for _, _, outcome in failed):
                 time.sleep(_SIGNAL_LAG)
             if len(failed) == len(assignments) and not self._outlasts(assignments, last):
