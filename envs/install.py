@@ -30,6 +30,8 @@ def pip_settings() -> dict[str, str]:
 
 def main(arguments: list[str]) -> None:
     settings = pip_settings()
+    if bundle := os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE"):
+        settings.setdefault("cert", bundle)  # As pip does.
     for name, variable in UV_VARIABLES.items():
         if name in settings:
             separator = "," if name == "find-links" else " "
