@@ -4,11 +4,16 @@ import json
 import os
 import shutil
 import zipfile
+from dataclasses import replace
+from itertools import permutations
 
 import pytest
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 
+from firnline.results.diff.comparison import compare
+from firnline.results.diff.facts import Facts
+from firnline.results.report.comparing import Comparisons
 from firnline.results.status.survey import survey
 from tests.campaigns import Campaign
 from tests.debian import Unavailable
@@ -128,6 +133,7 @@ def test_the_first_page_has_the_name_the_commit_of_the_launch_and_the_cost(reade
     assert reader.driver.title == f"{NAME} · Firnline report"
     assert git(campaign, "rev-parse", "HEAD~") in reader.text
     assert git(campaign, "rev-parse", "HEAD") not in reader.text
+    assert reader.all("main img[alt=DAG]")
     status = survey(campaign.plan())
     assert tiles(reader) == status.cost.facts and "CPU hours" in tiles(reader)
     reader.click("Where it went")
@@ -267,6 +273,48 @@ def test_two_runs_are_set_side_by_side(reader):
     assert reader.texts(".removed")[-1] == "-    return {'size': 1}\n"
     assert reader.texts(".added")[-1] == "+    return {'size': 2}  # </pre><img src=x>\n"
     assert reader.cut_off() == []
+
+
+ROWS_THAT_DIFFER = """index.facts.push(...arguments[0]);
+    const start = index.facts.length - arguments[0].length;
+    const moved = (parts) => Object.entries(parts).map(([part, at]) => [part, start + at]);
+    const pair = arguments[1].map((parts) => ({ facts: Object.fromEntries(moved(parts)) }));
+    return Object.fromEntries(comparedFacts(pair).map(([section, a, b]) => [
+        section, a ? namesIn(a, b).filter((name) => a.get(name) !== b.get(name)).sort() : []]))"""
+
+
+def test_the_rows_are_those_of_firnline_diff(driver, sent, tmp_path):
+    (tmp_path / "derive.py").touch()
+    file, stamp = "windows: file a.nc", (9, 1)
+    plain = Facts(settings={"seed": 1}, scores={"loss": None}, packages={"firnline": "old"})
+    read = Facts(
+        settings={"seed": "1"},
+        scores={"loss": 1.0},
+        packages={"python": "3.11", "firnline": "new"},
+        code={"windows: derive.py": tmp_path / "derive.py"},
+        inputs={"windows": "windows/w/1"},
+        data={"windows.length": 2, file: "9 bytes, SHA-256 1"},
+        stamps={file: stamp},
+        observed={"variable SCALE": "hash 1", "variable OTHER": "not set"},
+    )
+    unread = replace(
+        read,
+        packages={"python": "3.12", "firnline": "new"},
+        inputs={"windows": "windows/w/2"},
+        data={"windows.length": 3, file: "9 bytes, not read yet"},
+        unhashed={file: stamp},
+        observed={"variable SCALE": "hash 2"},
+    )
+    touched = replace(unread, stamps={file: (9, 10**9)}, unhashed={file: (9, 10**9)})
+    Reader(driver, sent, "laptop").open()
+    for pair in permutations([plain, read, unread, touched], 2):
+        comparisons, expected = Comparisons(), compare(*pair)
+        parts = [comparisons.add(facts) for facts in pair]
+        found = driver.execute_script(ROWS_THAT_DIFFER, comparisons.facts, parts)
+        assert found == {
+            section.capitalize(): [row.name for row in rows]
+            for section, rows in vars(expected).items()
+        }
 
 
 def test_users_text_stays_text(reader):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from firnline.core.config.variables import without_secrets
 from firnline.core.records.models import Edge, Plan
 from firnline.core.records.sources import SourceFile
 from firnline.planning.stages.registry import stage_of
@@ -77,7 +78,8 @@ def _settings(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str) -> It
         if isinstance(before, dict) and isinstance(after, dict):
             yield from _settings(before, after, f"{prefix}{key}.")
         elif _text(before) != _text(after):
-            yield f"{prefix}{key}: {_text(before)} -> {_text(after)}"
+            was, now = (_text(without_secrets(prefix + key, each)) for each in (before, after))
+            yield f"{prefix}{key}: {was} -> {now}"
 
 
 def _text(value: Any) -> str:

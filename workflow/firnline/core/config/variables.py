@@ -13,6 +13,12 @@ _SET_FOR_EACH_JOB = re.compile(
     r"(FIRNLINE|LSB|LS|SLURM|RAY)_\w+|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|MASTER_PORT|PYTHONPATH|PWD"
     r"|(OMP|MKL|OPENBLAS)_NUM_THREADS"
 )
+_CREDENTIAL = (
+    r"(?i)(key|token|secrets?|passw(or)?d|_pass|credentials?|auth(orization)?)(?![a-z])"
+    r"|://[^/\s]+@"  # The login in a URL.
+    r"|[a-z0-9]{32}"
+)
+WITHHELD = "(withheld)"
 
 
 def _with_values(written: Any) -> dict[str, Any] | None:
@@ -32,6 +38,21 @@ Variables = Annotated[
     BeforeValidator(lambda written: None if written is None else _with_values(written)),
     WithJsonSchema({"type": ["array", "string", "object"]}),
 ]
+
+
+def may_be_secret(text: str) -> bool:
+    """Whether it names a credential, or looks like one."""
+    return bool(re.search(_CREDENTIAL, text))
+
+
+def without_secrets(name: str, value: Any) -> Any:
+    """The setting of this dotted name, for others to see. A variable's value is in no config."""
+    if isinstance(value, dict):
+        return {key: without_secrets(f"{name}.{key}", each) for key, each in value.items()}
+    *above, variable = name.split(".")
+    if above[-1:] == ["environment"] and value and may_be_secret(f"{variable}={value}"):
+        return WITHHELD
+    return value
 
 
 def set_variables(values: Mapping[str, str | None]) -> None:

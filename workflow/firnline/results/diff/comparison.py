@@ -47,6 +47,7 @@ class Comparison:
 
 
 def compare(first: KeyFolder | Facts, second: KeyFolder | Facts) -> Comparison:
+    """The report's compare.js does the same for a reader who has only that file."""
     a, b = (each if isinstance(each, Facts) else facts_of(each) for each in (first, second))
     # An input that only one has gets a single row, and not one for each of its settings.
     lone = sorted(a.inputs.keys() ^ b.inputs.keys())
@@ -90,7 +91,9 @@ def _exact(value: Any) -> str:
     return "" if value is ABSENT else json.dumps(value, sort_keys=True)
 
 
-def code_diff(first: Mapping[str, Path], second: Mapping[str, Path]) -> list[FileDiff]:
+def code_diff(
+    first: Mapping[str, Path], second: Mapping[str, Path], context: int = 3
+) -> list[FileDiff]:
     """If each has just one file that the other lacks, those two are compared with each other."""
     pairs: list[tuple[str | None, str | None]] = [(n, n) for n in sorted(first.keys() & second)]
     removed, added = sorted(first.keys() - second), sorted(second.keys() - first)
@@ -107,11 +110,11 @@ def code_diff(first: Mapping[str, Path], second: Mapping[str, Path]) -> list[Fil
         identity = name.rpartition(": ")[2], before, after
         if before != after and identity not in diffs:
             header = [f"--- {old or '/dev/null'}", f"+++ {new or '/dev/null'}"]
-            diffs[identity] = FileDiff(name, header + _hunks(before or b"", after or b""))
+            diffs[identity] = FileDiff(name, header + _hunks(before or b"", after or b"", context))
     return list(diffs.values())
 
 
-def _hunks(before: bytes, after: bytes) -> list[str]:
+def _hunks(before: bytes, after: bytes, context: int) -> list[str]:
     if b"\0" in before + after:
         return ["These are binary files."]
     old, new = (text.decode(errors="backslashreplace").split("\n") for text in (before, after))
@@ -119,4 +122,4 @@ def _hunks(before: bytes, after: bytes) -> list[str]:
         return [f"These have more than {_MOST_LINES:,} lines, and are not compared line by line."]
     if not (old[-1] or new[-1]):  # What follows the last line's end is no line.
         old, new = old[:-1], new[:-1]
-    return list(difflib.unified_diff(old, new, lineterm=""))[2:]
+    return list(difflib.unified_diff(old, new, n=context, lineterm=""))[2:]

@@ -17,6 +17,7 @@ from firnline.core.records.layout import RUNS, KeyFolder, committed
 from firnline.core.records.models import Manifest
 from firnline.planning.campaign import Campaign
 from firnline.planning.stages.registry import stage_for
+from firnline.results.diff.facts import facts_of
 from firnline.results.ranking.board import rank
 from firnline.results.ranking.rows import as_csv
 from firnline.results.report import population, spending, standings, summaries
@@ -36,6 +37,7 @@ from firnline.results.report.run_page import run_page
 from firnline.results.report.runs import RunView, title_of
 from firnline.results.report.views import VIEWS, Figures, View
 from firnline.results.status.survey import KeyStatus, survey
+from firnline.train.lineage.run import Run
 
 # What damaged files and huge scores raise. One such result must not cost the whole report.
 _DAMAGE = (FirnlineError, OSError, ValueError, OverflowError, zipfile.BadZipFile, EOFError)
@@ -178,8 +180,10 @@ class _Assembly:
         title = ", ".join([title_of(key), *tags_of(key, own)])
         listed = listing(key, own)
         if key.section == RUNS:
+            shown = Run(run.folder, run.lineage) if run and run.lineage else None
             try:
-                listed["facts"] = self._contents.comparisons.add(key, run)
+                facts = facts_of(KeyFolder(Path(key.folder)), shown)
+                listed["facts"] = self._contents.comparisons.add(facts)
             except _DAMAGE as error:
                 self._contents.notes.append(f"{key.relative} cannot be compared: {error}")
         category = "Runs" if key.section == RUNS else key.section.capitalize()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from firnline.code.freezing.frozen import USER_FOLDER
+from firnline.core.config.variables import without_secrets
 from firnline.core.errors import FirnlineError
 from firnline.core.files import read_json
 from firnline.core.records.layout import KeyFolder
@@ -51,7 +52,7 @@ def origin(folder: KeyFolder, manifest: Manifest | None) -> Iterator[Markup]:
     if jobs:
         yield tag("h2", "Jobs")
         yield from capped_table(("part", "job", "hosts", "start", "end", "exit"), jobs)
-    settings = [(name, exact(value)) for name, value in plan.settings.items()]
+    settings = [(n, exact(without_secrets(n, value))) for n, value in plan.settings.items()]
     yield tag("h2", "Settings")
     yield from capped_table((), settings)
 

@@ -2,7 +2,9 @@
 
 const comparable = entries.filter((entry) => entry.facts);
 const comparisonAddress = (a, b) => `#/compare?${new URLSearchParams({ a, b })}`;
-const factsOf = (entry, section) => new Map(entry.facts[section].flatMap((at) => index.facts[at]));
+const factsOf = ({ facts }) =>
+  Object.fromEntries(Object.entries(facts).map(([part, at]) => [part, new Map(index.facts[at])]));
+const namesIn = (first, second) => [...new Set([...first.keys(), ...second.keys()])];
 const MOST_ROWS = 200;
 
 // The last two, which may come from different searches.
@@ -76,19 +78,50 @@ function sideBySide(pair) {
   return [
     table("sides", ["", ...names], about),
     charts.length && [heading(2, "Their winners over time"), chartPanel(charts)],
-    Object.keys(pair[0].facts).map((section) => [heading(2, section), differences(pair, section)]),
+    comparedFacts(pair).map(([section, first, second]) => [
+      heading(2, section),
+      differences(pair, section, first, second),
+    ]),
   ];
 }
 
-function differences(pair, section) {
-  const [first, second] = pair.map((entry) => factsOf(entry, section));
-  const names = [...new Set([...first.keys(), ...second.keys()])];
+// Each run's rows under each heading. It leaves out what diff/comparison.py leaves out.
+function comparedFacts(pair) {
+  const [a, b] = pair.map(factsOf);
+  // An input that only one has gets a single row, and not one for each of its settings.
+  const lone = namesIn(a.inputs, b.inputs).filter((n) => a.inputs.has(n) !== b.inputs.has(n));
+  const isBelowLone = (name) =>
+    lone.some((input) => name.startsWith(`${input}.`) || name.startsWith(`${input}:`));
+  // A file that one run has not read yet has no checksum, so its size and time decide.
+  const isSameUnread = (name) =>
+    (a.unhashed.has(name) || b.unhashed.has(name)) && a.stamps.get(name) === b.stamps.get(name);
+  const rowsOf = (own, other) => {
+    const data = [
+      ...[...own.inputs].filter(([name]) => lone.includes(name)),
+      ...own.data,
+      ...[...own.files].filter(([name]) => !isSameUnread(name)),
+      ...[...own.observed].filter(([name]) => other.observed.has(name)),
+    ];
+    const shared = (rows) => new Map([...rows].filter(([name]) => !isBelowLone(name)));
+    return {
+      Scores: own.scores,
+      Settings: own.settings,
+      Code: shared(own.code),
+      Data: shared(data),
+      Packages: own.packages.has("python") && other.packages.has("python") ? own.packages : null,
+    };
+  };
+  const [first, second] = [rowsOf(a, b), rowsOf(b, a)];
+  return Object.keys(first).map((section) => [section, first[section], second[section]]);
+}
+
+function differences(pair, section, first, second) {
+  if (!first) return aside("They were not recorded for both runs.");
+  const names = namesIn(first, second).sort();
+  if (!names.length) return aside("Neither run has any.");
   const isEqual = (name) => first.get(name) === second.get(name);
   const [equal, unequal] = [names.filter(isEqual), names.filter((name) => !isEqual(name))];
-  const row = (name) => [
-    name,
-    ...[first, second].map((facts) => facts.get(name) ?? aside("none recorded")),
-  ];
+  const row = (name) => [name, ...[first, second].map((facts) => facts.get(name) ?? aside("none"))];
   const rows = (some) => [
     table("sides", ["", "A", "B"], some.slice(0, MOST_ROWS).map(row)),
     some.length > MOST_ROWS && aside(`And ${(some.length - MOST_ROWS).toLocaleString("en")} more.`),
@@ -101,11 +134,14 @@ function differences(pair, section) {
 }
 
 function codeDiff(pair) {
-  const lines = index.diffs[pair.map((entry) => entry.facts.Code).join(" ")];
-  if (!lines) return aside("The report had no room for these changes. `firnline diff` shows them.");
+  const lines = index.diffs[pair.map((entry) => entry.facts.code).join(" ")] ?? [];
   const classes = { "+": "added", "-": "removed" };
   const line = (text) => element("span", { className: classes[text[0]] ?? "" }, `${text}\n`);
-  return element("pre", {}, lines.map(line));
+  const keys = pair.map((entry) => entry.key).join(" ");
+  return [
+    lines.length && element("pre", {}, lines.map(line)),
+    aside(`In the campaign's folder, \`firnline diff ${keys}\` shows every change.`),
+  ];
 }
 
 // Those that both runs have, each with one line a run.

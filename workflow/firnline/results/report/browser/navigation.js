@@ -2,7 +2,7 @@
 
 const [main, menu, searchBox] = ["main", "nav", "#search"].map((s) => document.querySelector(s));
 const reportTitle = document.title;
-const firstPage = element("article", {}, [...main.childNodes], metadataTable());
+const firstPage = element("article", {}, [...main.childNodes], graphFigure(), metadataTable());
 
 const FIRST_CATEGORIES = ["Leaderboard", "Grids", "Runs", "Compare", "Cost"];
 

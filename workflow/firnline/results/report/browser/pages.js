@@ -110,6 +110,13 @@ function workflowPage() {
   return [heading(1, "Workflow"), charts, folded("Licences of Snakemake's libraries", licences)];
 }
 
+// The first page ends with the DAG of the campaign's page.
+function graphFigure() {
+  const campaign = byPlace.get("campaign");
+  const graph = campaign.files.find(([title]) => title === "DAG");
+  return [heading(2, "The DAG"), shownFile(campaign, graph)];
+}
+
 // From --report-metadata. Snakemake has turned each text into a document.
 function metadataTable() {
   const cell = (value) =>
