@@ -234,6 +234,8 @@ def train(trial):
         ("TABLE = np.ones(2**20)\ndef f(v): return v - TABLE[0]", False),
         ("OWN = [np.random.default_rng(0)]\ndef f(v): return v + OWN[0].normal()", False),
         ("def f(v):\n global last\n last = v\n return v", False),
+        ("g = np.frompyfunc(np.random.normal, 1, 1)\ndef f(v): return g(v)", False),
+        ("import enum\nPR = enum.IntEnum('C', 'PR').PR\ndef f(v): return v * PR", False),
         ("def f(v, seen=[]): seen.append(1); return v * len(seen)", False),
         ("def f(v): f.last = v; return v", False),
         ("def f(v): return v * np.load('mask.npy')", False),
@@ -246,3 +248,12 @@ def test_which_transforms_may_run_ahead(source, expected):
     module = {}
     exec(f"import math\nimport numpy as np\n{source}", module)
     assert Purity(module["f"]).holds() == expected
+
+
+def test_a_helper_that_the_trainer_replaces_ends_reading_ahead():
+    module = {}
+    exec("def augment(v): return v\ndef f(v): return augment(v)", module)
+    purity = Purity(module["f"])
+    assert purity.holds()
+    module["augment"] = np.random.normal
+    assert not purity.holds()

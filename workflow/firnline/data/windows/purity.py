@@ -8,7 +8,7 @@ import dis
 import inspect
 import pickle
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, NoneType
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ _BUILT_INS = {
     *("min", "range", "reversed", "round", "slice", "sorted", "sum", "tuple", "zip"),
     *("AssertionError", "RuntimeError", "ValueError"),
 }
-_STATEFUL_IN_NUMPY = ("random", "seterr", "load", "save", "tofile", "fromfile", "genfrom", "memmap")
+_STATEFUL_IN_NUMPY = ("rand", "seterr", "load", "save", "tofile", "fromfile", "genfrom", "memmap")
 _MOST_BYTES = 2**20
 """Of the constants, which are compared for every batch."""
 
@@ -29,15 +29,19 @@ class Purity:
 
     def __init__(self, function: Any) -> None:
         self._constants: list[tuple[dict[str, Any], str]] = []
+        self._helpers: list[tuple[dict[str, Any], str, Any]] = []
+        """The functions and modules that it names. A trainer may put others in their place."""
         self._first = self._snapshot() if self._is_pure(function, ()) else None
 
     def holds(self) -> bool:
-        """Never again once a constant was seen to change."""
+        """Never again once a constant or a helper was seen to change."""
         if self._first is not None and self._snapshot() != self._first:
             self._first = None
         return self._first is not None
 
     def _snapshot(self) -> bytes | None:
+        if any(module.get(name) is not helper for module, name, helper in self._helpers):
+            return None
         values = [module.get(name) for module, name in self._constants]
         content = pickle.dumps(values) if _is_plain(values) else None
         return content if content and len(content) <= _MOST_BYTES else None
@@ -65,12 +69,15 @@ class Purity:
         if name not in module:
             return name in _BUILT_INS
         value = module[name]
+        if not (callable(value) or inspect.ismodule(value)):
+            self._constants.append((module, name))
+            return True
+        self._helpers.append((module, name, value))
         if inspect.ismodule(value):
             return value.__name__ in _MODULES
-        if callable(value):
-            return isinstance(value, np.ufunc) or self._is_pure(value, callers)
-        self._constants.append((module, name))
-        return True
+        if isinstance(value, np.ufunc):
+            return not value.__name__.endswith("(vectorized)")  # `np.frompyfunc` wraps anything.
+        return self._is_pure(value, callers)
 
 
 def _is_plain(value: Any) -> bool:
@@ -78,7 +85,8 @@ def _is_plain(value: Any) -> bool:
         return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
     if type(value) is np.ndarray:
         return value.nbytes <= _MOST_BYTES and not value.dtype.hasobject
-    return isinstance(value, int | float | str | np.generic | None)
+    # A subclass may have a state of its own, and may not pickle.
+    return type(value) in (bool, int, float, str, NoneType) or isinstance(value, np.generic)
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
