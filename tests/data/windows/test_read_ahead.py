@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import multiprocessing
+import pickle
 import threading
 
 import numpy as np
@@ -194,6 +195,13 @@ def test_a_loop_goes_on_in_both_halves_of_a_fork(data):
     child.join(60)
     assert child.exitcode == 0
     finish()
+
+
+def test_a_loop_that_was_pickled_goes_on_where_it_was(data):
+    expected, loop = in_turn(data), data.train.batches(4, seed=1)
+    next(loop)
+    np.testing.assert_equal(list(pickle.loads(pickle.dumps(loop))), expected[1:])
+    np.testing.assert_equal(list(loop), expected[1:])
 
 
 def test_a_call_ends_the_thread_of_a_loop_that_it_still_holds(tmp_path):

@@ -18,7 +18,7 @@ from firnline.data.store.layout import FORMAT, Header
 from firnline.data.store.shards import Sharding
 
 _LARGE_BYTES = 2**24
-"""A smaller shard stays in the system's cache, for whoever reads it next."""
+"""The pages that a smaller shard still has in the system's cache stay, for the next reader."""
 
 
 def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np.ndarray]) -> str:
@@ -49,7 +49,7 @@ def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np
 def _release_pages(file: BinaryIO) -> None:
     """Start writing what is not on disk yet, and drop the rest from the system's cache.
 
-    The next block then reuses those pages, which costs far less than fresh ones.
+    The next block then reuses those pages. In a virtual machine that costs less than fresh ones.
     """
     if sys.platform == "linux":
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -1,7 +1,8 @@
 """The windows of one split, one by one and in batches."""
 
 import functools
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,22 @@ if TYPE_CHECKING:
 
 WORTH_TOUCHING = 4 << 20
 """Bytes of a batch. A smaller one comes with the pages that the system reads ahead by itself."""
+
+
+class _Pass(Iterator[np.ndarray]):
+    """Unlike a generator, it can be shared by threads, and saved in a checkpoint halfway."""
+
+    def __init__(self, batches: list[Any], touch: Callable[[np.ndarray], None] | None) -> None:
+        self._batches, self._taken = batches, 0
+        self._loop, self._lock = iter(ReadAhead(batches, touch)), threading.Lock()
+
+    def __next__(self) -> np.ndarray:
+        with self._lock:
+            self._taken += 1
+            return next(self._loop)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return iter, (self._batches[self._taken :],)
 
 
 class Split(Dataset[tuple[np.ndarray, np.ndarray]]):
@@ -64,7 +81,7 @@ class Split(Dataset[tuple[np.ndarray, np.ndarray]]):
         batches: list[Any] = [order[at : at + size] for at in range(0, len(order), size)]
         is_large = size * self._windows._window_bytes >= WORTH_TOUCHING
         touches = is_large and not self._windows.per_station  # Stations share all their pages.
-        return iter(ReadAhead(batches, self._windows._touch if touches else None))
+        return _Pass(batches, self._windows._touch if touches else None)
 
     def batches(
         self, size: int, *, shuffle: bool | None = None, seed: int | None = None
