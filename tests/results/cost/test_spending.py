@@ -55,7 +55,7 @@ def plant(folder, part, start, hours, submitted=None, **fields):
         sent = Submission(number=number, name=name, submitted=at(submitted), arguments=[])
         replace_file(SubmissionFiles(job, number).record, sent.to_bytes())
     usage = Usage(start=at(start), seconds=hours * HOUR, **{"peak_mem_mb": 100} | fields)
-    replace_file(job.usage / f"{len(job.usage_files())}.json", usage.to_bytes())
+    replace_file(job.path / f"usage-{len(job.usage_files())}.json", usage.to_bytes())
 
 
 @pytest.fixture
@@ -177,7 +177,7 @@ def test_what_is_not_known_is_not_zero(folder):
 
 def test_a_damaged_record_makes_an_estimate(folder):
     plant(folder, "main", 0, 1, cpus=1)
-    (folder.job().usage / "cut.json").write_text("{")
+    (folder.job().path / "usage-cut.json").write_text("{")
     assert Cost.of(folder) == Cost(1, 0, 0, 100, attempts=1, is_estimate=True)
 
 

@@ -3,7 +3,6 @@
 import os
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -15,6 +14,7 @@ from firnline.compute.batch.systems import batch_system
 from firnline.compute.cluster.allocation import Allocation
 from firnline.core.files import replace_file
 from firnline.core.processes.gauge import Gauge, age
+from firnline.core.records.layout import JobFolder
 from firnline.core.records.usage import Usage
 
 _FOLDER_VARIABLE = "FIRNLINE_USAGE"
@@ -28,7 +28,7 @@ _LAUNCHERS = {"ssh", "docker", "podman"}
 class Meter:
     """A context manager. Without an allocation it is on a further host, and only measures."""
 
-    def __init__(self, folder: Path, allocation: Allocation | None = None) -> None:
+    def __init__(self, folder: JobFolder, allocation: Allocation | None = None) -> None:
         system, seconds = batch_system(), age()
         grant, hosts = system.grant(), allocation.hosts if allocation else {}
         self._began = time.monotonic() - seconds
@@ -39,7 +39,7 @@ class Meter:
             gpus=allocation.gpus * len(hosts) if allocation else 0,
             hosts=len(hosts),
         )
-        self._file = folder / f"{uuid.uuid4().hex[:12]}.json"
+        self._file = folder.new_usage_file()
         # With several hosts the job itself uses the batch system's, and measures on each.
         self._launchers = _LAUNCHERS | {system.commands.launch} if len(hosts) == 1 else _LAUNCHERS
         self._gauge = Gauge()
@@ -94,7 +94,7 @@ class Meter:
 def measuring_further_host() -> Iterator[None]:
     """Beside the record of the job's first host, if that keeps one."""
     if folder := os.environ.get(_FOLDER_VARIABLE):
-        with Meter(Path(folder)):
+        with Meter(JobFolder(Path(folder))):
             yield
     else:
         yield

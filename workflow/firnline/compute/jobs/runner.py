@@ -60,7 +60,7 @@ def _metered_attempt(job: Job, work: Work, first: First) -> int:
         meter.begin_work()
         return work(job)
 
-    with Meter(job.folder.job(job.part).usage, job.allocation) as meter:
+    with Meter(job.folder.job(job.part), job.allocation) as meter:
         return attempt(job, timed_work, first)
 
 

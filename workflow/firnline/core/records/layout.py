@@ -47,13 +47,12 @@ class JobFolder:
         """While it exists the job is neither submitted nor started. The next launch removes it."""
         return self.path / "cancelled"
 
-    @property
-    def usage(self) -> Path:
-        """A folder with a record of what each start of the job held and used."""
-        return self.path / "usage"
+    def new_usage_file(self) -> Path:
+        """For what one start of the job holds and uses. Several may run at once."""
+        return self.path / f"usage-{os.urandom(6).hex()}.json"
 
     def usage_files(self) -> list[Path]:
-        return _listed(self.usage, end=".json")
+        return _listed(self.path, "usage-", ".json")
 
     def attempts(self) -> list[Attempt]:
         return [Attempt.read(path) for path in _listed(self.path, "attempt-", ".json")]
