@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 BIN := $(CURDIR)/.venv/bin
 INSTALL := "$(BIN)/python" envs/install.py
 # It passes over the packages' own tests, and over templates that are not Python.
-COMPILE := "$(BIN)/python" -m compileall -qq -j 0 -x '/tests/' .venv/lib || true
+COMPILE := "$(BIN)/python" -m compileall -qq -j 4 -x '/tests/' .venv/lib || true
 
 .PHONY: install demo quick test lint generated
 

@@ -40,6 +40,7 @@ def main(arguments: list[str]) -> None:
         arguments = ["--no-index", *arguments]
     # As pip does, look in every index for a version, and not only in the first with that package.
     os.environ.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
+    os.environ.setdefault("UV_TLS_CA_STORE", "system,bundled")  # Both, as pip trusts.
     uv = Path(sys.executable).with_name("uv")
     os.execv(uv, ["uv", "pip", "install", "--quiet", "--python", sys.executable, *arguments])
 

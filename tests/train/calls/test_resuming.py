@@ -246,3 +246,18 @@ def test_reading_a_log_for_its_metrics_is_not_the_programs_read(campaign, folder
     sweep = shell(script, metrics_from={"loss": {"file": "*.csv"}})
     kept = {"checkpoint": ["state", "log.csv"]} if folder == "." else {}
     assert_refusal(campaign, sweep | kept, check)
+
+
+@pytest.mark.parametrize(
+    ("script", "kept", "check"),
+    [
+        ("echo {generation} > state.dat", ["state.dat", "train.log"], "not-resumed"),
+        ("cat state.dat; echo {generation} > state.dat", ["state.dat", "train.log"], None),
+        ("echo {generation} >> state.dat", ["state.dat", "train.log"], None),
+        ("true", ["train.log"], None),
+    ],
+)
+def test_adding_to_a_log_beside_the_state_is_no_resuming(campaign, script, kept, check):
+    script = f"echo step >> train.log; {script}; echo loss {{generation}}"
+    sweep = shell(script, metrics_from={"loss": r"loss (\S+)"}, checkpoint=kept)
+    assert_refusal(campaign, sweep, check)

@@ -9,7 +9,13 @@ from pathlib import Path
 from firnline.core.checks.training import NOT_RESUMED, STALE_CHECKPOINT, UNSAVED_SCORE
 from firnline.train.calls.call import Call, Context
 from firnline.train.calls.first_use import OPENED, READ_OR_REPLACED, FirstUse
-from firnline.train.calls.weights import METRICS, is_like_weights, is_surely_weights, natural_order
+from firnline.train.calls.weights import (
+    METRICS,
+    is_like_weights,
+    is_log,
+    is_surely_weights,
+    natural_order,
+)
 from firnline.train.lineage.models import CallRecord, Findings
 from firnline.train.settings.commands import placeholders
 from firnline.train.settings.sweeps import BUILT_IN
@@ -64,10 +70,13 @@ def source_reads(call: Call, use: FirstUse, opened_by_python: Iterable[str]) -> 
     assert source and record
     opened = {Path(os.path.realpath(path)) for path in opened_by_python}
     own, on_host = set(), set()
+    has_only_logs = all(is_log(name) and not is_like_weights(name) for name in record.files)
     for name in record.files:
         shared, copy = source.checkpoint_dir / name, call.trial.work_dir / name
         if copy in use.replaced:
-            has_read_copy = _has_grown(shared, copy)
+            # A program that starts anew adds to its old log too.
+            may_be_state = has_only_logs or is_like_weights(name) or not is_log(name)
+            has_read_copy = (may_be_state or _is_among(copy, opened)) and _has_grown(shared, copy)
         else:
             has_read_copy = copy in use.read or _is_among(copy, opened)
         if has_read_copy or _is_among(shared, opened):
@@ -123,7 +132,8 @@ def _unread_weights(folder: Path, record: CallRecord, read: set[str]) -> str | N
         return None
     sizes = {name: (folder / name).stat().st_size for name in names}
     likeliest = max(
-        sorted(names), key=lambda n: (is_surely_weights(n), is_like_weights(n), sizes[n])
+        sorted(names),
+        key=lambda n: (is_surely_weights(n), is_like_weights(n), not is_log(n), sizes[n]),
     )
     is_most = is_surely_weights(likeliest) and sizes[likeliest] > 10 * sum(sizes[n] for n in read)
     return likeliest if is_most or not read else None
