@@ -38,7 +38,7 @@ def stored(campaign, monkeypatch):
 @pytest.fixture
 def unchanged_pb2(monkeypatch):
     """So that the sweep `pruned` can stand for one to which no change applies."""
-    monkeypatch.delattr(Pb2, "resolved")  # It gives the new default of `quantile`.
+    monkeypatch.setattr(Pb2, "usual_quantile", 0.25)
     stage = stage_for("sweeps", {})
     kept = [each for each in stage.changes if each.version <= 2 or "PB2" not in each.what]
     monkeypatch.setattr(stage, "changes", kept)

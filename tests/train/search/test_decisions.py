@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from ray import tune
 
 from firnline.core.config.choices import admits
+from firnline.core.errors import FirnlineError
 from firnline.train.lineage.models import Checkpoint
 from firnline.train.search import tune_schedulers as schedulers
 from firnline.train.search.gaussian_process import GaussianProcess
@@ -122,6 +123,18 @@ def test_pb2_replaces_half_unless_told_otherwise(campaign):
     plans = [each.plan for each in campaign.plan().planned]
     shares = {(p.name, p.settings["scheduler"]): p.settings["quantile"] for p in plans}
     assert shares.pop(("s", "pb2")) == 0.5 and list(shares.values()) == [0.25] * 5
+
+
+@pytest.mark.parametrize("given", [{"scheduler": "PB2"}, {"grid": {"scheduler": ["pb2"]}}])
+def test_cases_are_told_apart_by_the_quantile_that_they_get(campaign, given):
+    def quantiles(written):
+        cases = {"usual": {}, "other": {"quantile": written}}
+        campaign.configure(sweeps={"s": chain.SWEEP | given | {"cases": cases}})
+        return [each.plan.settings["quantile"] for each in campaign.plan().planned]
+
+    assert sorted(quantiles(0.25)) == [0.25, 0.5]
+    with pytest.raises(FirnlineError, match="the same settings as 'usual'"):
+        quantiles(0.5)
 
 
 def test_ties_break_by_trial_id():

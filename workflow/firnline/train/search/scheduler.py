@@ -33,6 +33,8 @@ class Scheduler:
     title: str
     tuning: tuple[str, ...] = ()
     """Those of `TUNING` that it uses."""
+    usual_quantile: float | None = None
+    """Its own default, if it has one."""
     is_population = True
     """Whether it has trials and generations."""
     is_search = True
@@ -69,7 +71,7 @@ class Scheduler:
 
     def resolved(self, sweep: SweepConfig) -> SweepConfig:
         """With implied settings filled in, and those that have no effect at their defaults."""
-        update: dict[str, Any] = {}
+        update: dict[str, Any] = {"quantile": self.quantile(sweep)}
         if sweep.exploit_every == 1:
             update["exploit_every"] = None
         if (sweep.burn_in or 0) <= (sweep.exploit_every or 1):
@@ -85,6 +87,10 @@ class Scheduler:
         planned = sweep.decay_over or sweep.generations
         update["decay_over"] = planned if self.uses_planned_length(sweep) else None
         return sweep.model_copy(update=update)
+
+    def quantile(self, sweep: SweepConfig) -> float:
+        is_written = "quantile" in sweep.model_fields_set
+        return sweep.quantile if is_written else self.usual_quantile or sweep.quantile
 
     def usual_variant(self, sweep: SweepConfig) -> str:
         return "mutate" if sweep.trainer == "forecast" else "inherit"

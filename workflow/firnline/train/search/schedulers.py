@@ -134,12 +134,8 @@ class Pbt(_Exploiting):
 class Pb2(_Exploiting):
     name, title = "pb2", "PB2"
     tuning = ("quantile", "exploit_every", "burn_in")
-
-    def resolved(self, sweep: SweepConfig) -> SweepConfig:
-        """Its model learns only from new settings, so it gains from replacing more than PBT."""
-        if "quantile" not in sweep.model_fields_set:
-            sweep = sweep.model_copy(update={"quantile": 0.5})
-        return super().resolved(sweep)
+    # Its model learns only from new settings, so it gains from replacing more than PBT.
+    usual_quantile = 0.5
 
     def exploits(
         self, settings: RunSettings, space: Space, past: Sequence[Checkpoint], among: Sequence[str]

@@ -4,7 +4,7 @@ import glob
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,9 @@ from firnline.train.settings.sweeps import COMPARISON, NOT_IN_KEY, PROGRAMS, Swe
 
 MAX_RUNS = 10_000
 
+WithDefaults = Callable[[SweepConfig], SweepConfig]
+"""Fills in the defaults that depend on the scheduler."""
+
 # Their keys are the user's own names, which may be `range` or `files`.
 _MAPPINGS = ("params", "metrics_from")
 
@@ -31,13 +34,13 @@ class _Listing(Settings):
 
 
 def expand(
-    entry: dict[str, Any], location: Location, document: Document
+    entry: dict[str, Any], location: Location, document: Document, with_defaults: WithDefaults
 ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Each point of the grid for each case, with the entry as it reads there."""
     base = {key: value for key, value in entry.items() if key != "grid"}
     grid = entry.get("grid") or {}
     axes = _axes(grid, (*location, "grid"), document)
-    cases = _cases(base, axes, (*location, "cases"), document)
+    cases = _cases(base, axes, (*location, "cases"), document, with_defaults)
     params: dict[str, Any] = {}
     for label, case in cases:
         for values in itertools.product(*axes.values()):
@@ -70,7 +73,11 @@ def _with(entry: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _cases(
-    base: dict[str, Any], axes: dict[str, Sequence[Any]], location: Location, document: Document
+    base: dict[str, Any],
+    axes: dict[str, Sequence[Any]],
+    location: Location,
+    document: Document,
+    with_defaults: WithDefaults,
 ) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     """The label of each, with the entry as it reads there."""
     plain: list[tuple[dict[str, Any], dict[str, Any]]] = [({}, base | {"cases": None})]
@@ -100,7 +107,9 @@ def _cases(
         case = _with(base | dropped, {p: settings[p] for p in sorted(settings) if p not in picks})
         # A run needs to know the first case's name, and which variants are its own.
         case["cases"] = {next(iter(written)): {}} | {name: picks}
-        if (twin := names.setdefault((_cause(case), digest(picks)), name)) != name:
+        schedulers = axes.get("scheduler") or [case.get("scheduler")]
+        causes = [_cause(case | {"scheduler": each}, with_defaults) for each in schedulers]
+        if (twin := names.setdefault((digest(causes), digest(picks)), name)) != name:
             fault = f"this has the same settings as '{twin}', so it is the same run. Remove one."
             document.complain((*location, name), fault)
         found.append(({"case": name}, case))
@@ -136,12 +145,13 @@ def _case_faults(settings: Any, base: dict[str, Any], axes: Iterable[str]) -> It
                 yield (path,), f"this replaces all params, and so would drop {lost}. {mend}"
 
 
-def _cause(case: dict[str, Any]) -> str:
+def _cause(case: dict[str, Any], with_defaults: WithDefaults) -> str:
     """Equal for two spellings of the same settings."""
     settings = validate(SweepConfig, case, lambda *_: None)
     if settings is None:
         return repr(case)
-    return digest(settings.resolved().model_dump(mode="json", exclude=set(NOT_IN_KEY)))
+    resolved = with_defaults(settings).resolved()
+    return digest(resolved.model_dump(mode="json", exclude=set(NOT_IN_KEY)))
 
 
 def unknown_params(entry: dict[str, Any], params: Iterable[str]) -> Iterator[Problem]:
