@@ -4,6 +4,7 @@ import concurrent.futures
 import multiprocessing
 import pickle
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -54,6 +55,7 @@ def data(folder):
 def reads(request, monkeypatch):
     """For each read of a store, whether a thread made it. Every batch is worth a thread."""
     monkeypatch.setattr(read_ahead, "WORTH_A_THREAD", 0)
+    monkeypatch.setattr(read_ahead, "MOST_LOST", float("inf"))
     monkeypatch.setattr(read_ahead, "_GROUP_BATCHES", request.param)
     monkeypatch.setattr(buffers, "_WORTH_KEEPING", 0)
     made, read = [], Pipeline.read
@@ -159,6 +161,7 @@ def test_the_thread_keeps_to_the_trainers_errstate(folder, recwarn):
 
 
 def test_what_is_read_ahead_is_bounded(data, reads, monkeypatch):
+    monkeypatch.setattr(read_ahead, "MOST_LOST", float("inf"))
     monkeypatch.setattr(read_ahead, "_GROUP_BYTES", 1)
     loop = slowly(data.train.batches(4))
     for _ in range(3):
@@ -209,6 +212,7 @@ def test_a_call_ends_the_thread_of_a_loop_that_it_still_holds(tmp_path):
     quick.write_member(campaign, "a")
     trainer = """
 import threading
+from types import SimpleNamespace
 held = []
 
 def train(trial):
@@ -265,3 +269,21 @@ def test_a_helper_that_the_trainer_replaces_ends_reading_ahead():
     assert purity.holds()
     module["augment"] = np.random.normal
     assert not purity.holds()
+
+
+def test_a_thread_that_only_delays_the_trainer_gets_no_more_work(data, reads, monkeypatch):
+    clock, take = [0.0], read_ahead.ReadAhead._take
+
+    def late(loop, *arguments):
+        if taken := take(loop, *arguments):
+            clock[0] += 1
+        return taken
+
+    monkeypatch.setattr(read_ahead, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(read_ahead, "MOST_LOST", 2.5)
+    monkeypatch.setattr(read_ahead.ReadAhead, "_take", late)
+    expected = in_turn(data, 1)
+    reads.clear()
+    np.testing.assert_equal(list(slowly(data.train.batches(1, seed=1))), expected)
+    assert True in reads
+    assert reads[-20:] == [False] * 20

@@ -21,6 +21,8 @@ Values = TypeVar("Values", np.ndarray, tuple[np.ndarray, np.ndarray])
 
 WORTH_A_THREAD = 2e-4
 """Seconds. Handing a batch over takes more than it saves if the read or the step is shorter."""
+MOST_LOST = 0.02
+"""Seconds by which the thread may slow a pass. Steps in plain Python leave it few turns."""
 MOST_BYTES = 2**30
 """A larger batch is not read ahead, since the job may lack the memory for one more."""
 _GROUP_BYTES, _GROUP_BATCHES = 2**24, 16
@@ -48,6 +50,9 @@ class ReadAhead:
         self._number = 0
         self._step_seconds = float("inf")
         self._waited_seconds = 0.0
+        self._quickest: dict[Callable[..., Any], float] = {}
+        self._lost_seconds = 0.0
+        """How much longer the trainer has waited for ordered batches than it takes to read them."""
 
     def __iter__(self) -> Iterator[Pointers]:
         try:
@@ -76,9 +81,14 @@ class ReadAhead:
         if pointers is not self._batches[number]:  # Another thread has moved the loop on.
             return read(pointers)
         values: Values
+        was_ordered = read in self._orders.get(number, ())
         values, seconds = self._take(read, number) or _timed(read, pointers)
+        self._quickest[read] = min(seconds, self._quickest.get(read, seconds))
+        if was_ordered:
+            self._lost_seconds += time.perf_counter() - start - self._quickest[read]
         size = sum(part.nbytes for part in values) if isinstance(values, tuple) else values.nbytes
-        if min(seconds, self._step_seconds) >= WORTH_A_THREAD and size <= MOST_BYTES and is_pure():
+        is_slow = min(seconds, self._step_seconds) >= WORTH_A_THREAD
+        if is_slow and self._lost_seconds < MOST_LOST and size <= MOST_BYTES and is_pure():
             self._order(read, number, min(_GROUP_BATCHES, max(1, _GROUP_BYTES // size)))
         self._waited_seconds += time.perf_counter() - start
         return values
