@@ -1,27 +1,22 @@
 """What recording a call's files costs: python -m tests.benchmarks.watched_reads
 
 A function reads 100,000 synthetic files of 2 KB in 1,000 folders outside `inputs:`. It does so as a
-sweep's call, and meanwhile by itself in a process that was never watched. The call's time is all
-the job's CPU time, less that of a job that reads one file. A third process gives the floor of any
-such record: an audit hook that does nothing, and one `stat` for each file. All three take turns on
-one core, so that a change in the machine's speed meets them all. Figures are sums of three rounds.
+sweep's call in a real job, and meanwhile by itself. A third process gives the floor of any such
+record: an audit hook that does nothing, and one `stat` for each file. Each side is a fresh process,
+whose time is all its CPU time, less that of one that reads a single file. All three take turns on
+one core, so that a change in the machine's speed meets them all. Figures are sums of five rounds.
 """
 
 import os
-import runpy
 import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 
 from tests.campaigns import Campaign
-from tests.train.runs.in_process import finished
 
-FILES, FOLDERS, ROUNDS = 100_000, 1000, 3
+FILES, FOLDERS, ROUNDS = 100_000, 1000, 5
 TRAINER = f"""
     import numpy as np
 
@@ -37,6 +32,21 @@ TRAINER = f"""
         (trial.checkpoint_dir / "weights").write_text(str(trial.generation))
         return {{"loss": 1}}
 """
+ALONE = f"""
+    import os, pathlib, sys, types
+    from t import train
+
+    data, reader, count, is_floor = *sys.argv[1:3], int(sys.argv[3]), len(sys.argv) > 4
+    if is_floor:
+        sys.addaudithook(lambda event, arguments: None)
+    params = {{"data": data, "reader": reader, "count": count}}
+    train(types.SimpleNamespace(params=params, checkpoint_dir=pathlib.Path(), generation=1))
+    for folder in range(min({FOLDERS}, count)) if is_floor else ():
+        descriptor = os.open(f"{{data}}/{{folder}}", os.O_RDONLY)
+        for entry in os.scandir(descriptor):
+            entry.stat()
+        os.close(descriptor)
+"""
 
 
 def write_data(data):
@@ -48,63 +58,40 @@ def write_data(data):
         (data / f"{number % FOLDERS}/{number}.npy").write_bytes(content)
 
 
-def seconds_alone(file, params):
-    train, start = runpy.run_path(file)["train"], time.process_time()
-    train(SimpleNamespace(params=params, checkpoint_dir=file.parent, generation=1))
-    return time.process_time() - start
+def seconds(campaign, seed, **params):
+    """Alone, at least, and as a job."""
+    sweep = {"trainer": "t.py:train", "params": params, "seed": seed}
+    campaign.configure(sweeps={"s": sweep})
+    [job] = campaign.launch().planned[0].batch_jobs()
+    alone = [sys.executable, "alone.py", params["data"], params["reader"], params["count"]]
+    processes = [campaign.spawn(*command) for command in (alone, [*alone, "floor"], job.command)]
+    endings = [os.wait4(process.pid, 0) for process in processes]
+    assert not any(status for _, status, _ in endings)
+    return np.array([usage.ru_utime + usage.ru_stime for _, _, usage in endings])
 
 
-def hear_nothing():
-    sys.addaudithook(lambda event, arguments: None)
-
-
-def seconds_at_least(file, params):
-    seconds, start = seconds_alone(file, params), time.process_time()
-    for folder in range(min(FOLDERS, params["count"])):
-        descriptor = os.open(f"{params['data']}/{folder}", os.O_RDONLY)
-        for entry in os.scandir(descriptor):
-            entry.stat()
-        os.close(descriptor)
-    return seconds + time.process_time() - start
-
-
-def seconds_as_job(campaign, params, seed):
-    start = time.process_time()
-    finished(campaign, trainer="t.py:train", params=params, seed=seed)
-    return time.process_time() - start
-
-
-def main(scratch, unwatched, hooked):
+def main(scratch):
     campaign = Campaign.create(scratch / "campaign")
-    file = campaign.write("t.py", TRAINER)
-    write_data(scratch / "data")
-    one = {"data": str(scratch / "data"), "count": 1, "reader": "read"}
-    for pool in unwatched, hooked:  # They start before any watch.
-        pool.submit(seconds_alone, file, one).result()
-    seconds_as_job(campaign, one, ROUNDS)
+    campaign.write("t.py", TRAINER)
+    campaign.write("alone.py", ALONE)
+    write_data(data := scratch / "data")
     lines = []
     for reader in "np.load", "read":
-        alone = floor = call = 0.0
+        rounds = []
         for seed in range(ROUNDS):
-            call -= seconds_as_job(campaign, one | {"reader": reader}, seed)
-            params = one | {"reader": reader, "count": FILES}
-            plain = unwatched.submit(seconds_alone, file, params)
-            least = hooked.submit(seconds_at_least, file, params)
-            call += seconds_as_job(campaign, params, seed)
-            alone, floor = alone + plain.result(), floor + least.result()
+            few = seconds(campaign, seed, data=str(data), reader=reader, count=1)
+            rounds.append(seconds(campaign, seed, data=str(data), reader=reader, count=FILES) - few)
+        alone, floor, call = np.sum(rounds, axis=0)
+        each = ", ".join(f"{job / plain - 1:+.1%}" for plain, _, job in rounds)
         size = (campaign.folders("s")[-1] / "dependencies.json").stat().st_size
         lines.append(
-            f"{reader}: {alone:.1f} s alone, {call:.1f} s as a job ({call / alone - 1:+.1%}), "
-            f"with a floor of {floor / alone - 1:+.1%}; a record of {size} bytes"
+            f"{reader}: {alone:.1f} s alone, {call:.1f} s as a job ({call / alone - 1:+.1%}; "
+            f"rounds {each}), with a floor of {floor / alone - 1:+.1%}; a record of {size} bytes"
         )
     print(*lines, sep="\n")
 
 
 if __name__ == "__main__":
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1) as unwatched,
-        ProcessPoolExecutor(1, initializer=hear_nothing) as hooked,
-    ):
-        main(Path(folder), unwatched, hooked)
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))

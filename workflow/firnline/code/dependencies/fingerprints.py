@@ -7,7 +7,8 @@ import hmac
 import os
 import secrets
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -48,33 +49,35 @@ def list_files(path: str, is_pattern: bool) -> Listing:
     sizes: list[int] = []
     stamp, changed = 0, 0.0
     for folder in folders:
-        with suppress(OSError):
-            found = _statuses(folder, _matches(folder, last) if is_pattern else [last])
-            files += [folder + name for name in found]
-            sizes += [status.st_size for status in found.values()]
-            stamp += sum([status.st_mtime_ns for status in found.values()])
-            changed = max([changed, *[status.st_ctime for status in found.values()]])
+        with suppress(OSError), _opened(folder) as descriptor:
+            for name in _matches(folder, last) if is_pattern else [last]:
+                try:
+                    status = os.stat(name, dir_fd=descriptor)
+                except OSError:  # It is gone, or a broken link.
+                    continue
+                if stat.S_ISREG(status.st_mode):
+                    files.append(folder + name)
+                    sizes.append(status.st_size)
+                    stamp += status.st_mtime_ns
+                    if status.st_ctime > changed:
+                        changed = status.st_ctime
     return Listing(files, sizes, stamp % 2**63, changed)
 
 
 def _matches(folder: str, pattern: str) -> list[str]:
-    return sorted([name for name in fnmatch.filter(os.listdir(folder), pattern) if name[0] != "."])
+    names = [name for name in os.listdir(folder) if name[0] != "."]
+    if pattern[:1] == "*" and not glob.has_magic(ending := pattern[1:]):  # The usual kind.
+        return sorted([name for name in names if name.endswith(ending)])
+    return sorted(fnmatch.filter(names, pattern))
 
 
-def _statuses(folder: str, names: list[str]) -> dict[str, os.stat_result]:
-    """Of those that are files."""
-    found, descriptor = {}, os.open(folder, os.O_PATH)
+@contextmanager
+def _opened(folder: str) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_PATH)
     try:
-        for name in names:
-            try:
-                status = os.stat(name, dir_fd=descriptor)
-            except OSError:  # It is gone, or a broken link.
-                continue
-            if stat.S_ISREG(status.st_mode):
-                found[name] = status
+        yield descriptor
     finally:
         os.close(descriptor)
-    return found
 
 
 class Hasher:
