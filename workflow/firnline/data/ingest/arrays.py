@@ -17,7 +17,7 @@ from firnline.core.checks.check import Check
 from firnline.core.checks.datasets import LOST_CHUNKS, UNCLEAR_DATES, VALID_RANGE
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.axes import Axes, AxisFinder
-from firnline.data.ingest.chunks import ZlibChunks
+from firnline.data.ingest.chunks import ZlibChunks, keep_freed_memory
 from firnline.data.ingest.conventions import packing_of
 from firnline.data.ingest.dating import Dater, time_method
 from firnline.data.ingest.grids import Selection
@@ -75,6 +75,8 @@ class ArrayReader(contextlib.ExitStack):
         self._large = large
         self._chunks: dict[str, ZlibChunks | None] = {}
         self.clipped = False
+        if large:
+            keep_freed_memory()
 
     @functools.cached_property
     def _groups(self) -> Groups:
@@ -96,6 +98,11 @@ class ArrayReader(contextlib.ExitStack):
         if (chunks := self._chunks.get(name)) and (values := chunks.read(index)) is not None:
             return values
         return np.require(self._groups.variable(name).raw(index), requirements="W")
+
+    def forget_chunks(self) -> None:
+        """Make room for the chunks of later steps."""
+        for chunks in filter(None, self._chunks.values()):
+            chunks.forget()
 
     def scan(self, wanted: Sought) -> Contents:
         groups, config = self._groups, wanted.config

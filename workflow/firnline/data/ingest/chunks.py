@@ -20,8 +20,9 @@ _KEPT_BYTES = 2**25
 
 
 @functools.cache
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Each chunk is inflated into new memory, and fresh pages cost half as much as inflating.
+    The NetCDF library also takes 8 MB for a moment, each time that it opens a large file.
 
     glibc keeps twice the largest block that was ever freed, up to 32 MB: see mallopt(3).
     """
@@ -66,7 +67,6 @@ class ZlibChunks:
 
     def read(self, index: Index) -> np.ndarray | None:
         """None if a chunk was never written, or was stored without its filters."""
-        _keep_freed_memory()
         shape = tuple(part.stop - part.start for part in index)
         is_single = self._dtype.itemsize == 4
         values = (
@@ -77,6 +77,9 @@ class ZlibChunks:
             if not self._copy(corner, inside, values[outside], keep=not all(is_all)):
                 return None
         return values
+
+    def forget(self) -> None:
+        self._kept.clear()
 
     def _copy(self, corner: tuple[int, ...], inside: Index, into: np.ndarray, keep: bool) -> bool:
         """A part of one chunk. False if the library must read it."""

@@ -29,24 +29,32 @@ _NEVER_ZERO = tuple(map(canonical, ("K", "Pa", "hPa")))
 _CELSIUS = canonical("degC")
 
 
-def edges(values: np.ndarray, lowest: np.ndarray, highest: np.ndarray, units: str) -> list[Edge]:
-    """The lower edge of (step, y, x) values, and that of their negatives."""
-    return [_edge(values, ends, sign, units) for ends, sign in ((lowest, 1), (-highest, -1))]
+def edges(
+    values: np.ndarray,
+    lowest: np.ndarray,
+    highest: np.ndarray,
+    units: str,
+    earlier: Sequence[Edge] = ([], []),
+) -> list[Edge]:
+    """The lower edge of (step, y, x) values, and that of their negatives, merged with `earlier`."""
+    sides = zip((lowest, -highest), (1, -1), earlier, strict=True)
+    return [_edge(values, ends, sign, units, known) for ends, sign, known in sides]
 
 
-def _edge(values: np.ndarray, ends: np.ndarray, sign: int, units: str) -> Edge:
+def _edge(values: np.ndarray, ends: np.ndarray, sign: int, units: str, known: Edge) -> Edge:
     found: Edge = []
     ends = np.where(np.isfinite(ends), ends, np.inf)
-    while len(found) < _KEPT and np.isfinite(end := ends.min()):
+    limit = known[-1][0] if len(known) == _KEPT else np.inf  # Merging drops all that is higher.
+    while len(found) < _KEPT and np.isfinite(end := ends.min()) and end <= limit:
         if end == 0 and not found and canonical(units) not in _NEVER_ZERO:
-            return [(0.0, 1)]  # Zero rain fills every step, and is no code.
+            return merged([known, [(0.0, 1)]])  # Zero rain fills every step, and is no code.
         holding = values[ends == end]
         holding *= sign
         found.append((float(end), int(np.count_nonzero(holding == end))))
         if len(found) < _KEPT:
             holding[holding <= end] = np.inf
             ends[ends == end] = np.fmin.reduce(holding, axis=(1, 2))
-    return found
+    return merged([known, found])
 
 
 def merged(parts: Iterable[Edge]) -> Edge:

@@ -1,11 +1,14 @@
 """Putting a member's steps together from the files that hold them."""
 
+import contextlib
 import itertools
+from collections.abc import Generator
 from typing import NamedTuple
 
 import numpy as np
 
 from firnline.data.ingest.archive import Archive
+from firnline.data.ingest.arrays import ArrayReader
 from firnline.data.ingest.layout import Steps
 from firnline.data.ingest.series import Reader
 from firnline.data.ingest.survey import Survey
@@ -16,6 +19,26 @@ class _Ahead(NamedTuple):
     row: int
     start: int
     values: np.ndarray
+
+
+class _LatestFile(contextlib.ExitStack):
+    """Keeps a NetCDF file or Zarr store open until another source is wanted."""
+
+    def __init__(self, archive: Archive) -> None:
+        super().__init__()
+        self._archive = archive
+        self._origin: tuple[int, str] | None = None
+        self._reader: Reader | None = None
+
+    def reader(self, file: int, part: str) -> Reader:
+        if self._origin == (file, part) and isinstance(self._reader, ArrayReader):
+            self._reader.forget_chunks()
+        else:
+            self._origin = self._reader = None
+            self.close()
+            self._reader = self.enter_context(self._archive.open(file, part))
+            self._origin = file, part
+        return self._reader
 
 
 class Frames:
@@ -40,39 +63,55 @@ class Frames:
         last_wins = self._archive.config.overlap == "last"
         return found[~(np.roll(repeats, -1) if last_wins else repeats)]
 
-    def read(self, found: Steps, times: range) -> tuple[np.ndarray, np.ndarray]:
-        """The values at these times, and for each time whether the sources have every channel."""
+    def blocks(
+        self, member: int, times: range, size: int
+    ) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
+        """The values of `size` times at once, and whether the sources have every channel then."""
+        found = self.steps(member, times)
+        with _LatestFile(self._archive) as source:
+            for at in range(0, len(times), size):
+                yield self._read(source, found, times[at : at + size])
+
+    def _read(
+        self, source: _LatestFile, found: Steps, times: range
+    ) -> tuple[np.ndarray, np.ndarray]:
         layout, shape = self._layout, (len(times), *self._shape[2:])
         found = found[(found.time >= times.start) & (found.time < times.stop)]
         complete = layout.channels_held(found, times) == shape[1]
-        values = np.empty(shape, "<f4")
-        values[~complete | (layout.station_rows is not None)] = np.nan
+        has_gaps = ~complete | (layout.station_rows is not None)
+        values = None  # Even unused, an array would push the others into fresh pages.
         latest: dict[tuple[int, int], tuple[int, int, np.ndarray]] = {}
+
+        def blank() -> np.ndarray:
+            block = np.empty(shape, "<f4")
+            block[has_gaps] = np.nan
+            return block
 
         def origin(run: np.ndarray) -> tuple[int, str]:
             row = layout.rows[found.row[run[0]]]
             return int(row["file"]), layout.addresses[row["address"]][0]
 
         for (file, part), runs in itertools.groupby(found.runs(found.row), origin):
-            with self._archive.open(file, part) as reader:
-                for run in runs:
-                    row, at = int(found.row[run[0]]), found.time[run] - times.start
-                    frames = self._series(reader, row, found.step[run])
-                    channel, station = (int(layout.rows[n][row]) for n in ("channel", "station"))
-                    if channel in self._totals.signed:
-                        totals, held = frames, latest.get((channel, station))
-                        frames = self._amounts(reader, found[run], totals, held)
-                        latest[channel, station] = row, found.step[run[-1]], totals[-1].copy()
-                        if layout.station_rows is None:  # The total before may be in no file.
-                            complete[at[np.isnan(frames).all(axis=(1, 2))]] = False
-                    if frames.shape == values[:, 0].shape and shape[1] == 1:
-                        values = np.ascontiguousarray(frames[:, None], "<f4")
-                    else:
-                        layout.place(values[:, channel], station, frames, at)
-                    if reader.clipped:
-                        self.clipped.add(channel)
-                        reader.clipped = False
-        return values, complete
+            reader = source.reader(file, part)
+            for run in runs:
+                row, at = int(found.row[run[0]]), found.time[run] - times.start
+                frames = self._series(reader, row, found.step[run])
+                channel, station = (int(layout.rows[n][row]) for n in ("channel", "station"))
+                if channel in self._totals.signed:
+                    totals, held = frames, latest.get((channel, station))
+                    frames = self._amounts(reader, found[run], totals, held)
+                    latest[channel, station] = row, found.step[run[-1]], totals[-1].copy()
+                    if layout.station_rows is None:  # The total before may be in no file.
+                        complete[at[np.isnan(frames).all(axis=(1, 2))]] = False
+                if frames[:, None].shape == shape:
+                    values = np.ascontiguousarray(frames[:, None], "<f4")
+                else:
+                    values = blank() if values is None else values
+                    layout.place(values[:, channel], station, frames, at)
+                if reader.clipped:
+                    self.clipped.add(channel)
+                    reader.clipped = False
+        return (blank() if values is None else values), complete
 
     def _amounts(
         self,

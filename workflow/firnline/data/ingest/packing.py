@@ -10,6 +10,7 @@ import numpy as np
 from firnline.data.ingest.extremes import is_customary
 
 _MOST_FLAGS = 16
+_MANY_VALUES = 2**16
 _ATTRIBUTES = (
     *("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"),
     *("valid_range", "valid_min", "valid_max"),
@@ -54,7 +55,7 @@ class Packing(NamedTuple):
         """
         if self.other_sign:
             raw = raw.view(_other_sign(raw.dtype))
-        masks, clipped = [raw == fill for fill in self.fills], False
+        masks, clipped = [raw == fill for fill in self.fills if _may_hold(raw, fill)], False
         values = raw
         if (self.scale, self.offset) != (1, 0):
             values = raw * np.float64(self.scale)
@@ -71,6 +72,14 @@ class Packing(NamedTuple):
         for mask in filter(np.any, masks):
             values[mask] = np.nan
         return values, clipped
+
+
+def _may_hold(raw: np.ndarray, fill: float) -> bool:
+    """A fill value mostly lies beyond all others, and an extreme costs half as much as a mask."""
+    if raw.size < _MANY_VALUES:
+        return True
+    is_beyond = raw.max() < fill if fill > 0 else raw.min() > fill  # False if there is a NaN.
+    return not is_beyond
 
 
 def _other_sign(stored: np.dtype) -> str:

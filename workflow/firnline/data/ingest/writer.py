@@ -17,7 +17,7 @@ from firnline.core.records.models import FORMAT, Record
 from firnline.core.records.sources import checksum, require_unchanged
 from firnline.data.ingest.archive import Archive
 from firnline.data.ingest.earlier import WORK
-from firnline.data.ingest.extremes import Edge, edges, merged
+from firnline.data.ingest.extremes import Edge, edges
 from firnline.data.ingest.frames import Frames
 from firnline.data.ingest.odd_stations import find_suspects
 from firnline.data.ingest.survey import Survey
@@ -146,26 +146,22 @@ class ShardWriter:
         suspects: set[tuple[int, int]] = set()
         self.frames.clipped.clear()
 
-        def blocks() -> Iterator[np.ndarray]:
-            size, found = (
-                max(1, _BUFFER_BYTES // sharding.step_bytes),
-                self.frames.steps(member, span),
-            )
-            for at in range(0, len(span), size):
-                values, complete = self.frames.read(found, span[at : at + size])
+        def examined(blocks: Iterator[tuple[np.ndarray, np.ndarray]]) -> Iterator[np.ndarray]:
+            for values, complete in blocks:
                 highest = np.fmax.reduce(values, axis=(2, 3))
                 lowest = np.fmin.reduce(values, axis=(2, 3))
                 present.extend((complete & ~np.isnan(highest).all(axis=1)).tolist())
                 for n, name in enumerate(header.channels):
-                    new = edges(values[:, n], lowest[:, n], highest[:, n], header.units[name])
-                    ends[n] = [merged(pair) for pair in zip(ends[n], new, strict=True)]
+                    units = header.units[name]
+                    ends[n] = edges(values[:, n], lowest[:, n], highest[:, n], units, ends[n])
                 suspects.update(find_suspects(self.survey, values))
                 yield values
 
         files = np.flatnonzero(self.survey.hashed_by == shard).tolist()
-        with ThreadPoolExecutor(1) as aside:
+        blocks = self.frames.blocks(member, span, max(1, _BUFFER_BYTES // sharding.step_bytes))
+        with ThreadPoolExecutor(1) as aside, contextlib.closing(blocks):
             taken = aside.map(self._checksum, files)
-            sha256 = write_shard(scratch, sharding, number, blocks())
+            sha256 = write_shard(scratch, sharding, number, examined(blocks))
             checksums = dict(zip((archive.sources[f].name for f in files), taken, strict=True))
         # A Zarr source can take minutes to stat, so the job does that once and not for each shard.
         self.require_unchanged([f for f in self.files(shard) if not archive.path(f).is_dir()])

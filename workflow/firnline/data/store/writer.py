@@ -1,5 +1,6 @@
 """Writing a store: each shard, and then what surrounds them."""
 
+import ctypes
 import hashlib
 import itertools
 import os
@@ -12,13 +13,16 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import zarr
+from zarr.storage import MemoryStore
 
+from firnline.core.files import replace_file
 from firnline.data.store.calendars import EPOCH
 from firnline.data.store.layout import FORMAT, Header
 from firnline.data.store.shards import Sharding
 
 _LARGE_BYTES = 2**24
 """The pages that a smaller shard still has in the system's cache stay, for the next reader."""
+_FALLOC_FL_KEEP_SIZE = 1
 
 
 def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np.ndarray]) -> str:
@@ -29,6 +33,8 @@ def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np
     digest, frame = hashlib.sha256(), sharding.shape[2:]
     padding = np.full((1, *frame), np.nan, "<f4") if sharding.padding(number) else None
     with path.open("wb") as file, ThreadPoolExecutor(1) as aside:
+        if sharding.file_bytes(number) >= _LARGE_BYTES:
+            _reserve(file, sharding.file_bytes(number))
 
         def put(content: memoryview) -> None:
             digest.update(content)
@@ -44,6 +50,17 @@ def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np
         digest.update(sharding.index(number))
         file.write(sharding.index(number))
     return digest.hexdigest()
+
+
+def _reserve(file: BinaryIO, size: int) -> None:
+    """Ask for the file's space at once, which costs less than for each page as it is written.
+
+    A failure is harmless, since the writes report a full disk. `os.posix_fallocate` would not do:
+    on a file system without this call, such as NFS 3, it writes to every block.
+    """
+    if sys.platform == "linux":
+        start, length = ctypes.c_int64(0), ctypes.c_int64(size)
+        ctypes.CDLL(None).fallocate(file.fileno(), _FALLOC_FL_KEEP_SIZE, start, length)
 
 
 def _release_pages(file: BinaryIO) -> None:
@@ -67,10 +84,10 @@ def place_shard(scratch: Path, path: Path) -> None:
 
 def write_metadata(path: Path, header: Header, sharding: Sharding, present: np.ndarray) -> None:
     """Make a folder of finished shards a Zarr store."""
-    for leftover in (*path.glob("zarr.json"), *path.glob("*/zarr.json")):
-        leftover.unlink()  # Zarr's own `overwrite` would delete the shards too.
+    files: dict[str, Any] = {}
+    memory = MemoryStore(files)  # On disk, Zarr would look up and read back each of its files.
     attributes = {"format": FORMAT, "grid": header.grid, "synthetic": header.synthetic}
-    group = zarr.create_group(path, attributes=attributes)
+    group = zarr.create_group(memory, attributes=attributes)
 
     def add(name: str, dims: tuple[str, ...], values: Any, **attributes: Any) -> None:
         text = isinstance(values, list)
@@ -123,4 +140,6 @@ def write_metadata(path: Path, header: Header, sharding: Sharding, present: np.n
     with warnings.catch_warnings():
         # Zarr warns that this is not in its specification yet; xarray warns if it is absent.
         warnings.filterwarnings("ignore", "Consolidated metadata")
-        zarr.consolidate_metadata(path)
+        zarr.consolidate_metadata(memory)
+    for name in sorted(files, key=lambda name: name == "zarr.json"):  # The root's comes last.
+        replace_file(path / name, files[name].to_bytes(), durable=False)
