@@ -7,16 +7,13 @@ is the median of three turns.
 
 import argparse
 import contextlib
-import io
 import statistics
 import tempfile
 from pathlib import Path
 
 import psutil
 
-from tests.benchmarks.results import seconds
-from tests.campaigns import Campaign
-from tests.quick import finish
+from tests.benchmarks.results import finished, seconds
 from tests.results.report.browser import SCREENS, Reader, started
 
 TRAINER = """
@@ -26,16 +23,6 @@ TRAINER = """
             trial.log(step, loss=loss + 1 / step)
         return {"loss": loss}
 """
-
-
-def finished(path, runs):
-    campaign = Campaign.create(path)
-    campaign.write("fit.py", TRAINER)
-    grid = {"params.lr": {"range": runs // 20}, "params.width": [1, 2, 3, 4], "seed": {"range": 5}}
-    sweep = {"trainer": "fit.py:train", "metric": "loss", "mode": "min", "grid": grid}
-    with contextlib.redirect_stderr(io.StringIO()):
-        finish(campaign, sweeps={"grid": sweep})
-    return campaign
 
 
 def browsers_cpu():
@@ -96,7 +83,7 @@ def main():
     parser.add_argument("--runs", type=int, default=1000, help="a multiple of 20")
     runs = parser.parse_args().runs
     with tempfile.TemporaryDirectory() as folder:
-        measure(finished(Path(folder, "campaign"), runs), runs)
+        measure(finished(Path(folder, "campaign"), runs, TRAINER), runs)
 
 
 if __name__ == "__main__":

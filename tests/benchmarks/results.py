@@ -24,9 +24,9 @@ READING = (
 )
 
 
-def finished(path, runs):
+def finished(path, runs, trainer=TRAINER):
     campaign = Campaign.create(path)
-    campaign.write("fit.py", TRAINER)
+    campaign.write("fit.py", trainer)
     grid = {"params.lr": {"range": runs // 20}, "params.width": [1, 2, 3, 4], "seed": {"range": 5}}
     sweep = {"trainer": "fit.py:train", "metric": "loss", "mode": "min", "grid": grid}
     with contextlib.redirect_stderr(io.StringIO()):
