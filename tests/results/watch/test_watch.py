@@ -59,6 +59,7 @@ GRID["grid"] = {"params.lr": [1, 2, 3], "seed": [0, 1]}
 def watch(campaign, capfd, monkeypatch):
     campaign.write("logs.py", TRAINER)
     monkeypatch.chdir(campaign.path)
+    monkeypatch.setenv("COLUMNS", "40")  # It does not cut what goes into a pipe.
 
     def printed(*words, status=0):
         capfd.readouterr()

@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -50,8 +49,7 @@ def run(args: argparse.Namespace) -> int:
             look = _follow(watcher, screen, console, look)
             console.print(*screen.lines(look, console.width, console.height - 1), sep="\n")
         return 0
-    width = shutil.get_terminal_size((_WIDTH_OF_A_PIPE, 0)).columns
-    print(*(line.plain for line in screen.lines(look, width, None)), sep="\n")
+    print(*(line.plain for line in screen.lines(look, _WIDTH_OF_A_PIPE, None)), sep="\n")
     return 0
 
 
