@@ -65,10 +65,7 @@ def list_files(path: str, is_pattern: bool) -> Listing:
 
 
 def _matches(folder: str, pattern: str) -> list[str]:
-    names = [name for name in os.listdir(folder) if name[0] != "."]
-    if pattern[:1] == "*" and not glob.has_magic(ending := pattern[1:]):  # The usual kind.
-        return sorted([name for name in names if name.endswith(ending)])
-    return sorted(fnmatch.filter(names, pattern))
+    return sorted([name for name in fnmatch.filter(os.listdir(folder), pattern) if name[0] != "."])
 
 
 @contextmanager

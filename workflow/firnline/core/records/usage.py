@@ -1,4 +1,4 @@
-"""What a job held and what it used: jobs/<part>/usage/<name>.json
+"""What a job held and what it used: jobs/<part>/usage-<name>.json
 
 No manifest repeats it, so two runs of the same training still have the same lineage.
 """
