@@ -60,7 +60,7 @@ class Spending:
         running = [(_time(each.start), _time(each.start) + each.seconds) for each in jobs]
         # A job that is requeued starts twice under one name, and so has waited in between too.
         waiting = [(submitted[job.job_name], _time(job.start)) for job in jobs if job.job_name]
-        return round(_length(running + waiting) - _length(running), 3)
+        return round(covered_seconds(running + waiting) - covered_seconds(running), 3)
 
 
 def spending_of(folder: KeyFolder) -> Spending:
@@ -137,8 +137,8 @@ def _time(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 
 
-def _length(spans: Iterable[Span]) -> float:
-    """Of the time that at least one of them covers."""
+def covered_seconds(spans: Iterable[Span]) -> float:
+    """The time that at least one of them covers."""
     length, reached = 0.0, 0.0
     for start, end in sorted(spans):
         length += max(end - max(start, reached), 0)

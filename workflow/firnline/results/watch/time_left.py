@@ -4,6 +4,7 @@ import statistics
 import time
 from datetime import datetime
 
+from firnline.compute.jobs.spending import covered_seconds
 from firnline.results.watch.runs import WatchedRun
 
 
@@ -37,11 +38,8 @@ def wall_time_left(runs: list[WatchedRun]) -> float | None:
 
 def _pace(run: WatchedRun) -> float | None:
     """Seconds on the clock for each call. Calls overlap, and pauses between jobs do not count."""
-    busy, until = 0.0, 0.0
-    for start, seconds in sorted((_seconds(e.start), e.seconds) for e in run.records.values()):
-        busy += max(start + seconds - max(start, until), 0)
-        until = max(until, start + seconds)
-    return busy / len(run.records) if run.records else None
+    spans = [(_seconds(e.start), _seconds(e.start) + e.seconds) for e in run.records.values()]
+    return covered_seconds(spans) / len(spans) if spans else None
 
 
 def _seconds(when: str) -> float:
