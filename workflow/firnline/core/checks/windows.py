@@ -32,6 +32,12 @@ UNSEEN_SEASONS = Check(
     accept_if="the seasons do not matter here",
 )
 
+UNKNOWN_AREAS = Check(
+    "unknown-areas",
+    refuses="Targets on a model's mesh whose areas are neither given nor shown by its positions.",
+    accept_if="all cells may weigh the same in scores",
+)
+
 OTHER_TASK = Check(
     "other-task",
     refuses="Weights that meet another lead, step, transform, unit, month or set of channels.",

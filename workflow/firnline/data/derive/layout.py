@@ -1,6 +1,6 @@
 """Where the values of a function's Dataset go in a store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cftime
@@ -9,6 +9,7 @@ import xarray
 
 from firnline.core.checks.datasets import CHANGED_STATIC, LOST_POSITIONS, UNCLEAR_UNITS
 from firnline.core.errors import FirnlineError
+from firnline.data.derive.areas import areas_of
 from firnline.data.derive.conversions import describe_outdated_units
 from firnline.data.ingest.findings import Doubts
 from firnline.data.ingest.settings import CALENDARS
@@ -90,6 +91,9 @@ def lay_out(returned: Any, sources: list[Header], doubts: Doubts) -> Layout:
         static=np.array([plane(name) for name in static], np.float32).reshape(-1, *frame),
         synthetic=any(source.synthetic for source in sources),
     )
+    if len(grid) == 1 and frame[0] > 1:
+        area = areas_of(header, dataset[grid[0]], sources)
+        header = replace(header, area=None if area is None else area[:, None])
     unstated = [name for name, unit in units.items() if not unit]
     warnings = [
         f"{name} has no units. Set them with `assign_attrs(units=...)`." for name in unstated

@@ -14,7 +14,9 @@ class Derive(Stage[DerivedConfig]):
     section = "datasets"
     marker = "derive"
     model = DerivedConfig
-    changes = (Change(3, "a grid keeps the latitudes that the function has renamed"),)
+    changes = (
+        Change(3, "a grid keeps its areas, and the latitudes that the function has renamed"),
+    )
     inputs = {"from": "datasets"}
     paths = ("inputs", "code")
     references = ("derive",)

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from firnline.data.ingest.formats import FileReaders
 from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.layout import Layout
 from firnline.data.ingest.listing import captures, covers
+from firnline.data.ingest.measures import Areas
 from firnline.data.ingest.readings import SPOOLED, Spool, SpoolReader
 from firnline.data.ingest.series import Contents, Reader, Sought
 from firnline.data.ingest.settings import DATE, STATION, DatasetConfig
@@ -104,6 +105,15 @@ class Archive:
         except FirnlineError as error:
             return FileScan({"": Contents(problems=[str(error)], unreadable=True)}, None)
         return scan
+
+    def areas(self, file: int) -> list[Areas]:
+        """Apart from `scan`, since all files have the same and they take long to read."""
+        source, wanted = self._source(file), Sought(self.config, [], [], areas=True)
+        found: list[Areas] = []
+        for part in source.parts():
+            with suppress(FirnlineError):  # A table has none. `scan` has told of any damage.
+                found += source.scan(part, wanted).areas
+        return found
 
     def named(self, file: int, token: str) -> str | None:
         """What {station} or {date} matched in a file's name."""

@@ -23,6 +23,7 @@ from firnline.data.ingest.dating import Dater, time_method
 from firnline.data.ingest.grids import Selection
 from firnline.data.ingest.groups import Groups
 from firnline.data.ingest.lost_chunks import value_of_lost_chunks
+from firnline.data.ingest.measures import areas_in
 from firnline.data.ingest.packing import Packing
 from firnline.data.ingest.positions import grids_in, placed_by_attributes
 from firnline.data.ingest.ragged import ragged_index, read_ragged
@@ -145,6 +146,8 @@ class ArrayReader(contextlib.ExitStack):
         contents.axes = {axis: groups.has(name) for axis, name in config.axes if name}
         if wanted.positions:
             contents.positions += grids_in(groups.scope(config.group or "").variables, config)
+        if wanted.areas:
+            contents.areas += areas_in(groups.scope(config.group or "").variables, config)
         return contents
 
     def read(self, address: Any, steps: np.ndarray, selection: Selection) -> np.ndarray:

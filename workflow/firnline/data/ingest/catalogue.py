@@ -223,8 +223,8 @@ class Catalogue:
             self.config.static or self.cells.borrowed or self.problems
         ):
             self.problems.note(
-                "Nothing is read from `static_files`: they have no positions that the other files "
-                "lack. Name the variables to read from them, as in `static: [lsm]`."
+                "Nothing is read from `static_files`: they have no positions or areas that the "
+                "other files lack. Name the variables to read from them, as in `static: [lsm]`."
             )
         self._check_dates_in_names()
         if self.config.leads and not (self.clocks.has_leads or self.problems):

@@ -1,6 +1,7 @@
 """The store's cells, and where each file's cells go among them."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,21 @@ from firnline.data.ingest.positions import located, placed_by_name
 from firnline.data.selection import Region
 
 
+class Uncut(NamedTuple):
+    """A file's whole grid, and the part of it that `region` keeps."""
+
+    grid: Grid
+    kept: Selection
+
+
 class Cells:
     """Each {station} has a grid of its own, its first file's. Without that, the station is ''."""
 
     def __init__(self, region: Region, positions: dict[str, list[Grid]]) -> None:
         self.selections: list[Selection] = []
         self.grids: dict[str, Grid] = {}
+        self.uncut: dict[str, Uncut] = {}
+        """What each of `grids` was made of."""
         self.positions = positions
         """By station, the grids that lend their positions to files without any."""
         self.borrowed = False
@@ -44,8 +54,8 @@ class Cells:
         if lost:
             warnings.add(
                 f"No latitude or longitude was found, so {' and '.join(grid.dims) or 'the points'} "
-                "are taken for the grid, and all cells weigh the same in scores. `axes:` can name "
-                "them, and `static_files` a file that has them.",
+                "are taken for the grid. Unless a list of cells comes with its areas, all weigh "
+                "the same. `axes:` can name the positions, and `static_files` a file with them.",
                 name,
             )
         return number
@@ -56,6 +66,7 @@ class Cells:
         grid = placed
         cropped, kept = crop(grid, self._region)
         reference = self.grids.setdefault(station, cropped)
+        self.uncut.setdefault(station, Uncut(grid, kept))
         if (
             station
             and grid.shape == reference.shape == (1, 1)

@@ -85,10 +85,19 @@ def placed_by_attributes(grid: Grid, attrs: Mapping[Any, Any]) -> Grid:
     return replace(grid, lat=lat.ravel(), lon=lon.ravel(), located=True) if is_place else grid
 
 
-def degrees(v: Variable) -> np.ndarray:
+def is_station_name(name: str) -> bool:
+    """Of a dimension."""
+    return name.lower() in _STATIONS or bool(_IDS.fullmatch(name.lower().removeprefix("n")))
+
+
+def in_radians(v: Variable) -> bool:
     units = v.text("units").lower()
     mpas = not units and v.name in ("latCell", "lonCell") and np.abs(v.values).max() < 7
-    return np.degrees(v.values) if units in _RADIANS or mpas else v.values
+    return bool(units in _RADIANS or mpas)
+
+
+def degrees(v: Variable) -> np.ndarray:
+    return np.degrees(v.values) if in_radians(v) else v.values
 
 
 def grids_in(file: Mapping[str, Variable], config: DatasetConfig) -> Iterator[Grid]:

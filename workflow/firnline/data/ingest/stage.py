@@ -15,7 +15,9 @@ class Ingest(Stage[DatasetConfig]):
     model = DatasetConfig
     changes = (
         Change(2, "snapshots, totals and forecasts are dated anew, and more grids placed rightly"),
-        Change(3, "dates, running totals, grids and packed values are read rightly in more files"),
+        Change(
+            3, "dates, totals, grids, cell areas and packed values are read rightly in more files"
+        ),
     )
     not_in_key = ("resources", "jobs")
     paths = ("files", "static_files")

@@ -8,6 +8,7 @@ import numpy as np
 from firnline.core.checks.acceptance import Checks
 from firnline.core.checks.datasets import MISSING_CODE, UNCLEAR_DATES
 from firnline.core.errors import FirnlineError
+from firnline.data.ingest.areas import find_areas
 from firnline.data.ingest.attributes import match_attributes
 from firnline.data.ingest.catalogue import Catalogue
 from firnline.data.ingest.consistency import check_step_lengths, check_units
@@ -49,6 +50,7 @@ def make_survey(catalogue: Catalogue, checks: Checks, cpus: int) -> Survey:
     """Raises one error for all the problems of an archive, or else one for all doubts."""
     config, problems = catalogue.config, catalogue.problems
     catalogue.redate()
+    area = find_areas(catalogue)
     catalogue.check()
     static = read_static(catalogue, cpus)
     rows, calendar = catalogue.rows(), catalogue.calendar()
@@ -99,6 +101,7 @@ def make_survey(catalogue: Catalogue, checks: Checks, cpus: int) -> Survey:
         grid=grid.kind,
         lat=lat,
         lon=lon,
+        area=area,
         stations=list(grid.stations) if grid.stations else None,
         static=fixed,
         synthetic=catalogue.synthetic,

@@ -28,6 +28,8 @@ class Header:
     lat: np.ndarray
     """(y, x), like `lon`. NaN where the sources do not say."""
     lon: np.ndarray
+    area: np.ndarray | None = None
+    """(y, 1) in any unit, for points that are a model's cells. NaN where it is unknown."""
     stations: list[str] | None
     static: np.ndarray
     """(static channel, y, x)"""

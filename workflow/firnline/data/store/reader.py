@@ -40,6 +40,7 @@ def _read_header(group: Any) -> Header:
         grid=group.attrs["grid"],
         lat=plane("lat"),
         lon=plane("lon"),
+        area=plane("cell_area") if "cell_area" in group else None,
         stations=names("station") or None,
         static=group["static"][...] if static else np.empty((0, *frame), np.float32),
         synthetic=group.attrs["synthetic"],

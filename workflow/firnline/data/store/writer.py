@@ -132,6 +132,8 @@ def write_metadata(path: Path, header: Header, sharding: Sharding, present: np.n
     }[header.grid]
     add("lat", *lat, units="degrees_north", standard_name="latitude")
     add("lon", *lon, units="degrees_east", standard_name="longitude")
+    if header.area is not None:
+        add("cell_area", ("y",), header.area[:, 0], long_name="in proportion to the cell's area")
     if header.stations:
         add("station", ("y",), header.stations)
     if names := header.static_channels:

@@ -89,6 +89,17 @@ def no_seasons(header: Header, cycle: str) -> str | None:
     )
 
 
+def unknown_areas(targets: Header) -> str | None:
+    """A finding if scores would weigh a mesh's small cells like its large ones."""
+    if targets.area is None or np.isfinite(targets.area).any():
+        return None
+    return (
+        f"The targets lie on a mesh of {targets.area.size:,} cells whose areas are unknown, so "
+        "scores cannot be weighted by area. Name the model's grid file in the dataset's "
+        "`static_files`. In `derive`, keep the coordinates `lat` and `lon`."
+    )
+
+
 def station_gaps(entry: OpenEntry) -> list[str]:
     """Warnings of stations that have no window, or that lack a static input."""
     if not entry.stations:

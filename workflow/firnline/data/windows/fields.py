@@ -52,7 +52,7 @@ class Fields:
     def weights(self) -> np.ndarray:
         """Each cell's area, with mean 1."""
         header = self._store.header
-        return area_weights(header.grid, header.lat, header.lon)
+        return area_weights(header.grid, header.lat, header.lon, header.area)
 
     def frames(self, pointers: Any, channels: Sequence[str] | None = None) -> np.ndarray:
         """The physical values at steps: float32 (*pointers.shape, channel, y, x)."""

@@ -151,7 +151,7 @@ def _same_series(entry: OpenEntry, targets: Part, name: str) -> str | None:
     pointers = some_of(np.flatnonzero(targets.steps & (store.unbroken >= 3)), 64)
     members, times = np.divmod(pointers, store.n_times)
     steps = times[:, None] + np.arange(-2, 1)
-    weights = area_weights(header.grid, header.lat, header.lon).ravel()
+    weights = area_weights(header.grid, header.lat, header.lon, header.area).ravel()
     cells = some_of(np.arange(weights.size), _MOST_CELLS)
     numbers = [header.channels.index(channel) for channel in targets.channels]
 

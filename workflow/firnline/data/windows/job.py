@@ -13,6 +13,7 @@ from firnline.core.checks.windows import (
     FORCING_FROM_TARGETS,
     FORCING_STAMPS,
     SEEN_TEST_STEPS,
+    UNKNOWN_AREAS,
     UNSEEN_SEASONS,
 )
 from firnline.core.checksums import file_sha256
@@ -55,6 +56,8 @@ def run(job: Job) -> Outcome:
     files = None
     if config.per_station:
         files = write_station_files(job.folder, config, list(dict.fromkeys((store, target))))
+    elif finding := checks.unknown_areas(target.header):
+        job.checks.refuse(UNKNOWN_AREAS, finding)
     folds: list[int | None] = [*range(config.split.folds or 0)] or [None]
     splits: dict[str, dict[str, Any]] = {}
     variants, cycles, warnings = [], [], []

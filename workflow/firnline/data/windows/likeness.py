@@ -97,10 +97,12 @@ def likeness(new: Path, old: Path, variants: list[dict[str, Any]]) -> Likeness:
 
 
 def _equal(first: list[Any], second: list[Any]) -> bool:
-    return len(first) == len(second) and all(
-        np.array_equal(x, y, equal_nan=x.dtype.kind == "f") if isinstance(x, np.ndarray) else x == y
-        for x, y in zip(first, second, strict=True)
-    )
+    def same(x: Any, y: Any) -> bool:
+        if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
+            return np.array_equal(x, y, equal_nan=x.dtype.kind == "f")
+        return not (isinstance(x, np.ndarray) or isinstance(y, np.ndarray)) and x == y
+
+    return len(first) == len(second) and all(map(same, first, second))
 
 
 def _same_values(a: _Compared, b: _Compared, *masks: np.ndarray) -> bool:

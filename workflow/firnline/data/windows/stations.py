@@ -93,6 +93,7 @@ class StationStore(Store):
             members=self.stations if len(whole.members) == 1 else names,
             lat=np.full((1, 1), np.nan),
             lon=np.full((1, 1), np.nan),
+            area=None,
             stations=None,
             static=np.full((len(whole.static_channels), 1, 1), np.nan, np.float32),
         )

@@ -3,10 +3,14 @@
 import numpy as np
 
 
-def area_weights(grid: str, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-    """(y, x) weights in proportion to area, with mean 1. Stations count equally."""
+def area_weights(
+    grid: str, lat: np.ndarray, lon: np.ndarray, stored: np.ndarray | None = None
+) -> np.ndarray:
+    """(y, x) weights in proportion to area, with mean 1. `stored` is `Header.area`."""
     area = np.ones(lat.shape)
-    if grid == "regular" and len(lat) > 1 and np.isfinite(lat).all():
+    if stored is not None:
+        area = stored
+    elif grid == "regular" and len(lat) > 1 and np.isfinite(lat).all():
         order = np.argsort(lat[:, 0])
         rows = lat[order, 0]
         padded = np.r_[2 * rows[0] - rows[1], rows, 2 * rows[-1] - rows[-2]]
@@ -16,7 +20,9 @@ def area_weights(grid: str, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
         phi, lam = np.radians(lat), np.radians(lon)
         points = np.stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)], -1)
         sides = np.gradient(points, axis=0), np.gradient(points, axis=1)
-        spanned = np.linalg.norm(np.cross(*sides), axis=-1)
-        if (known := np.isfinite(spanned)).any() and spanned[known].any():
-            area = np.where(known, spanned, spanned[known].mean())
+        area = np.linalg.norm(np.cross(*sides), axis=-1)
+    known = np.isfinite(area)
+    if not area[known].any():
+        return np.ones(lat.shape, np.float32)
+    area = np.where(known, area, area[known].mean())
     return (area / area.mean()).astype(np.float32)

@@ -1,0 +1,248 @@
+"""The weights of a list of points: by area for a model's cells, and equal for stations."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.spatial import ConvexHull, SphericalVoronoi
+
+from firnline import open_dataset
+from firnline.core.checks.check import Refusal
+from firnline.data.derive.layout import lay_out
+from firnline.data.ingest.findings import Doubts
+from firnline.data.ingest.spacing import estimate_areas, on_sphere
+from firnline.data.store.reader import Store
+from firnline.data.windows.likeness import likeness
+from firnline.data.windows.reader import open_variant
+from firnline.data.windows.settings import WindowsConfig
+from firnline.data.windows.weights import area_weights
+from tests.data.ingest.archives import save
+from tests.data.ingest.jobs import ingest, make_windows
+
+close = np.testing.assert_allclose
+
+
+def positions(points):
+    x, y, z = np.moveaxis(points, -1, 0)
+    return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
+
+
+def stretched(count, factor=3):
+    """A synthetic global mesh, whose cells are `factor` squared times as wide in the south."""
+    number = np.arange(count)
+    even = np.arccos(1 - 2 * (number + 0.5) / count)
+    lat = 90 - np.degrees(2 * np.arctan(np.tan(even / 2) / factor))
+    lon = number * 180 * (3 - np.sqrt(5)) % 360
+    return lat, lon, SphericalVoronoi(on_sphere(lat, lon)).calculate_areas()
+
+
+LAT, LON, AREA = stretched(600)
+GIVEN = np.random.default_rng(0).uniform(1, 9, 600)
+"""Unlike any estimate."""
+SCATTERED = np.random.default_rng(1).uniform(30, 50, (2, 600))
+
+
+def values(dim, lat=LAT, lon=LON, placed=True, **attrs):
+    noise = np.random.default_rng(0).normal(size=(40, len(lat)))
+    clock = "time", np.arange(40.0), {"units": "days since 2001-01-01"}
+    places = {"lat": (dim, lat), "lon": (dim, lon)} if placed else {}
+    tas = ("time", dim), noise, {"units": "K", **attrs}
+    return xr.Dataset({"tas": tas}, {"time": clock, **places})
+
+
+def header_of(result):
+    return Store(result.path / "data.zarr").header
+
+
+def weights_of(header):
+    return area_weights(header.grid, header.lat, header.lon, header.area).ravel()
+
+
+def weights(folder, source, **settings):
+    save(source, folder / "a.nc")
+    return weights_of(header_of(ingest(folder, **settings)))
+
+
+def windows_weights(windows):
+    [variant] = WindowsConfig.model_validate(windows.folder.plan().settings).variants()
+    return open_variant(windows.path, variant, test=False, is_local=False, seed=0).target.weights
+
+
+def shares(area):
+    return area / area.mean()
+
+
+@pytest.mark.parametrize("placed", [True, False])
+@pytest.mark.parametrize(
+    ("dim", "name", "own", "of_values"),
+    [
+        ("i", "size", {}, {"cell_measures": "volume: v area: size"}),
+        ("i", "size", {"standard_name": "cell_area"}, {}),
+        ("nCells", "areaCell", {}, {}),
+        ("ncol", "area", {}, {}),
+    ],
+)
+def test_areas_beside_the_values(tmp_path, dim, name, own, of_values, placed):
+    source = values(dim, placed=placed, **of_values).assign({name: (dim, GIVEN, own)})
+    close(weights(tmp_path, source), shares(GIVEN), 1e-6)
+
+
+def test_a_region_of_a_mesh_whose_grid_file_has_areas_by_level(tmp_path):
+    mesh = {"lat": ("nod2", LAT), "lon": ("nod2", LON), "elem_area": ("elem", np.ones(1196))}
+    mesh["nod_area"] = ("nz", "nod2"), [GIVEN * (LAT > 0), GIVEN, 0 * GIVEN]
+    save(xr.Dataset(mesh), tmp_path / "grid/mesh.nc")
+    settings = {"static_files": "grid/*", "region": {"lat": [-30, 60]}}
+    found = weights(tmp_path, values("nod2", placed=False), **settings)
+    close(found, shares(GIVEN[(LAT > -30) & (LAT < 60)]), 1e-6)
+
+
+def test_a_grid_file_in_another_order_gives_only_areas(tmp_path):
+    grid = values("cell").drop_dims("time").assign(cell_area=("cell", GIVEN))
+    save(grid.isel(cell=slice(None, None, -1)), tmp_path / "grid/icon.nc")
+    part = values("ncells", LAT[:200].astype("f4"), LON[:200].astype("f4"))
+    close(weights(tmp_path, part, static_files="grid/*"), shares(GIVEN[:200]), 1e-6)
+
+
+def test_corners_in_radians(tmp_path):
+    corners = on_sphere(LAT, LON)[ConvexHull(on_sphere(LAT, LON)).simplices]
+    source = values("ncells", corners[:, 0, 0], placed=False)
+    places = zip(("clat", "clon"), positions(corners.sum(1)), positions(corners), strict=True)
+    for name, centres, bounds in places:
+        source[name] = "ncells", np.radians(centres), {"units": "radian", "bounds": f"{name}_bnds"}
+        source[f"{name}_bnds"] = ("ncells", "vertices"), np.radians(bounds[:, [0, 1, 2, 2]])
+    save(source, tmp_path / "a.nc")
+    area = header_of(ingest(tmp_path)).area.ravel()
+    flat = np.linalg.norm(np.cross(*np.moveaxis(corners[:, 1:] - corners[:, :1], 1, 0)), axis=1) / 2
+    close(area.sum(), 4 * np.pi)
+    close(area, flat, 0.1)
+
+
+def test_a_mesh_without_areas_is_measured_before_the_region_cuts_it(tmp_path):
+    numbered = values("ncol").assign_coords(ncol=np.arange(600) + 7)
+    close(weights(tmp_path, numbered, region={"lat": [0, 90]}), shares(AREA[LAT > 0]), 0.03)
+
+
+def test_the_edge_of_a_regional_mesh_gets_no_outsized_cells():
+    lat, lon, area = stretched(20_000)
+    inside = (lat > 20) & (lat < 60) & (lon < 90)
+    errors = np.abs(estimate_areas(lat[inside], lon[inside]) / area[inside] - 1)
+    assert np.median(errors) < 0.002 and errors.mean() < 0.02 and errors.max() < 1
+
+
+def cube(side=12):
+    """Equally spaced on the faces, so that cells differ fivefold."""
+    u, v = np.meshgrid(*2 * [(np.arange(side) + 0.5) * 2 / side - 1])
+    faces = [np.roll([sign + 0 * u, u, v], turn, 0) for sign in (1, -1) for turn in range(3)]
+    return *positions(np.moveaxis(faces, 1, -1)), np.tile((1 + u**2 + v**2) ** -1.5, (6, 1, 1))
+
+
+@pytest.mark.parametrize("files", ["a.nc", "tile{station}.nc"])
+def test_a_cubed_sphere(tmp_path, files):
+    lat, lon, area = cube()
+    dims, clock = ("nf", "Ydim", "Xdim"), values("n").time[:2]
+    coordinates = {"time": clock, "lats": (dims, lat), "lons": (dims, lon)}
+    source = xr.Dataset({"tas": (("time", *dims), [lat, lon], {"units": "K"})}, coordinates)
+    for face in range(6):
+        save(source.isel(nf=face), tmp_path / f"tile{face}.nc")
+    close(weights(tmp_path, source, files=files), shares(area.ravel()), 0.15)
+
+
+def test_reduced_gaussian_grib(tmp_path):
+    eccodes = pytest.importorskip("eccodes")
+    handle = eccodes.codes_grib_new_from_samples("reduced_gg_pl_32_grib2")
+    (tmp_path / "a.nc").write_bytes(eccodes.codes_get_message(handle))
+    counts = eccodes.codes_get_array(handle, "pl")
+    exact = np.repeat(np.polynomial.legendre.leggauss(64)[1] / counts, counts)
+    close(weights_of(header_of(ingest(tmp_path, variables="t"))), shares(exact), 0.02)
+
+
+def test_the_land_points_of_a_regular_grid():
+    lat, lon = np.meshgrid(np.arange(-88.0, 90, 2), np.arange(0.0, 360, 2), indexing="ij")
+    land = (lat < -70) | ((lat > 0) & (lon % 180 < 60)) | ((lat == -2) & (lon % 180 == 0))
+    close(shares(estimate_areas(lat[land], lon[land])), shares(np.cos(np.radians(lat[land]))))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        values("station"),
+        values("n").assign_coords(n=[f"gauge {n}" for n in range(600)]),
+        values("n").assign_coords(n=np.arange(600) + 1000),
+        values("n", *SCATTERED).assign(area=("n", GIVEN)),
+        values("ncells", *SCATTERED),  # As from `cdo remapnn`.
+        values("n", *SCATTERED.round(1)),
+        values("n", placed=False),
+        values("ncol", *SCATTERED[:, :20]),
+    ],
+)
+def test_stations_weigh_the_same(tmp_path, source):
+    save(source, tmp_path / "a.nc")
+    dataset = ingest(tmp_path)
+    assert header_of(dataset).area is None
+    assert (windows_weights(make_windows(dataset)) == 1).all()
+
+
+@pytest.mark.parametrize("source", [values("nCells", placed=False), values("nCells", *SCATTERED)])
+def test_unknown_areas_are_refused_until_the_grid_file_is_named(tmp_path, source):
+    save(source, tmp_path / "a.nc")
+    bare = ingest(tmp_path)
+    with pytest.raises(Refusal, match=r"(?s)`static_files`.*unknown-areas"):
+        make_windows(bare)
+    make_windows(bare, per_station=True)
+    assert (windows_weights(make_windows(bare, accept=["unknown-areas"])) == 1).all()
+    save(xr.Dataset({"areaCell": ("nCells", GIVEN)}), tmp_path / "grid/mpas.nc")
+    mended = make_windows(ingest(tmp_path, static_files="grid/*"))
+    close(windows_weights(mended).ravel(), shares(GIVEN), 1e-6)
+
+
+def test_healpix_needs_no_positions(tmp_path):
+    source = values("cell", placed=False).assign(crs=((), 0, {"grid_mapping_name": "healpix"}))
+    save(source, tmp_path / "a.nc")
+    assert (windows_weights(make_windows(ingest(tmp_path))) == 1).all()
+
+
+def test_runs_on_a_store_from_before_areas_are_not_taken_over(tmp_path, monkeypatch):
+    save(values("ncol"), tmp_path / "a.nc")
+    new, same = (make_windows(ingest(tmp_path)) for _ in range(2))
+    monkeypatch.setattr("firnline.data.windows.likeness._same_values", lambda *given: True)
+    monkeypatch.setattr("firnline.data.ingest.survey.find_areas", lambda catalogue: None)
+    old = make_windows(ingest(tmp_path))
+    assert (windows_weights(old) == 1).all()
+    variants = WindowsConfig.model_validate(new.folder.plan().settings).variants()
+    assert likeness(new.path, same.path, variants).all_steps
+    assert not likeness(new.path, old.path, variants).all_steps
+    assert not likeness(old.path, new.path, variants).all_steps
+
+
+def derived(folder, source, function):
+    save(source, folder / "a.nc")
+    result = ingest(folder)
+    return lay_out(function(open_dataset(result.path)), [header_of(result)], Doubts()).header
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda d: d.resample(time="10D").mean(), GIVEN),
+        (lambda d: d.isel(station=[9, 2, 5]), GIVEN[[9, 2, 5]]),
+        (lambda d: d.assign_coords(station=np.arange(600)), GIVEN),
+        (lambda d: d.isel(station=[9, 2]).assign_coords(station=["Oslo", "Bern"]), np.ones(2)),
+    ],
+)
+def test_derived_cells_keep_their_areas(tmp_path, function, expected):
+    header = derived(tmp_path, values("ncol").assign(area=("ncol", GIVEN)), function)
+    close(weights_of(header), shares(expected), 1e-6)
+
+
+def test_derived_cells_that_lose_their_positions_have_unknown_areas(tmp_path):
+    header = derived(
+        tmp_path, values("ncol"), lambda d: d.isel(station=range(99)).reset_coords(drop=True)
+    )
+    assert np.isnan(header.area).all()
+
+
+@pytest.mark.parametrize("function", [lambda d: d.mean("lon"), lambda d: d.stack(n=["lat", "lon"])])
+def test_lists_made_of_a_regular_grid(tmp_path, function):
+    axes = {"time": values("n").time, "lat": np.arange(80.0, 0, -10), "lon": np.arange(8.0)}
+    source = xr.Dataset({"tas": (tuple(axes), np.ones((40, 8, 8)), {"units": "K"})}, axes)
+    header = derived(tmp_path, source, function)
+    close(weights_of(header), shares(np.cos(np.radians(header.lat.ravel()))), 1e-6)

@@ -1,0 +1,106 @@
+"""The areas of cells, as a file gives them: in a variable, or by the cells' corners."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from firnline.data.ingest.positions import grids_in, in_radians
+from firnline.data.ingest.settings import DatasetConfig
+from firnline.data.ingest.spacing import on_sphere
+from firnline.data.ingest.variables import Variable
+
+CELL_DIMS = re.compile(
+    r"n?cells?|ncol(_d)?|nEdges|nCells|nVertices|nod2|nod_n|nodes_2d|elem|n_face|lndgrid|rgrid"
+    r"|grid_size|grid_xt|Xdim"
+)
+"""What ICON, CAM, MPAS, FESOM, UGRID, CLM, CDO, SCRIP, FV3 and GEOS call their lists of cells."""
+
+_NAMES = re.compile(r"areacell[ao]?|areatriangle|(cell|dual|nod|elem|grid)_area(_p)?")
+_SAME_PLACE = np.radians(0.002)
+
+
+class Areas(NamedTuple):
+    """Of a list of cells. `lat` and `lon` are NaN if unknown, and `values` have any unit."""
+
+    lat: np.ndarray
+    lon: np.ndarray
+    values: np.ndarray
+
+    def at(self, lat: np.ndarray, lon: np.ndarray) -> np.ndarray | None:
+        """Those of these points, if all are among the cells. Without positions, the order tells."""
+        own, asked = on_sphere(self.lat, self.lon), on_sphere(lat, lon)
+        if np.isnan(own).any() or np.isnan(asked).any():
+            return self.values if len(own) == len(asked) else None
+        if own.shape == asked.shape and np.allclose(own, asked, rtol=0, atol=_SAME_PLACE / 100):
+            return self.values
+        from scipy.spatial import KDTree  # Seldom needed, and slow to import.
+
+        distances, nearest = KDTree(own).query(asked, distance_upper_bound=_SAME_PLACE)
+        return self.values[nearest] if np.isfinite(distances).all() else None
+
+
+def areas_in(file: Mapping[str, Variable], config: DatasetConfig) -> Iterator[Areas]:
+    """The surest come first."""
+    grids = [grid for grid in grids_in(file, config) if grid.kind != "regular"]
+    for v in _area_variables(file):
+        own = [grid for grid in grids if v.long_dims[-len(grid.dims) :] == grid.dims]
+        for grid in own:
+            yield Areas(grid.lat.ravel(), grid.lon.ravel(), _largest(v, grid.lat.size))
+        if not own:
+            is_on_levels = v.name == "nod_area"
+            cells = v.values.shape[-1] if is_on_levels else v.values.size
+            yield _without_positions(_largest(v, cells))
+    for grid in grids:
+        corners = [_corners(file, file[name]) for name in grid.names]
+        if all(each.size >= 3 * grid.lat.size for each in corners):
+            lat, lon = (each.reshape(grid.lat.size, -1) for each in corners)
+            yield Areas(grid.lat.ravel(), grid.lon.ravel(), _polygon_areas(lat, lon))
+    if any(v.text("grid_mapping_name") == "healpix" for v in file.values()):
+        sizes = {v.size_of(d) for v in file.values() for d in v.dims if CELL_DIMS.fullmatch(d)}
+        yield from (_without_positions(np.ones(size)) for size in sizes)
+
+
+def _area_variables(file: Mapping[str, Variable]) -> list[Variable]:
+    measures = " ".join(v.text("cell_measures") for v in file.values())
+    named = re.findall(r"area:\s*(\S+)", measures)
+
+    def rank(v: Variable) -> tuple[bool, ...]:
+        # Along any other dimension, a plain `area` may be that of a gauge's catchment.
+        is_plain = v.name.lower() in ("area", "area_d") and any(map(CELL_DIMS.fullmatch, v.dims))
+        is_usual = bool(_NAMES.fullmatch(v.name.lower()))
+        return v.name in named, v.text("standard_name") == "cell_area", is_usual, is_plain
+
+    found = [v for v in file.values() if v.numeric and v.long_dims and any(rank(v))]
+    return [v for v in sorted(found, key=rank, reverse=True) if (v.values > 0).any()]
+
+
+def _largest(v: Variable, cells: int) -> np.ndarray:
+    """FESOM gives an area on each level, which is 0 where that level has no water."""
+    return np.asarray(np.fmax.reduce(v.values.reshape(-1, cells)))
+
+
+def _without_positions(values: np.ndarray) -> Areas:
+    nowhere = np.full(len(values), np.nan)
+    return Areas(nowhere, nowhere, values)
+
+
+def _corners(file: Mapping[str, Variable], centres: Variable) -> np.ndarray:
+    """In degrees. Empty unless the coordinate has bounds, with the corners as their last axis."""
+    bounds = file.get(centres.text("bounds"))
+    if bounds is None or bounds.long_dims[:-1] != centres.long_dims:
+        return np.empty(0)
+    return np.degrees(bounds.values) if in_radians(centres) else bounds.values
+
+
+def _polygon_areas(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+    """Of (cell, corner) positions, in steradians. Spare corners are missing, or repeat others."""
+    a, b = (on_sphere(lat[:, corner], lon[:, corner]) for corner in (0, 1))
+    area = np.zeros(len(lat))
+    for corner in range(2, lat.shape[1]):
+        c = on_sphere(lat[:, corner], lon[:, corner])
+        volume = (a * np.cross(b - a, c - a)).sum(axis=1)
+        area += np.nan_to_num(2 * np.arctan2(volume, 1 + (a * b + b * c + c * a).sum(axis=1)))
+        b = c
+    return np.abs(area)
