@@ -74,6 +74,7 @@ def config_schema() -> dict[str, Any]:
         if required := entry.pop("required", None):
             entry["anyOf"] = [{"required": required}, {"required": ["pin"]}]
     models["SweepEntry"]["properties"]["grid"] = _GRID
+    del models["SweepEntry"]["properties"]["quantile"]["default"]  # The scheduler decides it.
     models["RllibConfig"]["additionalProperties"] = True
     return schema | {"patternProperties": {r"^(x-|\.)": {}}}
 

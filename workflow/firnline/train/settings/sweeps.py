@@ -115,7 +115,7 @@ class SweepConfig(Settings):
     start: Many[dict[str, Plain]] = []
     """Starting points for the first trials, or {from: SWEEP} to draw around its best settings."""
     quantile: Annotated[Number, Field(gt=0, le=0.5)] = 0.25
-    """The share of the population that is replaced in a round. Under PB2 it is 0.5 by default."""
+    """The share of the trials that is replaced in a round: by default 0.25, and 0.5 for PB2."""
     resample_probability: Annotated[Number, Field(ge=0, le=1)] = 0.25
     """PBT: how often a mutation draws afresh."""
     factors: Many[Annotated[Number, Field(gt=0)]] = Field([1.2, 0.8], min_length=1)
