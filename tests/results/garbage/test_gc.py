@@ -12,6 +12,7 @@ from firnline.results.garbage import removal
 from tests.campaigns import BIN, wait_for
 from tests.compute.lsf.launches import LSF, kill
 from tests.quick import CONFIG, SWEEP, command, contents, finish, write_member
+from tests.train.calls.test_reapply import RATES
 
 OTHER = {"sweeps": {"other": SWEEP}}
 
@@ -56,6 +57,21 @@ def test_listing_gives_sizes_and_writes_nothing(campaign, gc, old):
             "go",
         ]
     assert "Add --yes" in lines[-1] and contents(campaign.path) == before
+
+
+def test_a_rate_goes_with_the_run_that_left_it(campaign, gc):
+    campaign.write("t.py", RATES.replace("BUILT", "[lr]").replace("EACH_STEP", "pass"))
+    sweep = {"trainer": "t.py:train", "params": {"weight_decay": 1}}
+    finish(campaign, {"sweeps": {"s": sweep | {"grid": {"params.lr": [0.1, 0.01]}}}})
+    rates = campaign.path / "results/rates"
+    campaign.configure({"sweeps": {"s": sweep | {"grid": {"params.lr": [0.1]}}}})
+    gc("--yes")
+    assert len(list(rates.iterdir())) == 2
+    gc("--yes", "s")
+    assert [json.loads(file.read_text())["rate"] for file in rates.iterdir()] == [0.1]
+    campaign.configure(OTHER)
+    gc("--yes", "s")
+    assert not rates.exists()
 
 
 def test_a_finished_run_keeps_itself_and_all_it_needs(campaign, capsys, gc, old):

@@ -16,6 +16,7 @@ from firnline.planning.entries import DEFAULT_CONFIG
 from firnline.planning.naming import key_around, named
 from firnline.results.garbage import removal
 from firnline.results.garbage.environments import release
+from firnline.results.garbage.rates import remove_rates_of_deleted_runs
 from firnline.results.garbage.unreached import Unreached, find_unreached
 from firnline.results.ranking.choice import checked
 
@@ -59,6 +60,7 @@ def run(args: argparse.Namespace) -> int:
             removal.erase(aside)
         with hold():
             removal.remove_empty_parents(asides)
+            remove_rates_of_deleted_runs(results)
     except OSError as error:
         raise FirnlineError(f"Cannot delete: {error}. Put that right and run gc again.") from None
     print(f"Freed {size}." if size else "Nothing was deleted.")

@@ -8,6 +8,8 @@ from pathlib import Path
 from firnline.core.files import replace_file, replace_link
 from firnline.core.records.models import Attempt, Edge, Plan, Request
 
+RATES = "rates"
+"""Beside the sections: what the runs of a grid tell each other of their rates."""
 RUNS = "sweeps"
 """The section whose results are runs."""
 

@@ -9,13 +9,12 @@ from firnline.core.checks.training import OTHER_SETTING
 from firnline.core.checksums import digest
 from firnline.core.config.params import dotted
 from firnline.core.files import create_once, json_bytes, read_json
+from firnline.core.records.layout import RATES
 from firnline.core.records.sources import read_checksums
 from firnline.core.text import brief
 from firnline.train.calls.call import Context
 from firnline.train.lineage.models import CallRecord, Findings
 from firnline.train.runs.applied_params import rate_params
-
-RATES = "rates"
 
 
 def grid_findings(job: Job, context: Context, entry: CallRecord) -> Findings:
@@ -33,8 +32,12 @@ def grid_findings(job: Job, context: Context, entry: CallRecord) -> Findings:
         ]
         file = job.folder.results / RATES / digest(facts)[:20]
         file.parent.mkdir(exist_ok=True)
-        create_once(file, json_bytes(params[name]))
-        if (other := read_json(file)) != params[name]:
+        create_once(file, json_bytes({"run": job.folder.relative, "rate": params[name]}))
+        try:
+            other = read_json(file)["rate"]
+        except FileNotFoundError:  # `gc` has just deleted the run that left it.
+            continue
+        if other != params[name]:
             text = (
                 f"With {name} = {brief(params[name])} its optimizer stepped just as in the run "
                 f"with {brief(other)}. Build the optimizer with {name}."
