@@ -1,32 +1,18 @@
 """Like jobs share a submission, and nothing else."""
 
 import re
-from dataclasses import replace
 
 import pytest
 
 from firnline.compute.batch.submission import last_known
 from firnline.core.locking import locks
 from tests.campaigns import wait_for
-from tests.compute.lsf.launches import AWAIT_GO, FINISH, order
-
-COUNTED = f"echo run >> runs; {FINISH}"
-
-
-def grid(folder, size, script=COUNTED, **request):
-    jobs = (order(folder, script, f"run{n}", **request) for n in range(size))
-    return [
-        replace(job, title=f"sweeps/a-grid-with-a-long-winded-name/{job.title}") for job in jobs
-    ]
+from tests.compute.lsf.launches import AWAIT_GO, FINISH, grid, runs
 
 
 def sizes(cluster):
     found = (re.search(r"[\[=]1-(\d+)", " ".join(call)) for call in cluster.calls("submit"))
     return [int(match[1]) if match else 1 for match in found]
-
-
-def runs(folder):
-    return [len(file.read_text().split()) for file in sorted(folder.glob("run*/runs"))]
 
 
 def test_an_unheard_array_is_found_and_only_open_elements_are_cancelled(cluster, launch, tmp_path):

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from firnline.compute.batch.controller import Controller
@@ -18,6 +19,7 @@ LSF = ("--profile", "lsf", "--seconds-between-status-checks", "1")
 
 FINISH = "echo {} > committed.manifest.json"
 AWAIT_GO = "until [ -e go ]; do sleep 0.05; done"
+COUNTED = f"echo run >> runs; {FINISH}"
 
 
 def order(folder, script=FINISH, name="job", **request):
@@ -28,6 +30,17 @@ def order(folder, script=FINISH, name="job", **request):
     return BatchJob(
         name, JobFolder(key / "jobs"), command, Request(**request), key / "manifest.json"
     )
+
+
+def grid(folder, size, script=COUNTED, **request):
+    jobs = (order(folder, script, f"run{n}", **request) for n in range(size))
+    return [
+        replace(job, title=f"sweeps/a-grid-with-a-long-winded-name/{job.title}") for job in jobs
+    ]
+
+
+def runs(folder):
+    return [len(file.read_text().split()) for file in sorted(folder.glob("run*/runs"))]
 
 
 class Launch:

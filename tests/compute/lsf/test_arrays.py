@@ -1,31 +1,17 @@
 """Arrays at LSF sites that limit or rename them."""
 
 import os
-from dataclasses import replace
 
 import pytest
 
 from firnline.compute.batch.submission import last_known
 from firnline.compute.lsf.system import SYSTEM
 from tests.campaigns import wait_for
-from tests.compute.lsf.launches import AWAIT_GO, FINISH, order
-
-COUNTED = f"echo $LSB_JOBINDEX >> runs; {FINISH}"
-
-
-def grid(folder, size, script=COUNTED, **request):
-    jobs = (order(folder, script, f"run{n}", **request) for n in range(size))
-    return [
-        replace(job, title=f"sweeps/a-grid-with-a-long-winded-name/{job.title}") for job in jobs
-    ]
+from tests.compute.lsf.launches import AWAIT_GO, FINISH, grid, runs
 
 
 def sizes(lsf):
     return [int(call[1].partition("[1-")[2][:-1] or 1) for call in lsf.calls("bsub")]
-
-
-def runs(folder):
-    return [len(file.read_text().split()) for file in sorted(folder.glob("run*/runs"))]
 
 
 @pytest.mark.parametrize(
