@@ -193,6 +193,8 @@ def test_cases_may_run_other_programs_on_other_files(campaign):
         ({"a": {"dropout": 0}}, "cases.a.dropout: .* write params.dropout"),
         ({"a": {"seed": 1}}, "the grid sets this too"),
         ({"a": {}, "b": {"params.x": 1}}, "the same settings as 'a'"),
+        ({"a": {}, "b": {"quantile": 0.4}}, "cases.b: .* the same settings as 'a', apart"),
+        ({"a": {}, "b": {"resources": {"cpus": 2}}}, "the same settings as 'a'"),
         ({"a": {"params": {"x": 2}}}, "would drop y"),
         ({"a": {"params": {"x": 2, "z": 1}}}, "would drop y"),
         ({"a": {}, "b": {"mode": "lowest"}}, "s.cases.b.mode: expected"),
@@ -226,3 +228,10 @@ def test_a_unit_is_shown_where_the_score_is_known_to_have_it(campaign, targets, 
     campaign.configure(sweeps={"s": sweep}, **data)
     [table] = ranking_of(campaign).tables
     assert table.heading.get("unit") == unit
+
+
+def test_cases_may_share_some_draws(campaign):
+    campaign.write("t.py", CODE)
+    cases = {name: {"params.x": {"choice": [1, last]}} for name, last in (("a", 2), ("b", 3))}
+    campaign.configure(sweeps={"s": OWN | {"samples": 12, "cases": cases}})
+    assert len(campaign.plan().planned) == 3

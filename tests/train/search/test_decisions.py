@@ -137,6 +137,13 @@ def test_cases_are_told_apart_by_the_quantile_that_they_get(campaign, given):
         quantiles(0.5)
 
 
+def test_cases_that_meet_at_one_point_of_the_grid_are_named(campaign):
+    given = {"grid": {"scheduler": ["pbt", "pb2"]}, "cases": {"a": {}, "b": {"quantile": 0.5}}}
+    campaign.configure(sweeps={"s": chain.SWEEP | given})
+    with pytest.raises(FirnlineError, match="as 'a' at scheduler=pb2"):
+        campaign.plan()
+
+
 def test_ties_break_by_trial_id():
     [(parent, child)] = moves(simulate(lambda *_: 1.0, 2, scheduler="pbt"))
     assert (parent.trial_id, child.trial_id) == ("t00", "t03")

@@ -17,6 +17,7 @@ from firnline.core.records.models import Edge, Plan, Pools, now
 from firnline.core.records.sources import SourceFile, portable
 from firnline.core.text import label_text
 from firnline.planning import stored
+from firnline.planning.cases import repeated_cases
 from firnline.planning.choosing import Input
 from firnline.planning.entries import Config, Entry, EntryName, Pin
 from firnline.planning.keys import Cause, Keys
@@ -64,6 +65,8 @@ class Planner:
             if asked != each.request.generations:
                 fault = f"another entry asks this run for {asked} generations. Make them agree."
                 self.complain([(("generations",), fault)])
+        if entry is self._config.entries[entry.place][-1]:
+            self.complain(repeated_cases(self.entries[entry.place]))
 
     def list_inputs(self, paths: Iterable[str]) -> list[SourceFile]:
         return self._listed(tuple(portable(path, self.campaign) for path in paths))

@@ -13,7 +13,6 @@ from firnline.train.search.schedulers import SCHEDULERS
 from firnline.train.search.space import Space, fixed_at
 from firnline.train.settings import grid
 from firnline.train.settings.runs import RunSettings
-from firnline.train.settings.sweeps import SweepConfig
 
 Run = tuple[dict[str, Any], dict[str, Any]]
 """A run's label, and the entry as it reads there."""
@@ -57,7 +56,7 @@ def _fault_of_dropping(dropped: set[int], drawn: set[int]) -> str | None:
 
 
 def _with_draws(entry: dict[str, Any], location: Location, document: Document) -> Iterator[Run]:
-    runs = list(grid.expand(entry, location, document, _with_defaults))
+    runs = list(grid.expand(entry, location, document))
     for point, run in _with_equal_budgets(runs, location, document):
         # One seed for the whole grid, so that each draw is tried at every point of it.
         written = {"params": run.get("params"), "samples": run.get("samples")}
@@ -69,12 +68,6 @@ def _with_draws(entry: dict[str, Any], location: Location, document: Document) -
             continue
         for label, params in _draws(settings, len(runs), (*location, "samples"), document):
             yield point | label, run | {"params": params, "samples": None}
-
-
-def _with_defaults(sweep: SweepConfig) -> SweepConfig:
-    """Those of its scheduler. An unknown one is named when the run is validated."""
-    scheduler = SCHEDULERS.get(lowered(sweep.scheduler))
-    return sweep.model_copy(update={"quantile": scheduler.quantile(sweep)}) if scheduler else sweep
 
 
 def _draws(

@@ -4,11 +4,10 @@ import glob
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from firnline.core.checksums import digest
 from firnline.core.config.document import Document, Location, Problem
 from firnline.core.config.params import by_any_name, is_group
 from firnline.core.config.validation import validate
@@ -18,9 +17,6 @@ from firnline.core.records.sources import portable
 from firnline.train.settings.sweeps import COMPARISON, NOT_IN_KEY, PROGRAMS, SweepConfig
 
 MAX_RUNS = 10_000
-
-WithDefaults = Callable[[SweepConfig], SweepConfig]
-"""Fills in the defaults that depend on the scheduler."""
 
 # Their keys are the user's own names, which may be `range` or `files`.
 _MAPPINGS = ("params", "metrics_from")
@@ -34,13 +30,13 @@ class _Listing(Settings):
 
 
 def expand(
-    entry: dict[str, Any], location: Location, document: Document, with_defaults: WithDefaults
+    entry: dict[str, Any], location: Location, document: Document
 ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Each point of the grid for each case, with the entry as it reads there."""
     base = {key: value for key, value in entry.items() if key != "grid"}
     grid = entry.get("grid") or {}
     axes = _axes(grid, (*location, "grid"), document)
-    cases = _cases(base, axes, (*location, "cases"), document, with_defaults)
+    cases = _cases(base, axes, (*location, "cases"), document)
     params: dict[str, Any] = {}
     for label, case in cases:
         for values in itertools.product(*axes.values()):
@@ -73,11 +69,7 @@ def _with(entry: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _cases(
-    base: dict[str, Any],
-    axes: dict[str, Sequence[Any]],
-    location: Location,
-    document: Document,
-    with_defaults: WithDefaults,
+    base: dict[str, Any], axes: dict[str, Sequence[Any]], location: Location, document: Document
 ) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     """The label of each, with the entry as it reads there."""
     plain: list[tuple[dict[str, Any], dict[str, Any]]] = [({}, base | {"cases": None})]
@@ -92,7 +84,6 @@ def _cases(
         return plain
     picked = {path for case in written.values() if isinstance(case, dict) for path in _picks(case)}
     found = []
-    names: dict[tuple[str, str], str] = {}
     for name, given in written.items():
         settings = {} if given is None else given
         if faults := list(_case_faults(settings, base, axes)):
@@ -107,11 +98,6 @@ def _cases(
         case = _with(base | dropped, {p: settings[p] for p in sorted(settings) if p not in picks})
         # A run needs to know the first case's name, and which variants are its own.
         case["cases"] = {next(iter(written)): {}} | {name: picks}
-        schedulers = axes.get("scheduler") or [case.get("scheduler")]
-        causes = [_cause(case | {"scheduler": each}, with_defaults) for each in schedulers]
-        if (twin := names.setdefault((digest(causes), digest(picks)), name)) != name:
-            fault = f"this has the same settings as '{twin}', so it is the same run. Remove one."
-            document.complain((*location, name), fault)
         found.append(({"case": name}, case))
     return found or plain
 
@@ -143,15 +129,6 @@ def _case_faults(settings: Any, base: dict[str, Any], axes: Iterable[str]) -> It
                     "sweep's, move them into the cases that use them."
                 )
                 yield (path,), f"this replaces all params, and so would drop {lost}. {mend}"
-
-
-def _cause(case: dict[str, Any], with_defaults: WithDefaults) -> str:
-    """Equal for two spellings of the same settings."""
-    settings = validate(SweepConfig, case, lambda *_: None)
-    if settings is None:
-        return repr(case)
-    resolved = with_defaults(settings).resolved()
-    return digest(resolved.model_dump(mode="json", exclude=set(NOT_IN_KEY)))
 
 
 def unknown_params(entry: dict[str, Any], params: Iterable[str]) -> Iterator[Problem]:
