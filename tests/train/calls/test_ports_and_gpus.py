@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from firnline.code.watching.allotted import among_own
+from firnline.compute.cluster.gpus import own_gpus
 from firnline.train.calls.port import own_port
 from tests.train.runs.in_process import finished
 
@@ -80,3 +81,38 @@ def test_a_function_leaves_the_next_call_all_its_gpus(campaign, monkeypatch):
     lineage = finished(campaign, trainer="fit.py:train")
     assert lineage["checkpoints"][0]["metrics"] == {"gpu": 6}
     assert os.environ[VARIABLE] == "4,6" and VARIABLE in lineage["warnings"][0]
+
+
+def test_a_call_s_model_is_gone_before_the_gpu_s_cache_is_emptied(campaign, monkeypatch):
+    campaign.write(
+        "fit.py",
+        """
+        import weakref, torch
+
+        def train(trial):
+            model = torch.nn.Linear(1, 1)
+            model.cycle = [model]
+            torch.cuda.last_model = weakref.ref(model)
+        """,
+    )
+    cuda, left = pytest.importorskip("torch.cuda"), []
+    monkeypatch.setattr(cuda, "last_model", None, raising=False)
+    monkeypatch.setattr(cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(cuda, "empty_cache", lambda: left.append(cuda.last_model()))
+    finished(campaign, trainer="fit.py:train")
+    assert left == [None]
+
+
+@pytest.mark.parametrize("command", ["check", "replay"])
+def test_a_command_that_trains_leaves_another_job_s_gpu_alone(campaign, monkeypatch, command):
+    names = [f"{name}-{os.getpid()}" for name in ("taken", "free")]
+    monkeypatch.setenv(VARIABLE, names[1])
+    sweep = {"command": ["sh", "-c", f'test "${VARIABLE}" = {names[1]} && echo loss 1']}
+    campaign.configure(
+        sweeps={"s": sweep | {"metrics_from": {"loss": r"loss (\d)"}, "resources": {"gpus": 1}}}
+    )
+    if command == "replay":
+        campaign.run_here()
+    monkeypatch.setenv(VARIABLE, ",".join(names))
+    with own_gpus(1, print):
+        campaign.firnline(command, "s", env={VARIABLE: ",".join(names)})

@@ -2,13 +2,15 @@
 
 import os
 import sys
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from firnline.code.freezing.frozen import FrozenCode
+from firnline.compute.batch.systems import batch_system
 from firnline.compute.cluster.allocation import Allocation
+from firnline.compute.cluster.gpus import own_gpus
 from firnline.compute.jobs.messages import Message, post
 from firnline.core.checks.acceptance import Checks
 from firnline.core.records.layout import KeyFolder
@@ -48,6 +50,10 @@ class Job:
 
     def input(self, name: str) -> KeyFolder:
         return self.folder.input(self.plan.inputs[name])
+
+    def holding_gpus(self) -> AbstractContextManager[None]:
+        """Where no batch system has chosen its GPUs, it waits its turn for them."""
+        return own_gpus(0 if batch_system().grant() else self.request.gpus, self.say)
 
     def say(self, message: str) -> None:
         """Tell the user, on the terminal and in this attempt's log."""

@@ -15,7 +15,6 @@ from pathlib import Path
 from firnline.compute.batch.system import current_job
 from firnline.compute.batch.systems import batch_system
 from firnline.compute.cluster.allocation import granted
-from firnline.compute.cluster.gpus import own_gpus
 from firnline.compute.cluster.meter import Meter
 from firnline.compute.jobs.dependencies import Recorder
 from firnline.compute.jobs.job import Job, Outcome
@@ -123,7 +122,7 @@ def _work(job: Job, work: Work, first: First, manifest: Path) -> int:
         Recorder(job).check()
         if first:
             first(job)
-        with own_gpus(0 if batch_system().grant() else job.request.gpus, job.say):
+        with job.holding_gpus():
             outcome = work(job)
         Recorder(job).finish()
         signals.raise_if_terminated()

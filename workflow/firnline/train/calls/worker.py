@@ -2,10 +2,12 @@
 
 import contextlib
 import errno
+import gc
 import math
 import os
 import re
 import socket
+import sys
 import threading
 import time
 import traceback
@@ -59,10 +61,23 @@ def perform(context: Context, call: Call) -> CallOutcome:
     except OSError as error:  # The trainer's own errors never get here.
         full = "the disk is full: " if error.errno in _NO_SPACE else ""
         outcome = CallOutcome(error=f"{full}{error}", fatal=True)
+    _free_gpu_memory()
     if not outcome.killed:  # Otherwise it tells the next attempt what this one has used.
         call.watch_file.unlink(missing_ok=True)
     seconds = round(time.monotonic() - clock, 3)
     return replace(outcome, host=socket.gethostname(), start=start, seconds=seconds)
+
+
+def _free_gpu_memory() -> None:
+    """The next call needs it, and so may a trial that shares the GPU.
+
+    Python does not know how large a tensor is, so a model in a cycle of references may stay long.
+    """
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and cuda.is_initialized():
+        gc.collect()
+        with contextlib.suppress(RuntimeError):  # After a CUDA error, which has failed the call.
+            cuda.empty_cache()
 
 
 def _require_memory() -> None:

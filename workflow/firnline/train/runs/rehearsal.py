@@ -35,7 +35,8 @@ def rehearse(job: Job) -> bool:
     settings = context.settings
     uses_ray = settings.rllib or settings.tune or context.workers or "ray" in context.libraries
     # One call at a time needs no Ray of Firnline's, and a login node is better off without.
-    with open_pool(job, context, 1) if uses_ray else nullcontext(InProcess(context)) as pool:
+    place = open_pool(job, context, 1) if uses_ray else nullcontext(InProcess(context))
+    with job.holding_gpus(), place as pool:
         faults = sum(not is_fine for is_fine in _printed(_findings(job, context, pool)))
     print(f"{faults} thing(s) to put right." if faults else f"{job.plan.name} is ready to launch.")
     return not faults

@@ -34,7 +34,7 @@ def replay(job: Job) -> bool:
     folders = RunFolders(scratch, context)
     steps: list[tuple[Checkpoint, CallRecord]] = []
     imported: Versions = {}
-    with open_pool(job, context, most=1) as pool:
+    with job.holding_gpus(), open_pool(job, context, most=1) as pool:
         for recorded in line:
             assignment = recorded.assignment()
             parent = steps[-1][1] if steps else None
@@ -58,6 +58,8 @@ def replay(job: Job) -> bool:
         print(f"The replay matches in its scores only. Its checkpoint files differ; see {scratch}")
         return True
     cause = "the trainer is not deterministic here"
+    if job.request.gpus:
+        cause += ", as is usual on a GPU without `torch.use_deterministic_algorithms(True)`"
     if has_other_packages:
         cause = f"those packages compute otherwise, or {cause}"
     print(f"The replay does not match: {cause}. See {scratch}")
