@@ -254,3 +254,10 @@ def test_without_a_source_only_what_a_param_asks_for_is_kept(watched):
     ]
     retried = watched(lambda: program(NEW, make, 1, state), {"lr": NEW["lr"]}, is_retry=True)
     assert retried[0][1][0] == OLD["lr"]
+
+
+def test_a_step_that_a_cuda_graph_captures_is_not_read(watched, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+    _, optimizers = watched(lambda: program(OLD, SCHEDULES["none"], 1), OLD)
+    assert optimizers == []

@@ -46,8 +46,12 @@ def _watch_torch(torch: Any, hooks: Hooks[Optimizers]) -> None:
 
     def before_step(optimizer: Any, *_: Any) -> None:
         # A compiled step must not trace the watch.
-        if not is_compiling() and (known := hooks.observer()):
+        if not is_compiling() and not is_capturing() and (known := hooks.observer()):
             known.step(optimizer)
+
+    def is_capturing() -> bool:
+        """A step that goes into a CUDA graph does not run yet, and may not read a tensor."""
+        return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
 
     is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
     module = __import__("torch.optim.optimizer", fromlist=["Optimizer"])
