@@ -8,8 +8,9 @@ can change the length in mid-run. For stations, and for targets in another datas
 each step, with weights that are counted back from the last.
 """
 
+import time
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ def train(trial: Trial) -> dict[str, float]:
     """Train one generation, and score it on the validation split."""
     params, data = read_params(trial), trial.data
     torch.manual_seed(trial.seed)
+    torch.backends.cudnn.deterministic = True  # So that a call repeats on a GPU too.
     model = Forecaster(data, params["width"]).to(trial.device)
     optimizer = torch.optim.AdamW(model.parameters())
     if trial.source and (moments := restore(model, trial)):
@@ -37,6 +39,7 @@ def train(trial: Trial) -> dict[str, float]:
     optimizer.param_groups[0].update(lr=params["lr"], weight_decay=params["weight_decay"])
 
     weights = torch.as_tensor(data.target.weights, device=trial.device)
+    losses, logged_at = [], time.monotonic()
     for _ in range(params["epochs"]):
         for pointers in data.train.pointer_batches(params["batch_size"]):
             batch, truth = (
@@ -49,7 +52,11 @@ def train(trial: Trial) -> dict[str, float]:
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-            trial.log(train_loss=loss)
+            losses.append(loss.detach())
+            if time.monotonic() > logged_at + 1:  # To read a loss is to wait for the GPU.
+                log_losses(trial, losses)
+                losses, logged_at = [], time.monotonic()
+    log_losses(trial, losses)
 
     state: dict[str, Any] = {
         "model": model.state_dict(),
@@ -87,6 +94,16 @@ def load(trial: Trial) -> Callable[[np.ndarray], np.ndarray]:
 
     predict.physical = True  # type: ignore[attr-defined]
     return predict
+
+
+def log_losses(trial: Trial, losses: list[torch.Tensor]) -> None:
+    for loss in torch.stack(losses).tolist() if losses else ():
+        trial.log(train_loss=loss)
+
+
+def to_device(values: np.ndarray, device: str) -> torch.Tensor:
+    """Without waiting for the GPU, which can then work while the next batch is read."""
+    return torch.as_tensor(values).to(device, non_blocking=True)
 
 
 def read_params(trial: Trial) -> dict[str, Any]:
@@ -141,7 +158,7 @@ def read_truth(data: Windows, pointers: np.ndarray, device: str) -> torch.Tensor
     truth = data.truth(pointers)
     if ":" in data.variant["transform"]:
         truth = np.where(np.isnan(data.gather_targets(pointers)), np.nan, truth)
-    return torch.as_tensor(truth if data.horizon else truth[:, None], device=device)
+    return to_device(truth if data.horizon else truth[:, None], device)
 
 
 @lru_cache(maxsize=4)
@@ -164,9 +181,7 @@ class Batch:
     """Windows as tensors on the targets' grid. Only `inputs` and `forcings` are transformed."""
 
     def __init__(self, data: Windows, pointers: np.ndarray, device: str) -> None:
-        def tensor(values: np.ndarray) -> torch.Tensor:
-            return torch.as_tensor(values, device=device)
-
+        tensor = partial(to_device, device=device)
         steps, inputs = pointers[:, None] + np.arange(1 - data.length, 1), data.gather(pointers)
         climatology = tensor(data.target_climatology(pointers))
         self.climatology = climatology if data.horizon else climatology[:, None]
