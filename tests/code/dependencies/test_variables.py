@@ -51,6 +51,16 @@ def test_a_variable_counts_if_the_users_code_asked_for_it(campaign, refusal, cod
     assert ("`environment: [GAIN]`" in refusal(), bool(refusal())) == (is_asked, is_asked)
 
 
+@pytest.mark.parametrize("asks_too", [True, False])
+def test_a_librarys_lookups_do_not_hide_the_users_own(campaign, refusal, asks_too):
+    own = "os.getenv('posixly_correct'.upper())" if asks_too else "None"
+    by_library = "[getopt.gnu_getopt([], '') for _ in range(3)]"
+    campaign.write("t.py", f"import getopt, os\ndef train(trial):\n    {by_library}, {own}")
+    finished(campaign, trainer="t.py:train")
+    os.environ["POSIXLY_CORRECT"] = "1"
+    assert ("POSIXLY_CORRECT" in refusal()) == asks_too
+
+
 @pytest.mark.parametrize(
     ("script", "is_asked"),
     [

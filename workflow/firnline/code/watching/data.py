@@ -24,6 +24,7 @@ from .places import (
     is_within,
     outside_name,
 )
+from .settled import Settled
 
 _MOST_WRITTEN = 100
 _MOST_LISTED = 500
@@ -36,8 +37,7 @@ _OF_LIBRARIES = re.compile(
 
 class DataWatch:
     def __init__(self, orders: dict[str, Any], report: Callable[..., None], file: str) -> None:
-        self.settled: dict[str, tuple[str, ...]] = {}
-        """By folder, as the program spells it: the endings of files whose reads tell no more."""
+        self.settled = Settled()
         self._orders = orders
         self._report = report
         self._file = file
@@ -49,7 +49,6 @@ class DataWatch:
         self._listed: set[str] = set()
         self._missing: set[str] = set()
         self._informed_process = 0
-        self._of_unknown_mode = ""
 
     def opened(self, given: str, mode: str | None, flags: int) -> None:
         if flags & os.O_TRUNC:
@@ -60,15 +59,8 @@ class DataWatch:
                 self.appends(given)
             if flags & os.O_RDWR:  # Often nothing is written, and then it was only read.
                 self.reads(given, may_write=True)
-        elif mode == UNKNOWN_MODE:
-            self._of_unknown_mode = given
-            self.reads(given, may_write=True)
         else:
-            self.reads(given)
-
-    def creates_last_opened(self) -> None:
-        if self._of_unknown_mode:
-            self.writes(self._of_unknown_mode, is_replacing=True)
+            self.reads(given, may_write=mode == UNKNOWN_MODE)
 
     def appends(self, given: str) -> None:
         if len(self._written) < _MOST_WRITTEN and (path := self._unlisted(given)):
@@ -76,20 +68,15 @@ class DataWatch:
 
     def reads(self, given: str, *, may_write: bool = False) -> None:
         path = os.path.abspath(given)
-        if self._patterns.covers(path):
-            self._settle(given, suffix_of(path))
+        if (level := self._patterns.level_of(path)) is not None:
+            self.settled.add(given, suffix_of(path), level)
         elif is_of_the_machine(os.path.dirname(path)) and not self._is_own(path):
-            self._settle(given, "")
+            self.settled.add(given, "")
         elif path.endswith(".py") and calling_frame().f_globals.get("__name__") == "tokenize":
             return  # For the lines of a traceback or a warning.
         elif path not in self._seen and not self._is_in_source(path):
             self._seen.add(path)
             self._note_read(path, may_write)
-
-    def _settle(self, given: str, ending: str) -> None:
-        folder = given[: given.rfind("/") + 1]
-        if ending not in (endings := self.settled.get(folder, ())):
-            self.settled[folder] = (*endings, ending)
 
     def _note_read(self, path: str, may_write: bool) -> None:
         try:

@@ -14,13 +14,14 @@ from .variables import VariableWatch
 
 # For each event, the place of the command among its arguments.
 _COMMANDS = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.exec": 1}
+_WRITING = os.O_WRONLY | os.O_RDWR
 _SEARCHES = {"pathlib.Path.glob": "", "pathlib.Path.rglob": "**/"}
 
 
 class DependencyWatch:
     EVENTS = [events.ASKED, events.COPIED, events.MISSED, events.READ_FOLDER, *_COMMANDS]
     EVENTS += ["open", "os.rename", "os.listdir", "os.scandir", "glob.glob", *_SEARCHES]
-    EVENTS += ["sqlite3.connect", "os.chdir", "os.putenv", "os.unsetenv", events.CREATED]
+    EVENTS += ["sqlite3.connect", "os.chdir", "os.putenv", "os.unsetenv"]
 
     def __init__(self, orders: dict[str, Any], report: Callable[..., None], file: str) -> None:
         self.data = DataWatch(orders, report, file)
@@ -28,17 +29,23 @@ class DependencyWatch:
         self._orders = orders
         self._named: set[str] = set()
 
+    def is_news(self, event: str, arguments: tuple[Any, ...]) -> bool:
+        """False for what comes with every data file. `torch.load` asks for three variables."""
+        if event == events.ASKED:
+            return self._variables.is_news(arguments[0])
+        if event == "open" and isinstance(arguments[0], str) and not arguments[2] & _WRITING:
+            return not self.data.settled.has(arguments[0])
+        return True
+
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         # The program meets a bad path itself, and must get its own error.
         with suppress(OSError, TypeError, ValueError):
             if event == events.ASKED:
-                self._variables.asked(arguments[0])
+                self._variables.note(arguments[0])
             elif event == events.COPIED:
                 self._variables.copied()
             elif event in ("os.putenv", "os.unsetenv"):
                 self._variables.changed(os.fsdecode(arguments[0]))
-            elif event == events.CREATED:
-                self.data.creates_last_opened()
             elif event == "os.chdir":
                 self.data.settled.clear()
             elif event in _COMMANDS:

@@ -14,8 +14,9 @@ ASKED = "firnline.variable"
 COPIED = "firnline.environment"
 MISSED = "firnline.missing"
 READ_FOLDER = "firnline.folder"
-CREATED = "firnline.netcdf"
 
+READING = os.O_RDONLY | os.O_CLOEXEC
+"""The flags with which `open` reads."""
 UNKNOWN_MODE = "?"
 _NEXT_ARGUMENT = "next"
 
@@ -40,7 +41,7 @@ _OPENERS = {
     "xarray": {"Dataset.to_netcdf": (1, "w")},
 }
 _PATH_KEYWORDS = ("f", "filename", "fp", "input_file", "name", "path", "source")
-_FLAGS = {"r": os.O_RDONLY, UNKNOWN_MODE: os.O_RDONLY, "w": os.O_WRONLY | os.O_TRUNC}
+_FLAGS = {"r": READING, UNKNOWN_MODE: READING, "w": os.O_WRONLY | os.O_TRUNC}
 
 _TESTS = {
     "posixpath": ("exists", "isfile", "isdir"),
@@ -118,9 +119,13 @@ def _testing(original: Any) -> Any:
     return test
 
 
+_last_of_unknown_mode: list[Any] = []
+
+
 def _creating(original: Any) -> Any:
     def create(*arguments: Any, **keywords: Any) -> Any:
-        sys.audit(CREATED, None)
+        if _last_of_unknown_mode:
+            sys.audit("open", _last_of_unknown_mode.pop(), "w", _FLAGS["w"])
         return original(*arguments, **keywords)
 
     return create
@@ -138,6 +143,8 @@ def _opening(position: int, mode: str, original: Any) -> Any:
                 sys.audit(READ_FOLDER, path)
             elif isinstance(path, (str, os.PathLike)):
                 sys.audit("open", os.fspath(path), its_mode, _FLAGS.get(its_mode, os.O_RDWR))
+                if its_mode == UNKNOWN_MODE:
+                    _last_of_unknown_mode[:] = [os.fspath(path)]
         return original(*arguments, **keywords)
 
     return open_file

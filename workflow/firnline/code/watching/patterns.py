@@ -7,7 +7,7 @@ import os
 
 _MOST_SINGLE = 250
 _MOST_SIBLINGS = 32
-_LEVELS = 4
+LEVELS = 4
 
 
 def suffix_of(path: str) -> str:
@@ -23,7 +23,7 @@ def widened(path: str) -> list[str]:
 
 def _wider(pattern: str) -> list[str]:
     parts, last = pattern.split("/"), "*" + suffix_of(pattern)
-    levels = range(1, min(_LEVELS, len(parts) - 2) + 1)
+    levels = range(1, min(LEVELS, len(parts) - 2) + 1)
     return ["/".join([*parts[:-level], *["*"] * (level - 1), last]) for level in levels]
 
 
@@ -34,7 +34,12 @@ class Patterns:
         self._below: dict[str, set[str]] = {}
 
     def covers(self, path: str) -> bool:
-        return bool(self.found) and not self.found.isdisjoint(widened(path))
+        return self.level_of(path) is not None
+
+    def level_of(self, path: str) -> int | None:
+        """The place in `widened` of the broadest pattern that has this file."""
+        wider = widened(path) if self.found else []
+        return max((n for n, pattern in enumerate(wider) if pattern in self.found), default=None)
 
     def broadest(self) -> set[str]:
         """Those that no other includes."""

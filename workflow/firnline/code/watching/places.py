@@ -11,7 +11,8 @@ from typing import Any
 
 _INSTALLED = re.compile(r"/(?:(?:site|dist)-packages|lib(?:64)?/python\d[\d.]*t?|[^/]+\.egg)/")
 _STANDARD = os.path.dirname(os.__file__)
-_HERE = os.path.dirname(__file__)
+# The second is its name in a program that boot/sitecustomize.py has joined.
+_WATCH_PACKAGES = ("firnline.code.watching", "_firnline_watching")
 _SYSTEM = re.compile(
     r"/(proc|sys|dev|etc|run(?!/media)|lib\w*|s?bin|nix|snap|var/(cache|lib|log|run|spool)"
     r"|usr/(local/)?(s?bin|lib\w*|share|include|cuda[^/]*))/"
@@ -71,12 +72,16 @@ def is_of_the_machine(folder: str) -> bool:
 def calling_frame() -> Any:
     """That of the code which has caused the present audit event."""
     frame = sys._getframe()
-    while frame.f_back and (
-        frame.f_code.co_filename.startswith(_HERE)
-        or frame.f_globals.get("__name__", "").partition(".")[0] in _HELPERS
-    ):
-        frame = frame.f_back
+    # Not by `f_code`, since each use of that raises an audit event.
+    while _acts_for_caller(frame.f_globals.get("__name__")) and (caller := frame.f_back):
+        frame = caller
     return frame
+
+
+@lru_cache(maxsize=1000)
+def _acts_for_caller(module: str | None) -> bool:
+    package, _, _ = str(module).rpartition(".")
+    return package in _WATCH_PACKAGES or str(module).partition(".")[0] in _HELPERS
 
 
 def is_users_code(orders: dict[str, Any]) -> bool:
@@ -85,7 +90,12 @@ def is_users_code(orders: dict[str, Any]) -> bool:
     file = frame.f_code.co_filename
     if file.startswith("<"):
         return frame.f_globals.get("__name__") == "__main__"
-    is_given = is_within(file, orders["frozen"]) or is_within(file, orders["work"])
+    return _is_users_file(file, orders["frozen"], orders["work"])
+
+
+@lru_cache(maxsize=1000)
+def _is_users_file(file: str, frozen: str, work: str) -> bool:
+    is_given = is_within(file, frozen) or is_within(file, work)
     return (is_given or not os.path.isabs(file)) and not _INSTALLED.search(file)
 
 

@@ -9,6 +9,9 @@ from typing import Any, Callable
 
 from .places import calling_frame, is_users_code
 
+USUAL_NAME = re.compile(r"[A-Z][A-Z0-9_]+")
+"""Such words in the user's files count as mentioned."""
+
 _OF_LAUNCH = "FIRNLINE_LAUNCH_VARIABLES"
 _OF_THE_MACHINE = re.compile(
     r"_\w*|PS1|CI|COLUMNS|DISPLAY|EDITOR|HOME|HOST|HOSTNAME|LANG|LANGUAGE|LINES|LOADEDMODULES|LOGNAME"
@@ -47,14 +50,21 @@ class VariableWatch:
         self._report = report
         self._mentioned = set(orders["mentioned"])
         self._done: set[str] = set()
+        self._of_libraries: dict[str, str] = {}
+        """Their constants, which the user's files lack. A name that code builds is a new object."""
         pairs = os.environ.get(_OF_LAUNCH, "").split("-")
         self._at_launch = {pair.partition(".")[0]: pair for pair in pairs}
         self._is_launched = _OF_LAUNCH in os.environ
 
-    def asked(self, name: str) -> None:
+    def is_news(self, name: str) -> bool:
         """A library asks for the user if the user's files name the variable, as Hydra's do."""
-        if name not in self._done and (name in self._mentioned or is_users_code(self._orders)):
-            self.note(name)
+        if name in self._done or self._of_libraries.get(name) is name:
+            return False
+        if name in self._mentioned or is_users_code(self._orders):
+            return True
+        if USUAL_NAME.fullmatch(name):
+            self._of_libraries[name] = name
+        return False
 
     def copied(self) -> None:
         """Lookups in a copy cannot be seen, so the names in the function that made it count."""

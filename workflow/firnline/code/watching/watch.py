@@ -16,6 +16,7 @@ from typing import Any
 from . import compiling, events, keras_hooks, sklearn_hooks, torch_hooks
 from .allotted import confine
 from .dependencies import DependencyWatch
+from .events import READING
 from .files import FileWatch
 from .packages import PackageWatch
 from .places import frozen_name, is_cache, is_installed, is_within
@@ -33,12 +34,12 @@ _EVENTS = {
     *FileWatch.EVENTS,
     *DependencyWatch.EVENTS,
 }
-_WRITING = os.O_WRONLY | os.O_RDWR
 _HOOKED = {
     name: hooks for hooks in (torch_hooks, keras_hooks, sklearn_hooks) for name in hooks.MODULES
 }
 
 current: Watch | None = None
+_settled: dict[str, tuple[str, ...]] = {}
 
 
 class UnfrozenCode(BaseException):
@@ -206,14 +207,19 @@ def _keep_ages() -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or current is None:
+    """It runs for each of millions of files, so that every operation in it shows in a benchmark."""
+    if event == "open":
+        try:
+            path, _, flags = arguments
+            if flags == READING and path.endswith(_settled[path.rpartition("/")[0]]):
+                return
+        except (AttributeError, KeyError, TypeError):  # A new folder, a descriptor, or bytes.
+            pass
+    elif event not in _EVENTS:
         return
-    # First, since a call may read millions of files.
-    if event == "open" and isinstance(path := arguments[0], str) and not arguments[2] & _WRITING:
-        endings = current.dependencies.data.settled.get(path[: path.rfind("/") + 1])
-        if endings and path.endswith(endings) and arguments[1] != events.UNKNOWN_MODE:
-            return
-    if not getattr(inside, "busy", False):
+    if current is None or getattr(inside, "busy", False):
+        return
+    if current.dependencies.is_news(event, arguments):
         with Unheard():
             current.hear(event, arguments)
 
@@ -223,8 +229,9 @@ _hooked: list[bool] = []
 
 
 def begin(file: str, script: str = "") -> Watch:
-    global current
+    global current, _settled
     watch = Watch(file, script)
+    _settled = watch.dependencies.data.settled.quick
     if not _hooked:  # An audit hook cannot be removed, so it stays, and is idle between calls.
         _hooked.append(True)
         sys.addaudithook(_audit)
