@@ -5,8 +5,10 @@ import glob
 import hashlib
 import hmac
 import os
+import re
 import secrets
 import stat
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -23,49 +25,47 @@ KEY_FILE = "dependencies.key"
 class Listing:
     """The files behind a path or a glob pattern, as they are now."""
 
-    files: list[str]
-    sizes: list[int]
+    folders: dict[str, str]
+    """The names in each, joined by NUL, since there may be millions."""
+    count: int
+    size: int
+    shape: str
+    """A hash of the names and sizes."""
     stamp: int
     """The sum of their modification times."""
     changed: float
     """The latest time at which one was made or changed."""
 
-    @cached_property
-    def size(self) -> int:
-        return sum(self.sizes)
-
-    @cached_property
-    def shape(self) -> str:
-        """A hash of the names and sizes."""
-        text = "\0".join([*self.files, str(self.sizes)])
-        return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+    def files(self) -> Iterator[str]:
+        for folder, names in self.folders.items():
+            yield from (folder + name for name in names.split("\0"))
 
 
 def list_files(path: str, is_pattern: bool) -> Listing:
-    """It takes few statements for each file, since there may be millions."""
     above, _, last = path.rpartition("/")
-    folders = sorted(glob.glob(f"{above}/", recursive=True)) if is_pattern else [f"{above}/"]
-    files: list[str] = []
-    sizes: list[int] = []
-    stamp, changed = 0, 0.0
-    for folder in folders:
+    matches = re.compile(rf"(?!\.){fnmatch.translate(last)}").match if is_pattern else None
+    folders: dict[str, str] = {}
+    shape, count, size, stamp, changed = hashlib.sha256(), 0, 0, 0, 0.0
+    for folder in sorted(glob.glob(f"{above}/", recursive=True)) if is_pattern else [f"{above}/"]:
         with suppress(OSError), _opened(folder) as descriptor:
-            for name in _matches(folder, last) if is_pattern else [last]:
+            wanted = sorted(filter(matches, os.listdir(folder))) if matches else [last]
+            names, sizes = [], array("q")
+            for name in wanted:
                 try:
                     status = os.stat(name, dir_fd=descriptor)
                 except OSError:  # It is gone, or a broken link.
                     continue
                 if stat.S_ISREG(status.st_mode):
-                    files.append(folder + name)
+                    names.append(name)
                     sizes.append(status.st_size)
                     stamp += status.st_mtime_ns
                     if status.st_ctime > changed:
                         changed = status.st_ctime
-    return Listing(files, sizes, stamp % 2**63, changed)
-
-
-def _matches(folder: str, pattern: str) -> list[str]:
-    return sorted([name for name in fnmatch.filter(os.listdir(folder), pattern) if name[0] != "."])
+            if names:
+                folders[folder] = "\0".join(names)
+                shape.update(os.fsencode(f"{folder}\0{folders[folder]}\0") + sizes.tobytes())
+                count, size = count + len(names), size + sum(sizes)
+    return Listing(folders, count, size, shape.hexdigest()[:16], stamp % 2**63, changed)
 
 
 @contextmanager
@@ -90,7 +90,7 @@ class Hasher:
     def of_content(self, listing: Listing) -> str | None:
         """None if a file cannot be read."""
         try:
-            checksums = [file_sha256(name) for name in listing.files]
+            checksums = [file_sha256(name) for name in listing.files()]
         except OSError:
             return None
         return self._hashed(" ".join(checksums))

@@ -116,11 +116,11 @@ class Comparison:
 
     def gone(self, record: Dependencies) -> list[str]:
         found = ((each, self._listing(each.path, each.is_pattern)) for each in record.files)
-        return [each.path for each, now in found if each.count and not now.files]
+        return [each.path for each, now in found if each.count and not now.count]
 
     def _change(self, then: ReadFiles) -> str | None:
         now: Listing = self._listing(then.path, then.is_pattern)
-        if then.count and not now.files:
+        if then.count and not now.count:
             # Data may be purged or on a node's own disk. Without its settings, a program differs.
             is_settings = then.path.endswith(SETTINGS) and not then.path.endswith(".json")
             return "is gone" if is_settings and os.path.isdir(os.path.dirname(then.path)) else None

@@ -140,7 +140,7 @@ class Recorder:
         folder = self._job.folder
         for path, then in usage.files.items():
             now, writers = list_files(path, is_pattern=False), writers_of(folder.results, path)
-            if not now.files or folder.relative in writers:
+            if not now.count or folder.relative in writers:
                 continue
             if (now.size, now.stamp) == (then.size, then.stamp):
                 yield path
@@ -154,13 +154,13 @@ class Recorder:
         for path, now in sorted(listings.items(), key=lambda item: item[1].size):
             if now.changed >= start:
                 continue
-            size, count = size + now.size, count + len(now.files)
-            is_read = now.files and size <= _MOST_BYTES and count <= _MOST_FILES
+            size, count = size + now.size, count + now.count
+            is_read = now.count and size <= _MOST_BYTES and count <= _MOST_FILES
             measured.append(
                 ReadFiles(
                     path=path,
                     is_pattern=is_pattern,
-                    count=len(now.files),
+                    count=now.count,
                     shape=now.shape,
                     stamp=now.stamp,
                     content=self._hasher.of_content(now) if is_read else None,
