@@ -261,3 +261,23 @@ def test_a_step_that_a_cuda_graph_captures_is_not_read(watched, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
     _, optimizers = watched(lambda: program(OLD, SCHEDULES["none"], 1), OLD)
     assert optimizers == []
+
+
+def test_a_compiled_step_is_seen_and_stays_compiled(watched):
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    def train():
+        weight = torch.nn.Parameter(torch.ones(1))
+        optimizer = torch.optim.SGD([weight], 0.25)
+        step = torch.compile(lambda: optimizer.step(), backend=backend)
+        for _ in range(3):
+            weight.grad = torch.ones(1)
+            step()
+        return weight.item()
+
+    weight, [seen] = watched(train, OLD)
+    assert (weight, seen["groups"][0]["lr"], len(graphs)) == (0.25, 0.25, 1)

@@ -45,14 +45,23 @@ def _watch_torch(torch: Any, hooks: Hooks[Optimizers]) -> None:
         _watch_schedule(each, hooks)
 
     def before_step(optimizer: Any, *_: Any) -> None:
-        # A compiled step must not trace the watch.
-        if not is_compiling() and not is_capturing() and (known := hooks.observer()):
+        if not is_compiling():
+            note_step(optimizer)
+        # The watch cannot be traced, so it breaks the graph. Optimizers with this setting break it
+        # themselves, while another may be compiled with `fullgraph=True`.
+        elif "differentiable" in optimizer.defaults:
+            note_step_untraced(optimizer)
+
+    def note_step(optimizer: Any) -> None:
+        if not is_capturing() and (known := hooks.observer()):
             known.step(optimizer)
 
     def is_capturing() -> bool:
         """A step that goes into a CUDA graph does not run yet, and may not read a tensor."""
         return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
 
+    # Unlike `torch.compiler.disable`, this imports the compiler only when it is called.
+    note_step_untraced = getattr(torch, "_disable_dynamo", lambda function: function)(note_step)
     is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
     module = __import__("torch.optim.optimizer", fromlist=["Optimizer"])
     if hasattr(module, "register_optimizer_step_pre_hook"):  # Since torch 2.0.
