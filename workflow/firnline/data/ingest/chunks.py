@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import deflate
 import h5py
 import numpy as np
 
@@ -96,8 +97,6 @@ class ZlibChunks:
         return True
 
     def _inflate(self, corner: tuple[int, ...]) -> bytearray | None:
-        import deflate
-
         try:
             skipped, packed = self._stored.read_direct_chunk(corner)
         except (RuntimeError, OSError):

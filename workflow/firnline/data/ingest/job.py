@@ -39,6 +39,8 @@ from firnline.data.store.layout import STORE
 from firnline.data.store.writer import write_metadata
 
 _BATCH_FILES = 64
+_FEW_FILES = 8
+"""Reading the headers of so many NetCDF files takes less time than starting workers."""
 _USUAL_MEGABYTES = 4096
 _SAVED_FILES = 4096
 _SECONDS_BETWEEN_REPORTS = 30
@@ -119,6 +121,8 @@ def _catalogue(job: Job, archive: Archive, positions: dict[str, list[Grid]]) -> 
     job.note(
         f"scanning {len(files):,} file(s), {size}" + (f"; {known:,} are known" if known else "")
     )
+    if len(files) <= _FEW_FILES and all(archive.path(file).suffix == ".nc" for file in files):
+        cpus = 1
     count = max(1, min(_BATCH_FILES, -(-len(files) // (4 * cpus))))
     batches = [files[at : at + count] for at in range(0, len(files), count)]
     report, new = _progress(job, "files scanned", len(archive.sources)), set(files)

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -158,11 +157,10 @@ class ShardWriter:
                 yield values
 
         files = np.flatnonzero(self.survey.hashed_by == shard).tolist()
+        checksums = {archive.sources[file].name: self._checksum(file) for file in files}
         blocks = self.frames.blocks(member, span, max(1, _BUFFER_BYTES // sharding.step_bytes))
-        with ThreadPoolExecutor(1) as aside, contextlib.closing(blocks):
-            taken = aside.map(self._checksum, files)
+        with contextlib.closing(blocks):
             sha256 = write_shard(scratch, sharding, number, examined(blocks))
-            checksums = dict(zip((archive.sources[f].name for f in files), taken, strict=True))
         # A Zarr source can take minutes to stat, so the job does that once and not for each shard.
         self.require_unchanged([f for f in self.files(shard) if not archive.path(f).is_dir()])
         flags = "".join("01"[step] for step in present)

@@ -7,7 +7,6 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -26,27 +25,17 @@ _FALLOC_FL_KEEP_SIZE = 1
 
 
 def write_shard(path: Path, sharding: Sharding, number: int, blocks: Iterable[np.ndarray]) -> str:
-    """`blocks` are the shard's steps in order, as (time, channel, y, x). Returns its SHA-256.
-
-    A block must stay unchanged once it has been given.
-    """
+    """`blocks` are the shard's steps in order, as (time, channel, y, x). Returns its SHA-256."""
     digest, frame = hashlib.sha256(), sharding.shape[2:]
     padding = np.full((1, *frame), np.nan, "<f4") if sharding.padding(number) else None
-    with path.open("wb") as file, ThreadPoolExecutor(1) as aside:
+    with path.open("wb") as file:
         if sharding.file_bytes(number) >= _LARGE_BYTES:
             _reserve(file, sharding.file_bytes(number))
-
-        def put(content: memoryview) -> None:
-            digest.update(content)
-            file.write(content)
-            _release_pages(file)
-
-        pending: list[Future[None]] = []  # One block is written while the next is made.
         for block in itertools.chain(blocks, [padding] * sharding.padding(number)):
-            if pending:
-                pending.pop().result()
-            pending.append(aside.submit(put, np.ascontiguousarray(block, "<f4").data))
-        pending.pop().result()
+            with np.ascontiguousarray(block, "<f4").data as content:
+                digest.update(content)
+                file.write(content)
+            _release_pages(file)
         digest.update(sharding.index(number))
         file.write(sharding.index(number))
     return digest.hexdigest()
