@@ -1,8 +1,8 @@
 """Batches that a thread reads ahead are those that the trainer would have read."""
 
-import concurrent.futures
 import multiprocessing
 import pickle
+import sys
 import threading
 from types import SimpleNamespace
 
@@ -78,8 +78,7 @@ def slowly(loop):
     for batch in loop:
         yield batch
         for each in list(read_ahead._with_threads):
-            orders = [order for by_read in each._orders.values() for order in by_read.values()]
-            concurrent.futures.wait([order.outcome for order in orders])
+            each._thread.submit(bool).result()
 
 
 def in_turn(data, size=4):
@@ -158,6 +157,15 @@ def test_the_thread_keeps_to_the_trainers_errstate(folder, recwarn):
     with np.errstate(divide="ignore"):
         list(slowly(open_windows(folder, transform=OWN["inverse"]).train.batches(4)))
     assert not recwarn
+
+
+def test_the_interpreter_switches_threads_sooner_only_during_a_loop(data, monkeypatch):
+    usual, seen, read = sys.getswitchinterval(), [], Windows._read_inputs
+    monkeypatch.setattr(
+        Windows, "_read_inputs", lambda *given: seen.append(sys.getswitchinterval()) or read(*given)
+    )
+    list(zip(slowly(data.train.batches(4)), slowly(data.train.batches(4)), strict=True))
+    assert min(seen) < usual / 10 and sys.getswitchinterval() == usual
 
 
 def test_what_is_read_ahead_is_bounded(data, reads, monkeypatch):
