@@ -161,6 +161,27 @@ def test_the_land_points_of_a_regular_grid():
     close(shares(estimate_areas(lat[land], lon[land])), shares(np.cos(np.radians(lat[land]))))
 
 
+def lattice(south, north, west, east, step):
+    rows, columns = np.arange(south, north, step), np.arange(west, east, step)
+    return np.reshape(np.meshgrid(rows, columns, indexing="ij"), (2, -1))
+
+
+def test_holes_in_a_mask_widen_no_cell():
+    lat, lon = lattice(-60, 80, 0, 360, 2.0)
+    kept = np.random.default_rng(0).random(len(lat)) < 0.7
+    close(shares(estimate_areas(lat[kept], lon[kept])), shares(np.cos(np.radians(lat[kept]))))
+
+
+@pytest.mark.parametrize("shift", [0, 0.125])
+def test_a_fine_grid_nested_in_a_coarse_one(shift):
+    coarse, fine = lattice(-58, 60, 0, 360, 2.0), lattice(19, 39, 9, 39, 0.25) + shift
+    coarse = coarse[:, (np.abs(coarse[0] - 29) > 10) | (np.abs(coarse[1] - 24) > 15)]
+    lat, lon = np.c_[coarse, fine]
+    sides = np.radians(np.repeat([2, 0.25], [coarse.shape[1], fine.shape[1]]))
+    errors = np.abs(estimate_areas(lat, lon) / (sides**2 * np.cos(np.radians(lat))) - 1)
+    assert np.quantile(errors, 0.95) < 0.05
+
+
 @pytest.mark.parametrize(
     "source",
     [
@@ -240,9 +261,72 @@ def test_derived_cells_that_lose_their_positions_have_unknown_areas(tmp_path):
     assert np.isnan(header.area).all()
 
 
-@pytest.mark.parametrize("function", [lambda d: d.mean("lon"), lambda d: d.stack(n=["lat", "lon"])])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda d: d.mean("lon"),
+        lambda d: d.mean("lon").isel(lat=[7, 0, 3, 2, 1, 4, 5, 6]),
+        lambda d: d.stack(n=["lat", "lon"]),
+    ],
+)
 def test_lists_made_of_a_regular_grid(tmp_path, function):
     axes = {"time": values("n").time, "lat": np.arange(80.0, 0, -10), "lon": np.arange(8.0)}
     source = xr.Dataset({"tas": (tuple(axes), np.ones((40, 8, 8)), {"units": "K"})}, axes)
     header = derived(tmp_path, source, function)
     close(weights_of(header), shares(np.cos(np.radians(header.lat.ravel()))), 1e-6)
+
+
+def test_positions_and_areas_that_repeat_for_each_step(tmp_path):
+    source = values("ncol").assign(area=("ncol", GIVEN)).reset_coords()
+    joined = xr.concat([source.isel(time=[0]), source.isel(time=[1])], "time", data_vars="all")
+    joined["area"][1] *= np.arange(600)  # Only the first step is to be read.
+    close(weights(tmp_path, joined), shares(GIVEN), 1e-6)
+
+
+@pytest.mark.parametrize("fill", [-9999, 1e20])
+def test_a_fill_value_that_is_not_declared_is_no_area(tmp_path, fill):
+    source = values("ncol").assign(area=("ncol", np.where(LAT > 0, GIVEN, fill)))
+    expected = np.where(LAT > 0, GIVEN, GIVEN[LAT > 0].mean())
+    close(weights(tmp_path, source), shares(expected), 1e-6)
+
+
+def test_boxes_around_sites_in_grib_are_no_mesh(tmp_path):
+    eccodes = pytest.importorskip("eccodes")
+    for site, (lat, lon) in enumerate(SCATTERED.T[:20].round(2).tolist()):
+        handle = eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib2")
+        keys = {"Ni": 2, "Nj": 2}
+        for end, (y, x) in {"First": (lat + 0.25, lon), "Last": (lat, lon + 0.25)}.items():
+            keys[f"latitudeOf{end}GridPointInDegrees"] = y
+            keys[f"longitudeOf{end}GridPointInDegrees"] = x
+        keys |= {f"{axis}DirectionIncrementInDegrees": 0.25 for axis in "ij"}
+        eccodes.codes_set_key_vals(handle, keys)
+        eccodes.codes_set_values(handle, np.arange(280.0, 284))
+        (tmp_path / f"{site}.grib").write_bytes(eccodes.codes_get_message(handle))
+    assert header_of(ingest(tmp_path, files="{station}.grib", variables="t")).area is None
+
+
+def test_one_cell_of_a_mesh_needs_no_area(tmp_path):
+    save(values("nCells", *SCATTERED), tmp_path / "a.nc")
+    make_windows(ingest(tmp_path, region={"lat": [SCATTERED[0].max() - 1e-6, 90]}))
+
+
+def test_means_over_a_mesh_are_not_its_cells(tmp_path):
+    def basins(d):
+        return xr.concat([d.isel(station=[n, n + 1]).mean("station") for n in range(60)], "basin")
+
+    assert derived(tmp_path, values("ncol"), basins).area is None
+
+
+def test_stations_along_their_latitudes_weigh_the_same(tmp_path):
+    assert derived(tmp_path, values("station"), lambda d: d.swap_dims(station="lat")).area is None
+
+
+def test_the_stacked_cells_of_a_curvilinear_grid_keep_their_weights(tmp_path):
+    lat, lon = np.meshgrid(np.arange(40.0, 88, 4), np.arange(12.0), indexing="ij")
+    lat += lon / 100
+    lat[0, 0] = np.nan
+    axes = {"time": values("n").time, "lat": (("y", "x"), lat), "lon": (("y", "x"), lon)}
+    source = xr.Dataset({"tas": (("time", "y", "x"), np.ones((40, 12, 12)), {"units": "K"})}, axes)
+    header = derived(tmp_path, source, lambda d: d.stack(n=["x", "y"]))
+    expected = area_weights("curvilinear", lat, lon).T.ravel()
+    close(shares(weights_of(header)[1:]), shares(expected[1:]), 1e-5)

@@ -13,11 +13,11 @@ import numpy as np
 from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError
 from firnline.core.records.sources import SourceFile, locate, require_unchanged
+from firnline.data.ingest.arrays import ArrayReader
 from firnline.data.ingest.formats import FileReaders
 from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.layout import Layout
 from firnline.data.ingest.listing import captures, covers
-from firnline.data.ingest.measures import Areas
 from firnline.data.ingest.readings import SPOOLED, Spool, SpoolReader
 from firnline.data.ingest.series import Contents, Reader, Sought
 from firnline.data.ingest.settings import DATE, STATION, DatasetConfig
@@ -106,14 +106,16 @@ class Archive:
             return FileScan({"": Contents(problems=[str(error)], unreadable=True)}, None)
         return scan
 
-    def areas(self, file: int) -> list[Areas]:
+    def areas(self, file: int, lat: np.ndarray, lon: np.ndarray) -> np.ndarray | None:
         """Apart from `scan`, since all files have the same and they take long to read."""
-        source, wanted = self._source(file), Sought(self.config, [], [], areas=True)
-        found: list[Areas] = []
+        source = self._source(file)
         for part in source.parts():
-            with suppress(FirnlineError):  # A table has none. `scan` has told of any damage.
-                found += source.scan(part, wanted).areas
-        return found
+            with suppress(FirnlineError), source.open(part) as reader:  # A table cannot be opened.
+                if not isinstance(reader, ArrayReader):
+                    continue
+                if (found := reader.areas(self.config, lat, lon)) is not None:
+                    return found
+        return None
 
     def named(self, file: int, token: str) -> str | None:
         """What {station} or {date} matched in a file's name."""

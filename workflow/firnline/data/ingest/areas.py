@@ -54,7 +54,7 @@ def _is_surely_mesh(grid: Grid) -> bool:
     dims = [dim for dim in grid.dims if CELL_DIMS.fullmatch(dim)]
     if grid.located and "clat" not in grid.names:
         dims = [dim for dim in dims if not re.fullmatch("n?cells?", dim)]
-    return bool(dims) or len(grid.dims) in (0, 3)
+    return bool(dims) or (grid.kind == "points" and len(grid.dims) in (0, 3))
 
 
 def _given(catalogue: Catalogue, tiles: list[str]) -> np.ndarray | None:
@@ -72,8 +72,7 @@ def _given(catalogue: Catalogue, tiles: list[str]) -> np.ndarray | None:
         fitting = (
             (file, values)
             for file in dict.fromkeys(files[tile] + files[""])
-            for areas in archive.areas(file)
-            if (values := areas.at(lat, lon)) is not None
+            if (values := archive.areas(file, lat, lon)) is not None
         )
         if not (first := next(fitting, None)):
             return None

@@ -36,7 +36,7 @@ from firnline.data.ingest.series import (
     is_named_as_sum,
     method_of,
 )
-from firnline.data.ingest.settings import STATION
+from firnline.data.ingest.settings import STATION, DatasetConfig
 from firnline.data.ingest.timing import NONE, Dates
 from firnline.data.ingest.variables import Group, Hdf5Image, Index, Variable
 
@@ -146,9 +146,14 @@ class ArrayReader(contextlib.ExitStack):
         contents.axes = {axis: groups.has(name) for axis, name in config.axes if name}
         if wanted.positions:
             contents.positions += grids_in(groups.scope(config.group or "").variables, config)
-        if wanted.areas:
-            contents.areas += areas_in(groups.scope(config.group or "").variables, config)
         return contents
+
+    def areas(self, config: DatasetConfig, lat: np.ndarray, lon: np.ndarray) -> np.ndarray | None:
+        """Those of the cells at these positions, if the file gives them."""
+        for areas in areas_in(self._groups.scope(config.group or "").variables, config):
+            if (areas.values > 0).any() and (found := areas.at(lat, lon)) is not None:
+                return found
+        return None
 
     def read(self, address: Any, steps: np.ndarray, selection: Selection) -> np.ndarray:
         y, x = selection.box

@@ -1,7 +1,10 @@
 """The areas of cells, as a file gives them: in a variable, or by the cells' corners."""
 
+import functools
+import itertools
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +22,8 @@ CELL_DIMS = re.compile(
 
 _NAMES = re.compile(r"areacell[ao]?|areatriangle|(cell|dual|nod|elem|grid)_area(_p)?")
 _SAME_PLACE = np.radians(0.002)
+_TOO_LARGE = 1e19
+"""The Earth has fewer square centimetres, so this is an undeclared fill value."""
 
 
 class Areas(NamedTuple):
@@ -30,28 +35,34 @@ class Areas(NamedTuple):
 
     def at(self, lat: np.ndarray, lon: np.ndarray) -> np.ndarray | None:
         """Those of these points, if all are among the cells. Without positions, the order tells."""
+        has_place, is_placed = np.isfinite(self.lat + self.lon), np.isfinite(lat + lon)
+        if not (has_place.any() and is_placed.any()):
+            return self.values if len(self.values) == len(lat) else None
         own, asked = on_sphere(self.lat, self.lon), on_sphere(lat, lon)
-        if np.isnan(own).any() or np.isnan(asked).any():
-            return self.values if len(own) == len(asked) else None
-        if own.shape == asked.shape and np.allclose(own, asked, rtol=0, atol=_SAME_PLACE / 100):
+        is_as_long = len(own) == len(asked)
+        if is_as_long and np.allclose(own, asked, rtol=0, atol=_SAME_PLACE / 100, equal_nan=True):
             return self.values
         from scipy.spatial import KDTree  # Seldom needed, and slow to import.
 
-        distances, nearest = KDTree(own).query(asked, distance_upper_bound=_SAME_PLACE)
-        return self.values[nearest] if np.isfinite(distances).all() else None
+        tree, found = KDTree(own[has_place]), np.full(len(lat), np.nan)
+        distances, nearest = tree.query(asked[is_placed], distance_upper_bound=_SAME_PLACE)
+        if not np.isfinite(distances).all():
+            return None
+        found[is_placed] = self.values[has_place][nearest]
+        return found
 
 
-def areas_in(file: Mapping[str, Variable], config: DatasetConfig) -> Iterator[Areas]:
-    """The surest come first."""
+def areas_in(whole: Mapping[str, Variable], config: DatasetConfig) -> Iterator[Areas]:
+    """The surest come first. Each is read only when it is asked for."""
+    file = {name: _first_step(v) for name, v in whole.items()}
     grids = [grid for grid in grids_in(file, config) if grid.kind != "regular"]
     for v in _area_variables(file):
         own = [grid for grid in grids if v.long_dims[-len(grid.dims) :] == grid.dims]
         for grid in own:
-            yield Areas(grid.lat.ravel(), grid.lon.ravel(), _largest(v, grid.lat.size))
+            yield Areas(grid.lat.ravel(), grid.lon.ravel(), _largest(v, grid.dims))
         if not own:
             is_on_levels = v.name == "nod_area"
-            cells = v.values.shape[-1] if is_on_levels else v.values.size
-            yield _without_positions(_largest(v, cells))
+            yield _without_positions(_largest(v, v.long_dims[-1:] if is_on_levels else v.dims))
     for grid in grids:
         corners = [_corners(file, file[name]) for name in grid.names]
         if all(each.size >= 3 * grid.lat.size for each in corners):
@@ -60,6 +71,12 @@ def areas_in(file: Mapping[str, Variable], config: DatasetConfig) -> Iterator[Ar
     if any(v.text("grid_mapping_name") == "healpix" for v in file.values()):
         sizes = {v.size_of(d) for v in file.values() for d in v.dims if CELL_DIMS.fullmatch(d)}
         yield from (_without_positions(np.ones(size)) for size in sizes)
+
+
+def _first_step(v: Variable) -> Variable:
+    """Joining files with xarray repeats their positions and areas for each step."""
+    sizes = zip(v.dims, v.shape, strict=True)
+    return replace(v, shape=tuple(min(n, 1) if dim.lower() == "time" else n for dim, n in sizes))
 
 
 def _area_variables(file: Mapping[str, Variable]) -> list[Variable]:
@@ -72,13 +89,20 @@ def _area_variables(file: Mapping[str, Variable]) -> list[Variable]:
         is_usual = bool(_NAMES.fullmatch(v.name.lower()))
         return v.name in named, v.text("standard_name") == "cell_area", is_usual, is_plain
 
-    found = [v for v in file.values() if v.numeric and v.long_dims and any(rank(v))]
-    return [v for v in sorted(found, key=rank, reverse=True) if (v.values > 0).any()]
+    found = [v for v in file.values() if v.numeric and v.long_dims and 0 not in v.shape]
+    return sorted((v for v in found if any(rank(v))), key=rank, reverse=True)
 
 
-def _largest(v: Variable, cells: int) -> np.ndarray:
+def _largest(v: Variable, cell_dims: tuple[str, ...]) -> np.ndarray:
     """FESOM gives an area on each level, which is 0 where that level has no water."""
-    return np.asarray(np.fmax.reduce(v.values.reshape(-1, cells)))
+    slices = [
+        [slice(0, size)] if dim in cell_dims else [slice(at, at + 1) for at in range(size)]
+        for dim, size in zip(v.dims, v.shape, strict=True)
+    ]
+    packing = v.packing._replace(valid=None)
+    levels = (packing.decode(v.raw(index), np.float64) for index in itertools.product(*slices))
+    area = functools.reduce(np.fmax, levels).ravel()
+    return np.where((area >= 0) & (area < _TOO_LARGE), area, np.nan)
 
 
 def _without_positions(values: np.ndarray) -> Areas:

@@ -11,7 +11,6 @@ import numpy as np
 from firnline.core.checks.check import Check
 from firnline.core.errors import FirnlineError
 from firnline.data.ingest.grids import Grid, Selection
-from firnline.data.ingest.measures import Areas
 from firnline.data.ingest.readings import Readings, Spooled
 from firnline.data.ingest.settings import DatasetConfig
 
@@ -97,7 +96,6 @@ class Contents:
     unreadable: bool = False
     positions: list[Grid] = field(default_factory=list)
     """Of a static file: the grids that it locates."""
-    areas: list[Areas] = field(default_factory=list)
     lead_name: str = ""
 
 
@@ -114,7 +112,6 @@ class Sought:
     has_station: bool = False
     """Whether {station} matched in its name."""
     name: str = ""
-    areas: bool = False
 
     def codes(self, name: str) -> tuple[float, ...]:
         """The values that the config calls missing."""

@@ -11,6 +11,7 @@ FEWEST_CELLS = 50
 
 _EVEN_SHARE = 0.8
 """Of the points. The rest allows for the edge of a region, and for coasts."""
+_STEADY_GAPS = 16
 _NEIGHBOURS = 12
 _DIRECTIONS = 90
 _MOST_OBLONG = 3
@@ -48,17 +49,29 @@ def _areas_in_rows(lat: np.ndarray, lon: np.ndarray) -> np.ndarray | None:
     if not 1 < len(rows) <= len(lat) / 4:
         return None
     by_row = np.split(lon[np.argsort(row_of, kind="stable")] % 360, np.cumsum(counts)[:-1])
-    spacings, even = {}, 0
+    spacings, even, before = {}, 0, 360.0
     for row, own in zip(rows, by_row, strict=True):
         gaps = np.diff(np.unique(own))
-        smallest = gaps[gaps < 1.05 * gaps.min(initial=360)]
-        if len(smallest) >= 3:  # A row with only a few islands does not show its spacing.
-            spacings[row] = smallest.mean()
-            even += len(smallest) + 1
+        smallest = gaps.min(initial=360)
+        if _has_coarser_part(gaps, min(smallest, before)):
+            return None
+        before, is_smallest = smallest, gaps < 1.05 * smallest
+        if is_smallest.sum() >= 3:  # A row with only a few islands does not show its spacing.
+            spacings[row] = gaps[is_smallest].mean()
+            even += (np.r_[is_smallest, False] | np.r_[False, is_smallest]).sum()
     if even < _EVEN_SHARE * len(lat):
         return None
     widths = np.interp(rows, list(spacings), list(spacings.values()))
     return np.asarray(band_heights(rows) * np.radians(widths))[row_of]
+
+
+def _has_coarser_part(gaps: np.ndarray, finest: float) -> bool:
+    """Many equal, wide gaps in a row are no holes in a mask, but a grid around a finer nest."""
+    if len(gaps) < _STEADY_GAPS:
+        return False
+    runs = np.lib.stride_tricks.sliding_window_view(gaps, _STEADY_GAPS)
+    runs = runs[runs[:, 0] > 1.9 * finest]
+    return bool((runs.max(axis=1) < 1.05 * runs.min(axis=1)).any())
 
 
 def _voronoi_areas(points: np.ndarray) -> np.ndarray | None:

@@ -91,7 +91,7 @@ def no_seasons(header: Header, cycle: str) -> str | None:
 
 def unknown_areas(targets: Header) -> str | None:
     """A finding if scores would weigh a mesh's small cells like its large ones."""
-    if targets.area is None or np.isfinite(targets.area).any():
+    if targets.area is None or targets.area.size == 1 or np.isfinite(targets.area).any():
         return None
     return (
         f"The targets lie on a mesh of {targets.area.size:,} cells whose areas are unknown, so "
