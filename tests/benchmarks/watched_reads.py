@@ -21,33 +21,28 @@ import torch
 from tests.campaigns import Campaign
 
 FILES, FOLDERS = 100_000, 1000
-ROUNDS = {"np.load": 10, "torch.load": 3, "netCDF4": 2, "read": 5}
+ROUNDS = {"np.load": 4, "torch.load": 3, "netCDF4": 2, "read": 5}
+READERS = {
+    "np.load": "from numpy import load as read",
+    "torch.load": "from torch import load as read",
+    "netCDF4": """
+    import netCDF4
+
+    def read(path):
+        with netCDF4.Dataset(path) as file:
+            return file["values"][:]
+    """,
+    "read": """
+    def read(path):
+        with open(path, "rb") as file:
+            return file.read()
+    """,
+}
 TRAINER = f"""
-    def reader(name):
-        if name == "np.load":
-            import numpy
-            return numpy.load
-        if name == "torch.load":
-            import torch
-            return torch.load
-        if name == "netCDF4":
-            import netCDF4
-
-            def read_variable(path):
-                with netCDF4.Dataset(path) as file:
-                    return file["values"][:]
-
-            return read_variable
-
-        def read_bytes(path):
-            with open(path, "rb") as file:
-                return file.read()
-
-        return read_bytes
+    from reader import read
 
     def train(trial):
         data, count, first = trial.params["data"], trial.params["count"], trial.params["first"]
-        read = reader(trial.params["reader"])
         for number in range(first, first + count):
             read(f"{{data}}/{{number % {FOLDERS}}}/{{number % {FILES}}}.data")
         (trial.checkpoint_dir / "weights").write_text(str(trial.generation))
@@ -57,11 +52,10 @@ ALONE = f"""
     import os, pathlib, sys, types
     from t import train
 
-    data, reader, count, is_floor = *sys.argv[1:3], int(sys.argv[3]), len(sys.argv) > 4
+    data, count, is_floor = sys.argv[1], int(sys.argv[2]), len(sys.argv) > 3
     if is_floor:
         sys.addaudithook(lambda event, arguments: None)
-    params = {{"data": data, "reader": reader, "count": count}}
-    params["first"] = {FILES // 3} * (1 + is_floor)
+    params = {{"data": data, "count": count, "first": {FILES // 3} * (1 + is_floor)}}
     train(types.SimpleNamespace(params=params, checkpoint_dir=pathlib.Path(), generation=1))
     for folder in range(min({FOLDERS}, count)) if is_floor else ():
         descriptor = os.open(f"{{data}}/{{folder}}", os.O_RDONLY)
@@ -98,7 +92,7 @@ def seconds(campaign, seed, **params):
     sweep = {"trainer": "t.py:train", "params": params | {"first": 0}, "seed": seed}
     campaign.configure(sweeps={"s": sweep})
     [job] = campaign.launch().planned[0].batch_jobs()
-    alone = [sys.executable, "alone.py", params["data"], params["reader"], params["count"]]
+    alone = [sys.executable, "alone.py", params["data"], params["count"]]
     processes = [campaign.spawn(*command) for command in (alone, [*alone, "floor"], job.command)]
     endings = [os.wait4(process.pid, 0) for process in processes]
     assert not any(status for _, status, _ in endings)
@@ -107,13 +101,16 @@ def seconds(campaign, seed, **params):
 
 def measure(scratch, reader):
     campaign = Campaign.create(scratch / "campaign")
+    campaign.write("reader.py", READERS[reader])
     campaign.write("t.py", TRAINER)
     campaign.write("alone.py", ALONE)
     write_data(data := scratch / "data", reader)
     rounds = []
     for seed in range(ROUNDS[reader]):
-        few = seconds(campaign, seed, data=str(data), reader=reader, count=1)
-        rounds.append(seconds(campaign, seed, data=str(data), reader=reader, count=FILES) - few)
+        few = seconds(campaign, seed, data=str(data), count=1)
+        for path in data.glob("*/*"):  # The system may have dropped it from its cache.
+            path.read_bytes()
+        rounds.append(seconds(campaign, seed, data=str(data), count=FILES) - few)
     alone, floor, call = np.sum(rounds, axis=0)
     each = ", ".join(f"{job / plain - 1:+.1%}" for plain, _, job in rounds)
     size = (campaign.folders("s")[-1] / "dependencies.json").stat().st_size
