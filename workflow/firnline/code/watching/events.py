@@ -138,13 +138,15 @@ def _opening(position: int, mode: str, original: Any) -> Any:
         if mode == _NEXT_ARGUMENT:
             its_mode = str(keywords.get("mode") or (given[1] if len(given) > 1 else "r"))
         paths = given[0] if given and isinstance(given[0], list) else given[:1]
+        if mode == UNKNOWN_MODE:  # A dataset in memory may have no path.
+            _last_of_unknown_mode.clear()
         for path in paths:
             if isinstance(path, (str, os.PathLike)) and _is_folder(path):
                 sys.audit(READ_FOLDER, path)
             elif isinstance(path, (str, os.PathLike)):
                 sys.audit("open", os.fspath(path), its_mode, _FLAGS.get(its_mode, os.O_RDWR))
                 if its_mode == UNKNOWN_MODE:
-                    _last_of_unknown_mode[:] = [os.fspath(path)]
+                    _last_of_unknown_mode.append(os.fspath(path))
         return original(*arguments, **keywords)
 
     return open_file
