@@ -3,6 +3,7 @@
 import os
 import subprocess
 
+import netCDF4
 import pytest
 
 from tests.train.runs.in_process import finished, train
@@ -54,6 +55,29 @@ def test_what_a_run_by_hand_left_behind_is_not_missed(campaign):
         "os.makedirs('out'), open('out/last.pt', 'w'), open('scores.json', 'w')",
     )
     finished(campaign, **PROGRAM, inputs="data/2001.csv")
+
+
+def test_an_old_log_that_only_metrics_from_would_match_is_not_missed(campaign):
+    campaign.write("logs/old/scores.csv", "v\n1\n")
+    campaign.write(
+        "fit.py",
+        IMPORTS + "os.chdir(sys.argv[1]); os.makedirs('logs/new')\n"
+        "open('logs/new/scores.csv', 'w').write('v\\n2\\n')",
+    )
+    scored = {"metrics_from": {"v": {"file": "logs/*/scores.csv"}}, "metric": "v", "mode": "min"}
+    finished(campaign, command="python fit.py {checkpoint_dir}", **scored)
+
+
+def test_a_failure_names_the_data_that_a_library_did_not_find(campaign, lab, monkeypatch):
+    campaign.write("data/raw/images", "1")
+    campaign.write(
+        lab / "site-packages/digits.py",
+        IMPORTS + "def load(root): os.path.isfile(f'{root}/raw/images') or sys.exit('offline')",
+    )
+    monkeypatch.setenv("PYTHONPATH", str(lab / "site-packages"))
+    campaign.write("fit.py", "import digits; digits.load('data')")
+    assert "`inputs: [data]`" in train(campaign, **PROGRAM)[1]
+    finished(campaign, **PROGRAM, inputs="data")
 
 
 def grid(*widths):
@@ -135,6 +159,15 @@ def test_runs_may_not_write_over_one_netcdf_file_that_was_there_before(campaign,
     write = f"with netCDF4.Dataset('{lab}/out.nc', 'w') as file: file.width = sys.argv[1]"
     campaign.write("fit.py", f"{IMPORTS}import netCDF4\n{write}")
     assert "accept: [shared-output]" in train(campaign, **grid(16, 32))[1]
+
+
+def test_a_netcdf_dataset_in_memory_is_no_write_to_the_file_read_before(campaign, lab, refusal):
+    netCDF4.Dataset(lab / "rain.nc", "w").close()
+    code = f"netCDF4.Dataset('{lab}/rain.nc').close(); netCDF4.Dataset(None, 'w', memory=9).close()"
+    campaign.write("fit.py", f"import netCDF4\n{code}")
+    finished(campaign, **PROGRAM)
+    campaign.write(lab / "rain.nc", "other")
+    assert "accept: [changed-file]" in refusal()
 
 
 def test_the_fix_for_a_file_of_passwords_does_not_copy_it(campaign):

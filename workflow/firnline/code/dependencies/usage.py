@@ -40,6 +40,8 @@ class Usage:
     absent: list[str] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
     missing: dict[str, str] = field(default_factory=dict)
+    missed_by_libraries: dict[str, str] = field(default_factory=dict)
+    """Libraries look for many files of their own, so these only help to explain a failure."""
     shared: dict[str, str] = field(default_factory=dict)
 
 
@@ -63,6 +65,8 @@ def usage_of(events: list[Event], orders: dict[str, Any]) -> Usage:
     if written and orders["writable"]:
         checkpoint = Path(orders["writable"][0])
         keep_for_checkpoint(orders["outputs"], orders["writer"], written, checkpoint)
+    wanted = [event for event in of("missing") if _is_wanted(event, orders)]
+    others = [e for e in of("missing") if e not in wanted and os.path.isfile(e["path"])]
     return Usage(
         start=orders["start"],
         files=files,
@@ -70,7 +74,8 @@ def usage_of(events: list[Event], orders: dict[str, Any]) -> Usage:
         written=frozenset(written),
         absent=sorted({event["path"] for event in of("absent")} - written),
         variables=sorted({event["name"] for event in of("variable")}),
-        missing=dict(_missing(of("missing"), orders, [*files, *patterns])),
+        missing=dict(_missing(wanted, orders, [*files, *patterns])),
+        missed_by_libraries=dict(_missing(others, orders, [*files, *patterns])),
         shared=shared,
     )
 
@@ -91,16 +96,19 @@ def _read_whole(searches: set[str], folders: set[str], read: set[str]) -> Iterat
             yield pattern
 
 
+def _is_wanted(missed: Event, orders: dict[str, Any]) -> bool:
+    """Whether the user's code looked for the file, or names it."""
+    words = words_in(orders["frozen"], orders["settings"])
+    return missed["is_users"] or os.path.basename(missed["path"]) in words
+
+
 def _missing(
     events: list[Event], orders: dict[str, Any], read: list[str]
 ) -> Iterator[tuple[str, str]]:
-    words = words_in(orders["frozen"], orders["settings"])
     for event in events:
         live, sought = event["path"], event["sought"]
-        # Libraries look for many files of their own.
-        is_wanted = event["is_users"] or os.path.basename(live) in words
         is_found_later = any(is_within(path, live) for path in read)
-        if is_wanted and not is_found_later and not _is_made_anew(sought, live):
+        if not is_found_later and not _is_made_anew(sought, live):
             is_code = live.endswith(_CODE) or is_within(sought, glob.escape(orders["frozen"]))
             is_search = "*" in sought and os.path.dirname(live) != orders["campaign"]
             path = Path(os.path.dirname(live) if is_search else live)

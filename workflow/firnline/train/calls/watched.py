@@ -107,7 +107,8 @@ def missing_files(usage: Usage, log: Path, work: Path, campaign: Path) -> list[E
         and not os.path.lexists(work / name)
         and not any(other.startswith(f"{name}/") for other in names)
     }
-    hints = (missing_file(*each) for each in (usage.missing or complained_of).items())
+    missing = usage.missing or complained_of or usage.missed_by_libraries
+    hints = (missing_file(*each) for each in missing.items())
     return [{"kind": "warning", "text": hint} for hint in hints]
 
 

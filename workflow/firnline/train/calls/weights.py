@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from firnline.code.watching.unheard import Unheard
 from firnline.core.files import walk_files
 
 METRICS = "metrics.json"
@@ -34,7 +35,9 @@ def matches(folder: Path, patterns: Iterable[str]) -> dict[str, list[str]]:
     """Each file or folder that matches, with the files that it stands for."""
     found = {}
     for pattern in patterns:
-        for match in glob.glob(pattern, root_dir=folder, recursive=True):
+        with Unheard():  # Or the trainer would seem to have looked for these files.
+            names = glob.glob(pattern, root_dir=folder, recursive=True)
+        for match in names:
             name, path = os.path.normpath(match), folder / match
             if path.is_file():
                 found[name] = [name]
