@@ -230,8 +230,13 @@ def test_a_unit_is_shown_where_the_score_is_known_to_have_it(campaign, targets, 
     assert table.heading.get("unit") == unit
 
 
-def test_cases_may_share_some_draws(campaign):
-    campaign.write("t.py", CODE)
-    cases = {name: {"params.x": {"choice": [1, last]}} for name, last in (("a", 2), ("b", 3))}
-    campaign.configure(sweeps={"s": OWN | {"samples": 12, "cases": cases}})
-    assert len(campaign.plan().planned) == 3
+@pytest.mark.parametrize("others", [[1, 3], [1, 2, 3]])
+def test_a_draw_that_two_cases_share_counts_for_both(campaign, others):
+    campaign.write("t.py", 'def train(trial): return {"val_v": trial.params["x"]}')
+    spaces = {"a": [1, 2], "b": others}
+    cases = {name: {"params.x": {"choice": xs}} for name, xs in spaces.items()}
+    keys = finish(campaign, sweeps={"s": OWN | {"samples": 12, "cases": cases}})
+    labels = [json.loads((key / "plan.json").read_text())["label"] for key in keys]
+    drawn = sorted((label["case"], label["params.x"]) for label in labels)
+    assert drawn == [(name, x) for name, xs in spaces.items() for x in xs]
+    assert all(task.finished for task in campaign.plan().planned)

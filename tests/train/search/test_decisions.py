@@ -137,11 +137,11 @@ def test_cases_are_told_apart_by_the_quantile_that_they_get(campaign, given):
         quantiles(0.5)
 
 
-def test_cases_that_meet_at_one_point_of_the_grid_are_named(campaign):
+def test_cases_that_meet_at_one_point_of_the_grid_both_keep_that_run(campaign):
     given = {"grid": {"scheduler": ["pbt", "pb2"]}, "cases": {"a": {}, "b": {"quantile": 0.5}}}
     campaign.configure(sweeps={"s": chain.SWEEP | given})
-    with pytest.raises(FirnlineError, match="as 'a' at scheduler=pb2"):
-        campaign.plan()
+    labels = [each.plan.label for each in campaign.plan().planned]
+    assert [label["case"] for label in labels if label["scheduler"] == "pb2"] == ["a", "b"]
 
 
 def test_ties_break_by_trial_id():

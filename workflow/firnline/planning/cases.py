@@ -2,29 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from firnline.core.config.document import Problem
-from firnline.core.text import label_text
-from firnline.planning.planned import PlannedResult
+from firnline.planning.keys import Cause
 
 
-def repeated_cases(results: list[PlannedResult]) -> Iterator[Problem]:
-    keys: dict[str, set[str]] = defaultdict(set)
-    first_case: dict[str, str] = {}
-    shared: dict[tuple[str, str], PlannedResult] = {}
-    for each in results:
-        if (case := each.plan.label.get("case")) is not None:
-            keys[case].add(each.plan.key)
-            if (twin := first_case.setdefault(each.plan.key, case)) != case:
-                shared.setdefault((twin, case), each)
-    for (twin, case), each in shared.items():
-        point = {name: value for name, value in each.plan.label.items() if name != "case"}
-        is_whole = keys[case] <= keys[twin] or keys[twin] <= keys[case]
-        if "sample" in point and not is_whole:
-            continue  # Two search spaces may share a draw by chance.
-        where = "" if is_whole else f" at {label_text(point)}"
-        yield (
-            ("cases", case),
-            f"this has the same settings as '{twin}'{where}, apart from any that have no effect "
-            "on training, so it is the same run. Remove one, or make them differ.",
-        )
+class Cases:
+    """The runs of each case of one entry."""
+
+    def __init__(self) -> None:
+        self._runs: dict[str, set[str]] = defaultdict(set)
+        self._first_case: dict[str, str] = {}
+
+    def add(self, case: str, cause: Cause) -> Cause:
+        """Two cases may share a draw. The later gets its own key, so that both keep that run."""
+        self._runs[case].add(cause.identity)
+        if self._first_case.setdefault(cause.identity, case) == case:
+            return cause
+        return replace(cause, settings=cause.settings | {"case": case})
+
+    def repeated(self) -> Iterator[Problem]:
+        """Those that share all their runs."""
+        first: dict[frozenset[str], str] = {}
+        for case, runs in self._runs.items():
+            if (twin := first.setdefault(frozenset(runs), case)) != case:
+                yield (
+                    ("cases", case),
+                    f"this has the same settings as '{twin}', apart from any that have no effect "
+                    "on training, so it is the same run. Remove one, or make them differ.",
+                )

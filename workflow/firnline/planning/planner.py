@@ -1,5 +1,6 @@
 """From the entries of a config to plans. Nothing is written here."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -17,7 +18,7 @@ from firnline.core.records.models import Edge, Plan, Pools, now
 from firnline.core.records.sources import SourceFile, portable
 from firnline.core.text import label_text
 from firnline.planning import stored
-from firnline.planning.cases import repeated_cases
+from firnline.planning.cases import Cases
 from firnline.planning.choosing import Input
 from firnline.planning.entries import Config, Entry, EntryName, Pin
 from firnline.planning.keys import Cause, Keys
@@ -47,6 +48,7 @@ class Planner:
         self._inputs: dict[str, Input | None] = {}
         self._stored_plans = cache(lambda place: [f.plan() for f in key_folders(results, *place)])
         self._generations: dict[str, int | None] = {}
+        self._cases: dict[EntryName, Cases] = defaultdict(Cases)
         self._trials_needed = config.trials_needed()
 
     def add(self, entry: Entry) -> None:
@@ -66,7 +68,7 @@ class Planner:
                 fault = f"another entry asks this run for {asked} generations. Make them agree."
                 self.complain([(("generations",), fault)])
         if entry is self._config.entries[entry.place][-1]:
-            self.complain(repeated_cases(self.entries[entry.place]))
+            self.complain(self._cases[entry.place].repeated())
 
     def list_inputs(self, paths: Iterable[str]) -> list[SourceFile]:
         return self._listed(tuple(portable(path, self.campaign) for path in paths))
@@ -215,6 +217,8 @@ class Planner:
         resolved, chosen = dump_settings(stage, draft.settings, self.campaign)
         version = stage.version(draft.settings, code.planned)
         cause = Cause(stage.section, version, chosen | draft.hashed, code.planned, inputs, listing)
+        if "case" in label and not self._entry.faulty:
+            cause = self._cases[self._entry.place].add(label["case"], cause)
         folder = self.keys.folder(self._entry.name, cause)
         if folder.plan_file.exists():
             plan = folder.plan().model_copy(update={"label": label})  # A grid may have grown.
