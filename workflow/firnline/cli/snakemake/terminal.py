@@ -28,6 +28,11 @@ from firnline.planning.stages.registry import all_stages
 FEW = 4
 """Up to this many jobs of a section tell of every step."""
 _EXAMPLES = 3
+_CRASHES = ("SIGSEGV", "SIGABRT", "SIGBUS")
+_DAMAGED = (
+    " A damaged file can crash the library that reads it. Find it with `ncdump` or `grib_ls`, and "
+    "fetch it again or leave it out."
+)
 _TICK_SECONDS = 0.2
 _PARTS = ("scan", "ingest_block")
 _ROUTINE_EVENTS = (
@@ -177,7 +182,8 @@ class Terminal(logging.Filter):
             return True
         if result.folder.relative not in self._explained:
             how = f"exit status {ended['status']}" if ended["status"] else ended["signal"]
-            say(f"{result.title} ended with {how}.")
+            is_reading = result.stage.script.stem == "ingest" and how in _CRASHES
+            say(f"{result.title} ended with {how}.{_DAMAGED if is_reading else ''}")
         return True
 
     def _subject(self, text: str) -> PlannedResult | None:

@@ -68,7 +68,8 @@ def mapped(function: Callable[[T], R], items: Sequence[T], cpus: int) -> Iterato
         if isinstance(error, BrokenProcessPool):
             raise FirnlineError(
                 "A process that was reading sources died: it ran out of memory, or a damaged file "
-                "crashed it. Raise `resources: {mem: ...}` and launch again; finished work is kept."
+                "crashed it. Raise `resources: {mem: ...}`, or find the file with `ncdump` or "
+                "`grib_ls`. Then launch again; finished work is kept."
             ) from None
         raise
     pool.shutdown()
