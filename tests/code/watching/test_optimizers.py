@@ -281,3 +281,16 @@ def test_a_compiled_step_is_seen_and_stays_compiled(watched):
 
     weight, [seen] = watched(train, OLD)
     assert (weight, seen["groups"][0]["lr"], len(graphs)) == (0.25, 0.25, 1)
+
+
+def test_a_subclass_with_a_step_of_its_own_compiles_as_one_graph(watched):
+    class Signed(torch.optim.SGD):
+        def step(self):
+            for weight in self.param_groups[0]["params"]:
+                weight.data.sub_(weight.grad.sign())
+
+    weight = torch.nn.Parameter(torch.zeros(1))
+    weight.grad = torch.ones(1)
+    optimizer = Signed([weight], lr=0.1)
+    watched(torch.compile(lambda: optimizer.step(), backend="eager", fullgraph=True), OLD)
+    assert weight.item() == -1

@@ -47,9 +47,8 @@ def _watch_torch(torch: Any, hooks: Hooks[Optimizers]) -> None:
     def before_step(optimizer: Any, *_: Any) -> None:
         if not is_compiling():
             note_step(optimizer)
-        # The watch cannot be traced, so it breaks the graph. Optimizers with this setting break it
-        # themselves, while another may be compiled with `fullgraph=True`.
-        elif "differentiable" in optimizer.defaults:
+        # The watch cannot be traced, so it breaks the graph, which `fullgraph=True` forbids.
+        elif _breaks_graph(optimizer):
             note_step_untraced(optimizer)
 
     def note_step(optimizer: Any) -> None:
@@ -79,6 +78,12 @@ def _watch_torch(torch: Any, hooks: Hooks[Optimizers]) -> None:
         return known.save_weights(obj, proceed) if known else proceed()
 
     torch.save = torch.serialization.save = guarded_save
+
+
+def _breaks_graph(optimizer: Any) -> bool:
+    """torch's own steps do if they have this setting. That of a subclass need not."""
+    is_of_torch: bool = type(optimizer).step.__module__.startswith("torch.optim.")
+    return is_of_torch and "differentiable" in optimizer.defaults
 
 
 def _keep_command_line(known: Optimizers, cli: Any, proceed: Callable[[], Any]) -> None:
