@@ -54,11 +54,20 @@ def test_a_variable_counts_if_the_users_code_asked_for_it(campaign, refusal, cod
 @pytest.mark.parametrize("asks_too", [True, False])
 def test_a_librarys_lookups_do_not_hide_the_users_own(campaign, refusal, asks_too):
     own = "os.getenv('posixly_correct'.upper())" if asks_too else "None"
-    by_library = "[getopt.gnu_getopt([], '') for _ in range(3)]"
+    by_library = "[getopt.gnu_getopt([], '') for _ in range(200)]"
     campaign.write("t.py", f"import getopt, os\ndef train(trial):\n    {by_library}, {own}")
     finished(campaign, trainer="t.py:train")
     os.environ["POSIXLY_CORRECT"] = "1"
     assert ("POSIXLY_CORRECT" in refusal()) == asks_too
+
+
+def test_a_name_that_the_user_takes_from_a_library_counts(campaign, refusal):
+    name = "next(c for c in getopt.gnu_getopt.__code__.co_consts if str(c).isupper())"
+    body = f"getopt.gnu_getopt([], ''), os.getenv({name})"
+    campaign.write("t.py", f"import getopt, os\ndef train(trial):\n    {body}")
+    finished(campaign, trainer="t.py:train")
+    os.environ["POSIXLY_CORRECT"] = "1"
+    assert "POSIXLY_CORRECT" in refusal()
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from .places import calling_frame, is_users_code
 USUAL_NAME = re.compile(r"[A-Z][A-Z0-9_]+")
 """Such words in the user's files count as mentioned."""
 
+_MANY_LOOKUPS = 100
 _OF_LAUNCH = "FIRNLINE_LAUNCH_VARIABLES"
 _OF_THE_MACHINE = re.compile(
     r"_\w*|PS1|CI|COLUMNS|DISPLAY|EDITOR|HOME|HOST|HOSTNAME|LANG|LANGUAGE|LINES|LOADEDMODULES|LOGNAME"
@@ -50,8 +51,9 @@ class VariableWatch:
         self._report = report
         self._mentioned = set(orders["mentioned"])
         self._done: set[str] = set()
+        self._lookups: dict[str, int] = {}
         self._of_libraries: dict[str, str] = {}
-        """Their constants, which the user's files lack. A name that code builds is a new object."""
+        """The constants that they keep asking for. A name that code builds is another object."""
         pairs = os.environ.get(_OF_LAUNCH, "").split("-")
         self._at_launch = {pair.partition(".")[0]: pair for pair in pairs}
         self._is_launched = _OF_LAUNCH in os.environ
@@ -62,7 +64,8 @@ class VariableWatch:
             return False
         if name in self._mentioned or is_users_code(self._orders):
             return True
-        if USUAL_NAME.fullmatch(name):
+        self._lookups[name] = self._lookups.get(name, 0) + 1
+        if self._lookups[name] > _MANY_LOOKUPS and USUAL_NAME.fullmatch(name):
             self._of_libraries[name] = name
         return False
 
