@@ -215,6 +215,15 @@ def test_unknown_areas_are_refused_until_the_grid_file_is_named(tmp_path, source
     close(windows_weights(mended).ravel(), shares(GIVEN), 1e-6)
 
 
+def test_an_irregular_coastal_mesh_is_refused_unless_it_has_its_areas(tmp_path):
+    mesh = values("node", *SCATTERED)
+    save(mesh, tmp_path / "a.nc")
+    with pytest.raises(Refusal, match="unknown-areas"):
+        make_windows(ingest(tmp_path))
+    save(mesh.assign(art1=("node", GIVEN)), tmp_path / "with/a.nc")
+    close(windows_weights(make_windows(ingest(tmp_path / "with"))).ravel(), shares(GIVEN), 1e-6)
+
+
 def test_healpix_needs_no_positions(tmp_path):
     source = values("cell", placed=False).assign(crs=((), 0, {"grid_mapping_name": "healpix"}))
     save(source, tmp_path / "a.nc")

@@ -16,11 +16,12 @@ from firnline.data.ingest.variables import Variable
 
 CELL_DIMS = re.compile(
     r"n?cells?|ncol(_d)?|nEdges|nCells|nVertices|nod2|nod_n|nodes_2d|elem|n_face|lndgrid|rgrid"
-    r"|grid_size|grid_xt|Xdim"
+    r"|grid_size|grid_xt|Xdim|node|nele|nSCHISM_hgrid_(node|face)|mesh2d_n(Faces|Nodes)"
 )
-"""What ICON, CAM, MPAS, FESOM, UGRID, CLM, CDO, SCRIP, FV3 and GEOS call their lists of cells."""
+"""What ICON, CAM, MPAS, FESOM, UGRID, CLM, CDO, SCRIP, FV3, GEOS, FVCOM, SCHISM and Delft3D call
+their lists of cells."""
 
-_NAMES = re.compile(r"areacell[ao]?|areatriangle|(cell|dual|nod|elem|grid)_area(_p)?")
+_NAMES = re.compile(r"areacell[ao]?|areatriangle|art1|(cell|dual|nod|elem|grid)_area(_p)?")
 _SAME_PLACE = np.radians(0.002)
 _TOO_LARGE = 1e19
 """The Earth has fewer square centimetres, so this is an undeclared fill value."""
