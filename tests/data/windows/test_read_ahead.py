@@ -55,6 +55,7 @@ def data(folder):
 def reads(request, monkeypatch):
     """For each read of a store, whether a thread made it. Every batch is worth a thread."""
     monkeypatch.setattr(read_ahead, "WORTH_A_THREAD", 0)
+    monkeypatch.setattr(read_ahead, "WORTH_SWITCHING", 0)
     monkeypatch.setattr(read_ahead, "MOST_LOST", float("inf"))
     monkeypatch.setattr(read_ahead, "_GROUP_BATCHES", request.param)
     monkeypatch.setattr(buffers, "_WORTH_KEEPING", 0)

@@ -23,6 +23,8 @@ Values = TypeVar("Values", np.ndarray, tuple[np.ndarray, np.ndarray])
 
 WORTH_A_THREAD = 2e-4
 """Seconds. Handing a batch over takes more than it saves if the read or the step is shorter."""
+WORTH_SWITCHING = 1e-3
+"""Seconds. A shorter read is mostly Python itself, so taking turns sooner only slows the step."""
 MOST_LOST = 0.02
 """Seconds by which the thread may slow a pass. It may get few turns, as on a busy core."""
 MOST_BYTES = 2**30
@@ -146,13 +148,13 @@ class ReadAhead:
             if read not in orders:
                 orders[read] = _Order(self._batches[later])
                 group.append(orders[read])
-        if group:
-            self._submit(_fill, group, read)
+        is_ordered = bool(group) and self._submit(_fill, group, read) is not None
+        if is_ordered and self._quickest[read] >= WORTH_SWITCHING:
+            switching.shorten()
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any] | None:
         thread = self._thread = self._thread or ThreadPoolExecutor(1, "firnline-read-ahead")
         _with_threads.add(self)
-        switching.shorten()
         try:  # The context holds what `np.errstate` has set.
             return thread.submit(contextvars.copy_context().run, function, *arguments)
         except RuntimeError:  # No thread can start, or the process is ending.
