@@ -198,6 +198,34 @@ def test_a_change_while_the_job_runs_keeps_that_call_out(campaign, lab, generati
     assert len(list(campaign.folders("s")[0].glob("ledger/*.json"))) == generation - 1
 
 
+@pytest.mark.parametrize(("mode", "is_refused"), [("r", True), ("a", False), ("w", False)])
+def test_a_netcdf_file_may_change_during_a_call_only_by_its_own_writing(
+    campaign, lab, mode, is_refused
+):
+    xr.Dataset({"rain": 1}).to_netcdf(lab / "a.nc")
+    write_trainer(
+        campaign,
+        lab,
+        f"""
+        import netCDF4
+        with netCDF4.Dataset(LAB / "a.nc", "{mode}") as file:
+            if "{mode}" == "r":  # As another user would.
+                os.system(f"cd {{LAB}}; echo 22 >> a.nc")
+            else:
+                file.history = "seen"
+        """,
+    )
+    status, log = train(campaign, **FUNCTION)
+    assert (status, "changed during the call" in log) == (is_refused, is_refused), log
+
+
+def test_a_call_may_rewrite_very_many_files_that_it_has_read(campaign, lab):
+    for number in range(120):
+        campaign.write(lab / f"{number}.txt", "1")
+    write_trainer(campaign, lab, "[f.write_text(f.read_text() + '1') for f in [*LAB.iterdir()]]")
+    finished(campaign, **FUNCTION)
+
+
 def test_data_that_made_a_call_fail_may_be_mended(campaign, lab):
     data = campaign.write(lab / "rain.csv", "wet")
     write_trainer(campaign, lab, "float((LAB / 'rain.csv').read_text())")

@@ -63,7 +63,7 @@ def test_a_librarys_lookups_do_not_hide_the_users_own(campaign, refusal, asks_to
 
 def test_a_name_that_the_user_takes_from_a_library_counts(campaign, refusal):
     name = "next(c for c in getopt.gnu_getopt.__code__.co_consts if str(c).isupper())"
-    body = f"getopt.gnu_getopt([], ''), os.getenv({name})"
+    body = f"[getopt.gnu_getopt([], '') for _ in range(200)], os.getenv({name})"
     campaign.write("t.py", f"import getopt, os\ndef train(trial):\n    {body}")
     finished(campaign, trainer="t.py:train")
     os.environ["POSIXLY_CORRECT"] = "1"

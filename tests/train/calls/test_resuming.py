@@ -75,6 +75,25 @@ def test_a_read_by_compiled_code_counts(campaign, name, save, load):
     assert [c["metrics"]["loss"] for c in lineage["checkpoints"]] == [1, 1, 2, 2]
 
 
+def test_netcdf_may_append_to_a_file_that_is_linked_from_the_source(campaign):
+    campaign.write(
+        "t.py",
+        """
+        import netCDF4, os
+
+        def train(trial):
+            out = trial.checkpoint_dir / "w.nc"
+            if trial.source:
+                os.link(trial.source.checkpoint_dir / "w.nc", out)
+            with netCDF4.Dataset(out, "a") as file:
+                file.steps = getattr(file, "steps", 0) + 1
+                return {"loss": int(file.steps)}
+        """,
+    )
+    lineage = finished(campaign, **PBT, trainer="t.py:train")
+    assert [c["metrics"]["loss"] for c in lineage["checkpoints"]] == [1, 1, 2, 2]
+
+
 @pytest.mark.parametrize("word", ["state", "{source_dir}/state"])
 def test_naming_a_file_in_the_command_is_not_reading_it(campaign, word):
     script = f": {word}; echo {{generation}} > state"

@@ -4,10 +4,10 @@ import os
 import re
 from functools import lru_cache
 
-from firnline.code.watching.variables import USUAL_NAME
 from firnline.core.files import walk_files
 
 _LARGEST_TEXT = 1 << 20
+_USUAL_NAME = re.compile(r"[A-Z][A-Z0-9_]+")
 
 
 @lru_cache(maxsize=8)
@@ -23,4 +23,4 @@ def words_in(frozen: str, settings: str) -> frozenset[str]:
 @lru_cache(maxsize=8)
 def variables_in(frozen: str, settings: str) -> list[str]:
     """The words that look like the name of one."""
-    return [word for word in words_in(frozen, settings) if USUAL_NAME.fullmatch(word)]
+    return [word for word in words_in(frozen, settings) if _USUAL_NAME.fullmatch(word)]

@@ -13,7 +13,6 @@ from functools import lru_cache
 from typing import Any, Callable
 
 from . import outputs
-from .events import UNKNOWN_MODE
 from .patterns import Patterns, suffix_of, widened
 from .places import (
     SETTINGS,
@@ -50,7 +49,7 @@ class DataWatch:
         self._missing: set[str] = set()
         self._informed_process = 0
 
-    def opened(self, given: str, mode: str | None, flags: int) -> None:
+    def opened(self, given: str, flags: int) -> None:
         if flags & os.O_TRUNC:
             self.writes(given, is_replacing=True)
         elif flags & (os.O_WRONLY | os.O_RDWR):
@@ -60,7 +59,7 @@ class DataWatch:
             if flags & os.O_RDWR:  # Often nothing is written, and then it was only read.
                 self.reads(given, may_write=True)
         else:
-            self.reads(given, may_write=mode == UNKNOWN_MODE)
+            self.reads(given)
 
     def appends(self, given: str) -> None:
         if len(self._written) < _MOST_WRITTEN and (path := self._unlisted(given)):
@@ -113,7 +112,8 @@ class DataWatch:
                     self._patterns.add(event["path"])
 
     def writes(self, given: str, *, is_replacing: bool) -> None:
-        if len(self._written) >= _MOST_WRITTEN:
+        # A file that was read is always told of, or its change would be taken for another's.
+        if len(self._written) >= _MOST_WRITTEN and os.path.abspath(given) not in self._seen:
             return
         if not (path := self._unlisted(given) or self._shared_in_results(given)):
             return

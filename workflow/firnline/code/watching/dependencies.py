@@ -14,7 +14,6 @@ from .variables import VariableWatch
 
 # For each event, the place of the command among its arguments.
 _COMMANDS = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.exec": 1}
-_WRITING = os.O_WRONLY | os.O_RDWR
 _SEARCHES = {"pathlib.Path.glob": "", "pathlib.Path.rglob": "**/"}
 
 
@@ -32,8 +31,8 @@ class DependencyWatch:
     def is_news(self, event: str, arguments: tuple[Any, ...]) -> bool:
         """False for what comes with every data file. `torch.load` asks for three variables."""
         if event == events.ASKED:
-            return self._variables.is_news(arguments[0])
-        if event == "open" and isinstance(arguments[0], str) and not arguments[2] & _WRITING:
+            return self._variables.is_news(*arguments)
+        if event == "open" and isinstance(arguments[0], str) and not arguments[2] & events.WRITING:
             return not self.data.settled.has(arguments[0])
         return True
 
@@ -58,9 +57,9 @@ class DependencyWatch:
         if event == "open":
             # A bare name may be relative to an open folder, which the event leaves out.
             if more[0] is not None or "/" in path:
-                self.data.opened(path, more[0], more[1])
+                self.data.opened(path, more[1])
         elif event == "sqlite3.connect":
-            self.data.opened(path, None, os.O_RDWR)
+            self.data.opened(path, os.O_RDWR)
         elif event == "os.rename":
             self.data.writes(os.fsdecode(more[0]), is_replacing=True)
         elif event == events.MISSED:

@@ -8,6 +8,8 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import threading
+from types import SimpleNamespace
 from typing import Any, Callable
 
 ASKED = "firnline.variable"
@@ -17,15 +19,14 @@ READ_FOLDER = "firnline.folder"
 
 READING = os.O_RDONLY | os.O_CLOEXEC
 """The flags with which `open` reads."""
-UNKNOWN_MODE = "?"
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
+"""Any of these flags lets a file be changed."""
 _NEXT_ARGUMENT = "next"
 
 # For each function: where the path stands among its arguments, and how it is opened.
 _OPENERS = {
     "cv2": {"imread": (0, "r")},
     "h5py": {"File.__init__": (1, _NEXT_ARGUMENT)},
-    # `Dataset` is compiled and cannot be wrapped. It passes each path through this function.
-    "netCDF4": {"_netCDF4._tostr": (0, UNKNOWN_MODE)},
     "polars": {
         f"{verb}_{kind}": (0, "r") for verb in ("read", "scan") for kind in ("csv", "parquet")
     },
@@ -41,7 +42,7 @@ _OPENERS = {
     "xarray": {"Dataset.to_netcdf": (1, "w")},
 }
 _PATH_KEYWORDS = ("f", "filename", "fp", "input_file", "name", "path", "source")
-_FLAGS = {"r": READING, UNKNOWN_MODE: READING, "w": os.O_WRONLY | os.O_TRUNC}
+_FLAGS = {"r": READING, "w": os.O_WRONLY | os.O_TRUNC}
 
 _TESTS = {
     "posixpath": ("exists", "isfile", "isdir"),
@@ -50,7 +51,7 @@ _TESTS = {
 
 _is_folder = os.path.isdir  # Before it is wrapped.
 
-MODULES = ("os", *_TESTS, *_OPENERS)
+MODULES = ("os", "netCDF4", *_TESTS, *_OPENERS)
 
 
 def install(module: Any) -> None:
@@ -58,8 +59,8 @@ def install(module: Any) -> None:
     if module is os:
         _wrap(os, "_Environ.__getitem__", _asking)
         _wrap(os, "_Environ.__iter__", _copying)
-    if module.__name__ == "netCDF4":  # `Dataset` calls this next, but only to create its file.
-        _wrap(module, "_netCDF4._set_default_format", _creating)
+    if module.__name__ == "netCDF4":
+        _install_in_netcdf(module)
     for name in _TESTS.get(module.__name__, ()):
         _wrap(module, name, _testing)
     for name, (position, mode) in _OPENERS.get(module.__name__, {}).items():
@@ -84,7 +85,7 @@ _iterated: dict[Any, Any] = {}
 
 def _tell_of_lookup(name: Any) -> None:
     if isinstance(name, str) and _iterated.pop(name, None) is not name:
-        sys.audit(ASKED, name)
+        sys.audit(ASKED, name, sys._getframe(1).f_back)
 
 
 # As `torch.compiler.assume_constant_result` marks it. Otherwise a lookup would break the graph.
@@ -119,16 +120,38 @@ def _testing(original: Any) -> Any:
     return test
 
 
-_last_of_unknown_mode: list[Any] = []
+def _install_in_netcdf(module: Any) -> None:
+    """`Dataset` is compiled and cannot be wrapped, but what it calls shows its path and mode.
 
+    It passes each path through `_tostr`. Only to append does it then ask whether the file exists,
+    and only to create the file does it set the format.
+    """
+    last = threading.local()
 
-def _creating(original: Any) -> Any:
-    def create(*arguments: Any, **keywords: Any) -> Any:
-        if _last_of_unknown_mode:
-            sys.audit("open", _last_of_unknown_mode.pop(), "w", _FLAGS["w"])
-        return original(*arguments, **keywords)
+    def naming(original: Any) -> Any:
+        opening = _opening(0, "r", original)
 
-    return create
+        def name(path: Any, *more: Any) -> Any:
+            last.path = path
+            return opening(path, *more)
+
+        return name
+
+    def creating(original: Any) -> Any:
+        def create(*arguments: Any, **keywords: Any) -> Any:
+            path = vars(last).pop("path", None)
+            if isinstance(path, (str, os.PathLike)):  # A dataset in memory may have none.
+                sys.audit("open", os.fspath(path), "w", _FLAGS["w"])
+            return original(*arguments, **keywords)
+
+        return create
+
+    _wrap(module, "_netCDF4._tostr", naming)
+    _wrap(module, "_netCDF4._set_default_format", creating)
+    if compiled := getattr(module, "_netCDF4", None):
+        compiled.os = SimpleNamespace(**vars(os))
+        compiled.os.path = SimpleNamespace(**vars(os.path))
+        compiled.os.path.exists = _opening(0, "a", os.path.exists)
 
 
 def _opening(position: int, mode: str, original: Any) -> Any:
@@ -138,15 +161,11 @@ def _opening(position: int, mode: str, original: Any) -> Any:
         if mode == _NEXT_ARGUMENT:
             its_mode = str(keywords.get("mode") or (given[1] if len(given) > 1 else "r"))
         paths = given[0] if given and isinstance(given[0], list) else given[:1]
-        if mode == UNKNOWN_MODE:  # A dataset in memory may have no path.
-            _last_of_unknown_mode.clear()
         for path in paths:
             if isinstance(path, (str, os.PathLike)) and _is_folder(path):
                 sys.audit(READ_FOLDER, path)
             elif isinstance(path, (str, os.PathLike)):
                 sys.audit("open", os.fspath(path), its_mode, _FLAGS.get(its_mode, os.O_RDWR))
-                if its_mode == UNKNOWN_MODE:
-                    _last_of_unknown_mode.append(os.fspath(path))
         return original(*arguments, **keywords)
 
     return open_file

@@ -6,9 +6,8 @@ import errno
 import os
 from typing import Any, Callable
 
+from .events import WRITING
 from .places import is_within
-
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 
 
 class FileWatch:
@@ -33,7 +32,7 @@ class FileWatch:
         except FileNotFoundError:  # The working folder is gone.
             return
         source = self._orders["source"]
-        if event == "os.truncate" or arguments[2] & _WRITING:
+        if event == "os.truncate" or arguments[2] & WRITING:
             self.before_writing(path)
             if path.endswith(".py"):
                 self.created.add(path)

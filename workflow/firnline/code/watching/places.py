@@ -69,9 +69,9 @@ def is_of_the_machine(folder: str) -> bool:
     return in_prefix or is_cache(folder + "/") or _is_packaged(folder)
 
 
-def calling_frame() -> Any:
-    """That of the code which has caused the present audit event."""
-    frame = sys._getframe()
+def calling_frame(start: Any = None) -> Any:
+    """That of the code which has caused the present audit event. `start` shortens the search."""
+    frame = start or sys._getframe()
     # Not by `f_code`, since each use of that raises an audit event.
     while _acts_for_caller(frame.f_globals.get("__name__")) and (caller := frame.f_back):
         frame = caller
@@ -84,9 +84,9 @@ def _acts_for_caller(module: str | None) -> bool:
     return package in _WATCH_PACKAGES or str(module).partition(".")[0] in _HELPERS
 
 
-def is_users_code(orders: dict[str, Any]) -> bool:
+def is_users_code(orders: dict[str, Any], start: Any = None) -> bool:
     """Whether that code is the user's, and not a library's."""
-    frame = calling_frame()
+    frame = calling_frame(start)
     file = frame.f_code.co_filename
     if file.startswith("<"):
         return frame.f_globals.get("__name__") == "__main__"

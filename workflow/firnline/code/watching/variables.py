@@ -9,10 +9,6 @@ from typing import Any, Callable
 
 from .places import calling_frame, is_users_code
 
-USUAL_NAME = re.compile(r"[A-Z][A-Z0-9_]+")
-"""Such words in the user's files count as mentioned."""
-
-_MANY_LOOKUPS = 100
 _OF_LAUNCH = "FIRNLINE_LAUNCH_VARIABLES"
 _OF_THE_MACHINE = re.compile(
     r"_\w*|PS1|CI|COLUMNS|DISPLAY|EDITOR|HOME|HOST|HOSTNAME|LANG|LANGUAGE|LINES|LOADEDMODULES|LOGNAME"
@@ -51,23 +47,15 @@ class VariableWatch:
         self._report = report
         self._mentioned = set(orders["mentioned"])
         self._done: set[str] = set()
-        self._lookups: dict[str, int] = {}
-        self._of_libraries: dict[str, str] = {}
-        """The constants that they keep asking for. A name that code builds is another object."""
         pairs = os.environ.get(_OF_LAUNCH, "").split("-")
         self._at_launch = {pair.partition(".")[0]: pair for pair in pairs}
         self._is_launched = _OF_LAUNCH in os.environ
 
-    def is_news(self, name: str) -> bool:
+    def is_news(self, name: str, asker: Any) -> bool:
         """A library asks for the user if the user's files name the variable, as Hydra's do."""
-        if name in self._done or self._of_libraries.get(name) is name:
+        if name in self._done:
             return False
-        if name in self._mentioned or is_users_code(self._orders):
-            return True
-        self._lookups[name] = self._lookups.get(name, 0) + 1
-        if self._lookups[name] > _MANY_LOOKUPS and USUAL_NAME.fullmatch(name):
-            self._of_libraries[name] = name
-        return False
+        return name in self._mentioned or is_users_code(self._orders, asker)
 
     def copied(self) -> None:
         """Lookups in a copy cannot be seen, so the names in the function that made it count."""
