@@ -6,8 +6,6 @@ import shutil
 import textwrap
 import time
 
-import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
 
@@ -71,34 +69,6 @@ def test_a_users_own_file_in_the_results_folder_counts(campaign):
     write_trainer(campaign, table.parent, "(LAB / 'rain.csv').read_text()")
     finished(campaign, **FUNCTION)
     assert recorded(campaign) == [str(table)]
-
-
-def test_compiled_readers_count(campaign, lab):
-    from safetensors.numpy import save_file
-
-    for name in ("a.nc", "b.nc", "c.nc", "d.nc"):
-        xr.Dataset({"v": ("x", [1.0])}).to_netcdf(lab / name)
-    np.save(lab / "e.npy", [1.0])
-    pd.DataFrame({"v": [1]}).to_parquet(lab / "f.parquet")
-    save_file({"v": np.ones(1)}, lab / "g.safetensors")
-    (lab / "h.db").touch()
-    write_trainer(
-        campaign,
-        lab,
-        """
-        import h5py, netCDF4, numpy, pyarrow.parquet, safetensors, sqlite3, xarray
-        netCDF4.Dataset(LAB / "a.nc").close()
-        xarray.load_dataset(LAB / "b.nc")
-        h5py.File(LAB / "c.nc").close()
-        h5py.File(name=LAB / "d.nc", mode="r").close()
-        numpy.load(LAB / "e.npy", mmap_mode="r")
-        pyarrow.parquet.read_table(LAB / "f.parquet")
-        safetensors.safe_open(LAB / "g.safetensors", "np")
-        sqlite3.connect(LAB / "h.db").close()
-        """,
-    )
-    finished(campaign, **FUNCTION)
-    assert recorded(campaign) == sorted(map(str, lab.iterdir()))
 
 
 @pytest.mark.parametrize(

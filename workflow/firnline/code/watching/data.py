@@ -96,9 +96,9 @@ class DataWatch:
         if level is not None:
             self._report("files", pattern=widened(outside)[: level + 1][-1])
 
-    def reads_folder(self, path: str) -> None:
-        if outside := self._unlisted(path):
-            self._report("files", pattern=f"{glob.escape(outside)}/**/*")
+    def reads_matches(self, folder: str, pattern: str) -> None:
+        if outside := self._unlisted(folder):
+            self._report("files", pattern=f"{glob.escape(outside)}/{pattern}")
 
     def _catch_up(self) -> None:
         """With the call's other processes. A DataLoader starts new ones for every epoch."""

@@ -9,6 +9,7 @@ from typing import Any, Callable
 from . import events
 from .commands import named_by
 from .data import DataWatch
+from .openers import plain_path
 from .places import SETTINGS, is_within
 from .variables import VariableWatch
 
@@ -18,7 +19,7 @@ _SEARCHES = {"pathlib.Path.glob": "", "pathlib.Path.rglob": "**/"}
 
 
 class DependencyWatch:
-    EVENTS = [events.ASKED, events.COPIED, events.MISSED, events.READ_FOLDER, *_COMMANDS]
+    EVENTS = [events.ASKED, events.COPIED, events.MISSED, events.READ_MATCHES, *_COMMANDS]
     EVENTS += ["open", "os.rename", "os.listdir", "os.scandir", "glob.glob", *_SEARCHES]
     EVENTS += ["sqlite3.connect", "os.chdir", "os.putenv", "os.unsetenv"]
 
@@ -59,13 +60,13 @@ class DependencyWatch:
             if more[0] is not None or "/" in path:
                 self.data.opened(path, more[1])
         elif event == "sqlite3.connect":
-            self.data.opened(path, os.O_RDWR)
+            self.data.opened(plain_path(path), os.O_RDWR)
         elif event == "os.rename":
             self.data.writes(os.fsdecode(more[0]), is_replacing=True)
         elif event == events.MISSED:
             self.data.misses(path)
-        elif event == events.READ_FOLDER:
-            self.data.reads_folder(os.path.abspath(path))
+        elif event == events.READ_MATCHES:
+            self.data.reads_matches(path, more[0])
         elif event == "glob.glob":
             self.data.searches(path)
         elif event in _SEARCHES:

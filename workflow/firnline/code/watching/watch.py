@@ -13,7 +13,7 @@ import sys
 import threading
 from typing import Any
 
-from . import compiling, events, keras_hooks, sklearn_hooks, torch_hooks
+from . import compiling, events, keras_hooks, openers, sklearn_hooks, torch_hooks
 from .allotted import confine
 from .dependencies import DependencyWatch
 from .events import READING
@@ -37,6 +37,7 @@ _EVENTS = {
 _HOOKED = {
     name: hooks for hooks in (torch_hooks, keras_hooks, sklearn_hooks) for name in hooks.MODULES
 }
+_WRAPPED = {name: each.install for each in (events, openers) for name in each.MODULES}
 
 current: Watch | None = None
 _settled: dict[str, tuple[str, ...]] = {}
@@ -148,8 +149,8 @@ class _Finder:
             return spec
         if name in _HOOKED:
             _after_loading(spec.loader, _hook)
-        if name in events.MODULES:
-            _after_loading(spec.loader, events.install)
+        if name in _WRAPPED:
+            _after_loading(spec.loader, _WRAPPED[name])
         file = os.path.abspath(spec.origin)
         with Unheard():
             if not watch.is_live(file):
@@ -238,8 +239,9 @@ def begin(file: str, script: str = "") -> Watch:
     sys.meta_path[:] = [_FINDER, *(each for each in sys.meta_path if each is not _FINDER)]
     for module in filter(None, map(sys.modules.get, _HOOKED)):
         _hook(module)
-    for module in filter(None, map(sys.modules.get, events.MODULES)):
-        events.install(module)
+    for name, install in _WRAPPED.items():
+        if module := sys.modules.get(name):
+            install(module)
     if watch.orders["source"]:
         _copy_as_writable()
         _keep_ages()
