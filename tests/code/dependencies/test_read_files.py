@@ -120,6 +120,35 @@ def test_many_files_take_one_line(campaign, lab, refusal, name):
     assert "*.txt" in refusal()
 
 
+@pytest.mark.parametrize(
+    "writing",
+    [
+        "(LAB / f'cache-{trial.generation}.txt').write_text('c')",
+        "os.system(f'cd {LAB}; echo c > seen-{trial.seed}.txt')",
+        "(LAB / f'{300 + trial.generation}.txt').write_text('mended')",
+    ],
+)
+def test_many_files_count_though_each_call_writes_among_them(campaign, lab, refusal, writing):
+    files = [campaign.write(lab / f"{number}.txt", "1") for number in range(400)]
+    write_trainer(
+        campaign,
+        lab,
+        f"""
+        [(LAB / f"{{n}}.txt").read_text() for n in range(400)]
+        {writing}
+        (trial.checkpoint_dir / "w").write_text(str(trial.generation))
+        trial.source and (trial.source.checkpoint_dir / "w").read_text()
+        """,
+    )
+    finished(campaign, **FUNCTION, **POPULATION, grid={"seed": [1, 2]})
+    assert not refusal()
+    files[-1].write_text("2")
+    assert "*.txt" in refusal()
+    for file in files:
+        file.write_text("2")
+    assert "*.txt" in refusal()
+
+
 def test_downloads_caches_and_the_machines_files_are_left_out(campaign, lab, refusal):
     campaign.write(lab / ".cache/model.bin", "1")
     write_trainer(

@@ -41,7 +41,8 @@ class Listing:
             yield from (folder + name for name in names.split("\0"))
 
 
-def list_files(path: str, is_pattern: bool) -> Listing:
+def list_files(path: str, is_pattern: bool, before: float | None = None) -> Listing:
+    """With `before`, only those that were last modified before that time."""
     above, _, last = path.rpartition("/")
     matches = re.compile(rf"(?!\.){fnmatch.translate(last)}").match if is_pattern else None
     folders: dict[str, str] = {}
@@ -55,7 +56,7 @@ def list_files(path: str, is_pattern: bool) -> Listing:
                     status = os.stat(name, dir_fd=descriptor)
                 except OSError:  # It is gone, or a broken link.
                     continue
-                if stat.S_ISREG(status.st_mode):
+                if stat.S_ISREG(status.st_mode) and (before is None or status.st_mtime < before):
                     names.append(name)
                     sizes.append(status.st_size)
                     stamp += status.st_mtime_ns

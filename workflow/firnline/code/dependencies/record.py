@@ -28,6 +28,8 @@ class ReadFiles(Record):
 
     path: str
     is_pattern: bool = False
+    before: float | None = None
+    """Matches from this time on are left out, since a call may have written them itself."""
     count: int
     """0 for a settings file that was looked for and not there."""
     shape: str
@@ -115,12 +117,14 @@ class Comparison:
                 yield CHANGED_VARIABLE, text
 
     def gone(self, record: Dependencies) -> list[str]:
-        found = ((each, self._listing(each.path, each.is_pattern)) for each in record.files)
-        return [each.path for each, now in found if each.count and not now.count]
+        return [each.path for each in record.files if self._is_gone(each)]
+
+    def _is_gone(self, then: ReadFiles) -> bool:
+        return bool(then.count) and not self._listing(then.path, then.is_pattern, None).count
 
     def _change(self, then: ReadFiles) -> str | None:
-        now: Listing = self._listing(then.path, then.is_pattern)
-        if then.count and not now.count:
+        now: Listing = self._listing(then.path, then.is_pattern, then.before)
+        if not now.count and self._is_gone(then):
             # Data may be purged or on a node's own disk. Without its settings, a program differs.
             is_settings = then.path.endswith(SETTINGS) and not then.path.endswith(".json")
             return "is gone" if is_settings and os.path.isdir(os.path.dirname(then.path)) else None
@@ -130,7 +134,7 @@ class Comparison:
             return None
         if then.content is None:
             return "has a new modification time. It was too much to compare by content"
-        is_same = self._content(then.path, then.is_pattern) == then.content
+        is_same = self._content(then.path, then.is_pattern, then.before) == then.content
         return None if is_same else "has changed since"
 
     def _variable_change(self, name: str, then: str | None) -> str | None:

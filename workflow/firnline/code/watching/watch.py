@@ -240,8 +240,8 @@ def begin(file: str, script: str = "") -> Watch:
     for module in filter(None, map(sys.modules.get, _HOOKED)):
         _hook(module)
     for name, install in _WRAPPED.items():
-        if module := sys.modules.get(name):
-            install(module)
+        if loaded := sys.modules.get(name):
+            install(loaded)
     if watch.orders["source"]:
         _copy_as_writable()
         _keep_ages()

@@ -1,5 +1,6 @@
 """Recording what a job's calls used from outside its key, and stopping it if that changes."""
 
+import fnmatch
 import time
 from collections.abc import Iterable, Iterator
 
@@ -124,9 +125,11 @@ class Recorder:
         for path in dict.fromkeys(single):
             if not patterns.covers(path):
                 patterns.add(path)
-        new = self._measured(sorted(patterns.broadest() - known.keys()), True, usage.start)
-        known |= {each.path: each for each in new}
-        # A pattern is left out if the call wrote among its files.
+        whole = {each.path for each in kept if each.before is None}
+        for each in self._measured(sorted(patterns.broadest() - whole), True, usage.start):
+            if each.before is None or each.path not in known:
+                known[each.path] = each
+        # A pattern is left out if the call made all its files.
         patterns.found = {each.path for each in known.values() if each.is_pattern}
         rest = {*single, *usage.absent}
         if len(rest) > _MOST_NAMED:
@@ -150,9 +153,14 @@ class Recorder:
 
     def _measured(self, paths: Iterable[str], is_pattern: bool, start: float) -> list[ReadFiles]:
         listings = {path: list_files(path, is_pattern) for path in paths}
+        first_writes = {each.path: each.before for each in self._record.files}
         measured, size, count = [], 0, 0
         for path, now in sorted(listings.items(), key=lambda item: item[1].size):
-            if now.changed >= start:
+            before = None
+            if is_pattern and now.changed >= start:
+                before = min(start, first_writes.get(path) or start)
+                now = list_files(path, is_pattern, before)
+            if now.changed >= start or (before and not now.count):
                 continue
             size, count = size + now.size, count + now.count
             is_read = now.count and size <= _MOST_BYTES and count <= _MOST_FILES
@@ -160,6 +168,7 @@ class Recorder:
                 ReadFiles(
                     path=path,
                     is_pattern=is_pattern,
+                    before=before,
                     count=now.count,
                     shape=now.shape,
                     stamp=now.stamp,
@@ -174,4 +183,6 @@ def _is_large(files: ReadFiles) -> bool:
 
 
 def _is_rewritten(then: ReadFiles, usage: Usage) -> bool:
+    if then.before:
+        return any(fnmatch.fnmatch(path, then.path.replace("**/", "*")) for path in usage.written)
     return then.path in usage.written and list_files(then.path, False).changed >= usage.start
