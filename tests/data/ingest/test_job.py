@@ -22,6 +22,7 @@ from firnline.core.locking import guard
 from firnline.core.records import sources
 from firnline.data.ingest import arrays, formats, job, writer
 from firnline.data.ingest.archive import Archive
+from firnline.data.ingest.formats import FileReaders
 from firnline.data.ingest.workers import mapped
 from firnline.data.store import shards
 from firnline.data.store.reader import Store
@@ -282,6 +283,26 @@ def test_worker_that_dies_is_explained():
     dying = mapped(lambda _: os.kill(os.getpid(), signal.SIGKILL), range(4), 2)
     with pytest.raises(FirnlineError, match="ran out of memory"), dying as results:
         list(results)
+
+
+def test_a_source_that_crashes_its_reader_is_named(tmp_path, monkeypatch):
+    for number in range(12):
+        save(field(1), tmp_path / f"{number}.nc")
+    scan = FileReaders.scan
+
+    def crashing(self, part, wanted):
+        if self._path.name == "7.nc":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return scan(self, part, wanted)
+
+    monkeypatch.setattr(FileReaders, "scan", crashing)
+    with pytest.raises(FirnlineError, match=r"was reading 7\.nc died"):
+        ingest(tmp_path, cpus=2)
+    folder = plan_dataset(tmp_path)
+    alone = multiprocessing.get_context("fork").Process(target=job.run, args=[job_for(folder)])
+    alone.start()
+    alone.join()
+    assert folder.job().sources_being_read() == ["7.nc"]
 
 
 def test_workers_of_a_killed_job_let_go_of_its_guard(tmp_path):

@@ -30,8 +30,8 @@ FEW = 4
 _EXAMPLES = 3
 _CRASHES = ("SIGSEGV", "SIGABRT", "SIGBUS")
 _DAMAGED = (
-    " A damaged file can crash the library that reads it. Find it with `ncdump` or `grib_ls`, and "
-    "fetch it again or leave it out."
+    " It was reading {}. A damaged file can crash the library that reads it. Check with `ncdump` "
+    "or `grib_ls`, and fetch it again or leave it out."
 )
 _TICK_SECONDS = 0.2
 _PARTS = ("scan", "ingest_block")
@@ -44,6 +44,7 @@ _ROUTINE_EVENTS = (
 )
 _ROUTINE_STARTS = ("Building DAG of jobs", "Using shell:", "Select jobs to execute")
 _FOLDER = re.compile(r"\b\w+/[^/\s]+/[0-9a-f]{12}\b")
+_PART = re.compile(r" --part (\S+)")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _EXIT = re.compile(
     r"RuleException:\nCalledProcessError .*?\nCommand '(?P<command>.*)' "
@@ -182,8 +183,10 @@ class Terminal(logging.Filter):
             return True
         if result.folder.relative not in self._explained:
             how = f"exit status {ended['status']}" if ended["status"] else ended["signal"]
-            is_reading = result.stage.script.stem == "ingest" and how in _CRASHES
-            say(f"{result.title} ended with {how}.{_DAMAGED if is_reading else ''}")
+            part = _PART.search(ended["command"]) if how in _CRASHES else None
+            read = result.folder.job(part[1]).sources_being_read() if part else []
+            advice = _DAMAGED.format(printable(" and ".join(read))) if read else ""
+            say(f"{result.title} ended with {how}.{advice}")
         return True
 
     def _subject(self, text: str) -> PlannedResult | None:

@@ -1,6 +1,7 @@
 """Where things lie in the folder of one key."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -48,6 +49,17 @@ class JobFolder:
     def cancel_mark(self) -> Path:
         """While it exists the job is neither submitted nor started. The next launch removes it."""
         return self.path / "cancelled"
+
+    def reading_note(self, pid: int) -> Path:
+        """Names the source that this process is reading, up to a zero byte."""
+        return self.path / f"reading-{pid}"
+
+    def reading_notes(self) -> list[Path]:
+        return sorted(self.path.glob("reading-*"))
+
+    def sources_being_read(self, but_by: Collection[int] = ()) -> list[str]:
+        notes = set(self.reading_notes()) - set(map(self.reading_note, but_by))
+        return sorted({os.fsdecode(note.read_bytes().partition(b"\0")[0]) for note in notes} - {""})
 
     def new_usage_file(self) -> Path:
         """For what one start of the job holds and uses. Several may run at once."""

@@ -14,6 +14,7 @@ from firnline.core.checksums import digest
 from firnline.core.errors import FirnlineError
 from firnline.core.records.sources import SourceFile, locate, require_unchanged
 from firnline.data.ingest.arrays import ArrayReader
+from firnline.data.ingest.crashes import reading
 from firnline.data.ingest.formats import FileReaders
 from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.layout import Layout
@@ -53,7 +54,7 @@ class Archive:
             yield SpoolReader(self.unpacked)
             return
         try:
-            with self._source(file).open(part) as reader:
+            with reading(self.name(file, part)), self._source(file).open(part) as reader:
                 yield reader
         except FirnlineError as error:
             require_unchanged(self.sources[file], self.campaign)  # The likelier cause.
@@ -93,7 +94,8 @@ class Archive:
             if source.content is not None:
                 scan = FileScan({}, hashlib.sha256(source.content).hexdigest())
             for part in source.parts():
-                scan.parts[part] = contents = source.scan(part, wanted)
+                with reading(self.name(file, part)):
+                    scan.parts[part] = contents = source.scan(part, wanted)
                 contents.spooled, contents.readings = list(map(spool.add, contents.readings)), []
         except FirnlineError as error:
             scan.parts[""] = Contents(problems=[str(error)], unreadable=True)
@@ -110,7 +112,12 @@ class Archive:
         """Apart from `scan`, since all files have the same and they take long to read."""
         source = self._source(file)
         for part in source.parts():
-            with suppress(FirnlineError), source.open(part) as reader:  # A table cannot be opened.
+            # A table cannot be opened.
+            with (
+                suppress(FirnlineError),
+                reading(self.name(file, part)),
+                source.open(part) as reader,
+            ):
                 if not isinstance(reader, ArrayReader):
                     continue
                 if (found := reader.areas(self.config, lat, lon)) is not None:

@@ -24,6 +24,7 @@ from firnline.core.records import sources
 from firnline.core.records.layout import MAIN
 from firnline.data.ingest.archive import Archive
 from firnline.data.ingest.catalogue import Catalogue
+from firnline.data.ingest.crashes import noting_sources
 from firnline.data.ingest.earlier import WORK, Scans, earlier_keys, known_checksums, load
 from firnline.data.ingest.extremes import Edge, describe_codes, merged, suspected_codes
 from firnline.data.ingest.findings import Doubts
@@ -47,6 +48,11 @@ _SECONDS_BETWEEN_REPORTS = 30
 
 
 def run(job: Job) -> Outcome:
+    with noting_sources(job.folder.job(job.part)):
+        return _run(job)
+
+
+def _run(job: Job) -> Outcome:
     config, work = DatasetConfig.model_validate(job.plan.settings), job.folder.path / WORK
     archive = Archive(config, sources.read_listing(job.folder), job.campaign, work / "unpacked")
     with guard.hold(work / "guard"):

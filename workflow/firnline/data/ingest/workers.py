@@ -5,6 +5,7 @@ import ctypes
 import gc
 import itertools
 import multiprocessing
+import multiprocessing.connection
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ from typing import Any, TypeVar
 
 from firnline.core.errors import FirnlineError
 from firnline.core.processes.signals import ENDING
+from firnline.data.ingest.crashes import sources_of_the_dead
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -62,13 +64,19 @@ def mapped(function: Callable[[T], R], items: Sequence[T], cpus: int) -> Iterato
         yield results()
     except BaseException as error:
         workers = set(multiprocessing.active_children()) - others
+        ended = multiprocessing.connection.wait([worker.sentinel for worker in workers], 0)
+        alive = [
+            os.getpid(),
+            *(worker.pid or 0 for worker in workers if worker.sentinel not in ended),
+        ]
         for worker in workers:
             worker.kill()
         pool.shutdown(wait=False, cancel_futures=True)
         if isinstance(error, BrokenProcessPool):
+            what = " and ".join(sources_of_the_dead(alive)) or "sources"
             raise FirnlineError(
-                "A process that was reading sources died: it ran out of memory, or a damaged file "
-                "crashed it. Raise `resources: {mem: ...}`, or find the file with `ncdump` or "
+                f"A process that was reading {what} died: it ran out of memory, or a damaged file "
+                "crashed it. Raise `resources: {mem: ...}`, or check the file with `ncdump` or "
                 "`grib_ls`. Then launch again; finished work is kept."
             ) from None
         raise
