@@ -3,14 +3,17 @@
 import numpy as np
 import pytest
 import xarray as xr
-from scipy.spatial import ConvexHull, SphericalVoronoi
+from scipy.spatial import ConvexHull, Delaunay, SphericalVoronoi
 
 from firnline import open_dataset
 from firnline.core.checks.check import Refusal
 from firnline.data.derive.layout import lay_out
 from firnline.data.ingest.findings import Doubts
 from firnline.data.ingest.spacing import estimate_areas, on_sphere
+from firnline.data.store.dataset import with_common_areas
 from firnline.data.store.reader import Store
+from firnline.data.store.shards import Sharding
+from firnline.data.store.writer import write_metadata
 from firnline.data.windows.likeness import likeness
 from firnline.data.windows.reader import open_variant
 from firnline.data.windows.settings import WindowsConfig
@@ -39,6 +42,7 @@ LAT, LON, AREA = stretched(600)
 GIVEN = np.random.default_rng(0).uniform(1, 9, 600)
 """Unlike any estimate."""
 SCATTERED = np.random.default_rng(1).uniform(30, 50, (2, 600))
+MEASURED = {"cell_measures": "area: areacello"}
 
 
 def values(dim, lat=LAT, lon=LON, placed=True, **attrs):
@@ -193,6 +197,16 @@ def test_a_fine_grid_nested_in_a_coarse_one(shift):
         values("n", *SCATTERED.round(1)),
         values("n", placed=False),
         values("ncol", *SCATTERED[:, :20]),
+        values("node", *SCATTERED).assign_attrs(featureType="timeSeries"),
+        values("n").assign(id=("n", np.arange(600), {"cf_role": "timeseries_id"})),
+        # Picks from a model's output keep its attributes.
+        values("points", *SCATTERED, mesh="mesh", location="node", **MEASURED),
+        values("n", *SCATTERED, **MEASURED).assign(rlat=("n", SCATTERED[0], {"axis": "Y"})),
+        values("n", *SCATTERED, **MEASURED).assign_coords(n=np.arange(600) + 1000),
+        values("ncells", *SCATTERED, CDI_grid_type="unstructured", **MEASURED),
+        values("reach", *SCATTERED, mesh="net", location="edge").assign(
+            net=((), 0, {"cf_role": "mesh_topology", "topology_dimension": 1})
+        ),
     ],
 )
 def test_stations_weigh_the_same(tmp_path, source):
@@ -202,7 +216,16 @@ def test_stations_weigh_the_same(tmp_path, source):
     assert (windows_weights(make_windows(dataset)) == 1).all()
 
 
-@pytest.mark.parametrize("source", [values("nCells", placed=False), values("nCells", *SCATTERED)])
+@pytest.mark.parametrize(
+    "source",
+    [
+        values("nCells", placed=False),
+        values("nCells", *SCATTERED),
+        values("i", *SCATTERED, **MEASURED),
+        values("i", *SCATTERED, mesh="Mesh2", location="face"),
+        values("i", placed=False, number_of_grid_in_reference=1),
+    ],
+)
 def test_unknown_areas_are_refused_until_the_grid_file_is_named(tmp_path, source):
     save(source, tmp_path / "a.nc")
     bare = ingest(tmp_path)
@@ -255,6 +278,10 @@ def derived(folder, source, function):
         (lambda d: d.resample(time="10D").mean(), GIVEN),
         (lambda d: d.isel(station=[9, 2, 5]), GIVEN[[9, 2, 5]]),
         (lambda d: d.assign_coords(station=np.arange(600)), GIVEN),
+        (lambda d: d.isel(station=range(99)).drop_vars(["lat", "lon"]), GIVEN[:99]),
+        (lambda d: d.assign_coords(cell_area=("station", AREA)), AREA),
+        (lambda d: d.coarsen(station=4).mean(), GIVEN.reshape(-1, 4).sum(axis=1)),
+        (lambda d: d.groupby_bins("lat", [-90, -30, 30, 90]).mean(), np.array([1, 2, 1])),
         (lambda d: d.isel(station=[9, 2]).assign_coords(station=["Oslo", "Bern"]), np.ones(2)),
     ],
 )
@@ -339,3 +366,147 @@ def test_the_stacked_cells_of_a_curvilinear_grid_keep_their_weights(tmp_path):
     header = derived(tmp_path, source, lambda d: d.stack(n=["x", "y"]))
     expected = area_weights("curvilinear", lat, lon).T.ravel()
     close(shares(weights_of(header)[1:]), shares(expected[1:]), 1e-5)
+
+
+def boxes(south, north, west, east, step):
+    """The latitude, longitude and area of each cell."""
+    lat, lon = lattice(south, north, west, east, step) + step / 2
+    height = np.sin(np.radians(lat + step / 2)) - np.sin(np.radians(lat - step / 2))
+    return np.array([lat, lon, height * np.radians(step)])
+
+
+@pytest.mark.parametrize(("step", "fine", "worst"), [(3, 0.5, 0.05), (3, 1.5, 0.4), (3, 2, 0.4)])
+def test_a_global_grid_with_a_nest_is_right_up_to_the_poles(step, fine, worst):
+    coarse = boxes(-90, 90, 0, 360, step)
+    coarse = coarse[:, (np.abs(coarse[0] - 36) > 15) | (np.abs(coarse[1] - 27) > 15)]
+    lat, lon, area = np.c_[coarse, boxes(21, 51, 12, 42, fine)]
+    found, polar = estimate_areas(lat, lon), np.abs(lat) > 60
+    close(found[polar], area[polar], 0.01)
+    assert np.quantile(np.abs(found / area - 1), 0.99) < worst
+    assert np.abs(found - area).sum() < 0.005 * area.sum()
+
+
+def test_a_rotated_grid_as_a_list_measured_in_parts(monkeypatch):
+    monkeypatch.setattr("firnline.data.ingest.spacing._POINTS_AT_ONCE", 10_000)
+    lat, lon, area = boxes(-90, 90, 0, 360, 2)
+    lat, lon = positions(on_sphere(lat, lon) @ [[0.8, 0, 0.6], [0, 1, 0], [-0.6, 0, 0.8]])
+    assert np.abs(estimate_areas(lat, lon) - area).sum() < 0.005 * area.sum()
+
+
+def triangles():
+    """Of an irregular mesh, with their areas and those of their nodes."""
+    nodes = Delaunay(SCATTERED.T).simplices
+    a, b, c = np.moveaxis(on_sphere(*SCATTERED)[nodes], 1, 0)
+    area = np.abs((a * np.cross(b, c)).sum(axis=1)) / 2
+    return nodes, area, np.bincount(nodes.ravel(), area.repeat(3))
+
+
+def ugrid(nodes, start):
+    roles = {"node_coordinates": "lon lat", "face_node_connectivity": "corners"}
+    padded = np.c_[nodes + start, np.full(len(nodes), -999)]
+    mesh = {"mesh": ((), 0, {"cf_role": "mesh_topology", **roles})}
+    return mesh | {"corners": (("triangle", "most"), padded, {"start_index": start})}
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_the_nodes_of_a_ugrid_mesh_share_its_faces(tmp_path, start):
+    nodes, _, area = triangles()
+    source = values("np", *SCATTERED, mesh="mesh", location="node").assign(ugrid(nodes, start))
+    close(weights(tmp_path, source), shares(area), 0.02)
+
+
+def test_the_faces_of_a_projected_ugrid_mesh_in_a_grid_file(tmp_path):
+    nodes, x, y = triangles()[0], *SCATTERED * 1000 + 5e5
+    grid = xr.Dataset(ugrid(nodes, 0) | {"x": ("np", x), "y": ("np", y)})
+    grid.mesh.attrs["node_coordinates"] = "x y"
+    save(grid, tmp_path / "grid/net.nc")
+    area = np.abs(np.linalg.det(np.stack([x[nodes], y[nodes], np.ones(nodes.shape)], -1)))
+    source = values("triangle", area, placed=False)
+    close(weights(tmp_path, source, static_files="grid/*"), shares(area), 1e-3)
+
+
+def test_the_elements_of_fvcom(tmp_path):
+    nodes, area, _ = triangles()
+    source = values("nele", area, placed=False).assign(
+        nv=(("three", "nele"), nodes.T + 1), lat=("node", SCATTERED[0]), lon=("node", SCATTERED[1])
+    )
+    close(weights(tmp_path, source), shares(area), 0.03)
+
+
+def test_nodes_picked_from_a_ugrid_mesh_are_stations(tmp_path):
+    source = values("np", *SCATTERED, mesh="mesh", location="node").assign(ugrid(triangles()[0], 0))
+    picked = source.isel(np=xr.DataArray(np.arange(99), dims="points"))
+    assert (weights(tmp_path, picked) == 1).all()
+
+
+def test_land_points_gathered_from_a_regular_grid(tmp_path):
+    lat, land = np.arange(-85.0, 90, 10), np.arange(3, 18 * 36, 5)
+    source = values("land", land, placed=False).assign_coords(
+        lat=lat, lon=np.arange(0.0, 360, 10), land=("land", land, {"compress": "lat lon"})
+    )
+    close(weights(tmp_path, source), shares(np.cos(np.radians(lat[land // 36]))), 1e-6)
+
+
+def test_a_function_sees_the_areas(tmp_path):
+    source = values("ncol").assign(area=("ncol", GIVEN))
+    save(source, tmp_path / "a.nc")
+    mesh = open_dataset(ingest(tmp_path).path)
+    mean = mesh.tas.weighted(mesh.cell_area).mean("station")
+    close(mean[0], np.average(source.tas, axis=1, weights=GIVEN), atol=1e-6)
+
+
+def test_a_field_called_cell_area_stays_one(tmp_path):
+    header = derived(tmp_path, values("ncol"), lambda d: d.assign(cell_area=("station", GIVEN)))
+    assert header.static_channels == ["cell_area"]
+    assert not derived(tmp_path, values("ncol"), lambda d: d.drop_attrs()).static_channels
+
+
+@pytest.mark.parametrize("static", [[], ["cell_area"]])
+def test_datasets_on_one_mesh_merge_whatever_their_areas(tmp_path, static):
+    save(values("ncol").assign(cell_area=("ncol", GIVEN)), tmp_path / "a.nc")
+    save(values("ncol").rename(tas="ts"), tmp_path / "b/a.nc")
+    results = ingest(tmp_path, static=static), ingest(tmp_path / "b", variables="ts")
+    merged = xr.merge(with_common_areas([open_dataset(r.path) for r in results]), compat="equals")
+    close(
+        weights_of(lay_out(merged, list(map(header_of, results)), Doubts()).header),
+        shares(GIVEN),
+        1e-6,
+    )
+
+
+def regular(lat):
+    axes = {"time": values("n").time, "lat": lat, "lon": np.arange(0.0, 360, 30)}
+    return xr.Dataset({"tas": (tuple(axes), np.ones((40, len(lat), 12)), {"units": "K"})}, axes)
+
+
+def test_a_grid_regridded_to_an_irregular_mesh_needs_its_areas(tmp_path):
+    source = regular(np.arange(0.0, 90, 10))
+    mesh = xr.Dataset({"lat": ("node", SCATTERED[0]), "lon": ("node", SCATTERED[1])})
+    assert np.isnan(derived(tmp_path, source, lambda d: d.interp(mesh)).area).all()
+    header = derived(
+        tmp_path, source, lambda d: d.interp(mesh).assign_coords(cell_area=("node", GIVEN))
+    )
+    close(weights_of(header), shares(GIVEN), 1e-6)
+
+
+def test_absent_rows_widen_no_others(tmp_path):
+    source = regular(np.arange(-87.5, 90, 5))
+    polar = source.sel(lat=abs(source.lat) > 60)
+    expected = shares(np.cos(np.radians(polar.lat.values)).repeat(12))
+    close(weights(tmp_path, polar), expected, 1e-6)
+    header = derived(tmp_path, source, lambda d: d.sel(lat=abs(d.lat) > 60))
+    close(weights_of(header), expected, 1e-6)
+    assert derived(tmp_path, source, lambda d: d.isel(lat=slice(0, None, 3))).area is None
+
+
+def test_absent_rows_of_a_curvilinear_grid_widen_no_others(tmp_path):
+    lat, lon = np.meshgrid(np.arange(-80.0, 81, 4), np.arange(12.0), indexing="ij")
+    axes = {"time": values("n").time, "lat": (("y", "x"), lat + lon / 9), "lon": (("y", "x"), lon)}
+    source = xr.Dataset({"tas": (("time", "y", "x"), np.ones((40, 41, 12)), {"units": "K"})}, axes)
+    rows = [*range(5), *range(36, 41)]
+    header, path = derived(tmp_path, source, lambda d: d.isel(y=rows)), tmp_path / "data.zarr"
+    sharding = Sharding.choose(header.shape, header.step_seconds)
+    write_metadata(path, header, sharding, np.zeros(header.shape[:2], bool))
+    expected = area_weights("curvilinear", lat + lon / 9, lon)[rows].ravel()
+    close(weights_of(Store(path).header), shares(expected), 1e-5)
+    assert derived(tmp_path, source, lambda d: d.isel(y=slice(5, 30))).area is None

@@ -30,7 +30,7 @@ from firnline.data.derive.settings import DerivedConfig
 from firnline.data.ingest.extremes import Edge, customary_codes, edges, merged
 from firnline.data.ingest.findings import Doubts
 from firnline.data.ingest.summary import describe_gaps, summarize
-from firnline.data.store.dataset import open_dataset
+from firnline.data.store.dataset import open_dataset, with_common_areas
 from firnline.data.store.layout import STORE
 from firnline.data.store.reader import Store
 from firnline.data.store.shards import Sharding
@@ -64,8 +64,9 @@ def run(job: Job) -> Outcome:
             raise FirnlineError(
                 f"{config.derive} must take one argument for each of `from` ({error})."
             ) from None
+        arguments = with_common_areas([open_dataset(store.path) for store in sources])
         with observe() as observed:
-            returned = function(*(open_dataset(store.path) for store in sources))
+            returned = function(*arguments)
         try:
             doubts = Doubts()
             layout = lay_out(returned, [store.header for store in sources], doubts)

@@ -9,13 +9,13 @@ import xarray
 
 from firnline.core.checks.datasets import CHANGED_STATIC, LOST_POSITIONS, UNCLEAR_UNITS
 from firnline.core.errors import FirnlineError
-from firnline.data.derive.areas import areas_of
+from firnline.data.derive.areas import areas_of, has_own_areas
 from firnline.data.derive.conversions import describe_outdated_units
 from firnline.data.ingest.findings import Doubts
 from firnline.data.ingest.settings import CALENDARS
 from firnline.data.ingest.timeline import build_timeline
 from firnline.data.store.calendars import EPOCH, GREGORIAN, date_text
-from firnline.data.store.layout import Header
+from firnline.data.store.layout import AREA, AREA_MEANING, Header
 
 _SPELLINGS = {"latitude": "lat", "longitude": "lon"}
 _GRIDS = (("lat", "lon"), ("y", "x"))
@@ -34,6 +34,11 @@ class Layout:
 def lay_out(returned: Any, sources: list[Header], doubts: Doubts) -> Layout:
     fixed = {name for source in sources for name in source.static_channels}
     dataset = _with_static(_as_dataset(returned), fixed)
+    if AREA in dataset.coords and any(source.has_cell_areas for source in sources):
+        # xarray makes a coordinate of a field that is assigned under a coordinate's name.
+        is_assigned = dataset[AREA].attrs.get("long_name") != AREA_MEANING
+        if is_assigned and has_own_areas(dataset, sources):
+            dataset = dataset.reset_coords(AREA)
     for finding in describe_outdated_units(dataset):
         doubts[UNCLEAR_UNITS].note(finding)
     moving = [str(name) for name, values in dataset.items() if "time" in values.dims]
@@ -91,9 +96,7 @@ def lay_out(returned: Any, sources: list[Header], doubts: Doubts) -> Layout:
         static=np.array([plane(name) for name in static], np.float32).reshape(-1, *frame),
         synthetic=any(source.synthetic for source in sources),
     )
-    if len(grid) == 1 and frame[0] > 1:
-        area = areas_of(header, dataset[grid[0]], sources)
-        header = replace(header, area=None if area is None else area[:, None])
+    header = replace(header, area=areas_of(header, dataset, grid, sources))
     unstated = [name for name, unit in units.items() if not unit]
     warnings = [
         f"{name} has no units. Set them with `assign_attrs(units=...)`." for name in unstated
@@ -150,6 +153,8 @@ def _with_positions(dataset: xarray.Dataset) -> xarray.Dataset:
         ]
         if found and usual not in dataset.variables and usual not in dataset.dims:
             dataset = dataset.rename({found[0]: usual})
+        if usual in dataset.indexes and hasattr(bins := dataset.indexes[usual], "mid"):
+            dataset = dataset.assign_coords({usual: bins.mid})  # From `groupby_bins`.
     return dataset
 
 

@@ -10,7 +10,7 @@ from firnline.data.ingest.grids import Grid
 from firnline.data.ingest.listing import natural
 from firnline.data.ingest.measures import CELL_DIMS
 from firnline.data.ingest.positions import is_station_name
-from firnline.data.ingest.spacing import FEWEST_CELLS, estimate_areas
+from firnline.data.ingest.spacing import FEWEST_CELLS, areas_around_gaps, estimate_areas
 
 
 def find_areas(catalogue: Catalogue) -> np.ndarray | None:
@@ -20,6 +20,8 @@ def find_areas(catalogue: Catalogue) -> np.ndarray | None:
     if not tiles or catalogue.problems or catalogue.config.axes.station:
         return None
     grids = [uncut[tile].grid for tile in tiles]
+    if tiles == [""] and grids[0].kind == "regular":
+        return areas_around_gaps(catalogue.cells.grids[""].planes()[0])
     is_list = grids[0].kind == "points" or tiles != [""]
     if not is_list or any(map(_are_stations, grids)):
         return None
@@ -39,22 +41,30 @@ def find_areas(catalogue: Catalogue) -> np.ndarray | None:
     return np.concatenate(kept)[:, None]
 
 
+def is_mesh_dim(name: str) -> bool:
+    """For points with lat and lon. CDO puts stations along `ncells` too."""
+    return bool(CELL_DIMS.fullmatch(name)) and not re.fullmatch("n?cells?", name)
+
+
 def _are_stations(grid: Grid) -> bool:
     if grid.shape == (1, 1) or grid.is_table or any(map(is_station_name, grid.dims)):
         return True
+    if grid.declared == "stations":
+        return True
     names = grid.stations or ()
     # A mesh may number its cells.
-    if any(map(CELL_DIMS.fullmatch, grid.dims)):
+    if grid.declared == "cells" or any(map(CELL_DIMS.fullmatch, grid.dims)):
         return not all(name.isdigit() for name in names)
     return any(name != str(number) for number, name in enumerate(names, 1))
 
 
 def _is_surely_mesh(grid: Grid) -> bool:
-    """GRIB's points have no dimension. CDO puts stations along `ncells` too, with lat and lon."""
-    dims = [dim for dim in grid.dims if CELL_DIMS.fullmatch(dim)]
+    """GRIB's points have no dimension, and those of a cubed sphere have three."""
+    if grid.declared == "cells" or (grid.kind == "points" and len(grid.dims) in (0, 3)):
+        return True
     if grid.located and "clat" not in grid.names:
-        dims = [dim for dim in dims if not re.fullmatch("n?cells?", dim)]
-    return bool(dims) or (grid.kind == "points" and len(grid.dims) in (0, 3))
+        return any(map(is_mesh_dim, grid.dims))
+    return any(map(CELL_DIMS.fullmatch, grid.dims))
 
 
 def _given(catalogue: Catalogue, tiles: list[str]) -> np.ndarray | None:

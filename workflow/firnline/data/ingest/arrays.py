@@ -38,6 +38,7 @@ from firnline.data.ingest.series import (
 )
 from firnline.data.ingest.settings import STATION, DatasetConfig
 from firnline.data.ingest.timing import NONE, Dates
+from firnline.data.ingest.topology import kind_of_points
 from firnline.data.ingest.variables import Group, Hdf5Image, Index, Variable
 
 _SUM_WORDS = re.compile(r"accum|cumulative|total.precip|(precipitation|fall)_amount|^integral_")
@@ -219,6 +220,9 @@ def _find(
         contents.overruled_stamp = dates.overruled_stamp
         dims, contents.lead_name = dates.dims, dates.lead_name or contents.lead_name
     axes = AxisFinder(data, scope.variables, wanted.config).find(dims)
+    if axes.grid.kind == "points" and axes.y_dim:
+        declared = kind_of_points(data, axes.grid, scope)
+        axes = replace(axes, grid=replace(axes.grid, declared=declared))
     if STATION in wanted.config.files[0]:
         axes = replace(axes, grid=placed_by_attributes(axes.grid, scope.attrs))
     contents.doubts += [(UNCLEAR_DATES, doubt) for doubt in dater.doubts]

@@ -30,6 +30,8 @@ class Grid:
     """Of its coordinates. These and `dims` serve to find its positions in another file."""
     mended: bool = False
     """Whether the file gave positions that are none, which were dropped."""
+    declared: Literal["cells", "stations", ""] = ""
+    """What the file's attributes say that a list of points is."""
 
     @functools.cached_property
     def key(self) -> bytes:

@@ -1,4 +1,4 @@
-"""The areas of cells, as a file gives them: in a variable, or by the cells' corners."""
+"""The areas of cells, as a file gives them: in a variable, by corners or by a mesh's faces."""
 
 import functools
 import itertools
@@ -11,7 +11,8 @@ import numpy as np
 
 from firnline.data.ingest.positions import grids_in, in_radians
 from firnline.data.ingest.settings import DatasetConfig
-from firnline.data.ingest.spacing import on_sphere
+from firnline.data.ingest.spacing import band_heights, on_sphere
+from firnline.data.ingest.topology import Faces, faces_in
 from firnline.data.ingest.variables import Variable
 
 CELL_DIMS = re.compile(
@@ -69,6 +70,11 @@ def areas_in(whole: Mapping[str, Variable], config: DatasetConfig) -> Iterator[A
         if all(each.size >= 3 * grid.lat.size for each in corners):
             lat, lon = (each.reshape(grid.lat.size, -1) for each in corners)
             yield Areas(grid.lat.ravel(), grid.lon.ravel(), _polygon_areas(lat, lon))
+    for faces in faces_in(file):
+        for dim, values in _face_and_node_areas(faces).items():
+            own = [grid for grid in grids if grid.dims == (dim,)]
+            yield Areas(own[0].lat, own[0].lon, values) if own else _without_positions(values)
+    yield from map(_without_positions, _gathered_areas(file, config))
     if any(v.text("grid_mapping_name") == "healpix" for v in file.values()):
         sizes = {v.size_of(d) for v in file.values() for d in v.dims if CELL_DIMS.fullmatch(d)}
         yield from (_without_positions(np.ones(size)) for size in sizes)
@@ -117,6 +123,27 @@ def _corners(file: Mapping[str, Variable], centres: Variable) -> np.ndarray:
     if bounds is None or bounds.long_dims[:-1] != centres.long_dims:
         return np.empty(0)
     return np.degrees(bounds.values) if in_radians(centres) else bounds.values
+
+
+def _face_and_node_areas(faces: Faces) -> dict[str, np.ndarray]:
+    """By dimension. A face is shared equally among its nodes."""
+    is_corner = faces.nodes >= 0
+    lat, lon = (np.where(is_corner, each[faces.nodes], np.nan) for each in (faces.lat, faces.lon))
+    area, corners = _polygon_areas(lat, lon), is_corner.sum(axis=1)
+    shares = area.repeat(corners) / corners.repeat(corners)
+    at_nodes = np.bincount(faces.nodes[is_corner], shares, len(faces.lat))
+    return {faces.dim: area, faces.node_dim: at_nodes}
+
+
+def _gathered_areas(file: Mapping[str, Variable], config: DatasetConfig) -> Iterator[np.ndarray]:
+    """CF's `compress` lists the cells of a regular grid that have values, such as those on land."""
+    for v in (v for v in file.values() if v.numeric and v.text("compress")):
+        dims = v.text("compress").split()
+        for grid in grids_in(file, config):
+            if grid.kind == "regular" and sorted(grid.dims) == sorted(dims):
+                area = np.broadcast_to(band_heights(grid.lat)[:, None], grid.shape)
+                area = area if grid.dims[0] == dims[0] else area.T
+                yield area.take(v.values.ravel().astype(int), mode="clip")
 
 
 def _polygon_areas(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:

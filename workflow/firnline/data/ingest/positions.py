@@ -180,4 +180,4 @@ def located(grid: Grid, known: Sequence[Grid]) -> Grid:
                 f"This has no positions, and those of several grids fit ({first}; {other}). Keep "
                 f"one in `static_files`, or choose as in `axes: {{lat: {lat}, lon: {lon}}}`."
             )
-    return replace(first, stations=grid.stations or first.stations)
+    return replace(first, stations=grid.stations or first.stations, declared=grid.declared)

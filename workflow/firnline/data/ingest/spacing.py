@@ -12,11 +12,14 @@ FEWEST_CELLS = 50
 _EVEN_SHARE = 0.8
 """Of the points. The rest allows for the edge of a region, and for coasts."""
 _STEADY_GAPS = 16
-_NEIGHBOURS = 12
-_DIRECTIONS = 90
+_COARSER = 1.45
+"""The first rows of a reduced Gaussian grid differ by up to 1.44."""
 _MOST_OBLONG = 3
 """A cell's farthest corner over its nearest side: 1.4 for a square, and 2 for a triangle."""
-_POINTS_AT_ONCE = 2**11
+_MOST_GROWTH = 3.5
+"""A cell's area over its neighbour's: 3 for the second row from a pole."""
+_POINTS_AT_ONCE = 2**17
+"""Triangulating a fine mesh whole would need gigabytes."""
 
 
 def on_sphere(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
@@ -41,6 +44,15 @@ def band_heights(lat: np.ndarray) -> np.ndarray:
     half = np.where(own > 1.9 * nearby, nearby, own) / 2
     south, north = np.radians(np.clip([lat - half, lat + half], -90, 90))
     return np.asarray(np.sin(north) - np.sin(south))
+
+
+def areas_around_gaps(lat: np.ndarray) -> np.ndarray | None:
+    """For a regular grid's (y, x) latitudes. None unless it lacks rows, such as the tropics."""
+    rows, row_of = np.unique(lat[:, 0], return_inverse=True)
+    gaps = np.pad(np.diff(rows), 1)
+    if len(rows) < 3 or not (gaps[1:-1] > 2.5 * np.maximum(gaps[:-2], gaps[2:])).any():
+        return None
+    return np.broadcast_to(band_heights(rows)[row_of, None], lat.shape).copy()
 
 
 def _areas_in_rows(lat: np.ndarray, lon: np.ndarray) -> np.ndarray | None:
@@ -70,42 +82,65 @@ def _has_coarser_part(gaps: np.ndarray, finest: float) -> bool:
     if len(gaps) < _STEADY_GAPS:
         return False
     runs = np.lib.stride_tricks.sliding_window_view(gaps, _STEADY_GAPS)
-    runs = runs[runs[:, 0] > 1.9 * finest]
+    runs = runs[runs[:, 0] > _COARSER * finest]
     return bool((runs.max(axis=1) < 1.05 * runs.min(axis=1)).any())
 
 
 def _voronoi_areas(points: np.ndarray) -> np.ndarray | None:
     """Each point gets all that is nearer to it than to any other.
 
-    SciPy's `SphericalVoronoi` would need gigabytes for a fine mesh, and knows of no edges.
+    One at an edge gets as much as a neighbour further in. Points in one place share its area.
     """
-    from scipy.spatial import KDTree  # Seldom needed, and slow to import.
+    from scipy.spatial import KDTree, QhullError  # Seldom needed, and slow to import.
 
-    tree, area = KDTree(points), np.empty(len(points))
-    for at in range(0, len(points), _POINTS_AT_ONCE):
-        part = slice(at, at + _POINTS_AT_ONCE)
-        _, nearest = tree.query(points[part], range(2, _NEIGHBOURS + 2))
-        area[part] = _enclosed(points[part], points[nearest])
+    points, place, sharing = np.unique(
+        points.round(12), axis=0, return_inverse=True, return_counts=True
+    )
+    area, even = np.empty(len(points)), 0
+    # The tree's order keeps neighbours together.
+    for part in np.array_split(KDTree(points).indices, len(points) // _POINTS_AT_ONCE + 1):
+        try:
+            area[part], is_even = _enclosed(points[part])
+        except QhullError:  # They lie on one line.
+            return None
+        even += is_even.sum()
     is_open = np.isnan(area)
-    if is_open.mean() > 1 - _EVEN_SHARE:
+    if even < _EVEN_SHARE * len(points) or is_open.all():
         return None
     _, inside = KDTree(points[~is_open]).query(points[is_open])
     area[is_open] = area[~is_open][inside]
-    return area
+    return np.asarray(area / sharing)[place.ravel()]
 
 
-def _enclosed(centres: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """The area up to halfway to the neighbours. NaN if they do not surround the point evenly."""
-    away = np.eye(3)[np.abs(centres).argmin(axis=1)]
-    first = np.cross(centres, away)
-    first /= np.linalg.norm(first, axis=1, keepdims=True)
-    tangents = np.stack([first, np.cross(centres, first)], -1)
-    offsets = neighbours @ tangents
-    angles = np.linspace(0, 2 * np.pi, _DIRECTIONS, endpoint=False)
-    rays = np.stack([np.cos(angles), np.sin(angles)])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        # A ray u meets the bisector of an offset d at the distance |d|² / (2 d·u).
-        inverse = 2 * offsets / (offsets**2).sum(axis=-1, keepdims=True) @ rays
-        reach = 1 / inverse.max(axis=1).clip(min=0)
-    is_even = reach.max(axis=1) < _MOST_OBLONG * reach.min(axis=1)
-    return np.where(is_even, np.pi * (reach**2).mean(axis=1), np.nan)
+def _enclosed(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The area of each Voronoi cell, NaN if unknown, and whether it is shaped like a model's.
+
+    SciPy's `SphericalVoronoi` starts from the same hull, but does not tell a cell's neighbours.
+    """
+    from scipy.spatial import ConvexHull
+
+    hull = ConvexHull(points)
+    corners = hull.equations[:, :3]
+    # Each side of a triangle is halved by a side of a cell, which runs to the next triangle.
+    own, other = (np.roll(hull.simplices, turn, axis=1).ravel() for turn in (1, 2))
+    start, end = corners.repeat(3, axis=0), corners[hull.neighbors.ravel()]
+    own, other = np.r_[own, other], np.r_[other, own]
+    side = np.tile(np.linalg.norm(end - start, axis=1), 2)
+    halfway = np.linalg.norm(points[own] - points[other], axis=1) / 2
+
+    def by_cell(reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
+        found = np.full(len(points), np.nan)
+        reduction.at(found, own, values)
+        return found
+
+    area = np.bincount(own, side * halfway / 4, len(points))  # Each side is met from both ends.
+    near = by_cell(np.fmin, halfway)
+    far = by_cell(np.fmax, np.linalg.norm(np.r_[start, start] - points[own], axis=1))
+    is_round = far < _MOST_OBLONG * near
+    # A narrow cell, as near a pole, reaches equally far to both sides and to both ends.
+    is_even = is_round | (np.abs(area - 4 * near * far) < 0.15 * area)
+    # At a coast or a nest, a cell takes in ground that is not its own, whatever its shape.
+    smallest = by_cell(np.fmin, np.where(is_even, area, 0)[other])
+    is_inside = is_even & (area < _MOST_GROWTH * smallest)
+    borrowed = by_cell(np.fmax, np.where(is_inside, area, np.nan)[other])
+    return np.where(is_inside, area, borrowed), is_round | is_inside

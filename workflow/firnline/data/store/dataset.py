@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import dask.array
@@ -11,7 +12,7 @@ import xarray
 from firnline.core.errors import FirnlineError
 from firnline.core.records.layout import KeyFolder, committed
 from firnline.data.store.axes import grid_axes, time_axis
-from firnline.data.store.layout import STORE
+from firnline.data.store.layout import AREA, AREA_MEANING, STORE
 from firnline.data.store.reader import Store
 
 _CHUNK_BYTES = 8 << 20
@@ -21,12 +22,16 @@ def open_dataset(path: str | os.PathLike[str]) -> xarray.Dataset:
     """Open results/datasets/NAME/KEY, its manifest or its store; or NAME, if it has one key.
 
     Each channel is a variable over `member`, `time` and the grid. Steps without data are NaN.
+    A mesh has the coordinate `cell_area`, if its areas are known.
     """
     store = Store(_store_at(Path(path).expanduser().resolve()))
     header = store.header
     grid, coordinates = grid_axes(header)
     coordinates["member"] = ("member",), np.array(header.members, object), {}
     coordinates["time"] = time_axis(header.times, header.calendar)
+    if header.has_cell_areas and grid and AREA not in header.units:
+        assert header.area is not None
+        coordinates[AREA] = tuple(grid), np.ravel(header.area), {"long_name": AREA_MEANING}
     variables = {}
     steps = max(1, _CHUNK_BYTES // (4 * header.lat.size))
     for number, name in enumerate(header.channels):
@@ -48,6 +53,24 @@ def open_dataset(path: str | os.PathLike[str]) -> xarray.Dataset:
     with warnings.catch_warnings():  # It says so when dates must be cftime's.
         warnings.simplefilter("ignore", xarray.SerializationWarning)
         return xarray.decode_cf(plain, decode_timedelta=False)
+
+
+def with_common_areas(datasets: Sequence[xarray.Dataset]) -> list[xarray.Dataset]:
+    """So that xarray can merge them: those on one mesh get the first's `cell_area`, in its unit."""
+    if any(AREA in dataset.data_vars for dataset in datasets):
+        return [each.drop_vars({AREA} & set(each.coords)) for each in datasets]
+
+    def cells(dataset: xarray.Dataset) -> xarray.Dataset:
+        return dataset[AREA].drop_vars(AREA).coords.to_dataset()
+
+    meshes, common = [dataset for dataset in datasets if AREA in dataset.coords], []
+    for dataset in datasets:
+        if AREA in dataset.coords:
+            alike = (mesh for mesh in meshes if mesh[AREA].size == dataset[AREA].size)
+            first = next(mesh for mesh in alike if cells(mesh).equals(cells(dataset)))
+            dataset = dataset.assign_coords({AREA: first[AREA].variable})
+        common.append(dataset)
+    return common
 
 
 def _store_at(path: Path) -> Path:

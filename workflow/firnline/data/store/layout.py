@@ -6,6 +6,8 @@ import numpy as np
 
 STORE = "data.zarr"
 FORMAT = 1
+AREA = "cell_area"
+AREA_MEANING = "in proportion to the cell's area"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,11 +31,19 @@ class Header:
     """(y, x), like `lon`. NaN where the sources do not say."""
     lon: np.ndarray
     area: np.ndarray | None = None
-    """(y, 1) in any unit, for points that are a model's cells. NaN where it is unknown."""
+    """(y, x) in any unit, for points that are a model's cells, and for a grid that lacks rows or
+    columns. NaN where it is unknown."""
     stations: list[str] | None
     static: np.ndarray
     """(static channel, y, x)"""
     synthetic: bool
+
+    @property
+    def has_cell_areas(self) -> bool:
+        """Whether this is a mesh whose areas are known."""
+        return (
+            self.grid == "points" and self.area is not None and np.isfinite(self.area).any().item()
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:

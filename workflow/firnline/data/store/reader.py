@@ -9,7 +9,7 @@ import zarr
 
 from firnline.core.errors import FirnlineError
 from firnline.data.store.buffers import empty
-from firnline.data.store.layout import FORMAT, Header, unbroken_steps
+from firnline.data.store.layout import AREA, FORMAT, Header, unbroken_steps
 from firnline.data.store.shards import Sharding
 
 SMALL_WINDOW = 2**15
@@ -40,7 +40,7 @@ def _read_header(group: Any) -> Header:
         grid=group.attrs["grid"],
         lat=plane("lat"),
         lon=plane("lon"),
-        area=plane("cell_area") if "cell_area" in group else None,
+        area=plane(AREA) if AREA in group else None,
         stations=names("station") or None,
         static=group["static"][...] if static else np.empty((0, *frame), np.float32),
         synthetic=group.attrs["synthetic"],

@@ -16,7 +16,7 @@ from zarr.storage import MemoryStore
 
 from firnline.core.files import replace_file
 from firnline.data.store.calendars import EPOCH
-from firnline.data.store.layout import FORMAT, Header
+from firnline.data.store.layout import AREA, AREA_MEANING, FORMAT, Header
 from firnline.data.store.shards import Sharding
 
 _LARGE_BYTES = 2**24
@@ -122,7 +122,12 @@ def write_metadata(path: Path, header: Header, sharding: Sharding, present: np.n
     add("lat", *lat, units="degrees_north", standard_name="latitude")
     add("lon", *lon, units="degrees_east", standard_name="longitude")
     if header.area is not None:
-        add("cell_area", ("y",), header.area[:, 0], long_name="in proportion to the cell's area")
+        add(
+            AREA,
+            lat[0],
+            header.area if lat[1].ndim == 2 else header.area[:, 0],
+            long_name=AREA_MEANING,
+        )
     if header.stations:
         add("station", ("y",), header.stations)
     if names := header.static_channels:

@@ -96,7 +96,7 @@ def unknown_areas(targets: Header) -> str | None:
     return (
         f"The targets lie on a mesh of {targets.area.size:,} cells whose areas are unknown, so "
         "scores cannot be weighted by area. Name the model's grid file in the dataset's "
-        "`static_files`. In `derive`, keep the coordinates `lat` and `lon`."
+        "`static_files`. In `derive`, keep `lat` and `lon`, or set the coordinate `cell_area`."
     )
 
 

@@ -17,7 +17,7 @@ from firnline.code.freezing.frozen import FrozenCode
 from firnline.code.freezing.workspace import furnish, live_links, working_folder
 from firnline.core.records.layout import KeyFolder
 from firnline.core.records.sources import read_listing
-from firnline.data.store.dataset import open_dataset
+from firnline.data.store.dataset import open_dataset, with_common_areas
 from firnline.data.store.layout import STORE
 from firnline.data.store.reader import Store
 from firnline.data.windows.copies import Part, Sample, some_of
@@ -136,7 +136,7 @@ def _remade(
     work = working_folder(Path(stack.enter_context(tempfile.TemporaryDirectory())) / "work", links)
     furnish(work, code, links)
     stack.enter_context(chdir(work))
-    made = code.load(plan.settings["derive"])(*arguments)
+    made = code.load(plan.settings["derive"])(*with_common_areas(arguments))
     if isinstance(made, xarray.DataArray):
         made = made.to_dataset(name=next(iter(stored)))
     if "member" not in made.dims:
