@@ -240,8 +240,9 @@ def test_the_schema_is_current_and_accepts_every_example():
     schema = json.loads(schema_text())
     for path in (REPO / "config").rglob("*.yaml"):
         jsonschema.validate(plain(read_document(path).data), schema)
-    with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate({"sweeps": {"s": {"populaton": 4}}}, schema)
+    for fault in ({"populaton": 4}, {"population": 5000}, {"quantile": 0}):
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate({"sweeps": {"s": {"trainer": "t.py:train"} | fault}}, schema)
 
 
 def test_a_typo_hides_no_other_fault_of_its_entry(campaign):

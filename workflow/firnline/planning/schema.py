@@ -28,6 +28,7 @@ _ACCEPT = {
     "anyOf": [_CHECK, {"type": "array", "items": _CHECK}],
 }
 _GRID = {"description": "One run per combination, as in {seed: [0, 1]}.", "type": "object"}
+_BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 
 
 class _Described(GenerateJsonSchema):
@@ -35,6 +36,14 @@ class _Described(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def generate_inner(self, schema: Any) -> dict[str, Any]:
+        """Pydantic leaves a bound that follows a validator under its own name."""
+        generated = super().generate_inner(schema)
+        for own, usual in _BOUNDS.items():
+            if own in generated:
+                generated[usual] = generated.pop(own)
+        return generated
 
     def model_schema(self, schema: Any) -> dict[str, Any]:
         generated, model = super().model_schema(schema), schema["cls"]
