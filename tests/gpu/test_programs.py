@@ -3,6 +3,7 @@
 import pytest
 
 from tests.gpu.sweeps import PBT, SHARED, assert_moved_by_the_rate
+from tests.train.calls.programs import HUGGING_FACE
 
 SCRIPT = """
 import os, sys
@@ -57,26 +58,6 @@ trainer = lightning.Trainer(max_epochs=int(sys.argv[2]), precision="16-mixed")
 trainer.fit(net, data, ckpt_path=sys.argv[3] if sys.argv[3:] else None)
 print("weight", net.weight.item(), "moved", net.before - net.weight.item())
 """
-HUGGING_FACE = """
-import torch
-from transformers import HfArgumentParser, Trainer, TrainingArguments
-
-class Model(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.weight = torch.nn.Parameter(torch.zeros(1))
-
-    def forward(self, x):
-        assert x.is_cuda
-        self.before = self.weight.item()
-        return {"loss": self.weight.sum()}
-
-[args] = HfArgumentParser(TrainingArguments).parse_args_into_dataclasses()
-model = Model()
-trainer = Trainer(model, args, train_dataset=[{"x": 1.0}] * 64)
-trainer.train(resume_from_checkpoint=args.resume_from_checkpoint)
-print("weight", model.weight.item(), "moved", model.before - model.weight.item())
-"""
 TORCHRUN = "torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 1 fit.py {lr}"
 PROGRAMS = {
     "triton": (SCRIPT + TRITON, {"command": "python fit.py {lr}", "checkpoint": "last.pt"}),
@@ -90,7 +71,7 @@ PROGRAMS = {
         },
     ),
     "hugging face": (
-        HUGGING_FACE,
+        f"{HUGGING_FACE}    assert model.weight.is_cuda",
         {
             "command": "python fit.py --output_dir out --learning_rate {lr} --max_steps {end_step} "
             "--lr_scheduler_type constant --fp16 --report_to none",

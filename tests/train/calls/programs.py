@@ -61,4 +61,26 @@ LIGHTNING = """
     trainer.fit(Net(args.lr), torch.utils.data.DataLoader(torch.ones(1, 2)), ckpt_path=args.resume)
 """
 
+WEIGHT_AS_LOSS = """
+    import torch
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.zeros(1))
+
+        def forward(self, x):
+            self.before = self.weight.item()
+            return {"loss": self.weight.sum()}
+"""
+HUGGING_FACE = f"""{WEIGHT_AS_LOSS}
+    from transformers import HfArgumentParser, Trainer, TrainingArguments
+
+    [args] = HfArgumentParser(TrainingArguments).parse_args_into_dataclasses()
+    model = Model()
+    trainer = Trainer(model, args, train_dataset=[dict(x=1.0)] * 64)
+    trainer.train(resume_from_checkpoint=args.resume_from_checkpoint)
+    print("weight", model.weight.item(), "moved", model.before - model.weight.item())
+"""
+
 PBT = {"scheduler": "pbt", "population": 2, "generations": 2, "metric": "loss", "mode": "min"}

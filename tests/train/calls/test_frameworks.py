@@ -5,7 +5,7 @@ One script of each runs as a command. Other habits run as functions, which impor
 
 import pytest
 
-from tests.train.calls.programs import PBT
+from tests.train.calls.programs import HUGGING_FACE, PBT, WEIGHT_AS_LOSS
 from tests.train.runs.in_process import finished, train
 
 SWEEP = PBT | {"trainer": "t.py:train", "generations": 3}
@@ -84,18 +84,8 @@ def test_a_keras_rate_that_cannot_be_traced_to_its_param_is_refused(campaign):
     assert status == 1 and "accept: [other-setting]" in log
 
 
-HUGGING_FACE = """
-    import torch
+HUGGING_FACE_FUNCTION = """
     from transformers import Trainer, TrainerCallback, TrainingArguments
-
-    class Model(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.weight = torch.nn.Parameter(torch.zeros(1))
-
-        def forward(self, x):
-            self.before = self.weight.item()
-            return {"loss": self.weight.sum()}
 
     class OneStep(TrainerCallback):
         def on_step_end(self, args, state, control, **_):
@@ -115,7 +105,7 @@ HUGGING_FACE = """
 
 @pytest.mark.parametrize(("schedule", "fall"), [("constant", 0), ("linear", 0.25)])
 def test_a_hugging_face_trainer_steps_with_the_recorded_rate(campaign, schedule, fall):
-    campaign.write("t.py", HUGGING_FACE.replace("SCHEDULE", schedule))
+    campaign.write("t.py", WEIGHT_AS_LOSS + HUGGING_FACE_FUNCTION.replace("SCHEDULE", schedule))
     lineage = finished(campaign, **SWEEP, checkpoint="out/checkpoint-*")
     assert_moved(lineage, lambda generation: 1 - fall * (generation - 1))
 
@@ -138,25 +128,6 @@ KERAS_SCRIPT = """
     model.fit(*data, validation_data=data, callbacks=[saver, keras.callbacks.CSVLogger("log.csv")])
     print("moved", before - model.get_weights()[0].item())
 """
-HUGGING_FACE_SCRIPT = """
-    import torch
-    from transformers import HfArgumentParser, Trainer, TrainingArguments
-
-    class Model(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.weight = torch.nn.Parameter(torch.zeros(1))
-
-        def forward(self, x):
-            self.before = self.weight.item()
-            return {"loss": self.weight.sum()}
-
-    [args] = HfArgumentParser(TrainingArguments).parse_args_into_dataclasses()
-    model = Model()
-    trainer = Trainer(model, args, train_dataset=[{"x": 1.0}] * 64)
-    trainer.train(resume_from_checkpoint=args.resume_from_checkpoint)
-    print("weight", model.weight.item(), "moved", model.before - model.weight.item())
-"""
 MOVED = {"moved": r"moved (\S+)"}
 SCRIPTS = {
     KERAS_SCRIPT: {
@@ -164,7 +135,7 @@ SCRIPTS = {
         "checkpoint": "model.keras",
         "metrics_from": MOVED | {"loss": {"file": "log.csv", "name": "val_loss"}},
     },
-    HUGGING_FACE_SCRIPT: {
+    HUGGING_FACE: {
         "command": "python fit.py --output_dir out --learning_rate {lr} --max_steps {end_step} "
         "--lr_scheduler_type constant --optim sgd --max_grad_norm 0 --use_cpu --report_to none",
         "resume_args": ["--resume_from_checkpoint", "{source_file}"],
