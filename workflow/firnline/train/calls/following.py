@@ -79,7 +79,7 @@ class OutputFollower:
                 self._searched[name] = max(self._searched[name] - dropped, start)
                 for match in every_number(pattern, self._text, self._searched[name]):
                     self._searched[name] = match.end()
-                    yield name, None, match[1].rstrip(",;.")
+                    yield name, None, match[1]
 
     def _new_lines(self, is_last: bool) -> Iterator[bytes]:
         """Whole lines only, since the end of a number may be yet to come."""
@@ -166,7 +166,7 @@ class FileFollower:
     def _values(self, file: Path) -> Iterator[Logged]:
         if reader := reader_for(file):
             with suppress(ValueError, OSError):  # It is being written, or was moved just now.
-                yield from reader(file, self._name)
+                yield from (each for each in reader(file, self._name) if each.value is not None)
 
 
 def _ends_whole(file: Path) -> bool:

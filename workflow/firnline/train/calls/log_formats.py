@@ -22,8 +22,15 @@ _NUMBER_TYPES = {1: "<f", 2: "<d", 3: "<i", 9: "<q"}  # By TensorFlow's number f
 @dataclass(frozen=True)
 class Logged:
     value: Any
+    """None for a gap, such as an empty cell or a null."""
     record: Any
     """The row, line or event that holds it. None for a value that is no part of a history."""
+
+    @property
+    def names(self) -> set[str]:
+        """Those that have a value in its row or line."""
+        record = self.record if isinstance(self.record, dict) else {}
+        return {name for name, value in _flattened(record) if value is not None}
 
     @property
     def step(self) -> float | None:
@@ -66,7 +73,7 @@ def _lines_or_table(file: Path, name: str) -> Iterator[Logged]:
 
 
 def _table(file: Path, name: str) -> Iterator[Logged]:
-    first = next(_lines(file), "")
+    first = next((line for line in _lines(file) if not _is_preamble(line, name)), "")
     if name not in first:
         return
     rows = csv.reader(_lines(file), delimiter=max(",;\t", key=first.count))
@@ -74,14 +81,23 @@ def _table(file: Path, name: str) -> Iterator[Logged]:
     try:
         for row in rows:
             cells = [cell.strip() for cell in row]
-            if not header or name in cells:  # A program that appends may repeat its header.
-                header = cells
-                continue
-            record = {k: v for k, v in zip(header, cells, strict=False) if v not in _GAPS}
-            if name in record:
-                yield Logged(record[name], record)
+            if name in (names := [cell.removeprefix("# ") for cell in cells]):
+                header = names  # A program that appends may repeat it.
+            elif header and any(cells) and not cells[0].startswith("#"):
+                if any(cells[len(header) :]):
+                    raise ValueError(
+                        f"line {rows.line_num} has more cells than the header, so '{name}' may be "
+                        "any of them. Name every column, and quote values that hold a comma"
+                    )
+                record = {k: v for k, v in zip(header, cells, strict=False) if v not in _GAPS}
+                yield Logged(record.get(name), record)
     except csv.Error as error:
         raise ValueError(error) from None
+
+
+def _is_preamble(line: str, name: str) -> bool:
+    """A comment, or Excel's note of the delimiter. NumPy writes its header as a comment."""
+    return line.startswith(("#", "sep=")) and name not in re.split(r"[#,;\t]\s*", line.strip())
 
 
 def _json(file: Path, name: str) -> Iterator[Logged]:
@@ -133,8 +149,7 @@ def _within(data: Any, name: str, is_history: bool) -> Iterator[Logged]:
             raise ValueError(f"it has both {keys[0]} and {keys[1]}. Give one of them as `name`")
         for key in keys:
             for value in flat[key] if isinstance(flat[key], list) else [flat[key]]:
-                if value is not None:
-                    yield Logged(value, data if is_history else None)
+                yield Logged(value, data if is_history else None)
 
 
 def _flattened(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -19,6 +19,7 @@ from firnline.train.calls.weights import matches, natural_order
 from firnline.train.settings.commands import MetricFile
 
 _SPLIT = re.compile(r"(?<![a-z])(train|val|test|eval)(?:ing|id|idation)?(?![a-z])")
+_OF_TRAINING = re.compile(r"(?i)train|^loss$")
 
 
 @dataclass(frozen=True)
@@ -127,12 +128,26 @@ def stamp_of(file: Path) -> tuple[int, int]:
 
 
 def _read(file: Path, name: str) -> _Reading | None:
+    """pandas and R write NaN as a gap, so one at the end is NaN unless the name was skipped."""
     reader, history, last = reader_for(file), hashlib.sha256(), None
-    for last in reader(file, name) if reader else ():
-        history.update(ascii(last.record).encode())
+    ends_in_gap, is_sparse = False, False
+    for each in reader(file, name) if reader else ():
+        if each.value is None:
+            is_sparse = is_sparse or last is None or _is_skipped(each.names, last.names - {name})
+        else:
+            is_sparse, last = is_sparse or ends_in_gap, each
+            history.update(ascii(last.record).encode())
+        ends_in_gap = each.value is None
     if last is None:
         return None
-    return _Reading(last.value, None if last.record is None else history.hexdigest())
+    value = "nan" if ends_in_gap and not is_sparse else last.value
+    return _Reading(value, None if last.record is None else history.hexdigest())
+
+
+def _is_skipped(now: set[str], before: set[str]) -> bool:
+    """Whether a row with a gap has other names in its place, or still has its training scores."""
+    of_training = set(filter(_OF_TRAINING.search, before))
+    return not now <= before or (bool(of_training) and of_training <= now)
 
 
 def _histories(files: list[Path], name: str) -> Iterator[tuple[str | None, str]]:

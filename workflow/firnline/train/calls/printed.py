@@ -25,11 +25,13 @@ _ANY_NUMBER = re.compile(
     r"(?:(?<![\w.-])[-\u2212])?(?<![\d.])"
     rf"(?:(?<!\d,)(?:{_THOUSANDS}|{_DECIMAL_COMMA})(?![.,]?\d)|0\.\d+[-+]\d{{3}}\b"
     r"|\d+(?:\.\d+)?|\.\d+)"
-    r"(?:\.?[eEdD][-+]?\d+(?![A-Za-z])| ?[x\xd7*] ?10\^[-+]?\d+|[kM]\b)?"
+    r"(?:\.?[eEdDf][-+]?\d+(?![A-Za-z])| ?[x\xd7*] ?10\^[-+]?\d+|[kM]\b)?"
 )
 _SPELLINGS = {
+    # What `(\S+)` takes with a number, as of tensor(0.5), '0.5', and a progress bar's loss=0.5].
+    r"""^(tensor\(|array\(|np\.\w+\(|['"])|[]})'"%,;.]+$""": "",
     "\u2212": "-",
-    r"(?<=[\d.])([dD]| ?[x\xd7*] ?10\^)(?=[-+]?\d)": "e",
+    r"(?<=[\d.])([dDf]| ?[x\xd7*] ?10\^)(?=[-+]?\d)": "e",
     r"^(-?0\.\d+)([-+]\d{3})$": r"\1e\2",
     r"(?<=\d)k$": "e3",
     r"(?<=\d)M$": "e6",
@@ -135,7 +137,7 @@ def _wider(match: re.Match[str], pattern: re.Pattern[str]) -> re.Match[str]:
 
 def _value(name: str, text: str) -> float:
     try:
-        return parse_number(text.rstrip(",;."))
+        return parse_number(text)
     except ValueError:
         if _ANY_NUMBER.fullmatch(text):
             fault = (

@@ -89,4 +89,5 @@ def _scores_in(context: Context, log: Path) -> Iterator[float]:
         yield from printed_metrics(log, {metric: source}, lambda _: None).values()
     elif reader := reader_for(log):
         for each in reader(log, (source and source.name) or metric):
-            yield parse_number(str(each.value))
+            if each.value is not None:
+                yield parse_number(str(each.value))
