@@ -28,6 +28,10 @@ CRASHES = [
     ("bash", "perl model.pl &\nwait $!\ndate", "wait"),
     ("bash", "bash inner.sh\ndate", "inner.sh"),
     ("bash", "cp /bin/false model\n./model\ndate", "./model"),
+    ("bash", "cp /bin/false model\nM=$PWD/model\ntimeout 9 $M\ndate", "timeout 9"),
+    ("bash", "(cd . && perl model.pl)\ndate", "model.pl"),
+    ("bash", "perl - <<END\ndie\nEND\ndate", "perl -"),
+    ("sh", "perl model.pl &\nsleep 0.1 &\nsleep 0.2\nwait", "wait"),
     ("sh", "perl model.pl\necho done", "model.pl"),
     ("sh", "echo 1 | perl model.pl | cat\necho $?", "model.pl"),
     ("sh", "perl model.pl\necho status $?", "model.pl"),
@@ -53,6 +57,10 @@ SOUND = [
     'line="$(grep nothing model.pl)"\ndate',
     "python -c 'import not_installed'\ndate",
     "bash -c 'while :; do sleep 0.1; done' &\nkill $!\nwait $!\ndate",
+    "perl model.pl & wait $! || date\nsleep 9 & kill $!\npython fine.py &\nwait",
+    "set -eu\nwait\nwhile read x; do sleep $x & done < <(echo 0; exit 3)\nwait",
+    "trap 'kill $p' USR1\nsleep 9 & p=$!\n(sleep 0.1; kill -USR1 $$) &\nwait\n[ $? -gt 128 ]",
+    "(cd . && grep x model.pl)\n(perl model.pl) || date\nmd5sum model.pl none\ndate",
     "trap 'echo bye' EXIT\nIFS=,\npython fine.py | cat\npython fine.py",
 ]
 

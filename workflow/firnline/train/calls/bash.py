@@ -15,13 +15,14 @@ from firnline.code.freezing.shell import BOOT_VARIABLE
 from firnline.code.watching.watch import VARIABLE
 from firnline.compute.batch.systems import every_system
 from firnline.core.checks.training import CRASHED_STEP
+from firnline.core.files import walk_files
 from firnline.train.calls.call import Call, Context, log_tail
 from firnline.train.lineage.models import Findings
 
 # These fail in scripts that work, as `grep` does when it finds nothing, and they run no code.
 _UTILITIES = (
     "*grep|head|tail|cat|diff|cmp|git|ls|which|nvidia-smi|module|pip|conda|du|df|find|bjobs|lscpu|"
-    "squeue|scontrol|sinfo|sacct|"
+    "squeue|scontrol|sinfo|sacct|sed|zip|md5sum|sha*sum|"
     "cp|mv|rm|ln|mkdir|rmdir|rsync|scp|tar|chmod|wc|stat|test|echo|printf|cd|kill|pkill|read|type"
 )
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
@@ -33,6 +34,9 @@ _AS_SH = "FIRNLINE_AS_SH"
 #
 # `pipefail` is on only for pipelines that end in `tee`. Elsewhere it would break working scripts,
 # as with `ls *.pt | tail -1` under `set -e`. Passing "$_" last keeps that variable as it was.
+#
+# A `wait` without arguments drops every status, so each job is waited for by itself first. As
+# usual, a signal that has a trap ends the waiting.
 #
 # Where Bash stands in for dash, it takes on dash's `echo`, and frees names that only Bash reserves.
 _START = rf"""
@@ -92,8 +96,30 @@ _firnline_end() {{
     [ "$1:${{2##* }}" = 0:0 ] || _firnline_tell status "$1"
     [[ -o pipefail ]] || _firnline_review_pipeline $2
 }}
+_firnline_wait() {{
+    local job status
+    for job in "${{!_firnline_jobs[@]}}"; do
+        builtin wait "$job" 2>/dev/null && status=0 || status=$?
+        [ "$status" -le 128 ] || [ -z "$(trap -p $((status - 128)) 2>/dev/null)" ] || return $status
+        [ "$status" = 0 ] || _firnline_tell untested "$status" wait
+    done
+    _firnline_jobs=()
+    builtin wait
+}}
+_firnline_note_jobs() {{
+    if [ "${{!:-}}" != "${{_firnline_job-}}" ]; then
+        _firnline_job=$!
+        [[ $(jobs -l) != *" $! "* ]] || _firnline_jobs[$!]=  # Not a process substitution.
+    fi
+    case "$1" in
+        wait) wait() {{ unset -f wait; _firnline_wait; }} ;;
+        'wait '*) _firnline_jobs=() ;;
+    esac
+}}
 _firnline_before() {{
     local IFS=' '
+    [[ " ${{FUNCNAME[*]}} " != *' wait '* ]] || return 0
+    _firnline_note_jobs "$2"
     [ "$2" = "$_firnline_step" ] || _firnline_review "$@"
     _firnline_now="${{2%% *}}"
     _firnline_now="${{_firnline_now##*/}}"
@@ -120,10 +146,13 @@ _firnline_before() {{
 if ! type module >/dev/null 2>&1 && [ -r "${{MODULESHOME-}}/init/bash" ]; then
     . "$MODULESHOME/init/bash"
 fi
-_firnline_failure= _firnline_line= _firnline_step= _firnline_steps=()
-_firnline_failed() {{ _firnline_failure=$1; }}
+_firnline_failure= _firnline_line= _firnline_step= _firnline_steps=() _firnline_jobs=()
+_firnline_failed() {{
+    _firnline_failure=$1
+    [[ $2 != '( '* ]] || _firnline_step=$2  # No DEBUG trap runs before a subshell.
+}}
 _firnline_tell bash
-trap '{{ _firnline_failed "$?" "$_"; }} 2>/dev/null' ERR
+trap '{{ _firnline_failed "$?" "$BASH_COMMAND" "$_"; }} 2>/dev/null' ERR
 trap '{{ _firnline_end "$?" "${{PIPESTATUS[*]}}"; }} 2>/dev/null' EXIT
 set -ET
 trap '{{ _firnline_before "$?" "$BASH_COMMAND" "${{PIPESTATUS[*]}}" "$LINENO" "${{*-}}" "$_"; }} 2>/dev/null' DEBUG
@@ -184,7 +213,7 @@ def with_bash_for_sh(command: list[str], work: Path) -> list[str]:
 
 def crash_findings(context: Context, call: Call, events: list[Event]) -> Findings:
     """For a command that exited with status 0."""
-    for crash in _crashes(context, events):
+    for crash in _crashes(context, call, events):
         said = log_tail(call.log, 3).strip()[-300:]
         text = (
             f"{crash}, and the command went on. Mend that step, or test its status, as with "
@@ -194,7 +223,7 @@ def crash_findings(context: Context, call: Call, events: list[Event]) -> Finding
     return {}
 
 
-def _crashes(context: Context, events: list[Event]) -> Iterator[str]:
+def _crashes(context: Context, call: Call, events: list[Event]) -> Iterator[str]:
     is_in_bash = any(event["kind"] == "bash" for event in events)
     told = [event for event in events if event["kind"] in ("ending", "status", "untested", "tee")]
     ending = None
@@ -206,7 +235,7 @@ def _crashes(context: Context, events: list[Event]) -> Iterator[str]:
                 yield f"{ending['script']} {ending['fault']}"
         elif event["kind"] == "tee":
             yield f"A program behind `tee` exited with status {event['status']}"
-        elif event["kind"] == "untested" and _is_crash(context, event, ending):
+        elif event["kind"] == "untested" and _is_crash(context, call, event, ending):
             is_its = ending and Path(ending["script"]).stem in f"{event['step']} {event['words']}"
             cause = f": {ending['script']} {ending['fault']}" if ending and is_its else ""
             yield f"`{event['step'].strip()[:100]}` {_in_words(event['status'])}{cause}"
@@ -214,24 +243,29 @@ def _crashes(context: Context, events: list[Event]) -> Iterator[str]:
             ending = None
 
 
-def _is_crash(context: Context, step: Event, ending: Event | None) -> bool:
+def _is_crash(context: Context, call: Call, step: Event, ending: Event | None) -> bool:
     """Whether a step that failed had run the user's code."""
     text = re.sub(r"^\s*(\w+=\s*)?(\$?\(|`)", "", step["step"])  # As in `loss=$(grep ...)`.
+    if step["step"].startswith("( "):  # A subshell ends as its last command does.
+        text = re.split("&&|;", text)[-1]
     words = [word for word in text.split() if not re.match(r"\w+=", word)]
     program, status = os.path.basename(words[0]) if words else "", step["status"]
     is_utility = re.fullmatch(_UTILITIES.replace("*", ".*"), program) or program.startswith("[")
     is_timed_out = program == "timeout" and status == 124
     if not words or is_utility or is_timed_out or status - 128 in (signal.SIGPIPE, signal.SIGTERM):
         return False
-    if ending or status - 128 in _CRASHES or words[0].startswith("./"):
+    is_relative_path = re.match(r"[\w.-]+/", words[0])
+    if ending or status - 128 in _CRASHES or is_relative_path or program == "make" or "<<" in text:
         return True
     if program == "wait":  # A script may itself have killed what it waits for.
         return not 127 <= status < 160
     names = re.split(r"[\s'`()<>=;|&]+", f"{step['step']} {step['words']}")
     frozen = [path for path in context.code.user_folder.rglob("*") if path.is_file()]
+    work = call.trial.work_dir
+    compiled = [work / name for name in walk_files(work) if os.access(work / name, os.X_OK)]
     if "-m" in names:  # As in `python -m package.train`.
         names += [f"{name.rpartition('.')[2]}.py" for name in names]
-    return not {file.name for file in frozen}.isdisjoint(map(os.path.basename, names))
+    return not {file.name for file in frozen + compiled}.isdisjoint(map(os.path.basename, names))
 
 
 def _in_words(status: int) -> str:
