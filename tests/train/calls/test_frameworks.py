@@ -84,6 +84,16 @@ def test_a_keras_rate_that_cannot_be_traced_to_its_param_is_refused(campaign):
     assert status == 1 and "accept: [other-setting]" in log
 
 
+@pytest.mark.parametrize(("score", "status"), [("[-1]", 1), ("[0]", 0)])
+def test_a_keras_score_must_be_that_of_the_restored_weights(campaign, score, status):
+    stopping = "keras.callbacks.EarlyStopping('loss', mode='max', restore_best_weights=True)"
+    text = KERAS.replace("RESUME", f"model, epochs = build(lr), 2; callbacks.append({stopping})")
+    ending = f"model.save('m.keras'); return {{'loss': model.history.history['loss']{score}}}"
+    campaign.write("t.py", text.replace("SAVE", ending))
+    found, log = train(campaign, trainer="t.py:train", metric="loss", params={"lr": 0.5})
+    assert (found, "accept: [unsaved-score]" in log) == (status, bool(status)), log
+
+
 HUGGING_FACE_FUNCTION = """
     from transformers import Trainer, TrainerCallback, TrainingArguments
 

@@ -143,12 +143,59 @@ OLD_BASE = "(saved['base'] if trial.source else base) * 0.9 ** (step + 1)"
 
 
 @pytest.mark.parametrize(
-    ("rate", "status"), [(OLD_BASE, 1), ("base * 0.9**step", 0), ("max(base * 1e-9, 1e-5)", 0)]
+    ("rate", "status"),
+    [(OLD_BASE, 1), ("0.5**step", 1), ("base * 0.9**step", 0), ("max(base * 1e-9, 1e-5)", 0)],
 )
 def test_a_schedule_that_brings_back_the_sources_rate_is_refused(campaign, rate, status):
     campaign.write("t.py", OWN_SCHEDULE.replace("RATE", rate))
     found, log = train(campaign, **SWEEP, trainer="t.py:train")
     assert (found, "accept: [other-setting]" in log) == (status, bool(status)), log
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    ["LambdaLR(optimizer, lambda n: base / (n + 2))", "CyclicLR(optimizer, 1e-5, base, 5)"],
+)
+def test_a_rate_may_arrive_through_a_schedule_alone(campaign, schedule):
+    built = f"lr=1.0); schedule = torch.optim.lr_scheduler.{schedule}"
+    text = OWN_SCHEDULE.replace("lr=base)", built)
+    campaign.write(
+        "t.py", text.replace('optimizer.param_groups[0]["lr"] = RATE', "schedule.step()")
+    )
+    assert finished(campaign, **SWEEP, trainer="t.py:train")["exploits"]
+
+
+LOADS_ITS_MODEL = """
+    import contextlib, torch
+
+    def train(trial):
+        model = torch.nn.Linear(1, 1)
+        optimizer = torch.optim.SGD(model.parameters(), trial.params["lr"])
+        if trial.source:
+            saved = torch.load(trial.source.checkpoint_dir / "m.pt", weights_only=False)
+            wrapped = torch.nn.Sequential(saved).state_dict()
+            LOAD
+        model(torch.ones(1)).backward()
+        optimizer.step()
+        torch.save(model, trial.checkpoint_dir / "m.pt")
+        return {"loss": 1}
+"""
+TRIED = "with contextlib.suppress(RuntimeError): model.load_state_dict(wrapped)"
+
+
+@pytest.mark.parametrize(
+    ("load", "check"),
+    [
+        ("model.load_state_dict(wrapped, strict=False)", "not-resumed"),
+        (TRIED, "not-resumed"),
+        (f"{TRIED}\n            model.load_state_dict(saved.state_dict())", None),
+        ("model = saved", "not-trained"),
+    ],
+)
+def test_weights_that_were_read_must_be_trained_on(campaign, load, check):
+    campaign.write("t.py", LOADS_ITS_MODEL.replace("LOAD", load))
+    status, log = train(campaign, **SWEEP, trainer="t.py:train")
+    assert (status, f"accept: [{check}]" in log) == (bool(check), bool(check)), log
 
 
 @pytest.mark.parametrize("rates", [[0.1, 0.01], [0.01, 0.1]])

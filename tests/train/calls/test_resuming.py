@@ -232,6 +232,20 @@ def test_a_returned_score_must_be_that_of_the_saved_weights(campaign, ending, ch
 
 
 @pytest.mark.parametrize(
+    ("save", "ending", "check"),
+    [
+        ("safetensors.torch.save_file(model.state_dict()", "pass", "unsaved-score"),
+        ("torch.save(model", "model = torch.load('best.pt', weights_only=False); loss = 1.5", None),
+    ],
+)
+def test_other_ways_to_save_and_reload_count_too(campaign, save, ending, check):
+    text = SAVES_ITS_BEST.replace("torch.save(model.state_dict()", save)
+    text = text.replace("ENDING", f"{ending}; return {{'loss': loss}}")
+    campaign.write("t.py", f"{text}    import safetensors.torch")
+    assert_refusal(campaign, {"trainer": "t.py:train", "metric": "loss"}, check)
+
+
+@pytest.mark.parametrize(
     ("source", "ending", "check"),
     [
         (r"loss (\S+)", RELOAD, "unsaved-score"),

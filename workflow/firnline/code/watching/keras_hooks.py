@@ -22,6 +22,7 @@ MODULES = (
     "keras.src.optimizers.base_optimizer",
     "keras.src.layers.layer",
     "keras.src.callbacks.callback_list",
+    "keras.src.callbacks.early_stopping",
     "keras.src.callbacks.backup_and_restore",
 )
 
@@ -40,6 +41,9 @@ def install(module: Any, current: Callable[[], Any]) -> None:
         around(module.Layer, "load_own_variables", KerasOptimizers.load_weights)
     elif module.__name__.endswith("callback_list"):
         around(module.CallbackList, "on_train_batch_begin", KerasOptimizers.begin_batch)
+    elif module.__name__.endswith("early_stopping"):
+        around(module.EarlyStopping, "on_epoch_end", KerasOptimizers.keep_best)
+        around(module.EarlyStopping, "on_train_end", KerasOptimizers.restore_best)
     else:
         around(module.BackupAndRestore, "on_train_end", KerasOptimizers.keep_backup)
 
@@ -160,6 +164,18 @@ class KerasOptimizers(Steps):
         if is_usual_step and own in self._known:
             self.count(self._known[own], type(own).__name__, lambda: [self._settings(own)])
         return returned
+
+    def keep_best(self, callback: Any, proceed: Callable[[], Any]) -> None:
+        """With `restore_best_weights`, EarlyStopping saves in memory."""
+        before = callback.best_weights
+        proceed()
+        if callback.best_weights is not before:
+            self.save_weights(callback.model, lambda: None)
+
+    def restore_best(self, callback: Any, proceed: Callable[[], Any]) -> None:
+        proceed()
+        if callback.best_weights is not None:
+            self.restore_weights()
 
     def keep_backup(self, callback: Any, proceed: Callable[[], Any]) -> Any:
         """BackupAndRestore deletes its folder after `fit`. The next generation resumes from it."""

@@ -51,12 +51,17 @@ def _write(group: Group, key: str, value: Any) -> None:
         group[key] = tuple(value) if isinstance(value, list) else value
 
 
+def _has_gradient(optimizer: Any) -> bool:
+    return any(p.grad is not None for group in optimizer.param_groups for p in group["params"])
+
+
 class _Known(Tracked):
     def __init__(self, place: int) -> None:
         super().__init__(place)
         self.saved: set[str] = set()
         self.schedules: list[Any] = []
         self.moves: dict[int, _Move] = {}
+        self.predates_model = False
 
 
 class _Move:
@@ -89,8 +94,29 @@ class Optimizers(Steps):
         self._of(optimizer).saved.add(repr(list(map(settings_of, optimizer.param_groups))))
         return proceed()
 
-    def step(self, optimizer: Any) -> None:
+    def load_module(self, module: Any, proceed: Any) -> Any:
+        """A program may catch the error, or pass `strict=False`, and train from scratch."""
+        if self._stepped or not self._orders["has_source"]:
+            return self.load_weights(module, proceed)
+        try:
+            keys = proceed()
+        except Exception:
+            self._report("weights", fit=False)
+            raise
+        if state := proceed.args[1] if len(proceed.args) > 1 else proceed.keywords["state_dict"]:
+            self._report("weights", fit=len(state) > len(keys.unexpected_keys))
+        return keys
+
+    def load_model(self, kind: Any, proceed: Callable[[], Any]) -> Any:
+        """A whole one, which an optimizer that was built before does not hold."""
+        for known in list(self._known.values()):
+            known.predates_model = bool(known.built)
+        return self.load_weights(kind, proceed)
+
+    def step(self, optimizer: Any, has_closure: bool) -> None:
         known = self._of(optimizer)
+        if known.predates_model and not (known.steps or has_closure or _has_gradient(optimizer)):
+            return
 
         def settings() -> list[dict[str, Any]]:
             return list(map(settings_of, optimizer.param_groups))

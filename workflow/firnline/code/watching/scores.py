@@ -6,13 +6,15 @@ import glob
 import os
 import sys
 from contextlib import suppress
-from types import FrameType
-from typing import Any
+from itertools import islice
+from types import FrameType, ModuleType
+from typing import Any, Iterator
 
 from .places import is_within
 from .unheard import Unheard
 
 _LARGEST_JSON = 1 << 12
+_MOST_VALUES = 20_000
 
 
 class Scores:
@@ -39,10 +41,8 @@ class Scores:
                 for path in filter(os.path.isfile, glob.iglob(pattern, recursive=True)):
                     with suppress(OSError, ValueError):
                         logs[path] = _size_or_text(path)
-        numbers: dict[str, float] = {}
-        for depth, frame in enumerate(self._loop):
-            numbers.update(_numbers(str(depth), dict(frame.f_locals), levels=2))
-        return {"logs": logs, "numbers": numbers}
+        variables = {str(depth): dict(frame.f_locals) for depth, frame in enumerate(self._loop)}
+        return {"logs": logs, "numbers": _numbers(variables)}
 
     def _frames(self) -> list[FrameType]:
         found: list[FrameType] = []
@@ -62,16 +62,38 @@ def _size_or_text(path: str) -> int | str:
         return file.read()
 
 
-def _numbers(name: str, value: Any, levels: int) -> dict[str, float]:
-    """By name. A list, such as a history of scores, counts with its last item."""
-    if type(value) is list and value:
-        value = value[-1]
-    found: dict[str, float] = {}
-    if type(value) is dict and levels and len(value) < 200:
-        for key, inner in list(value.items()):
-            found.update(_numbers(f"{name}.{key}", inner, levels - 1))
-    elif type(value).__name__ in ("float", "float32", "float64", "Tensor"):
-        with suppress(Exception):  # Each library has its own error for a tensor without a value.
-            if not getattr(value, "ndim", 0):
-                found[name] = value.item() if hasattr(value, "item") else value
+def _numbers(variables: dict[str, Any]) -> dict[str, float]:
+    found = {}
+    for name, value in islice(_values(variables), _MOST_VALUES):
+        if type(value).__name__ in ("float", "float32", "float64", "Tensor"):
+            with suppress(
+                Exception
+            ):  # Each library has its own error for a tensor without a value.
+                if not getattr(value, "ndim", 0):
+                    found[name] = value.item() if hasattr(value, "item") else value
     return found
+
+
+def _values(variables: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The nearest first, and as far in as Keras's `model.history.history["val_loss"]`.
+
+    A list, such as that history, counts with its last item.
+    """
+    level = list(variables.items())
+    for _ in range(4):
+        outer, level = level, []
+        for name, holder in outer:
+            for key, value in _contents(holder):
+                latest = value[-1] if type(value) is list and value else value
+                level.append((f"{name}.{key}", latest))
+                yield level[-1]
+
+
+def _contents(holder: Any) -> list[tuple[Any, Any]]:
+    """A small dict's items, or an object's attributes. None of the object's own code runs."""
+    if not issubclass(type(holder), (dict, ModuleType)):
+        with suppress(AttributeError):
+            holder = object.__getattribute__(holder, "__dict__")
+    is_small_dict = issubclass(type(holder), dict) and dict.__len__(holder) < 200
+    items = list(dict.items(holder)) if is_small_dict else []
+    return [(key, value) for key, value in items if type(key) in (str, int)]

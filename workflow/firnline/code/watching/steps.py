@@ -28,10 +28,12 @@ class Steps:
         self._in_last_save: set[int] = set()
         self._is_past_save = False
         self._has_left = False
+        self._is_restored = False
 
     def count(self, known: Tracked, name: str, settings: Callable[[], list[Any]]) -> None:
         """The first step is reported whole. Steps 2, 4, 8 and so on show where a warm-up leads."""
         known.steps += 1
+        self._is_restored = False
         which = {"script": self._script, "place": known.place}
         if known.steps == 1:
             self._stepped.add(known.place)
@@ -49,7 +51,7 @@ class Steps:
     def save_weights(self, model: Any, proceed: Callable[[], Any]) -> Any:
         self._in_last_save = set(self._stepped)
         self._scores.saving()
-        if self._is_past_save:
+        if self._is_past_save and not self._is_restored:
             self._is_past_save = False
             self._report("at save", time=time.time())
         return proceed()
@@ -58,6 +60,13 @@ class Steps:
         """As when a trainer goes back to its best weights. A score from then on may be theirs."""
         self._leave_unsaved_weights()
         return proceed()
+
+    def restore_weights(self) -> None:
+        """The weights of the last save are back, so to save them again saves no later step."""
+        self._leave_unsaved_weights()
+        self._is_restored = True
+        if self._is_past_save:
+            self._report("restored", time=time.time())
 
     def end(self) -> None:
         self._leave_unsaved_weights()

@@ -9,13 +9,24 @@ from typing import Any, Callable
 from .hooks import Hooks
 from .optimizers import Optimizers
 
-MODULES = ("torch", "timm.scheduler.scheduler", "lightning.pytorch.cli", "pytorch_lightning.cli")
+MODULES = (
+    "torch",
+    "safetensors.torch",
+    "transformers.modeling_utils",
+    "timm.scheduler.scheduler",
+    "lightning.pytorch.cli",
+    "pytorch_lightning.cli",
+)
 
 
 def install(module: Any, current: Callable[[], Any]) -> None:
     hooks = Hooks(current, Optimizers)
     if module.__name__ == "torch":
         _watch_torch(module, hooks)
+    elif hasattr(module, "save_file"):
+        module.save_file = _watched_save(module.save_file, hooks)
+    elif hasattr(module, "PreTrainedModel"):
+        hooks.around(module.PreTrainedModel, "from_pretrained", Optimizers.load_model)
     elif hasattr(module, "LightningCLI"):
         hooks.around(module.LightningCLI, "_parse_ckpt_path", _keep_command_line)
     elif hasattr(module, "Scheduler"):  # timm's.
@@ -40,20 +51,21 @@ def _watch_torch(torch: Any, hooks: Hooks[Optimizers]) -> None:
     hooks.around(torch.optim.Optimizer, "state_dict", Optimizers.save)
     hooks.around(torch.optim.Optimizer, "load_state_dict", Optimizers.load)
     hooks.around(torch.optim.Optimizer, "__setstate__", Optimizers.unpickle)
-    hooks.around(torch.nn.Module, "load_state_dict", Optimizers.load_weights)
+    hooks.around(torch.nn.Module, "load_state_dict", Optimizers.load_module)
     for each in filter(_is_schedule, vars(torch.optim.lr_scheduler).values()):
         _watch_schedule(each, hooks)
 
-    def before_step(optimizer: Any, *_: Any) -> None:
+    def before_step(optimizer: Any, arguments: Any, keywords: Any) -> None:
+        has_closure = len(arguments) > 1 or keywords.get("closure") is not None
         if not is_compiling():
-            note_step(optimizer)
+            note_step(optimizer, has_closure)
         # The watch cannot be traced, so it breaks the graph, which `fullgraph=True` forbids.
         elif _breaks_graph(optimizer):
-            note_step_untraced(optimizer)
+            note_step_untraced(optimizer, has_closure)
 
-    def note_step(optimizer: Any) -> None:
+    def note_step(optimizer: Any, has_closure: bool) -> None:
         if not is_capturing() and (known := hooks.observer()):
-            known.step(optimizer)
+            known.step(optimizer, has_closure)
 
     def is_capturing() -> bool:
         """A step that goes into a CUDA graph does not run yet, and may not read a tensor."""
@@ -66,18 +78,36 @@ def _watch_torch(torch: Any, hooks: Hooks[Optimizers]) -> None:
     if hasattr(module, "register_optimizer_step_pre_hook"):  # Since torch 2.0.
         module.register_optimizer_step_pre_hook(before_step)
 
-    save = torch.save
+    save, load = _watched_save(torch.save, hooks), torch.load
 
     @functools.wraps(save)
     def guarded_save(obj: Any, f: Any, *arguments: Any, **keywords: Any) -> Any:
         """torch opens a named file in C++, where no audit hook sees it."""
         if (watch := hooks.current()) and isinstance(f, (str, os.PathLike)):
             watch.files.before_writing(os.path.abspath(f))
-        proceed = functools.partial(save, obj, f, *arguments, **keywords)
-        known = hooks.observer()
-        return known.save_weights(obj, proceed) if known else proceed()
+        return save(obj, f, *arguments, **keywords)
+
+    @functools.wraps(load)
+    def watched_load(*arguments: Any, **keywords: Any) -> Any:
+        loaded = load(*arguments, **keywords)
+        parts = loaded.values() if type(loaded) is dict else [loaded]
+        if any(isinstance(each, torch.nn.Module) for each in parts) and (known := hooks.observer()):
+            known.load_model(None, lambda: None)
+        return loaded
 
     torch.save = torch.serialization.save = guarded_save
+    torch.load = torch.serialization.load = watched_load
+
+
+def _watched_save(save: Any, hooks: Hooks[Optimizers]) -> Any:
+    @functools.wraps(save)
+    def watched_save(*arguments: Any, **keywords: Any) -> Any:
+        proceed = functools.partial(save, *arguments, **keywords)
+        known = hooks.observer()
+        return known.save_weights(None, proceed) if known else proceed()
+
+    vars(watched_save)["_is_watched"] = True
+    return save if hasattr(save, "_is_watched") else watched_save
 
 
 def _breaks_graph(optimizer: Any) -> bool:

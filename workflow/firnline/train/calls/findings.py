@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 
 from firnline.core.checks.commands import CUT_NUMBER
-from firnline.core.checks.training import OTHER_SETTING, UNUSED_PARAM
+from firnline.core.checks.training import NOT_RESUMED, OTHER_SETTING, UNUSED_PARAM
 from firnline.core.config.params import by_any_name
 from firnline.train.calls import resuming
 from firnline.train.calls.bash import crash_findings
@@ -40,6 +40,7 @@ def with_findings(
     if resuming.is_checked(context, call) and not is_done:
         reads = resuming.source_reads(call, use, (event["path"] for event in observed.of("read")))
         found |= _if_known(context, use, resuming.resume_findings(call, reads))
+        found = _unloaded_weights(observed) | found
         # A program may read its own trial's files in Python, and copy another's with `cp`.
         if use.is_known and not is_program and (reads.own or reads.on_host):
             outcome = replace(outcome, source_read="own" if reads.own else "on host")
@@ -64,6 +65,18 @@ def _if_known(context: Context, use: FirstUse, found: Findings) -> Findings:
             f"another. If you know that the call read them, write `accept: [{name}]`"
         )
     return found
+
+
+def _unloaded_weights(observed: Observed) -> Findings:
+    loads = observed.of("weights")
+    if not loads or any(each["fit"] for each in loads):
+        return {}
+    text = (
+        "Its source's weights did not fit the model: `load_state_dict` failed or matched no name, "
+        "and it went on without them. Mend the loading, or write `mutate: false` on a param that "
+        "shapes the model."
+    )
+    return {NOT_RESUMED.name: text}
 
 
 def _ignored_params(context: Context, call: Call, observed: Observed) -> Findings:

@@ -26,7 +26,8 @@ HOW_TO_RESUME = (
 )
 HOW_TO_TRAIN = (
     "If the trainer stops at a fixed epoch, raise that in each generation, as with "
-    "`steps_per_generation:` and `--epochs {end_step}`."
+    "`steps_per_generation:` and `--epochs {end_step}`. If it loads a whole model, build the "
+    "optimizer after that."
 )
 # Numbers in such a name tell of a score or of a part, and not of an order of saving.
 _UNORDERED = re.compile(r"\d\.\d|rank|shard|fold")

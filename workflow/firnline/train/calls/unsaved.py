@@ -34,7 +34,8 @@ def unsaved_score(context: Context, call: Call, metrics: Metrics, events: list[E
     folders = (call.trial.checkpoint_dir, call.trial.work_dir)
     files = (folder / n for folder in folders for n in walk_files(folder) if is_like_weights(n))
     last = max(files, key=lambda file: file.stat().st_mtime, default=None)
-    if last is None or last.stat().st_mtime > saved["time"]:
+    is_restored = any(e["kind"] == "restored" and e["time"] > saved["time"] for e in events)
+    if last is None or (last.stat().st_mtime > saved["time"] and not is_restored):
         return {}
     later = (e for e in events if e["kind"] == "left unsaved" and e["time"] > saved["time"])
     left = next(later, None)
@@ -51,7 +52,7 @@ def unsaved_score(context: Context, call: Call, metrics: Metrics, events: list[E
     if not (earlier and is_unsaved) or any(_is_same(each, score) for each in earlier):
         return {}
     text = (
-        f"It last saved {last.name} at {metric} {brief(earlier[0])}, and then trained on to "
+        f"{last.name} has the weights of {metric} {brief(earlier[0])}, and it trained on to "
         f"{brief(score)}. Save after the last step too, or {mend}."
     )
     return {UNSAVED_SCORE.name: text}

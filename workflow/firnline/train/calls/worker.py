@@ -46,7 +46,7 @@ from firnline.train.settings.runs import RunSettings
 from firnline.train.settings.sweeps import BUILT_IN
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
-_NO_SCORE = "the metric '"
+_NO_RESULT = ("the metric '", "the trainer saved nothing")
 
 
 def perform(context: Context, call: Call) -> CallOutcome:
@@ -111,14 +111,13 @@ def _perform(context: Context, call: Call) -> CallOutcome:
     )
     if not outcome.error:
         outcome = with_findings(context, call, outcome, observed, use)
-    elif outcome.error.startswith(_NO_SCORE) and _has_stood_still(call, outcome):
-        outcome = replace(outcome, error=f"{outcome.error}. It took no step. {HOW_TO_TRAIN}")
-    if not outcome.error:
         try:
             outcome = collect(context, call, outcome, laid_out)
         except CallFailed as error:
             failure = _failure(error, call, outcome.metrics)
             outcome = replace(outcome, error=failure.error, fatal=failure.fatal)
+    if outcome.error and outcome.error.startswith(_NO_RESULT) and _has_stood_still(call, outcome):
+        outcome = replace(outcome, error=f"{outcome.error}. It took no step. {HOW_TO_TRAIN}")
     if outcome.error:
         with call.log.open("a", errors="backslashreplace") as log:
             log.writelines(f"warning: {warning}\n" for warning in outcome.warnings)

@@ -52,7 +52,7 @@ def _is_as_in(other: Checkpoint, entry: Checkpoint, name: str) -> bool:
     if not key or has_value(entry, key, value) or not (used := _values(entry, "groups", key)):
         return False
     if entry.parent_id == other.id and (loaded := _values(entry, "loaded", key)):
-        return used == loaded
+        return used == loaded and not (key == "lr" and _is_set_by_schedule(entry, other))
     if used != _values(other, "groups", key):
         return False
     # A warm-up may start at one rate, whatever it rises to.
@@ -60,6 +60,13 @@ def _is_as_in(other: Checkpoint, entry: Checkpoint, name: str) -> bool:
     pairs = zip(entry.optimizers, other.optimizers, strict=False)
     goes_alike = all(a == b for x, y in pairs for a, b in zip(x.rates, y.rates, strict=False))
     return key != "lr" or (is_built_alike and goes_alike)
+
+
+def _is_set_by_schedule(entry: Checkpoint, source: Checkpoint) -> bool:
+    """From a fixed base rate, such as 1.0. Only `same_rates` can tell if a param took part."""
+    base, built = _values(entry, "groups", "lr"), _values(entry, "built", "lr")
+    is_fixed = built == _values(source, "built", "lr") and not any(map(is_odd, base))
+    return is_fixed and not set(_later(entry)) <= set(base)
 
 
 def same_rates(resumed: Iterable[Checkpoint], by_id: Mapping[str, Checkpoint]) -> str | None:
@@ -87,6 +94,9 @@ def same_rates(resumed: Iterable[Checkpoint], by_id: Mapping[str, Checkpoint]) -
 
 def _end_alike(entry: Checkpoint, other: Checkpoint, old: float) -> bool:
     """At the last step that both recorded. A round rate may be a schedule's floor."""
+    courses = [[optimizer.rates for optimizer in each.optimizers] for each in (entry, other)]
+    if courses[0] == courses[1] and all(rates and rates[0] != rates[-1] for rates in courses[0]):
+        return bool(entry.optimizers)
     mine: list[float] = []
     theirs: list[float] = []
     for own, its in zip(entry.optimizers, other.optimizers, strict=False):
