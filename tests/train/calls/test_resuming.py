@@ -40,13 +40,19 @@ def assert_refusal(campaign, sweep, check):
         ("cat e9.pt; echo {generation} > e9.pt; echo {generation} > e10.pt", "stale-checkpoint"),
         (f"cat model.json; echo {{generation}} > model.json; {STALE}", "stale-checkpoint"),
         ("cat last.pt; echo {generation} > last.pt; echo {generation} > best.pt", None),
+        ("cat best.pt; echo {generation} > best.pt; echo later > last.pt", "stale-checkpoint"),
+        ("cat best.pt; echo {generation} > best.pt; cp best.pt last.pt", None),
+        ("cat 1-0.5.pt; echo {generation} > 1-0.5.pt; echo b > 2-0.4.pt", "stale-checkpoint"),
+        ("cat 0.9.pt; echo {generation} > 0.9.pt; echo {generation} > 0.99.pt", None),
+        ("cat w.pt; echo same > w.pt; echo {generation} >> log.txt", "not-trained"),
         ("cat base.pt w.pt; [ -e base.pt ] || echo b > base.pt; echo {generation} > w.pt", None),
         ("cat w.pt; echo same > w.pt", "not-trained"),
         ("cat w.pt; [ {generation} = 1 ] && echo a > w.pt || echo best > w.pt", None),
     ],
 )
 def test_a_program_goes_on_from_its_last_save_or_is_refused(campaign, script, check):
-    assert_refusal(campaign, shell(script, checkpoint=["*.pt", "*.json"], generations=3), check)
+    kept = ["*.pt", "*.json", "*.txt"]
+    assert_refusal(campaign, shell(script, checkpoint=kept, generations=3), check)
 
 
 @pytest.mark.parametrize(

@@ -29,8 +29,9 @@ HOW_TO_TRAIN = (
     "`steps_per_generation:` and `--epochs {end_step}`. If it loads a whole model, build the "
     "optimizer after that."
 )
-# Numbers in such a name tell of a score or of a part, and not of an order of saving.
-_UNORDERED = re.compile(r"\d\.\d|rank|shard|fold")
+# Numbers in such a name tell of a part, and not of an order of saving.
+_UNORDERED = re.compile(r"rank|shard|fold")
+_DECIMAL = re.compile(r"\d+\.\d+")
 
 
 @dataclass(frozen=True)
@@ -151,13 +152,21 @@ def _stale(record: CallRecord, read: set[str]) -> tuple[str, str] | None:
     newest_of_each_type = {Path(name).suffix: name for name in sorted(weights, key=age)}
     for name in newest_of_each_type.values():
         if name in fresh:
-            alike = [n for n in fresh if _series(n) == _series(name) and not _UNORDERED.search(n)]
-            later = [n for n in alike if age(n) > age(name)]
+            later = [n for n in fresh if age(n) > age(name) and _succeeds(record, n, name)]
         else:
             later = [n for n in fresh if Path(n).suffix == Path(name).suffix]
         if later and read.isdisjoint(later):
             return name, max(later, key=age)
     return None
+
+
+def _succeeds(record: CallRecord, later: str, name: str) -> bool:
+    """Whether a file that was saved later holds a later state of the same weights."""
+    if "best" in Path(name).name and re.search("last|latest", Path(later).name):
+        return Path(later).suffix == Path(name).suffix and record.files[later] != record.files[name]
+    # A decimal is a score or a setting, as in epoch=3-loss=0.25.ckpt or ema_0.999.pt.
+    later, name = _DECIMAL.sub("", later), _DECIMAL.sub("", name)
+    return later != name and _series(later) == _series(name) and not _UNORDERED.search(later)
 
 
 def _series(name: str) -> str:

@@ -14,7 +14,7 @@ from firnline.core.files import replace_file
 from firnline.train.calls.call import Context
 from firnline.train.calls.param_tracking import never_read
 from firnline.train.calls.resuming import HOW_TO_RESUME, HOW_TO_TRAIN
-from firnline.train.calls.weights import METRICS
+from firnline.train.calls.weights import METRICS, is_like_weights, is_log
 from firnline.train.lineage.models import CallRecord, Findings
 from firnline.train.runs.applied_params import not_applied, same_rates
 
@@ -79,8 +79,16 @@ def stood_still(entry: CallRecord, by_id: Mapping[str, CallRecord]) -> bool:
     if source.optimizers:
         return True
     if source.parent_id:
-        return _weights(entry) == _weights(source) and stood_still(source, by_id)
-    return bool(_weights(entry)) and _weights(entry) == _weights(source)
+        return _is_unchanged(entry, source) and stood_still(source, by_id)
+    return bool(_weights(entry)) and _is_unchanged(entry, source)
+
+
+def _is_unchanged(entry: CallRecord, source: CallRecord) -> bool:
+    """A log beside the weights grows in any case, so it counts only if the metrics moved too."""
+    changed = {name for name, _ in _weights(entry).items() ^ _weights(source).items()}
+    if entry.metrics == source.metrics and any(map(is_like_weights, entry.files)):
+        return all(is_log(name) and not is_like_weights(name) for name in changed)
+    return not changed
 
 
 def _weights(entry: CallRecord) -> dict[str, str]:
