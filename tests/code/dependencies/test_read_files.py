@@ -91,6 +91,33 @@ def test_what_a_shell_script_hands_to_a_program_counts(campaign, lab, script):
 
 
 @pytest.mark.parametrize(
+    ("script", "pattern"),
+    [
+        ("cp -r {lab} data", "**/*"),
+        ('DATA={lab}\ncp -a "$DATA/" \\\n  data 2> /dev/null', "**/*"),
+        ("cp -r {lab}/* .", "*/**/*"),
+        ("cat {lab}/*/*.csv", "*/*.csv"),
+        ("ls {lab}/*/*.csv; echo ${{PWD%/*}}; true {lab} {lab}/*.txt", None),
+        ("touch a; cp -n a {lab}/old 2> /dev/null || true; cp -t {lab}/old a", None),
+        ("touch a; cp a {lab}/old --suffix .b", None),
+    ],
+)
+def test_a_folder_that_a_script_copies_and_its_patterns_count(
+    campaign, lab, refusal, script, pattern
+):
+    data = campaign.write(lab / "old/rain.csv", "1")
+    campaign.write("fit.sh", script.format(lab=lab))
+    time.sleep(0.03)
+    finished(campaign, command="bash fit.sh")
+    assert recorded(campaign) == ([f"{lab}/{pattern}"] if pattern else []) and not refusal()
+    if pattern:
+        data.write_text("2")
+        assert f"`inputs: ['{lab}/{pattern}']`" in refusal()
+        finished(campaign, command="bash fit.sh", inputs=f"{lab}/{pattern}")
+        assert not recorded(campaign)
+
+
+@pytest.mark.parametrize(
     ("paths", "new", "is_refused"),
     [
         ("LAB.glob('rain*.csv')", "rain3.csv", True),
@@ -126,6 +153,7 @@ def test_many_files_take_one_line(campaign, lab, refusal, name):
         "(LAB / f'cache-{trial.generation}.txt').write_text('c')",
         "os.system(f'cd {LAB}; echo c > seen-{trial.seed}.txt')",
         "(LAB / f'{300 + trial.generation}.txt').write_text('mended')",
+        "trial.generation == 3 and (LAB / f'last-{trial.seed}.txt').write_text('c')",
     ],
 )
 def test_many_files_count_though_each_call_writes_among_them(campaign, lab, refusal, writing):
@@ -147,6 +175,25 @@ def test_many_files_count_though_each_call_writes_among_them(campaign, lab, refu
     for file in files:
         file.write_text("2")
     assert "*.txt" in refusal()
+
+
+def test_a_cache_among_many_files_hides_no_change_while_the_job_runs(campaign, lab):
+    for number in range(400):
+        campaign.write(lab / f"{number}.txt", "1")
+    write_trainer(
+        campaign,
+        lab,
+        """
+        if trial.generation == 2:  # As another user would.
+            os.system(f"cd {LAB}; echo 22 > 7.txt")
+        [(LAB / f"{n}.txt").read_text() for n in range(400)]
+        (LAB / "cache.txt").write_text("c")
+        (trial.checkpoint_dir / "w").write_text(str(trial.generation))
+        trial.source and (trial.source.checkpoint_dir / "w").read_text()
+        """,
+    )
+    status, log = train(campaign, **FUNCTION, **POPULATION)
+    assert status == 1 and "accept: [changed-file]" in log
 
 
 def test_downloads_caches_and_the_machines_files_are_left_out(campaign, lab, refusal):

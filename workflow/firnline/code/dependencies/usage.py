@@ -10,6 +10,7 @@ from typing import Any
 
 from firnline.code.dependencies.mentions import words_in
 from firnline.code.dependencies.shared_outputs import conflicts, keep_for_checkpoint
+from firnline.code.watching.outputs import checksum
 from firnline.code.watching.patterns import suffix_of
 from firnline.code.watching.places import SETTINGS, is_within
 
@@ -36,7 +37,10 @@ class Usage:
     files: dict[str, Read] = field(default_factory=dict)
     patterns: list[str] = field(default_factory=list)
     """All their matches count as read."""
-    written: frozenset[str] = frozenset()
+    written: dict[str, float] = field(default_factory=dict)
+    """Each with its modification time until then."""
+    touched: frozenset[str] = frozenset()
+    """Those of them that are known to have kept their content."""
     absent: list[str] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
     missing: dict[str, str] = field(default_factory=dict)
@@ -49,8 +53,9 @@ def usage_of(events: list[Event], orders: dict[str, Any]) -> Usage:
     def of(kind: str) -> list[Event]:
         return [event for event in events if event["kind"] == kind]
 
-    written = {event["path"] for event in of("written")}
-    writable = written | {event["path"] for event in of("file") if event["may_write"]}
+    written = {event["path"]: event["modified"] for event in reversed(of("written"))}
+    hashed = {event["path"]: event["checksum"] for event in of("written") if "checksum" in event}
+    writable = set(written) | {event["path"] for event in of("file") if event["may_write"]}
     # A command names its log as it does its data, and may find nothing to add to it.
     logs = {event["path"] for event in of("appended")}
     files = {
@@ -71,8 +76,9 @@ def usage_of(events: list[Event], orders: dict[str, Any]) -> Usage:
         start=orders["start"],
         files=files,
         patterns=sorted(patterns.union(_read_whole(searches, folders, set(files)))),
-        written=frozenset(written),
-        absent=sorted({event["path"] for event in of("absent")} - written),
+        written=written,
+        touched=frozenset(path for path, then in hashed.items() if checksum(path) == then),
+        absent=sorted({event["path"] for event in of("absent")} - set(written)),
         variables=sorted({event["name"] for event in of("variable")}),
         missing=dict(_missing(wanted, orders, [*files, *patterns])),
         missed_by_libraries=dict(_missing(others, orders, [*files, *patterns])),

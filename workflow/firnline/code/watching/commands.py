@@ -15,10 +15,15 @@ _APPENDING = re.compile(r"""(?:>>|\btee\s+(?:-a|--append)\s)\s*["']?(/[\w./+@-]+
 _EXPANSION = re.compile(r"\$(?:\{(\w+)(?::?[-=]([^}]*))?\}|(\w+))")
 _ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Za-z_]\w*)=["']?([^\s"']*)""")
 _UNKNOWN = "\0"
+_WORD = rf"[\w./+@~*{_UNKNOWN}-]+"
+_COPYING = re.compile(r"\b(?:cp|rsync)(\s.*?)(?=\d?>|[|&)]|$)")
+# What is copied comes before a further path. The target comes last, or after -t.
+_COPIED = re.compile(rf"(?<!\s-t)\s+({_WORD})(?=\s+[^\s-])")
+_READS_NOTHING = re.compile(r"\s*(chmod|du|echo|ls|mv|rm)\s")
 
 
 def named_by(text: str, folder: str, is_new: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
-    """Each "variable" that it takes from outside, "output", "log" and "word".
+    """Each "variable" that it takes from outside, "output", "log", "pattern" and "word".
 
     Those of its scripts count too. Relative names start at `folder`. Words whose paths are not
     new are passed over.
@@ -30,7 +35,7 @@ def named_by(text: str, folder: str, is_new: Callable[[str], bool]) -> Iterator[
         name = found[1] or found[3]
         return own.get(name) or os.environ.get(name) or found[2] or _UNKNOWN
 
-    for line in re.split(r"\n|;|&&", re.sub(r"(?m)(^|\s)#.*", "", text)):
+    for line in re.split(r"\n|;|&&", re.sub(r"(?m)(^|\s)#.*|\\\n", "", text)):
         for name in _LOOKUP.findall(line):
             if name not in own and (name.isupper() or name in os.environ):
                 yield "variable", name
@@ -38,8 +43,14 @@ def named_by(text: str, folder: str, is_new: Callable[[str], bool]) -> Iterator[
         own.update(_ASSIGNMENT.findall(expanded))
         yield from (("output", path) for path in _REDIRECTION.findall(expanded))
         yield from (("log", path) for path in _APPENDING.findall(expanded))
-        for word in map(os.path.expanduser, re.findall(rf"[\w./+@~{_UNKNOWN}-]+", expanded)):
-            if _UNKNOWN not in word and is_new(path := os.path.join(folder, word)):
+        words = re.findall(_WORD, expanded)
+        for arguments in _COPYING.findall(re.sub("[\"']", "", expanded)):
+            words += [f"{source.rstrip('/')}/**/*" for source in _COPIED.findall(arguments)]
+        for word in (os.path.expanduser(word) for word in words if _UNKNOWN not in word):
+            if "*" in word:
+                if not _READS_NOTHING.match(line):
+                    yield "pattern", word
+            elif is_new(path := os.path.join(folder, word)):
                 yield "word", word
                 yield from named_by(_script(path, scripts), folder, is_new)
 

@@ -28,6 +28,8 @@ from .settled import Settled
 _MOST_WRITTEN = 100
 _MOST_LISTED = 500
 _MOST_MISSING = 20
+_MOST_HASHED = 1 << 30
+_HDF5 = (".h5", ".hdf", ".hdf5", ".he5", ".nc", ".nc4")
 # Where libraries keep their own state, and what they look for in the folders above.
 _OF_LIBRARIES = re.compile(
     r"/\.[^/]+/|/\.git\w*$|/\.\w*(rc|profile)$|/profile\.d/|/(pyproject\.toml|setup\.cfg)$|\.(lock|pid)$"
@@ -48,6 +50,7 @@ class DataWatch:
         self._listed: set[str] = set()
         self._missing: set[str] = set()
         self._informed_process = 0
+        self._hashed = 0
 
     def opened(self, given: str, flags: int) -> None:
         if flags & os.O_TRUNC:
@@ -97,7 +100,8 @@ class DataWatch:
             self._report("files", pattern=widened(outside)[: level + 1][-1])
 
     def reads_matches(self, folder: str, pattern: str) -> None:
-        if outside := self._unlisted(folder):
+        outside = self._unlisted(folder)
+        if outside and self._unlisted(os.path.join(folder, pattern)):  # That may be an input.
             self._report("files", pattern=f"{glob.escape(outside)}/{pattern}")
 
     def _catch_up(self) -> None:
@@ -117,10 +121,25 @@ class DataWatch:
             return
         if not (path := self._unlisted(given) or self._shared_in_results(given)):
             return
-        self._report("written", path=path)
-        if is_replacing and path not in self._written and not os.path.isdir(path):
-            outputs.claim(self._orders["outputs"], self._orders["writer"], path)
+        if path in self._written:
+            return
         self._written.add(path)
+        self._report("written", path=path, **self._before_writing(path, is_replacing))
+        if is_replacing and not os.path.isdir(path):
+            outputs.claim(self._orders["outputs"], self._orders["writer"], path)
+
+    def _before_writing(self, path: str, is_replacing: bool) -> dict[str, Any]:
+        """HDF5 renews the time of a file that it may write, and `pd.HDFStore` may by default."""
+        facts = {"modified": self._orders["start"]}
+        with suppress(OSError):
+            status = os.stat(path)
+            facts["modified"] = status.st_mtime
+            is_old = status.st_ctime < self._orders["start"]
+            fits = self._hashed + status.st_size <= _MOST_HASHED
+            if path.endswith(_HDF5) and is_old and fits and not is_replacing:
+                self._hashed += status.st_size
+                facts["checksum"] = outputs.checksum(path)
+        return facts
 
     def _shared_in_results(self, given: str) -> str | None:
         """Such as a file beside a function's frozen `__file__`, which all its runs share."""

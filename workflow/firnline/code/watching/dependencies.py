@@ -84,10 +84,19 @@ class DependencyWatch:
                 self.data.writes(path, is_replacing=True)
             elif kind == "log":
                 self.data.appends(path)
+            elif kind == "pattern":
+                self._hear_pattern(os.path.abspath(path))
             elif os.path.isfile(path):
                 self.data.reads(path, may_write=True)
             elif name.endswith(SETTINGS) and not os.path.isabs(name):
                 self.data.misses(path)
+
+    def _hear_pattern(self, pattern: str) -> None:
+        folder = os.path.dirname(pattern.partition("*")[0])
+        # The results change with every launch, and in a script `/*` is rarely a path.
+        has_results = "**" in pattern and is_within(self._orders["outputs"], folder)
+        if os.path.isdir(folder) and folder != "/" and not has_results:
+            self.data.reads_matches(folder, pattern[len(folder) + 1 :])
 
     def _is_new(self, path: str) -> bool:
         """And the user's: the start-up files of a shell or of conda ask for much of their own."""

@@ -44,13 +44,44 @@ def wrap(module: Any, dotted: str, wrapper_of: Callable[[Any], Any]) -> None:
     original = getattr(owner, name, None)
     if original is None or hasattr(original, "_raises_events"):
         return
-    wrapper = functools.wraps(original, updated=())(wrapper_of(original))
+    wrapper = wrapper_of(original)
+    if not hasattr(type(original), "__get__"):
+        wrapper = _StandIn(wrapper, original)
+    functools.update_wrapper(wrapper, original, updated=())
     wrapper.__module__, wrapper.__qualname__ = module.__name__, dotted  # Where pickle looks.
     # TorchScript compiles what the second gives, and could not compile the wrapper.
     vars(wrapper).update(_raises_events=True, __prepare_scriptable__=lambda: original)
     found = (vars(each).get(name) for each in getattr(owner, "__mro__", ()))
     is_static = isinstance(next(filter(None, found), None), staticmethod)
     setattr(owner, name, staticmethod(wrapper) if is_static else wrapper)
+
+
+class _StandIn:
+    """For a class or a compiled function. A function is no type, and binds itself as a method."""
+
+    def __init__(self, wrapper: Any, original: Any) -> None:
+        self._wrapper, self._original = wrapper, original
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._wrapper(*arguments, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        return isinstance(instance, self._original)
+
+    def __mro_entries__(self, bases: Any) -> tuple[Any]:
+        return (self._original,)
+
+    def __or__(self, other: Any) -> Any:
+        return self._original | other
+
+    def __ror__(self, other: Any) -> Any:
+        return other | self._original
+
+    def __reduce__(self) -> str:
+        return str(self.__qualname__)
 
 
 # A copy of the environment looks up the very objects that iterating over it gave.

@@ -31,7 +31,7 @@ _OPENERS = {
     "pyarrow.feather": {"read_table": (0, "r")},
     "pyarrow.ipc": {"open_file": (0, "r"), "open_stream": (0, "r")},
     "pyarrow.json": {"read_json": (0, "r")},
-    "pyarrow.parquet": {"read_table": (0, "r"), "ParquetFile.__init__": (1, "r")},
+    "pyarrow.parquet": {"ParquetDataset.__init__": (1, "r"), "ParquetFile.__init__": (1, "r")},
     "pygrib": {"open": (0, "r")},
     "pyhdf.SD": {"SD.__init__": (1, _NEXT_ARGUMENT)},
     "pyogrio.raw": {"read": (0, "r"), "open_arrow": (0, "r")},
@@ -60,8 +60,8 @@ _OPENERS = {
 }
 # Some functions take both a path and a `name` for something else, so that comes last.
 _PATH_KEYWORDS = ["data", "f", "file", "file_pattern", "filename", "filenames", "fname", "fp"]
-_PATH_KEYWORDS += ["input_file", "path", "paths", "source", "name"]
-_FLAGS = {"r": READING, "w": os.O_WRONLY | os.O_TRUNC}
+_PATH_KEYWORDS += ["input_file", "path", "path_or_paths", "paths", "source", "name"]
+_FLAGS = {"r": READING, "1": READING, "w": os.O_WRONLY | os.O_TRUNC}  # pyhdf's SDC.READ is 1.
 _URI_PARTS = re.compile(r"^file:(//)?|\?\w+=[^/]*$")
 
 _is_folder = os.path.isdir  # Before it is wrapped.
@@ -107,7 +107,7 @@ def _tell(given: Any, mode: str) -> None:
         return
     if _is_folder(path):
         sys.audit(READ_MATCHES, path, "**/*")
-    elif "*" in path and not os.path.lexists(path):
+    elif ("*" in path or "?" in path or "[" in path) and mode == "r" and not os.path.lexists(path):
         folder = os.path.dirname(re.split(r"[*?[]", path)[0])
         sys.audit(READ_MATCHES, folder, path[len(folder) :].lstrip("/"))
     else:
@@ -125,7 +125,9 @@ def _install_in_netcdf(module: Any) -> None:
     def naming(original: Any) -> Any:
         def name(path: Any, *more: Any) -> Any:
             last.path = path
-            _tell(path, "r")
+            # To print a dataset, it passes the names of variables too.
+            if not isinstance(path, str) or "/" in path or "." in path or os.path.lexists(path):
+                _tell(path, "r")
             return original(path, *more)
 
         return name

@@ -14,7 +14,7 @@ _STANDARD = os.path.dirname(os.__file__)
 # The second is its name in a program that boot/sitecustomize.py has joined.
 _WATCH_PACKAGES = ("firnline.code.watching", "_firnline_watching")
 _SYSTEM = re.compile(
-    r"/(proc|sys|dev|etc|run(?!/media)|lib\w*|s?bin|nix|snap|var/(cache|lib|log|run|spool)"
+    r"/(proc|sys|dev|etc|run(?!/media)|libx?\d*|s?bin|nix|snap|var/(cache|lib|log|run|spool)"
     r"|usr/(local/)?(s?bin|lib\w*|share|include|cuda[^/]*))/"
 )
 # Where libraries keep what they generate or download.

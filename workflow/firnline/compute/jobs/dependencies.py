@@ -59,8 +59,7 @@ class Recorder:
         if not is_put_off:
             self._check_large()
         old = self._record
-        # What the run has since written itself is its output.
-        kept = [each for each in old.files if not _is_rewritten(each, usage)]
+        kept = list(_without_outputs(old.files, usage))
         self._refuse(Dependencies(files=[each for each in kept if not _is_large(each)]))
         listed = self._job.plan.settings.get("environment", {})
         variables = {
@@ -126,7 +125,7 @@ class Recorder:
             if not patterns.covers(path):
                 patterns.add(path)
         whole = {each.path for each in kept if each.before is None}
-        for each in self._measured(sorted(patterns.broadest() - whole), True, usage.start):
+        for each in self._measured(sorted(patterns.broadest() - whole), True, usage):
             if each.before is None or each.path not in known:
                 known[each.path] = each
         # A pattern is left out if the call made all its files.
@@ -134,7 +133,7 @@ class Recorder:
         rest = {*single, *usage.absent}
         if len(rest) > _MOST_NAMED:
             rest = {path for path in rest if not patterns.covers(path)}
-        new = self._measured(sorted(rest - known.keys()), False, usage.start)
+        new = self._measured(sorted(rest - known.keys()), False, usage)
         known |= {each.path: each for each in new}
         return [known[path] for path in (*sorted(rest), *sorted(patterns.found)) if path in known]
 
@@ -145,13 +144,14 @@ class Recorder:
             now, writers = list_files(path, is_pattern=False), writers_of(folder.results, path)
             if not now.count or folder.relative in writers:
                 continue
-            if (now.size, now.stamp) == (then.size, then.stamp):
+            if (now.size, now.stamp) == (then.size, then.stamp) or path in usage.touched:
                 yield path
             elif not (then.may_write or writers):
                 how = "changed during the call"
                 self._job.checks.refuse(*changed_file(path, self._job.campaign, how))
 
-    def _measured(self, paths: Iterable[str], is_pattern: bool, start: float) -> list[ReadFiles]:
+    def _measured(self, paths: Iterable[str], is_pattern: bool, usage: Usage) -> list[ReadFiles]:
+        start = usage.start
         listings = {path: list_files(path, is_pattern) for path in paths}
         first_writes = {each.path: each.before for each in self._record.files}
         measured, size, count = [], 0, 0
@@ -160,10 +160,11 @@ class Recorder:
             if is_pattern and now.changed >= start:
                 before = min(start, first_writes.get(path) or start)
                 now = list_files(path, is_pattern, before)
-            if now.changed >= start or (before and not now.count):
+            fits = size + now.size <= _MOST_BYTES and count + now.count <= _MOST_FILES
+            is_made = now.changed >= start and not (fits and path in usage.touched)
+            if is_made or (is_pattern and not now.count):
                 continue
             size, count = size + now.size, count + now.count
-            is_read = now.count and size <= _MOST_BYTES and count <= _MOST_FILES
             measured.append(
                 ReadFiles(
                     path=path,
@@ -172,7 +173,7 @@ class Recorder:
                     count=now.count,
                     shape=now.shape,
                     stamp=now.stamp,
-                    content=self._hasher.of_content(now) if is_read else None,
+                    content=self._hasher.of_content(now) if fits and now.count else None,
                 )
             )
         return measured
@@ -182,7 +183,21 @@ def _is_large(files: ReadFiles) -> bool:
     return files.count > _MOST_FILES
 
 
-def _is_rewritten(then: ReadFiles, usage: Usage) -> bool:
-    if then.before:
-        return any(fnmatch.fnmatch(path, then.path.replace("**/", "*")) for path in usage.written)
-    return then.path in usage.written and list_files(then.path, False).changed >= usage.start
+def _without_outputs(files: list[ReadFiles], usage: Usage) -> Iterator[ReadFiles]:
+    """What the run has since written itself is its output."""
+    written = [path for path in usage.written if list_files(path, False).changed >= usage.start]
+    for then in files:
+        if not then.is_pattern:
+            if then.path not in written or then.path in usage.touched:
+                yield then
+        elif times := [usage.written[path] for path in written if _matches(path, then.path)]:
+            before = then.before or usage.start
+            if min(times) >= before:  # None of them was among the pattern's recorded files.
+                yield then.model_copy(update={"before": before})
+        else:
+            yield then
+
+
+def _matches(path: str, pattern: str) -> bool:
+    is_as_deep = "**/" in pattern or path.count("/") == pattern.count("/")
+    return is_as_deep and fnmatch.fnmatch(path, pattern.replace("**/", "*"))
