@@ -17,6 +17,7 @@ from tests.train.runs.in_process import finished
 
 def test_compiled_readers_count(campaign, lab):
     from safetensors.numpy import save_file
+    from tokenizers import Tokenizer, models
 
     for name in ("a.nc", "b.nc", "c.nc", "d.nc", "saved?by=wget"):
         xr.Dataset({"v": ("x", [1.0])}).to_netcdf(lab / name, engine="netcdf4")
@@ -31,12 +32,13 @@ def test_compiled_readers_count(campaign, lab):
     scipy.io.mmwrite(lab / "k.mtx", np.eye(2))
     table.to_json(lab / "l.jsonl", orient="records", lines=True)
     table.to_feather(lab / "m.arrow")
+    Tokenizer(models.BPE()).save(str(lab / "o.json"))
     write_trainer(
         campaign,
         lab,
         """
         import h5py, netCDF4, numpy, polars, pyarrow.json, pyarrow.parquet, safetensors
-        import scipy.io, sqlite3, xarray, xgboost
+        import scipy.io, sqlite3, tokenizers, xarray, xgboost
         netCDF4.Dataset(LAB / "a.nc").close()
         xarray.load_dataset(LAB / "b.nc")
         h5py.File(LAB / "c.nc").close()
@@ -52,6 +54,7 @@ def test_compiled_readers_count(campaign, lab):
         scipy.io.mmread(LAB / "k.mtx")
         pyarrow.json.read_json(LAB / "l.jsonl")
         polars.read_ipc(LAB / "m.arrow")
+        tokenizers.Tokenizer.from_file(f"{LAB}/o.json")
         """,
     )
     finished(campaign, **FUNCTION)

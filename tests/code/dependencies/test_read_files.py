@@ -53,6 +53,24 @@ def test_a_changed_file_is_refused_until_it_is_restored_listed_or_accepted(
     assert listed["key"] != first["key"] and "taken_over" not in listed and not recorded(campaign)
 
 
+def test_a_hidden_folder_and_a_copied_one_count_but_not_all_that_a_search_lists(campaign, lab):
+    for name in (".data/a.csv", "tree/b", "c.txt", "d.dat"):
+        campaign.write(lab / name, "1")
+    write_trainer(
+        campaign,
+        lab,
+        """
+        import numpy, subprocess
+        numpy.loadtxt(LAB / ".data/a.csv")
+        subprocess.run(["cp", "-r", LAB / "tree", "."])
+        [path.read_text() for path in (*LAB.glob("*.txt"), LAB / "d.dat")]
+        """,
+    )
+    finished(campaign, **FUNCTION)
+    names = [".data/a.csv", "c.txt", "d.dat", "*.txt", "tree/**/*"]
+    assert recorded(campaign) == [f"{lab}/{name}" for name in names]
+
+
 def test_touching_copying_or_purging_is_no_change(campaign, lab, refusal):
     data = campaign.write(lab / "rain.csv", "1")
     write_trainer(campaign, lab, "(LAB / 'rain.csv').read_text()")

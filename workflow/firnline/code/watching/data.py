@@ -34,6 +34,7 @@ _HDF5 = (".h5", ".hdf", ".hdf5", ".he5", ".nc", ".nc4")
 _OF_LIBRARIES = re.compile(
     r"/\.[^/]+/|/\.git\w*$|/\.\w*(rc|profile)$|/profile\.d/|/(pyproject\.toml|setup\.cfg)$|\.(lock|pid)$"
 )
+_DATA = (".csv", ".grib", ".nc", ".npy", ".parquet", ".tif")
 
 
 class DataWatch:
@@ -51,6 +52,7 @@ class DataWatch:
         self._missing: set[str] = set()
         self._informed_process = 0
         self._hashed = 0
+        self._searched = ""
 
     def opened(self, given: str, flags: int) -> None:
         if flags & os.O_TRUNC:
@@ -149,6 +151,10 @@ class DataWatch:
 
     def lists(self, given: str) -> None:
         path = os.path.abspath(given)
+        if path == self._searched:  # The search has said more exactly what it wants from it.
+            self._searched = ""
+            if os.path.exists(path):
+                return
         is_import = calling_frame().f_globals.get("__name__", "").startswith("importlib")
         if is_import or len(self._listed) >= _MOST_LISTED or path in self._listed:
             return
@@ -164,6 +170,7 @@ class DataWatch:
         start = os.path.dirname(re.split(r"[*?[]", pattern)[0])
         if outside := self._unlisted(start):
             self._report("searched", pattern=outside + pattern[len(start) :])
+            self._searched = start if "*" in pattern else ""
         elif (name := self._live_name(pattern)) and not name.endswith(".py"):
             # A search of the whole campaign folder could take long, so only its start is used.
             name = re.sub(r"(^|/)\*\*.*|^\*$", "", name)
@@ -220,7 +227,7 @@ class DataWatch:
     def _is_of_libraries(self, path: str) -> bool:
         # The campaign itself may lie in a hidden folder.
         shared = os.path.commonpath([path, self._orders["campaign"]]).rstrip("/")
-        return bool(_OF_LIBRARIES.search(path[len(shared) :]))
+        return bool(_OF_LIBRARIES.search(path[len(shared) :])) and not path.endswith(_DATA)
 
     def _is_own(self, path: str) -> bool:
         """Whether it is Firnline's. Users keep files of their own in the results folder too."""

@@ -75,8 +75,10 @@ class DependencyWatch:
             self.data.lists(path)
 
     def _hear_command(self, command: Any, folder: str) -> None:
-        words = command if isinstance(command, (list, tuple)) else [command]
-        for kind, name in named_by("\n".join(map(os.fsdecode, words)), folder, self._is_new):
+        words = [*map(os.fsdecode, command if isinstance(command, (list, tuple)) else [command])]
+        # The argument of any other program may be a script in itself.
+        is_copying = words and os.path.basename(words[0]) in ("cp", "rsync")
+        for kind, name in named_by((" " if is_copying else "\n").join(words), folder, self._is_new):
             path = os.path.join(folder, name)
             if kind == "variable":
                 self._variables.note(name)

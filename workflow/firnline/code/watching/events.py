@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from contextlib import suppress
 from typing import Any, Callable
 
 ASKED = "firnline.variable"
@@ -53,7 +54,8 @@ def wrap(module: Any, dotted: str, wrapper_of: Callable[[Any], Any]) -> None:
     vars(wrapper).update(_raises_events=True, __prepare_scriptable__=lambda: original)
     found = (vars(each).get(name) for each in getattr(owner, "__mro__", ()))
     is_static = isinstance(next(filter(None, found), None), staticmethod)
-    setattr(owner, name, staticmethod(wrapper) if is_static else wrapper)
+    with suppress(TypeError):  # Some compiled classes cannot be changed.
+        setattr(owner, name, staticmethod(wrapper) if is_static else wrapper)
 
 
 class _StandIn:

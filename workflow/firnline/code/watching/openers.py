@@ -17,6 +17,8 @@ _NEXT_ARGUMENT = "next"
 # For each function: where the path stands among its arguments, and how it is opened.
 _OPENERS = {
     "cv2": {"imread": (0, "r")},
+    # `load_dataset` opens no file that it has cached, but it always asks for their times.
+    "datasets.data_files": {"_get_origin_metadata": (0, "r")},
     "h5py": {"File.__init__": (1, _NEXT_ARGUMENT)},
     "keras.src.utils.dataset_utils": {"index_directory": (0, "r")},
     "lightgbm": {"Dataset.__init__": (1, "r")},
@@ -39,6 +41,7 @@ _OPENERS = {
     "ray.data": {f"read_{kind}": (0, "r") for kind in ("csv", "json", "numpy", "parquet")},
     "safetensors": {"safe_open": (0, "r"), "serialize_file": (1, "w")},
     "scipy.io": {"mmread": (0, "r")},
+    "sentencepiece": {"SentencePieceProcessor.LoadFromFile": (1, "r")},
     "soundfile": {"SoundFile.__init__": (1, _NEXT_ARGUMENT)},
     "tables": {"File.__init__": (1, _NEXT_ARGUMENT)},
     "tensorflow": {
@@ -49,6 +52,7 @@ _OPENERS = {
         "io.gfile.GFile.__init__": (1, _NEXT_ARGUMENT),
         "io.read_file": (0, "r"),
     },
+    "tokenizers": {"Tokenizer.from_file": (0, "r")},
     "torch": {"save": (1, "w"), "jit.load": (0, "r")},
     "torchvision.io.image": {"read_file": (0, "r")},
     "xarray": {"Dataset.to_netcdf": (1, "w")},

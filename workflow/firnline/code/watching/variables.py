@@ -5,7 +5,7 @@ from __future__ import annotations
 import binascii
 import os
 import re
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 from .places import calling_frame, is_users_code
 
@@ -41,6 +41,15 @@ def _short_hash(name: str) -> str:
     return f"{name}.{binascii.crc32(os.fsencode(os.environ[name])) & 0xFFF:x}"
 
 
+def _texts_in(constant: Any) -> Iterator[str]:
+    """Those of inner functions too, and the fields of format strings."""
+    if isinstance(constant, str):
+        yield from (constant, *re.findall(r"\{(\w+)", constant))
+    elif isinstance(parts := getattr(constant, "co_consts", constant), (tuple, frozenset)):
+        for part in parts:
+            yield from _texts_in(part)
+
+
 class VariableWatch:
     def __init__(self, orders: dict[str, Any], report: Callable[..., None]) -> None:
         self._orders = orders
@@ -58,11 +67,11 @@ class VariableWatch:
         return name in self._mentioned or is_users_code(self._orders, asker)
 
     def copied(self) -> None:
-        """Lookups in a copy cannot be seen, so the names in the function that made it count."""
+        """Lookups in a copy cannot be seen, so the names in the code that made it count."""
         if not is_users_code(self._orders):
             return
-        for text in calling_frame().f_code.co_consts:
-            if isinstance(text, str) and text.isupper() and len(text) > 1:
+        for text in _texts_in(calling_frame().f_code):
+            if text.isupper() and len(text) > 1:
                 is_prefix = text.endswith("_")
                 for name in [n for n in os.environ if n.startswith(text)] if is_prefix else [text]:
                     self.note(name)
