@@ -135,6 +135,21 @@ def test_a_folder_that_a_script_copies_and_its_patterns_count(
         assert not recorded(campaign)
 
 
+def test_a_folder_of_outputs_that_each_call_copies_is_no_data(campaign, lab):
+    write_trainer(
+        campaign,
+        lab,
+        """
+        now = trial.generation
+        os.system(f"cd {LAB}; touch {now}.pt; rm -f {now - 2}.pt; sleep 0.03")
+        os.system(f"cp -r {LAB} {trial.checkpoint_dir}")
+        trial.source and (trial.source.checkpoint_dir / f"lab/{now - 1}.pt").read_text()
+        """,
+    )
+    finished(campaign, **FUNCTION, **POPULATION)
+    assert not recorded(campaign)
+
+
 @pytest.mark.parametrize(
     ("paths", "new", "is_refused"),
     [

@@ -158,7 +158,9 @@ class Recorder:
         for path, now in sorted(listings.items(), key=lambda item: item[1].size):
             before = None
             if is_pattern and now.changed >= start:
-                before = min(start, first_writes.get(path) or start)
+                # Earlier calls may have written among them too.
+                planned = self._job.folder.plan_file.stat().st_mtime
+                before = min(start, first_writes.get(path) or planned)
                 now = list_files(path, is_pattern, before)
             fits = size + now.size <= _MOST_BYTES and count + now.count <= _MOST_FILES
             is_made = now.changed >= start and not (fits and path in usage.touched)
