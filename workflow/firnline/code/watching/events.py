@@ -11,6 +11,8 @@ import sys
 from contextlib import suppress
 from typing import Any, Callable
 
+from .places import calling_frame
+
 ASKED = "firnline.variable"
 COPIED = "firnline.environment"
 MISSED = "firnline.missing"
@@ -88,11 +90,34 @@ class _StandIn:
 
 # A copy of the environment looks up the very objects that iterating over it gave.
 _iterated: dict[Any, Any] = {}
+last_askers: dict[str, tuple[int, dict[str, Any], int]] = {}
+"""For each variable: how far up the stack its last asker was, its module and its instruction."""
+
+
+def _depth_of(wanted: Any) -> int:
+    """As this function's caller would give it to `sys._getframe`."""
+    frame: Any = sys._getframe(1)
+    depth = 0
+    while frame is not wanted:
+        frame, depth = frame.f_back, depth + 1
+    return depth
 
 
 def _tell_of_lookup(name: Any) -> None:
-    if isinstance(name, str) and _iterated.pop(name, None) is not name:
-        sys.audit(ASKED, name, sys._getframe(1).f_back)
+    """Unless the same line made the last one. `torch.load` makes three for every file."""
+    if not isinstance(name, str) or _iterated.pop(name, None) is name:
+        return
+    if asker := last_askers.get(name):
+        depth, module, instruction = asker
+        try:
+            frame = sys._getframe(depth)
+            if frame.f_globals is module and frame.f_lasti == instruction:
+                return
+        except ValueError:  # The stack is not that deep.
+            pass
+    caller = calling_frame()
+    sys.audit(ASKED, name, caller)
+    last_askers[name] = _depth_of(caller), caller.f_globals, caller.f_lasti
 
 
 # As `torch.compiler.assume_constant_result` marks it. Otherwise a lookup would break the graph.

@@ -245,6 +245,7 @@ def begin(file: str, script: str = "") -> Watch:
     if watch.orders["source"]:
         _copy_as_writable()
         _keep_ages()
+    events.last_askers.clear()
     current = watch
     if watch.orders.get("allotted"):
         confine(lambda: current)
