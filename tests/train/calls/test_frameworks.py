@@ -94,6 +94,22 @@ def test_a_keras_score_must_be_that_of_the_restored_weights(campaign, score, sta
     assert (found, "accept: [unsaved-score]" in log) == (status, bool(status)), log
 
 
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("model.save('m.keras'); score = max(losses)", 1),
+        ("model.save('m.keras'); score = losses[-1]", 0),
+        ("model.set_weights(model.get_weights()); model.save('m.keras'); score = max(losses)", 0),
+    ],
+)
+def test_an_earlier_keras_score_is_not_that_of_the_last_weights(campaign, ending, status):
+    text = KERAS.replace("RESUME", "model, epochs = build(lr), 3").replace("-9.0", "-9.1")
+    ending = f"losses = model.history.history['loss']; {ending}; return {{'loss': score}}"
+    campaign.write("t.py", text.replace("SAVE", ending))
+    found, log = train(campaign, trainer="t.py:train", metric="loss", params={"lr": 0.5})
+    assert (found, "accept: [unsaved-score]" in log) == (status, bool(status)), log
+
+
 HUGGING_FACE_FUNCTION = """
     from transformers import Trainer, TrainerCallback, TrainingArguments
 

@@ -39,6 +39,7 @@ def install(module: Any, current: Callable[[], Any]) -> None:
     elif module.__name__.endswith("layer"):
         around(module.Layer, "save_own_variables", KerasOptimizers.save_weights)
         around(module.Layer, "load_own_variables", KerasOptimizers.load_weights)
+        around(module.Layer, "set_weights", KerasOptimizers.load_weights)
     elif module.__name__.endswith("callback_list"):
         around(module.CallbackList, "on_train_batch_begin", KerasOptimizers.begin_batch)
     elif module.__name__.endswith("early_stopping"):
@@ -163,6 +164,8 @@ class KerasOptimizers(Steps):
         is_usual_step = getattr(model, "train_step", type).__module__.startswith("keras.")
         if is_usual_step and own in self._known:
             self.count(self._known[own], type(own).__name__, lambda: [self._settings(own)])
+            history = getattr(getattr(model, "history", None), "history", {})
+            self._superseded.stepping(own, history)
         return returned
 
     def keep_best(self, callback: Any, proceed: Callable[[], Any]) -> None:

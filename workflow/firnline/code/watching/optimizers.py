@@ -125,6 +125,7 @@ class Optimizers(Steps):
         is_empty = not known.steps and all(group.get("lr") == 0 for group in settings())
         if not (is_empty and any(group.get("lr") for group in known.built)):
             self.count(known, type(optimizer).__name__, settings)
+            self._superseded.stepping(optimizer, {})
 
     def unpickle(self, optimizer: Any, proceed: Callable[[], Any]) -> None:
         """Nothing tells what this call would have built it with, so it can only be reported."""

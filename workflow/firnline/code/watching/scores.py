@@ -24,10 +24,11 @@ class Scores:
         """The frames of a function's own code that both save and step."""
 
     def saving(self) -> None:
-        self._loop = self._frames()
+        self._loop = own_frames(self._orders["function_code"])
 
     def stepping(self) -> None:
-        self._loop = [frame for frame in self._frames() if frame in self._loop]
+        frames = own_frames(self._orders["function_code"])
+        self._loop = [frame for frame in frames if frame in self._loop]
 
     def forget(self) -> None:
         """A frame keeps its model alive."""
@@ -44,14 +45,16 @@ class Scores:
         variables = {str(depth): dict(frame.f_locals) for depth, frame in enumerate(self._loop)}
         return {"logs": logs, "numbers": _numbers(variables)}
 
-    def _frames(self) -> list[FrameType]:
-        found: list[FrameType] = []
-        frame: FrameType | None = sys._getframe() if self._orders["function_code"] else None
-        while frame:
-            if is_within(frame.f_code.co_filename, self._orders["function_code"]):
-                found.append(frame)
-            frame = frame.f_back
-        return found
+
+def own_frames(function_code: str) -> list[FrameType]:
+    """Those of a function's own code, which lies in that folder. A program has none."""
+    found: list[FrameType] = []
+    frame: FrameType | None = sys._getframe() if function_code else None
+    while frame:
+        if is_within(frame.f_code.co_filename, function_code):
+            found.append(frame)
+        frame = frame.f_back
+    return found
 
 
 def _size_or_text(path: str) -> int | str:

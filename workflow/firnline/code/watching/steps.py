@@ -6,6 +6,7 @@ import time
 from typing import Any, Callable
 
 from .scores import Scores
+from .superseded import Superseded
 
 
 class Tracked:
@@ -24,6 +25,7 @@ class Steps:
         self._script = script
         self._report = report
         self._scores = Scores(orders)
+        self._superseded = Superseded(orders["function_code"])
         self._stepped: set[int] = set()
         self._in_last_save: set[int] = set()
         self._is_past_save = False
@@ -48,7 +50,8 @@ class Steps:
             self._scores.stepping()
             self._report("past save", time=time.time(), **self._scores.now())
 
-    def save_weights(self, model: Any, proceed: Callable[[], Any]) -> Any:
+    def save_weights(self, model: Any, proceed: Callable[[], Any], file: Any = None) -> Any:
+        self._superseded.saving(model, file)
         self._in_last_save = set(self._stepped)
         self._scores.saving()
         if self._is_past_save and not self._is_restored:
@@ -58,17 +61,24 @@ class Steps:
 
     def load_weights(self, model: Any, proceed: Callable[[], Any]) -> Any:
         """As when a trainer goes back to its best weights. A score from then on may be theirs."""
+        self._superseded.loading()
         self._leave_unsaved_weights()
         return proceed()
 
     def restore_weights(self) -> None:
         """The weights of the last save are back, so to save them again saves no later step."""
+        self._superseded.loading()
         self._leave_unsaved_weights()
         self._is_restored = True
         if self._is_past_save:
             self._report("restored", time=time.time())
 
+    def returned(self, score: Any) -> None:
+        if self._superseded.is_earlier(score):
+            self._report("earlier score", files=sorted(self._superseded.files))
+
     def end(self) -> None:
+        self._superseded.forget()
         self._leave_unsaved_weights()
         self._scores.forget()
 

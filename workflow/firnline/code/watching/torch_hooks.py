@@ -104,7 +104,8 @@ def _watched_save(save: Any, hooks: Hooks[Optimizers]) -> Any:
     def watched_save(*arguments: Any, **keywords: Any) -> Any:
         proceed = functools.partial(save, *arguments, **keywords)
         known = hooks.observer()
-        return known.save_weights(None, proceed) if known else proceed()
+        saved, file, *_ = (*arguments, None, None)
+        return known.save_weights(saved, proceed, file) if known else proceed()
 
     vars(watched_save)["_is_watched"] = True
     return save if hasattr(save, "_is_watched") else watched_save

@@ -252,11 +252,21 @@ def begin(file: str, script: str = "") -> Watch:
     return watch
 
 
+def _steps() -> list[Steps]:
+    observers = current.observers.values() if current else ()
+    return [observer for observer in observers if isinstance(observer, Steps)]
+
+
+def note_score(score: Any) -> None:
+    """The very object that a function has returned."""
+    for steps in _steps():
+        steps.returned(score)
+
+
 def end() -> None:
     global current
-    for observer in current.observers.values() if current else ():
-        if isinstance(observer, Steps):
-            observer.end()
+    for steps in _steps():
+        steps.end()
     allotted = current.orders.get("allotted", {}) if current else {}
     current = None
     os.environ.update(allotted)  # The next call in this process starts with all its GPUs.

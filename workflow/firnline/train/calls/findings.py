@@ -14,7 +14,7 @@ from firnline.train.calls.bash import crash_findings
 from firnline.train.calls.call import Call, CallOutcome, Context, JobFault
 from firnline.train.calls.first_use import READ, FirstUse
 from firnline.train.calls.param_tracking import ALL, param_findings
-from firnline.train.calls.unsaved import unsaved_score
+from firnline.train.calls.unsaved import earlier_score, unsaved_score
 from firnline.train.calls.watched import Observed
 from firnline.train.lineage.models import Findings
 
@@ -53,6 +53,7 @@ def with_findings(
         found |= _if_known(context, use, unused) if is_program else unused
         found |= _unpickled_params(observed)
         found |= unsaved_score(context, call, outcome.metrics, observed.events)
+        found |= earlier_score(context, call, observed.events)
     return replace(outcome, findings=found, read_params=read_params)
 
 

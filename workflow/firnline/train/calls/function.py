@@ -6,12 +6,13 @@ import io
 import os
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from firnline.code.watching import watch
 from firnline.train.calls.call import Call, CallFailed, Context
 from firnline.train.calls.current import running
 from firnline.train.settings.sweeps import BUILT_IN
@@ -32,7 +33,10 @@ class FunctionCaller:
             seed_and_limit(trial.seed, context.libraries, context.threads)
             try:
                 with running(trial):
-                    return function(trial)
+                    returned = function(trial)
+                if isinstance(returned, Mapping):
+                    watch.note_score(returned.get(context.settings.metric))
+                return returned
             except SystemExit as stop:
                 raise CallFailed(f"the trainer called sys.exit({stop.code!r})") from None
             finally:

@@ -1,4 +1,4 @@
-"""Whether a call trained on after its last save, and got its score from the unsaved weights.
+"""Whether a call's score belongs to weights that it did not save.
 
 The watch notes where the scores stand at the first step after a save. It does so again if the call
 then loads weights, and when a function returns.
@@ -18,7 +18,7 @@ from firnline.core.text import brief
 from firnline.train.calls.call import Call, CallFailed, Context, JobFault
 from firnline.train.calls.log_formats import reader_for
 from firnline.train.calls.printed import parse_number, printed_metrics
-from firnline.train.calls.weights import is_like_weights
+from firnline.train.calls.weights import is_like_weights, is_log
 from firnline.train.lineage.models import Findings, Metrics
 
 # A best score that is printed again at the end may be rounded differently.
@@ -26,6 +26,7 @@ _SAME_SCORE = 1e-3
 
 
 def unsaved_score(context: Context, call: Call, metrics: Metrics, events: list[Event]) -> Findings:
+    """Whether it trained on after its last save, and got its score from then."""
     metric = context.settings.metric or ""
     saves = [event for event in events if event["kind"] in ("past save", "at save")]
     if (score := metrics.get(metric)) is None or not saves or saves[-1]["kind"] == "at save":
@@ -56,6 +57,28 @@ def unsaved_score(context: Context, call: Call, metrics: Metrics, events: list[E
         f"{brief(score)}. Save after the last step too, or {mend}."
     )
     return {UNSAVED_SCORE.name: text}
+
+
+def earlier_score(context: Context, call: Call, events: list[Event]) -> Findings:
+    """Whether a function's score is from before its last steps, but all its weights from after."""
+    if not (found := [event for event in events if event["kind"] == "earlier score"]):
+        return {}
+    folders = (call.trial.checkpoint_dir, call.trial.work_dir)
+    files = {f / name for f in folders for name in walk_files(f) if _may_hold_weights(name)}
+    last = set(map(Path, found[0]["files"]))
+    # Keras does not tell to which file it saves.
+    has_others = any(file.resolve() not in last for file in files) if last else len(files) > 1
+    if has_others:
+        return {}
+    text = (
+        f"It returned a {context.settings.metric} from before its last steps, such as its best, "
+        "but saved only its last weights. Return their score, or save the best weights too."
+    )
+    return {UNSAVED_SCORE.name: text}
+
+
+def _may_hold_weights(name: str) -> bool:
+    return is_like_weights(name) or not (is_log(name) or name.endswith(".json"))
 
 
 def _is_same(one: float, other: float) -> bool:

@@ -1,0 +1,75 @@
+"""A best score beside only the last weights is refused, and sound calls that look alike are not."""
+
+import pytest
+
+from tests.train.runs.in_process import train
+
+TRAINER = """
+    import argparse, copy, pickle, torch
+
+    def fit(trial):
+        model, best, history = torch.nn.Linear(2, 2), 9.0, {"val": []}
+        optimizer = torch.optim.Adam(model.parameters(), lr=0.1)
+        last, other = trial.checkpoint_dir / "last.pt", trial.checkpoint_dir / "other.pt"
+        for epoch, points in enumerate(POINTS):
+            for _ in range(2):
+                model(torch.ones(2)).sum().backward()
+                optimizer.step()
+            loss = points / 7
+            history["val"].append(loss)
+            if loss < best:
+                best = loss
+                ON_BEST
+        ENDING
+
+    def train(trial):
+        return {"loss": fit(trial)}
+"""
+SAVE = "torch.save(model.state_dict(), last)"
+COPY = "kept = copy.deepcopy(model.state_dict())"
+WHOLE = "torch.save({'model': model, 'optimizer': optimizer.state_dict(), 'epoch': epoch}, last)"
+FAULTY = {
+    "the best": ("pass", f"{SAVE}; return best"),
+    "the least": ("pass", f"{SAVE}; return min(history['val'])"),
+    "with its optimizer": ("pass", f"{WHOLE}; return float(best)"),
+    "in two files": ("pass", f"{SAVE}; torch.save(optimizer.state_dict(), other); return best"),
+    "to an open file": ("pass", "torch.save(model, open(last, 'wb')); return best"),
+    "not copied": ("kept = model.state_dict()", "torch.save(kept, last); return best"),
+}
+SOUND = {
+    "the last": ("pass", f"{SAVE}; return loss"),
+    "computed anew": ("pass", f"{SAVE}; return POINTS[1] / 7"),
+    "both files": ("torch.save(model.state_dict(), other)", f"{SAVE}; return best"),
+    "the last twice": ("torch.save(model.state_dict(), other)", f"{SAVE}; {SAVE}; return best"),
+    "both, one pickled": ("pickle.dump(model, open(other, 'wb'))", f"{SAVE}; return best"),
+    "both in one file": (COPY, "torch.save([kept, model.state_dict()], last); return best"),
+    "one hidden": (COPY, "torch.save([argparse.Namespace(k=kept), model], last); return best"),
+    "a copy": (COPY, "torch.save(kept, last); return best"),
+    "restored": (COPY, f"model.load_state_dict(kept); {SAVE}; return best"),
+}
+
+
+def is_refused(campaign, on_best, ending, points):
+    text = TRAINER.replace("ON_BEST", on_best).replace("ENDING", ending)
+    campaign.write("t.py", f"{text}    POINTS = {points}")
+    status, log = train(campaign, trainer="t.py:train", metric="loss")
+    assert status == ("accept: [unsaved-score]" in log), log
+    return bool(status)
+
+
+@pytest.mark.parametrize("habit", FAULTY | SOUND)
+def test_a_best_score_needs_its_weights(campaign, habit):
+    assert is_refused(campaign, *(FAULTY | SOUND)[habit], [3, 1, 2]) == (habit in FAULTY)
+
+
+@pytest.mark.parametrize(
+    ("score", "points", "expected"),
+    [
+        ("best", [3, 2, 1], False),
+        ("loss", [1, 2, 1], False),
+        ("best", [1, 2, 1], False),
+        ("best", [1, 2, 3, 4], True),
+    ],
+)
+def test_only_a_score_from_before_the_last_steps_counts(campaign, score, points, expected):
+    assert is_refused(campaign, "pass", f"{SAVE}; return {score}", points) == expected
