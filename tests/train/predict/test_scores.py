@@ -134,17 +134,33 @@ def test_a_file_that_the_predictor_read_and_that_has_changed_gives_new_forecasts
     assert (forecasts_in(predict(campaign, scores="bias")) > before + 5).any()
 
 
-def test_sparse_targets_and_missing_forecasts_are_told(campaign, monkeypatch):
+def test_sparse_targets_and_missing_forecasts_are_not_passed_over(campaign, monkeypatch):
     source = weather()
     source.tas[101::2] = np.nan
     source.tas[101::2, 0, 0] = 280  # So that the steps are no gaps.
     source.to_netcdf(campaign.path / "weather.nc")
     holed = forecasts.MODEL.replace("+ offset", "+ np.array([0, np.nan])")
     monkeypatch.setattr(forecasts, "MODEL", holed)
-    folder = predict(campaign, scores="rmse")
+    for _ in range(2):
+        folder = predict(campaign, scores="rmse", status=1)
+        assert not (folder / "scores.csv").exists()
+    assert predict(campaign, scores="rmse", accept="missing-forecasts") == folder
+    assert len((campaign.path / "loads").read_text().split()) == 1
     assert set(scores_in(folder).forecast) == {"model", "climatology"}
     said = (folder / "manifest.json").read_text()
-    assert "scored without persistence" in said and "forecast of tas is NaN for" in said
+    assert "scored without persistence" in said and "missing-forecasts" in said
+
+
+@pytest.mark.parametrize("transform", ["none", "standardize", "anomaly"])
+def test_gaps_that_are_not_the_models_own_are_no_refusal(campaign, monkeypatch, transform):
+    source = weather(stations=True, days=800)
+    source.tas[:700, 0] = np.nan  # This station opens after the training period.
+    source.to_netcdf(campaign.path / "weather.nc")
+    last = "else forecast + 0 * data.gather(pointers)[:, -1]"
+    monkeypatch.setattr(forecasts, "MODEL", forecasts.MODEL.replace("else forecast", last))
+    folder = predict(campaign, windows={"transform": transform}, scores="rmse")
+    assert forecasts_in(folder).isnull().any() or transform != "none"
+    assert scores_in(folder).value.notna().all()
 
 
 @pytest.mark.parametrize(

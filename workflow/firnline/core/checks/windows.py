@@ -44,6 +44,12 @@ OTHER_TASK = Check(
     accept_if="you mean the model to take on that task, and its code allows for it",
 )
 
+MISSING_FORECASTS = Check(
+    "missing-forecasts",
+    refuses="Scores of a model whose forecast is NaN where the truth and the baselines are known.",
+    accept_if="it is meant to forecast only those values that it does",
+)
+
 MISSING_PARENT_DATA = Check(
     "missing-parent-data",
     refuses="Weights whose training data is gone, so that nothing can be compared with it.",

@@ -71,7 +71,7 @@ def run(job: Job) -> Outcome:
     outputs = store_checksums(job.folder) | adapted_files(job.folder)
     details = origin | {"variant": data.variant, "warnings": []}
     if config.scores:
-        scored = write_scores(folder, store, data, config.scores)
+        scored = write_scores(folder, store, data, config.scores, job.checks)
         outputs[SCORES] = file_sha256(folder / SCORES)
         details["scores"] = {name: each.model_dump() for name, each in scored.targets.items()}
         if config.split == "all" and not config.windows:

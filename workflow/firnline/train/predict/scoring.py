@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from firnline.core.checks.acceptance import Checks
+from firnline.core.checks.windows import MISSING_FORECASTS
 from firnline.core.text import spreadsheet_text
 from firnline.data.windows.reader import Windows
 from firnline.train.predict.bootstrap import with_interval
@@ -27,7 +29,7 @@ class Scored:
 
 
 def write_scores(
-    folder: Path, store: PredictionStore, data: Windows, scores: Sequence[str]
+    folder: Path, store: PredictionStore, data: Windows, scores: Sequence[str], checks: Checks
 ) -> Scored:
     scored, unfinished = Scored(), folder / f".{SCORES}"
     with unfinished.open("w", newline="", encoding="utf-8") as file, np.errstate(all="ignore"):
@@ -43,7 +45,9 @@ def write_scores(
                     f"{target} is scored without persistence, since it has no value at the last "
                     "input step of most windows."
                 )
-            scored.warnings += _lacking(target, sums)
+            if not sums.with_truth:
+                scored.warnings.append(f"{target} has no value in this split, so it has no scores.")
+            _check_gaps(target, sums, checks)
             scored.targets[target] = _summary(sums, scores, data.target.units[target])
             for forecast in (name for name in sums.forecasts if name != WINNER):
                 rows = _rows(sums.of(forecast), scores, data.lead, store.stations)
@@ -54,13 +58,13 @@ def write_scores(
     return scored
 
 
-def _lacking(target: str, sums: TargetSums) -> Iterator[str]:
-    if not sums.with_truth:
-        yield f"{target} has no value in this split, so it has no scores."
-    elif lacking := sums.with_truth - sums.with_model:
-        yield (
-            f"The model's forecast of {target} is NaN for {lacking:,} of {sums.with_truth:,} known "
-            "values. No forecast is scored on those."
+def _check_gaps(target: str, sums: TargetSums, checks: Checks) -> None:
+    if lacking := sums.with_baselines - sums.scored:
+        checks.refuse(
+            MISSING_FORECASTS,
+            f"The model's forecast of {target} is NaN for {lacking:,} of {sums.with_baselines:,} "
+            "known values, and scores without them could flatter it. Have it forecast those too, "
+            "as by filling the gaps in its inputs.",
         )
 
 

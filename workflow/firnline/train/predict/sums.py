@@ -47,6 +47,8 @@ class TargetSums:
         self.spread = SpreadSums(leads, data.target.std[target]) if is_ensemble else None
         self.with_truth = self.with_model = self.scored = 0
         """How many values have a truth; a forecast of the model too; and every forecast."""
+        self.with_baselines = 0
+        """How many have a truth and every baseline."""
         for block in store.blocks:
             self._add_block(block)
             raise_if_terminated()
@@ -84,11 +86,13 @@ class TargetSums:
         forecasts = {"model": stored, WINNER: stored[:1], "climatology": climatology[None]}
         counts = ~np.isnan(truth)
         self.with_truth += int(counts.sum())
-        counts &= ~np.isnan(stored).any(axis=0)
-        self.with_model += int(counts.sum())
+        has_model = ~np.isnan(stored).any(axis=0)
+        self.with_model += int((counts & has_model).sum())
         if "persistence" in self.forecasts:
             forecasts["persistence"] = self._observed(pointers[:, None], pointers)[None]
             counts &= ~np.isnan(forecasts["persistence"][0])
+        self.with_baselines += int(counts.sum())
+        counts &= has_model
         self.scored += int(counts.sum())
 
         def counted(values: np.ndarray) -> np.ndarray:
