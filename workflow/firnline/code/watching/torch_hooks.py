@@ -78,7 +78,7 @@ def _watch_torch(torch: Any, hooks: Hooks[Optimizers]) -> None:
     if hasattr(module, "register_optimizer_step_pre_hook"):  # Since torch 2.0.
         module.register_optimizer_step_pre_hook(before_step)
 
-    save, load = _watched_save(torch.save, hooks), torch.load
+    save, load, model_type = _watched_save(torch.save, hooks), torch.load, torch.nn.Module
 
     @functools.wraps(save)
     def guarded_save(obj: Any, f: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -90,9 +90,9 @@ def _watch_torch(torch: Any, hooks: Hooks[Optimizers]) -> None:
     @functools.wraps(load)
     def watched_load(*arguments: Any, **keywords: Any) -> Any:
         loaded = load(*arguments, **keywords)
-        parts = loaded.values() if type(loaded) is dict else [loaded]
-        if any(isinstance(each, torch.nn.Module) for each in parts) and (known := hooks.observer()):
-            known.load_model(None, lambda: None)
+        for part in loaded.values() if type(loaded) is dict else (loaded,):
+            if isinstance(part, model_type) and (known := hooks.observer()):
+                known.load_model(None, lambda: None)
         return loaded
 
     torch.save = torch.serialization.save = guarded_save
