@@ -60,6 +60,11 @@ SOUND = [
     "perl model.pl & wait $! || date\nsleep 9 & kill $!\npython fine.py &\nwait",
     "set -eu\nwait\nwhile read x; do sleep $x & done < <(echo 0; exit 3)\nwait",
     "trap 'kill $p' USR1\nsleep 9 & p=$!\n(sleep 0.1; kill -USR1 $$) &\nwait\n[ $? -gt 128 ]",
+    "trap date TERM\nsleep 9 & kill $!\n(sleep 0.3; touch end) &\nwait\n[ -e end ]",
+    "trap 'job=seen' USR1\n(sleep 0.1; kill -USR1 $$; sleep 0.1) &\nwait\n[ $job = seen ]",
+    "cp none here &\n[ -e none ] && date &\ntimeout 0.1 sleep 9 &\nwait",
+    "sleep 600 >/dev/null & p=$!\ndisown\nsleep 0 &\n(sleep 0 & wait)\nwait\nkill $p",
+    "notify-not-here <<< done\nmail-not-here <<END\ndone\nEND\ndate",
     "(cd . && grep x model.pl)\n(perl model.pl) || date\nmd5sum model.pl none\ndate",
     "trap 'echo bye' EXIT\nIFS=,\npython fine.py | cat\npython fine.py",
 ]
@@ -111,6 +116,9 @@ alias hello='echo hello'
 hello
 x=$(set -e; false; echo on); echo "[$x]" $((7 / 2))
 trap 'echo bye $?' EXIT
+sleep 9 & kill $!
+(sleep 0.3; echo late) &
+wait
 printf '%s\n' "$(echo 'x\\y')" | while read -r line; do echo "$line"; done
 """
 

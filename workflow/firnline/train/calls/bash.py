@@ -22,7 +22,7 @@ from firnline.train.lineage.models import Findings
 # These fail in scripts that work, as `grep` does when it finds nothing, and they run no code.
 _UTILITIES = (
     "*grep|head|tail|cat|diff|cmp|git|ls|which|nvidia-smi|module|pip|conda|du|df|find|bjobs|lscpu|"
-    "squeue|scontrol|sinfo|sacct|sed|zip|md5sum|sha*sum|"
+    "squeue|scontrol|sinfo|sacct|sed|zip|md5sum|sha*sum|mail|mailx|sendmail|"
     "cp|mv|rm|ln|mkdir|rmdir|rsync|scp|tar|chmod|wc|stat|test|echo|printf|cd|kill|pkill|read|type"
 )
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
@@ -96,12 +96,16 @@ _firnline_end() {{
     [ "$1:${{2##* }}" = 0:0 ] || _firnline_tell status "$1"
     [[ -o pipefail ]] || _firnline_review_pipeline $2
 }}
+_firnline_is_interrupted() {{
+    [ "$1" -gt 128 ] && [[ $(trap -p $(($1 - 128))) == *\'* ]] || return 1
+    [ "$1" != 143 ] || kill -0 "$2"  # A job that the script has killed gives this status too.
+}} 2>/dev/null
 _firnline_wait() {{
-    local job status
-    for job in "${{!_firnline_jobs[@]}}"; do
-        builtin wait "$job" 2>/dev/null && status=0 || status=$?
-        [ "$status" -le 128 ] || [ -z "$(trap -p $((status - 128)) 2>/dev/null)" ] || return $status
-        [ "$status" = 0 ] || _firnline_tell untested "$status" wait
+    local _firnline_pid _firnline_status  # The script's own traps run in here, and see these.
+    for _firnline_pid in "${{!_firnline_jobs[@]}}"; do
+        builtin wait "$_firnline_pid" 2>/dev/null && continue || _firnline_status=$?
+        ! _firnline_is_interrupted $_firnline_status $_firnline_pid || return $_firnline_status
+        _firnline_tell untested "$_firnline_status" wait
     done
     _firnline_jobs=()
     builtin wait
@@ -109,7 +113,12 @@ _firnline_wait() {{
 _firnline_note_jobs() {{
     if [ "${{!:-}}" != "${{_firnline_job-}}" ]; then
         _firnline_job=$!
-        [[ $(jobs -l) != *" $! "* ]] || _firnline_jobs[$!]=  # Not a process substitution.
+        local listed=$(jobs -l)
+        local command=${{listed##*  }}
+        case "${{command%% *}}" in
+            {_UTILITIES}|'['*) ;;
+            *) [[ $listed != *" $! "* ]] || _firnline_jobs[$!]= ;;  # Not a process substitution.
+        esac
     fi
     case "$1" in
         wait) wait() {{ unset -f wait; _firnline_wait; }} ;;
@@ -251,11 +260,13 @@ def _is_crash(context: Context, call: Call, step: Event, ending: Event | None) -
     words = [word for word in text.split() if not re.match(r"\w+=", word)]
     program, status = os.path.basename(words[0]) if words else "", step["status"]
     is_utility = re.fullmatch(_UTILITIES.replace("*", ".*"), program) or program.startswith("[")
-    is_timed_out = program == "timeout" and status == 124
+    is_timed_out = program in ("timeout", "wait") and status == 124
     if not words or is_utility or is_timed_out or status - 128 in (signal.SIGPIPE, signal.SIGTERM):
         return False
     is_relative_path = re.match(r"[\w.-]+/", words[0])
-    if ending or status - 128 in _CRASHES or is_relative_path or program == "make" or "<<" in text:
+    runs_inline_code = "<<" in text and "<<<" not in text and status != 127
+    is_own = is_relative_path or program == "make" or runs_inline_code
+    if ending or status - 128 in _CRASHES or is_own:
         return True
     if program == "wait":  # A script may itself have killed what it waits for.
         return not 127 <= status < 160
