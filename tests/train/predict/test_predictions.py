@@ -136,6 +136,6 @@ def test_cells_that_a_transform_masks_get_no_forecast(predict, campaign):
     campaign.write("mask.py", "def north(x):\n    x[:, :, 0] = float('nan')\n    return x")
     windows = CONFIG["windows"]["w"] | {"length": 2, "transform": "mask.py:north"}
     more = {"windows": {"w": windows}, "sweeps": {"s": {"windows": "w", "trainer": "forecast"}}}
-    made = predict(more=more, predictor=None).tas.sel(member="a")
+    made = predict(more=more, predictor=None, scores="rmse").tas.sel(member="a")
     assert made.isnull().any(["time", "lon"]).values.tolist() == [True, False, False, False]
     assert made[:, 0].isnull().all()

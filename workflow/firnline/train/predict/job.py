@@ -71,7 +71,9 @@ def run(job: Job) -> Outcome:
     outputs = store_checksums(job.folder) | adapted_files(job.folder)
     details = origin | {"variant": data.variant, "warnings": []}
     if config.scores:
-        scored = write_scores(folder, store, data, config.scores, job.checks)
+        # The built-in forecaster leaves out the cells that the user's own transform masks.
+        may_mask = not config.predictor and ":" in data.variant["transform"]
+        scored = write_scores(folder, store, data, config.scores, None if may_mask else job.checks)
         outputs[SCORES] = file_sha256(folder / SCORES)
         details["scores"] = {name: each.model_dump() for name, each in scored.targets.items()}
         if config.split == "all" and not config.windows:

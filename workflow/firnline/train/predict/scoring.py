@@ -29,8 +29,13 @@ class Scored:
 
 
 def write_scores(
-    folder: Path, store: PredictionStore, data: Windows, scores: Sequence[str], checks: Checks
+    folder: Path,
+    store: PredictionStore,
+    data: Windows,
+    scores: Sequence[str],
+    checks: Checks | None,
 ) -> Scored:
+    """Without `checks`, the model is meant to leave values out."""
     scored, unfinished = Scored(), folder / f".{SCORES}"
     with unfinished.open("w", newline="", encoding="utf-8") as file, np.errstate(all="ignore"):
         writer = csv.writer(file)
@@ -47,7 +52,8 @@ def write_scores(
                 )
             if not sums.with_truth:
                 scored.warnings.append(f"{target} has no value in this split, so it has no scores.")
-            _check_gaps(target, sums, checks)
+            if checks:
+                _check_gaps(target, sums, checks)
             scored.targets[target] = _summary(sums, scores, data.target.units[target])
             for forecast in (name for name in sums.forecasts if name != WINNER):
                 rows = _rows(sums.of(forecast), scores, data.lead, store.stations)
