@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.train.runs.in_process import train
+from tests.train.runs.in_process import finished, train
 
 TRAINER = """
-    import argparse, copy, pickle, torch
+    import argparse, copy, os, pickle, torch
 
     def fit(trial):
         model, best, history = torch.nn.Linear(2, 2), 9.0, {"val": []}
@@ -45,6 +45,11 @@ SOUND = {
     "both in one file": (COPY, "torch.save([kept, model.state_dict()], last); return best"),
     "one hidden": (COPY, "torch.save([argparse.Namespace(k=kept), model], last); return best"),
     "a copy": (COPY, "torch.save(kept, last); return best"),
+    "moved over the last": (
+        "torch.save(model.state_dict(), other)",
+        f"{SAVE}; os.replace(other, last); return best",
+    ),
+    "copied back": (COPY, f"model.weight.data.copy_(kept['weight']); {SAVE}; return best"),
     "restored": (COPY, f"model.load_state_dict(kept); {SAVE}; return best"),
 }
 
@@ -73,3 +78,40 @@ def test_a_best_score_needs_its_weights(campaign, habit):
 )
 def test_only_a_score_from_before_the_last_steps_counts(campaign, score, points, expected):
     assert is_refused(campaign, "pass", f"{SAVE}; return {score}", points) == expected
+
+
+UNDISTURBED = """
+    import gc, json, weakref, torch
+
+    def step(model):
+        model(torch.ones(2)).sum().backward()
+        torch.optim.SGD(model.parameters(), lr=0.1).step()
+
+    def fold(file):
+        model = torch.nn.Linear(2, 2)
+        step(model)
+        torch.save(model.state_dict(), file)
+        return weakref.ref(model)
+
+    def with_settings(width=2):
+        settings = locals()
+        model = torch.nn.Linear(width, 2)
+        step(model)
+        return json.dumps(settings)
+
+    def train(trial):
+        first = fold(trial.checkpoint_dir / "model.pt")
+        model = torch.nn.Linear(2, 2)
+        second = weakref.ref(model)
+        step(model)
+        del model
+        gc.collect()
+        assert (first(), second()) == (None, None)
+        assert with_settings() == '{"width": 2}'
+        return {"loss": 1}
+"""
+
+
+def test_the_watch_keeps_no_model_alive_and_leaves_locals_alone(campaign):
+    campaign.write("t.py", UNDISTURBED)
+    finished(campaign, trainer="t.py:train", metric="loss")

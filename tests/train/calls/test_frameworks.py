@@ -99,6 +99,7 @@ def test_a_keras_score_must_be_that_of_the_restored_weights(campaign, score, sta
     [
         ("model.save('m.keras'); score = max(losses)", 1),
         ("model.save('m.keras'); score = losses[-1]", 0),
+        ("build(lr).save('m.keras'); score = max(losses)", 0),
         ("model.set_weights(model.get_weights()); model.save('m.keras'); score = max(losses)", 0),
     ],
 )

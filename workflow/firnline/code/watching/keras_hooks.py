@@ -165,7 +165,7 @@ class KerasOptimizers(Steps):
         if is_usual_step and own in self._known:
             self.count(self._known[own], type(own).__name__, lambda: [self._settings(own)])
             history = getattr(getattr(model, "history", None), "history", {})
-            self._superseded.stepping(own, history)
+            self._superseded.stepping(model, history)
         return returned
 
     def keep_best(self, callback: Any, proceed: Callable[[], Any]) -> None:

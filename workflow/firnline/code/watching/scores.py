@@ -15,6 +15,7 @@ from .unheard import Unheard
 
 _LARGEST_JSON = 1 << 12
 _MOST_VALUES = 20_000
+_OF_FUNCTION = 1  # `inspect.CO_OPTIMIZED`, without its slow import.
 
 
 class Scores:
@@ -42,7 +43,7 @@ class Scores:
                 for path in filter(os.path.isfile, glob.iglob(pattern, recursive=True)):
                     with suppress(OSError, ValueError):
                         logs[path] = _size_or_text(path)
-        variables = {str(depth): dict(frame.f_locals) for depth, frame in enumerate(self._loop)}
+        variables = {str(depth): variables_of(frame) for depth, frame in enumerate(self._loop)}
         return {"logs": logs, "numbers": _numbers(variables)}
 
 
@@ -54,6 +55,23 @@ def own_frames(function_code: str) -> list[FrameType]:
         if is_within(frame.f_code.co_filename, function_code):
             found.append(frame)
         frame = frame.f_back
+    return found
+
+
+def variables_of(frame: FrameType) -> dict[str, Any]:
+    """Before Python 3.13, `f_locals` fills the dict that `locals` gives, which the frame keeps.
+
+    Left full, it would keep a model or a batch alive after the function has let go of it.
+    """
+    code = frame.f_code
+    if "locals" in code.co_names:
+        return {}
+    snapshot = frame.f_locals
+    found = dict(snapshot)
+    is_unshared = sys.getrefcount(snapshot) <= 3  # The frame's, this variable's and the argument's.
+    if type(snapshot) is dict and code.co_flags & _OF_FUNCTION and is_unshared:
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            snapshot.pop(name, None)
     return found
 
 

@@ -39,6 +39,8 @@ class Steps:
         which = {"script": self._script, "place": known.place}
         if known.steps == 1:
             self._stepped.add(known.place)
+            if not self._is_past_save:  # Let go of the frame that saved an earlier fold's model.
+                self._scores.stepping()
             facts = {"built": known.built, "loaded": known.loaded, "groups": settings()}
             self._report("optimizer", name=name, **which, **facts)
         elif known.steps & (known.steps - 1) == 0:
@@ -51,13 +53,15 @@ class Steps:
             self._report("past save", time=time.time(), **self._scores.now())
 
     def save_weights(self, model: Any, proceed: Callable[[], Any], file: Any = None) -> Any:
-        self._superseded.saving(model, file)
+        self._superseded.saving(model)
         self._in_last_save = set(self._stepped)
         self._scores.saving()
         if self._is_past_save and not self._is_restored:
             self._is_past_save = False
             self._report("at save", time=time.time())
-        return proceed()
+        returned = proceed()
+        self._superseded.saved(file)
+        return returned
 
     def load_weights(self, model: Any, proceed: Callable[[], Any]) -> Any:
         """As when a trainer goes back to its best weights. A score from then on may be theirs."""
@@ -75,7 +79,7 @@ class Steps:
 
     def returned(self, score: Any) -> None:
         if self._superseded.is_earlier(score):
-            self._report("earlier score", files=sorted(self._superseded.files))
+            self._report("earlier score", files=self._superseded.files)
 
     def end(self) -> None:
         self._superseded.forget()

@@ -9,11 +9,12 @@ import os
 import sys
 import time
 import weakref
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
+from itertools import islice
 from types import FrameType
 from typing import Any, Callable, Iterator
 
-from .scores import own_frames
+from .scores import own_frames, variables_of
 
 _FIRST_LOOKS = 100
 _PAUSE_PER_LOOK = 200
@@ -31,18 +32,19 @@ class Superseded:
         self._outermost: list[FrameType] = []
         """An inner frame would keep its model alive after it has ended."""
         self._history: dict[str, Any] = {}
-        self._optimizer: Callable[[], Any] = lambda: None
+        self._trainer: Callable[[], Any] = lambda: None
+        """What took the last step: an optimizer of torch, or a model of Keras."""
         self._looks, self._next_look = 0, 0.0
-        self.files: set[str] = set()
-        """Those that torch has saved since the last step."""
+        self.files: dict[str, tuple[int, int]] = {}
+        """Those that torch has saved since the last step, each with its inode and time."""
         self._has_saved_last = self._has_others = False
 
-    def stepping(self, optimizer: Any, history: dict[str, Any]) -> None:
+    def stepping(self, trainer: Any, history: dict[str, Any]) -> None:
         """`history` is that of Keras, whose loop is not the function's own code."""
         if not self._function_code:
             return
-        self.files, self._has_saved_last, self._has_others = set(), False, False
-        self._optimizer, self._history = weakref.ref(optimizer), history
+        self.files, self._has_saved_last, self._has_others = {}, False, False
+        self._trainer, self._history = weakref.ref(trainer), history
         start = time.perf_counter()
         if self._looks < _FIRST_LOOKS or start > self._next_look:
             frames = own_frames(self._function_code)
@@ -55,24 +57,37 @@ class Superseded:
     def loading(self) -> None:
         self._has_others = True
 
-    def saving(self, saved: Any, file: Any) -> None:
+    def saving(self, saved: Any) -> None:
         if not self._looks:
             return
         if hasattr(saved, "save_own_variables"):
-            self._has_saved_last = True  # Keras saves each layer as it is now.
+            self._has_saved_last |= saved is self._trainer()  # Keras saves a model as it is now.
             return
-        self._replaced.update(self._changes(own_frames(self._function_code)))
+        frames = own_frames(self._function_code)
+        self._replaced.update(self._changes(frames))
         try:
-            self.files.add(os.path.realpath(file.name if hasattr(file, "write") else file))
-            groups = self._optimizer().param_groups
+            groups = self._trainer().param_groups
             trained = [each for group in groups for each in group["params"] if each.ndim > 1]
             shapes, places = {each.shape for each in trained}, {each.data_ptr() for each in trained}
             found = {each.data_ptr() for each in _tensors_in(saved) if each.shape in shapes}
-        except Exception:  # It has no file or no optimizer, or a tensor is sharded or hidden.
+            places.discard(0)  # A sharded tensor has no address.
+            self._has_others |= bool(found & places) and _holds_copy(frames, trained[0])
+        except Exception:  # It has no optimizer, or a tensor is lazy or hidden.
             self._has_others = True
         else:
             self._has_saved_last |= bool(found & places)
             self._has_others |= bool(found - places)
+
+    def saved(self, file: Any) -> None:
+        """Another file may yet be moved or copied over it. Keras does not tell its file."""
+        if not hasattr(self._trainer(), "param_groups"):
+            return
+        try:
+            path = os.path.realpath(file.name if hasattr(file, "write") else file)
+            status = os.stat(path)
+            self.files[path] = status.st_ino, status.st_mtime_ns
+        except Exception:  # It went to memory, or to a place that is not told.
+            self._has_others = True
 
     def is_earlier(self, score: Any) -> bool:
         """Than the last step, after which only the last weights were saved."""
@@ -82,7 +97,8 @@ class Superseded:
         for variable, held in self._held.items():
             earlier = [*held] if variable in self._replaced else [*held][:-1]
             # A whole number may be a constant of the code, which is always the same object.
-            if any(each is score for each in earlier) and score % 1:
+            # So may NaN and infinity, whose remainder is NaN.
+            if any(each is score for each in earlier) and float(score) % 1 > 0:
                 # The last weights may be just as good.
                 return all(now is score or now != score for now in self._replaced.values())
         return False
@@ -92,7 +108,7 @@ class Superseded:
 
     def _changes(self, frames: list[FrameType]) -> Iterator[tuple[Any, Any]]:
         """The variables that hold another number than they did at a step, each with that."""
-        scopes = [(frame.f_code, frame.f_locals) for frame in frames]
+        scopes = [(frame.f_code, variables_of(frame)) for frame in frames]
         for scope, variables in [*scopes, (None, self._history)]:
             for name, number in _numbers(dict(variables)):
                 held = self._held.get((scope, name))
@@ -109,6 +125,19 @@ def _numbers(variables: dict[Any, Any], is_inner: bool = False) -> Iterator[tupl
             yield name, value
         elif type(value) in (dict, defaultdict) and len(value) < _MOST_ITEMS and not is_inner:
             yield from (((name, key), each) for key, each in _numbers(dict(value), True))
+
+
+def _holds_copy(frames: list[FrameType], weight: Any) -> bool:
+    """As when the best weights were put back one by one, with `copy_`, which nothing tells of."""
+    for frame in frames:
+        for value in variables_of(frame).values():
+            if type(value) in (dict, OrderedDict, list):
+                for each in islice(value if type(value) is list else value.values(), _MOST_ITEMS):
+                    if isinstance(each, sys.modules["torch"].Tensor) and each.shape == weight.shape:
+                        is_apart = each.data_ptr() != weight.data_ptr()
+                        if is_apart and weight.equal(each.to(weight)):
+                            return True
+    return False
 
 
 def _tensors_in(saved: Any) -> Iterator[Any]:

@@ -65,9 +65,9 @@ def earlier_score(context: Context, call: Call, events: list[Event]) -> Findings
         return {}
     folders = (call.trial.checkpoint_dir, call.trial.work_dir)
     files = {f / name for f in folders for name in walk_files(f) if _may_hold_weights(name)}
-    last = set(map(Path, found[0]["files"]))
+    last = found[0]["files"]
     # Keras does not tell to which file it saves.
-    has_others = any(file.resolve() not in last for file in files) if last else len(files) > 1
+    has_others = any(not _is_as_saved(file, last) for file in files) if last else len(files) > 1
     if has_others:
         return {}
     text = (
@@ -75,6 +75,11 @@ def earlier_score(context: Context, call: Call, events: list[Event]) -> Findings
         "but saved only its last weights. Return their score, or save the best weights too."
     )
     return {UNSAVED_SCORE.name: text}
+
+
+def _is_as_saved(file: Path, saved: dict[str, list[int]]) -> bool:
+    status = file.stat()
+    return saved.get(str(file.resolve())) == [status.st_ino, status.st_mtime_ns]
 
 
 def _may_hold_weights(name: str) -> bool:
