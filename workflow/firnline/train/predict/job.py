@@ -72,7 +72,7 @@ def run(job: Job) -> Outcome:
     details = origin | {"variant": data.variant, "warnings": []}
     if config.scores:
         # The built-in forecaster leaves out the cells that the user's own transform masks.
-        may_mask = not config.predictor and ":" in data.variant["transform"]
+        may_mask = not config.predictor and is_reference(data.variant["transform"])
         scored = write_scores(folder, store, data, config.scores, None if may_mask else job.checks)
         outputs[SCORES] = file_sha256(folder / SCORES)
         details["scores"] = {name: each.model_dump() for name, each in scored.targets.items()}
