@@ -1,6 +1,5 @@
 """What one call used from outside its key, worked out from its watch's events as it ends."""
 
-import fnmatch
 import glob
 import os
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from typing import Any
 from firnline.code.dependencies.mentions import words_in
 from firnline.code.dependencies.shared_outputs import conflicts, keep_for_checkpoint
 from firnline.code.watching.outputs import checksum
-from firnline.code.watching.patterns import suffix_of
+from firnline.code.watching.patterns import may_match, suffix_of
 from firnline.code.watching.places import SETTINGS, is_within
 
 Event = dict[str, Any]
@@ -93,7 +92,7 @@ def _read_whole(searches: set[str], folders: set[str], read: set[str]) -> Iterat
         path
         for path in read
         if os.path.dirname(path) in folders
-        and not any(fnmatch.fnmatch(path, search.replace("**/", "*")) for search in searches)
+        and not any(may_match(path, search) for search in searches)
     )
     listings = {f"{glob.escape(os.path.dirname(path))}/*{suffix_of(path)}" for path in unexplained}
     for pattern in searches | listings if read else ():

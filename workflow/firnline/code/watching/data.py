@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import glob
 import json
 import os
@@ -13,7 +12,7 @@ from functools import lru_cache
 from typing import Any, Callable
 
 from . import outputs
-from .patterns import Patterns, suffix_of, widened
+from .patterns import Patterns, may_match, start_of, suffix_of, widened
 from .places import (
     SETTINGS,
     calling_frame,
@@ -167,7 +166,7 @@ class DataWatch:
     def searches(self, given: str) -> None:
         """`given` is a glob pattern."""
         pattern = os.path.abspath(given)
-        start = os.path.dirname(re.split(r"[*?[]", pattern)[0])
+        start = start_of(pattern)
         if outside := self._unlisted(start):
             self._report("searched", pattern=outside + pattern[len(start) :])
             self._searched = start if "*" in pattern else ""
@@ -240,10 +239,7 @@ class DataWatch:
         return bool(self._orders["source"]) and is_within(path, self._orders["source"])
 
     def is_input(self, path: str) -> bool:
-        return any(
-            is_within(path, entry) or fnmatch.fnmatch(path, entry.replace("**/", "*"))
-            for entry in self._inputs
-        )
+        return any(is_within(path, entry) or may_match(path, entry) for entry in self._inputs)
 
 
 @lru_cache(maxsize=1000)

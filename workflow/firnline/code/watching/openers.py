@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .events import READ_MATCHES, READING, wrap
+from .patterns import start_of
 
 _NEXT_ARGUMENT = "next"
 
@@ -112,7 +113,7 @@ def _tell(given: Any, mode: str) -> None:
     if _is_folder(path):
         sys.audit(READ_MATCHES, path, "**/*")
     elif ("*" in path or "?" in path or "[" in path) and mode == "r" and not os.path.lexists(path):
-        folder = os.path.dirname(re.split(r"[*?[]", path)[0])
+        folder = start_of(path)
         sys.audit(READ_MATCHES, folder, path[len(folder) :].lstrip("/"))
     else:
         sys.audit("open", path, mode, _FLAGS.get(mode.strip("bt"), os.O_RDWR))

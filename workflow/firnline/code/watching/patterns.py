@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import fnmatch
 import glob
 import os
+import re
 
 _MOST_SINGLE = 250
 _MOST_SIBLINGS = 32
@@ -14,6 +16,16 @@ def suffix_of(path: str) -> str:
     """Empty for a number, as in the name of a Zarr chunk."""
     suffix = os.path.splitext(path)[1]
     return suffix if suffix[1:2].isalpha() and suffix[1:].isalnum() else ""
+
+
+def start_of(pattern: str) -> str:
+    """The folder above its first wildcard."""
+    return os.path.dirname(re.split(r"[*?[]", pattern)[0])
+
+
+def may_match(path: str, pattern: str) -> bool:
+    """Looser than a search, since a `*` here also spans folders."""
+    return fnmatch.fnmatch(path, pattern.replace("**/", "*"))
 
 
 def widened(path: str) -> list[str]:

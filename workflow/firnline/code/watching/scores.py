@@ -87,9 +87,8 @@ def _numbers(variables: dict[str, Any]) -> dict[str, float]:
     found = {}
     for name, value in islice(_values(variables), _MOST_VALUES):
         if type(value).__name__ in ("float", "float32", "float64", "Tensor"):
-            with suppress(
-                Exception
-            ):  # Each library has its own error for a tensor without a value.
+            # Each library has its own error for a tensor without a value.
+            with suppress(Exception):
                 if not getattr(value, "ndim", 0):
                     found[name] = value.item() if hasattr(value, "item") else value
     return found

@@ -1,6 +1,5 @@
 """Recording what a job's calls used from outside its key, and stopping it if that changes."""
 
-import fnmatch
 import time
 from collections.abc import Iterable, Iterator
 
@@ -14,7 +13,7 @@ from firnline.code.dependencies.record import (
 )
 from firnline.code.dependencies.shared_outputs import writers_of
 from firnline.code.dependencies.usage import Usage
-from firnline.code.watching.patterns import Patterns
+from firnline.code.watching.patterns import Patterns, may_match
 from firnline.compute.jobs.job import Job
 from firnline.core.checks.check import Refusal
 from firnline.core.files import replace_file
@@ -202,4 +201,4 @@ def _without_outputs(files: list[ReadFiles], usage: Usage) -> Iterator[ReadFiles
 
 def _matches(path: str, pattern: str) -> bool:
     is_as_deep = "**/" in pattern or path.count("/") == pattern.count("/")
-    return is_as_deep and fnmatch.fnmatch(path, pattern.replace("**/", "*"))
+    return is_as_deep and may_match(path, pattern)
