@@ -19,6 +19,8 @@ from firnline.core.checksums import file_sha256
 from firnline.core.files import scratch_name
 
 KEY_FILE = "dependencies.key"
+# Hidden files, and the lock of an LMDB, which every reader changes.
+_NO_DATA = r"\.|lock\.mdb$"
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Listing:
 def list_files(path: str, is_pattern: bool, before: float | None = None) -> Listing:
     """With `before`, only those that were last modified before that time."""
     above, _, last = path.rpartition("/")
-    matches = re.compile(rf"(?!\.){fnmatch.translate(last)}").match if is_pattern else None
+    matches = re.compile(rf"(?!{_NO_DATA}){fnmatch.translate(last)}").match if is_pattern else None
     folders: dict[str, str] = {}
     shape, count, size, stamp, changed = hashlib.sha256(), 0, 0, 0, 0.0
     for folder in sorted(glob.glob(f"{above}/", recursive=True)) if is_pattern else [f"{above}/"]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from firnline.code.dependencies.fingerprints import list_files
 from firnline.code.dependencies.mentions import words_in
 from firnline.code.dependencies.shared_outputs import conflicts, keep_for_checkpoint
 from firnline.code.watching.outputs import checksum
@@ -61,6 +62,7 @@ def usage_of(events: list[Event], orders: dict[str, Any]) -> Usage:
         event["path"]: Read(event["size"], event["stamp"], event["path"] in writable)
         for event in reversed(of("file"))
         if not (event["may_write"] and event["path"] in logs)
+        and not (event["path"] in written and _has_pending_writes(event["path"], orders["start"]))
     }
     searches = {event["pattern"] for event in of("searched")}
     folders = {event["folder"] for event in of("listed")}
@@ -83,6 +85,12 @@ def usage_of(events: list[Event], orders: dict[str, Any]) -> Usage:
         missed_by_libraries=dict(_missing(others, orders, [*files, *patterns])),
         shared=shared,
     )
+
+
+def _has_pending_writes(database: str, start: float) -> bool:
+    """DuckDB and SQLite keep writes in a file beside a database for as long as that is open."""
+    journals = (list_files(database + suffix, is_pattern=False) for suffix in (".wal", "-wal"))
+    return any(journal.size and journal.changed >= start for journal in journals)
 
 
 def _read_whole(searches: set[str], folders: set[str], read: set[str]) -> Iterator[str]:
