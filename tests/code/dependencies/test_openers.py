@@ -82,6 +82,21 @@ def test_a_reader_that_is_given_a_pattern_or_a_folder_reads_all_of_it(
     assert ("accept: [changed-file]" in refusal()) == is_refused
 
 
+@pytest.mark.parametrize(
+    "reading", ["import fiona; fiona.open(LAB / 'a.shp')", "os.system(f'true {LAB}/a.shp')"]
+)
+def test_a_shapefile_counts_with_the_files_beside_it(campaign, lab, monkeypatch, reading):
+    library = types.ModuleType("fiona")
+    library.open = lambda path: None
+    monkeypatch.setitem(sys.modules, "fiona", library)
+    names = ["a.DBF", "a.prj", "a.shp", "a.shx"]
+    for name in (*names, "a.png", "b.dbf"):
+        campaign.write(lab / name, "1")
+    write_trainer(campaign, lab, reading)
+    finished(campaign, **FUNCTION)
+    assert recorded(campaign) == [f"{lab}/{name}" for name in names]
+
+
 def test_a_reader_of_a_listed_pattern_records_nothing(campaign, lab):
     campaign.write(lab / "1.csv", "v\n1\n")
     write_trainer(campaign, lab, "import polars; polars.read_csv(LAB / '*.csv')")

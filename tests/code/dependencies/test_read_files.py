@@ -95,6 +95,14 @@ def test_a_users_own_file_in_the_results_folder_counts(campaign):
         "cat {lab}/rain.csv",
         "python -I unwatched.py",
         "DATA={lab}; cat $DATA/rain.csv",
+        "cd {lab}; cat rain.csv; echo see log.txt; echo done >> log.txt",
+        'DATA={lab}\ncd "$DATA" && cat rain.csv',
+        "pushd {lab}/.. > /dev/null; cd -P lab || exit; cat rain.csv; popd; true log.txt",
+        "(cd {lab}; cat rain.csv); true log.txt",
+        "cd {lab}; cat rain.csv; cd -; true log.txt",
+        "HERE=$(pwd); cd {lab}; cat rain.csv; cd $HERE; true log.txt",
+        "cd {lab}; cat rain.csv; cd $(mktemp -d -p $OLDPWD); true log.txt",
+        "if false; then cd /usr; fi; python -I unwatched.py",
         "ln -s {lab} data && python -c 'open(\"data/rain.csv\")'",
     ],
 )
@@ -115,6 +123,10 @@ def test_what_a_shell_script_hands_to_a_program_counts(campaign, lab, script):
         ('DATA={lab}\ncp -a "$DATA/" \\\n  data 2> /dev/null', "**/*"),
         ("cp -r {lab}/* .", "*/**/*"),
         ("cat {lab}/*/*.csv", "*/*.csv"),
+        ("cat {lab}/ol?/[r]ain.csv", "ol?/[r]ain.csv"),
+        ("cd {lab}; cat */*.csv", "*/*.csv"),
+        ("cd {lab}/old; for f in *; do cat $f; done", "old/*"),
+        ("cd {lab}/old; true $((2 * 3)) $? ${{f##*/}} 'count(*)'; for d in */; do :; done", None),
         ("ls {lab}/*/*.csv; echo ${{PWD%/*}}; true {lab} {lab}/*.txt", None),
         ("touch a; cp -n a {lab}/old 2> /dev/null || true; cp -t {lab}/old a", None),
         ("touch a; cp a {lab}/old --suffix .b", None),
@@ -133,6 +145,17 @@ def test_a_folder_that_a_script_copies_and_its_patterns_count(
         assert f"`inputs: ['{lab}/{pattern}']`" in refusal()
         finished(campaign, command="bash fit.sh", inputs=f"{lab}/{pattern}")
         assert not recorded(campaign)
+
+
+def test_a_script_may_change_to_its_own_folder_whatever_its_name(campaign, lab):
+    for name in ("rain.csv", "a.txt"):
+        campaign.write(lab / "run[1]/sub" / name, "1")
+    campaign.write(lab / "run[1]/sub/fit.sh", 'cd "$(dirname "$0")"\ncat rain.csv *.txt')
+    campaign.write("main.sh", f"cd '{lab}/run[1]' && bash sub/fit.sh")
+    time.sleep(0.03)
+    finished(campaign, command="bash main.sh")
+    names = ["run[1]/sub/fit.sh", "run[1]/sub/rain.csv", "run[[]1]/sub/*.txt"]
+    assert recorded(campaign) == [f"{lab}/{name}" for name in names]
 
 
 def test_a_folder_of_outputs_that_each_call_copies_is_no_data(campaign, lab):
@@ -218,7 +241,7 @@ def test_a_cache_among_many_files_hides_no_change_while_the_job_runs(campaign, l
         lab,
         """
         if trial.generation == 2:  # As another user would.
-            os.system(f"cd {LAB}; echo 22 > 7.txt")
+            os.system(f"cd $(echo {LAB}); echo 22 > 7.txt")
         [(LAB / f"{n}.txt").read_text() for n in range(400)]
         (LAB / "cache.txt").write_text("c")
         (trial.checkpoint_dir / "w").write_text(str(trial.generation))
@@ -269,7 +292,7 @@ def test_a_change_while_the_job_runs_keeps_that_call_out(campaign, lab, generati
         if trial.source:
             (trial.source.checkpoint_dir / "w").read_text()
         if trial.generation == {generation}:  # As another user would.
-            os.system(f"cd {{LAB}}; echo 22 > rain.csv")
+            os.system(f"cd $(echo {{LAB}}); echo 22 > rain.csv")
         """,
     )
     status, log = train(campaign, **FUNCTION, **POPULATION)
@@ -289,7 +312,7 @@ def test_a_netcdf_file_may_change_during_a_call_only_by_its_own_writing(
         import netCDF4
         with netCDF4.Dataset(LAB / "a.nc", "{mode}") as file:
             if "{mode}" == "r":  # As another user would.
-                os.system(f"cd {{LAB}}; echo 22 >> a.nc")
+                os.system(f"cd $(echo {{LAB}}); echo 22 >> a.nc")
             else:
                 file.history = "seen"
         """,
@@ -404,7 +427,7 @@ def test_a_change_among_very_many_files_is_found_by_the_end_and_not_forgotten(
         lab,
         """
         if trial.generation == 2:  # As another user would.
-            os.system(f"cd {LAB}; echo 22 > 299.txt")
+            os.system(f"cd $(echo {LAB}); echo 22 > 299.txt")
         [(LAB / f"{number}.txt").read_text() for number in range(300)]
         (trial.checkpoint_dir / "w").write_text(str(trial.generation))
         if trial.source:

@@ -6,53 +6,80 @@ import os
 import re
 from typing import Callable, Iterator
 
+from .shell_folder import UNKNOWN, ShellFolder
+
 _SCRIPTS = (".sh", ".bash", ".R", ".r", ".jl", ".pl", ".m", ".lua")
 _LARGEST_SCRIPT = 1 << 20
 _LOOKUP = re.compile(r"(?:\$\{?(?!ENV\b)|\b(?:getenv|ENV|environ(?:\.get)?)\W+)([A-Za-z_]\w*)")
 _UNWATCHED_PYTHON = re.compile(r"python[\d.]*\s+(-\w+\s+)*-[A-Zbqsu]*[EIS]|\benv\s+-i\b")
-_REDIRECTION = re.compile(r"""(?<![>=-])>\s*["']?(/[\w./+@-]+)(?=["'\s]|$)""")
-_APPENDING = re.compile(r"""(?:>>|\btee\s+(?:-a|--append)\s)\s*["']?(/[\w./+@-]+)""")
+_REDIRECTION = re.compile(r"""(?<![>=-])>\s*["']?([\w./+@-]+)(?=["'\s]|$)""")
+_APPENDING = re.compile(r"""(?:>>|\btee\s+(?:-a|--append)\s)\s*["']?([\w./+@-]+)""")
 _EXPANSION = re.compile(r"\$(?:\{(\w+)(?::?[-=]([^}]*))?\}|(\w+))")
 _ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Za-z_]\w*)=["']?([^\s"']*)""")
-_UNKNOWN = "\0"
-_WORD = rf"[\w./+@~*{_UNKNOWN}-]+"
+_TRIMMING = re.compile(r"\$\{\w+[#%/][^}]*\}")
+_OWN_FOLDER = re.compile(r"""\$\(dirname (-- )?"?\$\{?(0|BASH_SOURCE(\[0\])?)\}?"?\)""")
+_WORD = rf"[\w./+@~*{UNKNOWN}-]+"
+_WORD_WITH_WILDCARDS = rf"(?:{_WORD}|\?|\[[\w-]+\])+"
 _COPYING = re.compile(r"\b(?:cp|rsync)(\s.*?)(?=\d?>|[|&)]|$)")
 # What is copied comes before a further path. The target comes last, or after -t.
 _COPIED = re.compile(rf"(?<!\s-t)\s+({_WORD})(?=\s+[^\s-])")
 _READS_NOTHING = re.compile(r"\s*(chmod|du|echo|ls|mv|rm)\s")
+_TAKES_FILES = re.compile(r"\s*(cat|cp|for|rsync|tar)\s[^(<]*$")
 
 
-def named_by(text: str, folder: str, is_new: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
+def named_by(
+    text: str, start: str, is_new: Callable[[str], bool], script: str = ""
+) -> Iterator[tuple[str, str, str]]:
     """Each "variable" that it takes from outside, "output", "log", "pattern" and "word".
 
-    Those of its scripts count too. Relative names start at `folder`. Words whose paths are not
-    new are passed over.
+    Each comes as its kind, the folder at which it starts if it is relative, and its name. Those of
+    its scripts count too. Words whose paths are not new are passed over.
     """
     scripts = (*_SCRIPTS, ".py") if _UNWATCHED_PYTHON.search(text) else _SCRIPTS
+    shell = ShellFolder(start)
     own: dict[str, str] = {}
 
     def value(found: re.Match[str]) -> str:
         name = found[1] or found[3]
-        return own.get(name) or os.environ.get(name) or found[2] or _UNKNOWN
+        return own.get(name) or os.environ.get(name) or found[2] or UNKNOWN
 
+    text = _OWN_FOLDER.sub(lambda _: os.path.dirname(script) or UNKNOWN, text)
     for line in re.split(r"\n|;|&&", re.sub(r"(?m)(^|\s)#.*|\\\n", "", text)):
+        folder = shell.now
+        own.update(PWD=folder, OLDPWD=shell.previous)
         for name in _LOOKUP.findall(line):
             if name not in own and (name.isupper() or name in os.environ):
-                yield "variable", name
-        expanded = _EXPANSION.sub(value, line)
+                yield "variable", folder, name
+        expanded = _TRIMMING.sub(UNKNOWN, _EXPANSION.sub(value, line))
         own.update(_ASSIGNMENT.findall(expanded))
-        yield from (("output", path) for path in _REDIRECTION.findall(expanded))
-        yield from (("log", path) for path in _APPENDING.findall(expanded))
-        words = re.findall(_WORD, expanded)
-        for arguments in _COPYING.findall(re.sub("[\"']", "", expanded)):
-            words += [f"{source.rstrip('/')}/**/*" for source in _COPIED.findall(arguments)]
-        for word in (os.path.expanduser(word) for word in words if _UNKNOWN not in word):
-            if "*" in word:
-                if not _READS_NOTHING.match(line):
-                    yield "pattern", word
-            elif is_new(path := os.path.join(folder, word)):
-                yield "word", word
-                yield from named_by(_script(path, scripts), folder, is_new)
+        shell.follow(expanded)
+        yield from (("output", folder, path) for path in _REDIRECTION.findall(expanded))
+        yield from (("log", folder, path) for path in _APPENDING.findall(expanded))
+        if not _READS_NOTHING.match(line):
+            yield from (("pattern", folder, each) for each in _patterns(expanded))
+        is_only_mentioned = _READS_NOTHING.match(line) and not re.search("[|(<`]", line)
+        for word in _expanded(re.findall(_WORD, expanded)):
+            # A `cd` may be one that is not carried out, or one of another shell.
+            is_there = not is_only_mentioned and os.path.exists(os.path.join(folder, word))
+            place = folder if is_there else shell.start
+            if "*" not in word and is_new(path := os.path.join(place, word)):
+                yield "word", place, word
+                yield from named_by(_script(path, scripts), folder, is_new, path)
+
+
+def _patterns(line: str) -> Iterator[str]:
+    words = re.findall(_WORD_WITH_WILDCARDS, line)
+    for arguments in _COPYING.findall(re.sub("[\"']", "", line)):
+        words += [f"{source.rstrip('/')}/**/*" for source in _COPIED.findall(arguments)]
+    for word in _expanded(words):
+        # Wildcards alone are mostly something else, as in `2 * 3` or `$?`.
+        is_path = re.search(r"\w", word) or _TAKES_FILES.match(line)
+        if is_path and re.search(r"[*?[]", word) and not word.endswith("/"):
+            yield word
+
+
+def _expanded(words: list[str]) -> Iterator[str]:
+    return (os.path.expanduser(word) for word in words if UNKNOWN not in word)
 
 
 def _script(path: str, suffixes: tuple[str, ...]) -> str:

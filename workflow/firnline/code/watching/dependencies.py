@@ -9,7 +9,8 @@ from typing import Any, Callable
 from . import events
 from .commands import named_by
 from .data import DataWatch
-from .openers import plain_path
+from .openers import plain_path, with_sidecars
+from .patterns import start_of
 from .places import SETTINGS, is_within
 from .variables import VariableWatch
 
@@ -74,11 +75,12 @@ class DependencyWatch:
         else:
             self.data.lists(path)
 
-    def _hear_command(self, command: Any, folder: str) -> None:
+    def _hear_command(self, command: Any, start: str) -> None:
         words = [*map(os.fsdecode, command if isinstance(command, (list, tuple)) else [command])]
         # The argument of any other program may be a script in itself.
         is_copying = words and os.path.basename(words[0]) in ("cp", "rsync")
-        for kind, name in named_by((" " if is_copying else "\n").join(words), folder, self._is_new):
+        text = (" " if is_copying else "\n").join(words)
+        for kind, folder, name in named_by(text, start, self._is_new):
             path = os.path.join(folder, name)
             if kind == "variable":
                 self._variables.note(name)
@@ -87,18 +89,21 @@ class DependencyWatch:
             elif kind == "log":
                 self.data.appends(path)
             elif kind == "pattern":
-                self._hear_pattern(os.path.abspath(path))
+                self._hear_pattern(folder, os.path.normpath(name))
             elif os.path.isfile(path):
-                self.data.reads(path, may_write=True)
+                for each in with_sidecars(path):
+                    self.data.reads(each, may_write=True)
             elif name.endswith(SETTINGS) and not os.path.isabs(name):
                 self.data.misses(path)
 
-    def _hear_pattern(self, pattern: str) -> None:
-        folder = os.path.dirname(pattern.partition("*")[0])
+    def _hear_pattern(self, place: str, pattern: str) -> None:
+        """A relative pattern starts at `place`, whose own name holds no wildcards."""
+        start = start_of(pattern)
+        folder = os.path.normpath(os.path.join(place, start))
         # The results change with every launch, and in a script `/*` is rarely a path.
         has_results = "**" in pattern and is_within(self._orders["outputs"], folder)
         if os.path.isdir(folder) and folder != "/" and not has_results:
-            self.data.reads_matches(folder, pattern[len(folder) + 1 :])
+            self.data.reads_matches(folder, pattern[len(start) :].lstrip("/"))
 
     def _is_new(self, path: str) -> bool:
         """And the user's: the start-up files of a shell or of conda ask for much of their own."""
