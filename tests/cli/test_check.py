@@ -10,6 +10,7 @@ from firnline.train.calls.pool import InProcess
 from firnline.train.runs import rehearsal
 from firnline.train.runs.job import context_of
 from tests import chain, quick
+from tests.train.calls import test_score_origin as scores
 from tests.train.calls.programs import PBT
 from tests.train.calls.test_reapply import FUNCTION, OLD_BASE, OWN_SCHEDULE, RATES
 from tests.train.calls.test_resuming import SAVES_ITS_BEST
@@ -109,3 +110,20 @@ def test_a_rehearsal_sees_what_optimizers_did(campaign, trainer, sweep, check):
     campaign.write("t.py", trainer)
     found = faults_of(campaign, sweep | {"trainer": "t.py:train"})
     assert [f"[{check}]" in each for each in found] == ([True] if check else []), found
+
+
+PRINTING = {"command": "python t.py", "metrics_from": {"loss": r"loss: (\S+)"}}
+
+
+@pytest.mark.parametrize(
+    ("habits", "ending", "sweep", "said"),
+    [
+        (scores.SAVES_LAST, "return {'loss': best}", {"trainer": "t.py:fit"}, scores.EARLIER),
+        (scores.SAVES_LAST, "print(f'loss: {best:.3f}')", PRINTING, scores.EARLIER),
+        (scores.SAVES_BEST, "show(model)", PRINTING, scores.LATER),
+    ],
+)
+def test_a_rehearsal_sees_a_score_of_other_weights(campaign, habits, ending, sweep, said):
+    campaign.write("t.py", scores.written(habits, ending))
+    [found] = faults_of(campaign, sweep | {"metric": "loss"})
+    assert said in found and "[unsaved-score]" in found

@@ -163,9 +163,8 @@ class KerasOptimizers(Steps):
         own = getattr(own, "inner_optimizer", own)
         is_usual_step = getattr(model, "train_step", type).__module__.startswith("keras.")
         if is_usual_step and own in self._known:
+            self.stepping(model, getattr(getattr(model, "history", None), "history", {}))
             self.count(self._known[own], type(own).__name__, lambda: [self._settings(own)])
-            history = getattr(getattr(model, "history", None), "history", {})
-            self._superseded.stepping(model, history)
         return returned
 
     def keep_best(self, callback: Any, proceed: Callable[[], Any]) -> None:

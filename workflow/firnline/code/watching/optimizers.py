@@ -124,8 +124,8 @@ class Optimizers(Steps):
         # A warm-up may begin at zero, and a distributed checkpoint takes an empty step to load.
         is_empty = not known.steps and all(group.get("lr") == 0 for group in settings())
         if not (is_empty and any(group.get("lr") for group in known.built)):
+            self.stepping(optimizer, {})
             self.count(known, type(optimizer).__name__, settings)
-            self._superseded.stepping(optimizer, {})
 
     def unpickle(self, optimizer: Any, proceed: Callable[[], Any]) -> None:
         """Nothing tells what this call would have built it with, so it can only be reported."""

@@ -90,11 +90,11 @@ def is_users_code(orders: dict[str, Any], start: Any = None) -> bool:
     file = frame.f_code.co_filename
     if file.startswith("<"):
         return frame.f_globals.get("__name__") == "__main__"
-    return _is_users_file(file, orders["frozen"], orders["work"])
+    return is_users_file(file, orders["frozen"], orders["work"])
 
 
 @lru_cache(maxsize=1000)
-def _is_users_file(file: str, frozen: str, work: str) -> bool:
+def is_users_file(file: str, frozen: str, work: str) -> bool:
     is_given = is_within(file, frozen) or is_within(file, work)
     return (is_given or not os.path.isabs(file)) and not _INSTALLED.search(file)
 

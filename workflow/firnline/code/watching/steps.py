@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time
+from types import FrameType
 from typing import Any, Callable
 
+from .provenance import Provenance
 from .scores import Scores
 from .superseded import Superseded
 
@@ -25,12 +27,21 @@ class Steps:
         self._script = script
         self._report = report
         self._scores = Scores(orders)
-        self._superseded = Superseded(orders["function_code"])
+        self._superseded = Superseded(orders["own_code"])
+        self.provenance = Provenance(orders["metric"], self._superseded)
+        self._outermost: list[FrameType] = []
+        """A function's own frame. An inner one would keep its model alive after it has ended."""
         self._stepped: set[int] = set()
         self._in_last_save: set[int] = set()
         self._is_past_save = False
         self._has_left = False
         self._is_restored = False
+
+    def stepping(self, trainer: Any, history: dict[str, Any]) -> None:
+        self.provenance.stepping()
+        frames = self._superseded.stepping(trainer, history)
+        if frames and self._orders["is_function"]:
+            self._outermost = frames[-1:]
 
     def count(self, known: Tracked, name: str, settings: Callable[[], list[Any]]) -> None:
         """The first step is reported whole. Steps 2, 4, 8 and so on show where a warm-up leads."""
@@ -50,10 +61,12 @@ class Steps:
             self._in_last_save, self._is_past_save = set(), True
             self._has_left = False
             self._scores.stepping()
+            self.provenance.leaving_save()
             self._report("past save", time=time.time(), **self._scores.now())
 
     def save_weights(self, model: Any, proceed: Callable[[], Any], file: Any = None) -> Any:
         self._superseded.saving(model)
+        self.provenance.saving_or_loading()
         self._in_last_save = set(self._stepped)
         self._scores.saving()
         if self._is_past_save and not self._is_restored:
@@ -78,15 +91,15 @@ class Steps:
             self._report("restored", time=time.time())
 
     def returned(self, score: Any) -> None:
-        if self._superseded.is_earlier(score):
-            self._report("earlier score", files=self._superseded.files)
+        self.provenance.returned(score, [*self._scores.loop[:-1], *self._outermost])
 
     def end(self) -> None:
-        self._superseded.forget()
+        self._outermost = []
         self._leave_unsaved_weights()
         self._scores.forget()
 
     def _leave_unsaved_weights(self) -> None:
+        self.provenance.saving_or_loading()
         if self._is_past_save and not self._has_left:
             self._has_left = True
             self._report("left unsaved", time=time.time(), **self._scores.now())

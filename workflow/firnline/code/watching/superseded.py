@@ -1,6 +1,6 @@
-"""Telling that a function returns an earlier score, such as its best, with only its last weights.
+"""Telling that a number, such as a best score, is from before the only weights that were saved.
 
-A score is known by its identity, so one that a later epoch merely equals is never taken for it.
+A number is known by its identity, so one that a later epoch merely equals is never taken for it.
 """
 
 from __future__ import annotations
@@ -9,78 +9,95 @@ import os
 import sys
 import time
 import weakref
-from collections import OrderedDict, defaultdict, deque
+from collections import OrderedDict, deque
 from itertools import islice
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, Callable, Iterator
 
-from .scores import own_frames, variables_of
+from .frames import contents_of, is_float, own_frames, variables_of
+from .models import Trained
 
-_FIRST_LOOKS = 100
-_PAUSE_PER_LOOK = 200
 _MOST_REMEMBERED = 10_000
 _MOST_ITEMS = 100
 
 
+class Pace:
+    """After the first hundred, looks at the user's variables take a 200th of the time."""
+
+    def __init__(self) -> None:
+        self._looks, self._start, self._next = 0, 0.0, 0.0
+
+    def is_due(self) -> bool:
+        self._start = time.perf_counter()
+        return self._looks < 100 or self._start > self._next
+
+    def looked(self) -> None:
+        self._looks += 1
+        self._next = self._start + (time.perf_counter() - self._start) * 200
+
+
 class Superseded:
-    def __init__(self, function_code: str) -> None:
-        self._function_code = function_code
-        self._held: dict[Any, deque[Any]] = defaultdict(lambda: deque(maxlen=_MOST_REMEMBERED))
+    def __init__(self, own_code: list[str]) -> None:
+        self.trained: Trained | None = None
+        """What the last step changed."""
+        self.lines: dict[CodeType, int] = {}
+        """For each of the user's functions and modules, the last line that has led to a step."""
+        self.files: dict[str, tuple[int, int]] = {}
+        """Those that torch has saved since the last step, each with its inode and time."""
+        self._own_code = own_code
+        self._trained: Any = weakref.WeakKeyDictionary()
+        self._held: dict[Any, deque[Callable[[], Any]]] = {}
         """The numbers that each variable has held at a step, in turn."""
         self._replaced: dict[Any, Any] = {}
         """The variables that have got another number since, each with that."""
-        self._outermost: list[FrameType] = []
-        """An inner frame would keep its model alive after it has ended."""
         self._history: dict[str, Any] = {}
-        self._trainer: Callable[[], Any] = lambda: None
-        """What took the last step: an optimizer of torch, or a model of Keras."""
-        self._looks, self._next_look = 0, 0.0
-        self.files: dict[str, tuple[int, int]] = {}
-        """Those that torch has saved since the last step, each with its inode and time."""
+        self._pace = Pace()
         self._has_saved_last = self._has_others = False
 
-    def stepping(self, trainer: Any, history: dict[str, Any]) -> None:
-        """`history` is that of Keras, whose loop is not the function's own code."""
-        if not self._function_code:
-            return
+    def stepping(self, trainer: Any, history: dict[str, Any]) -> list[FrameType]:
+        """`history` is that of Keras, whose loop is not the user's. Returns the frames it saw."""
         self.files, self._has_saved_last, self._has_others = {}, False, False
-        self._trainer, self._history = weakref.ref(trainer), history
-        start = time.perf_counter()
-        if self._looks < _FIRST_LOOKS or start > self._next_look:
-            frames = own_frames(self._function_code)
-            for variable, number in self._changes(frames):
-                self._held[variable].append(number)
-            self._replaced, self._outermost = {}, frames[-1:]
-            self._looks += 1
-            self._next_look = start + (time.perf_counter() - start) * _PAUSE_PER_LOOK
+        self._replaced, self._history = {}, history
+        if is_new := trainer not in self._trained:
+            self._trained[trainer] = Trained(trainer)
+        self.trained = self._trained[trainer]
+        if not (self._pace.is_due() or is_new):
+            return []
+        frames = own_frames(self._own_code)
+        for frame in frames:
+            self.lines[frame.f_code] = max(frame.f_lineno, self.lines.get(frame.f_code, 0))
+        for variable, number in self._changes(frames):
+            held = self._held.setdefault(variable, deque(maxlen=_MOST_REMEMBERED))
+            held.append(_reference(number))
+        self._pace.looked()
+        return frames
+
+    def look_again(self, frames: list[FrameType]) -> None:
+        """After a step."""
+        self._replaced.update(self._changes(frames))
 
     def loading(self) -> None:
         self._has_others = True
 
     def saving(self, saved: Any) -> None:
-        if not self._looks:
+        if not (trained := self.trained):
             return
-        if hasattr(saved, "save_own_variables"):
-            self._has_saved_last |= saved is self._trainer()  # Keras saves a model as it is now.
+        if hasattr(saved, "save_own_variables"):  # Keras saves a model as it is now.
+            self._has_saved_last |= saved is trained.trainer()
             return
-        frames = own_frames(self._function_code)
-        self._replaced.update(self._changes(frames))
+        self.look_again(frames := own_frames(self._own_code))
         try:
-            groups = self._trainer().param_groups
-            trained = [each for group in groups for each in group["params"] if each.ndim > 1]
-            shapes, places = {each.shape for each in trained}, {each.data_ptr() for each in trained}
-            found = {each.data_ptr() for each in _tensors_in(saved) if each.shape in shapes}
-            places.discard(0)  # A sharded tensor has no address.
-            self._has_others |= bool(found & places) and _holds_copy(frames, trained[0])
-        except Exception:  # It has no optimizer, or a tensor is lazy or hidden.
+            found = [each for each in _tensors_in(saved) if each.shape in trained.shapes]
+            last = [*filter(trained.shares_memory_with, found)]
+            self._has_others |= trained.is_keras or len(last) < len(found)
+            self._has_others |= bool(last) and _holds_copy(frames, last[0])
+            self._has_saved_last |= bool(last)
+        except Exception:  # A tensor is lazy or hidden.
             self._has_others = True
-        else:
-            self._has_saved_last |= bool(found & places)
-            self._has_others |= bool(found - places)
 
     def saved(self, file: Any) -> None:
         """Another file may yet be moved or copied over it. Keras does not tell its file."""
-        if not hasattr(self._trainer(), "param_groups"):
+        if not self.trained or self.trained.is_keras:
             return
         try:
             path = os.path.realpath(file.name if hasattr(file, "write") else file)
@@ -89,22 +106,32 @@ class Superseded:
         except Exception:  # It went to memory, or to a place that is not told.
             self._has_others = True
 
-    def is_earlier(self, score: Any) -> bool:
-        """Than the last step, after which only the last weights were saved."""
-        if self._has_others or not self._has_saved_last:
-            return False
-        self._replaced.update(self._changes(self._outermost))
-        for variable, held in self._held.items():
-            earlier = [*held] if variable in self._replaced else [*held][:-1]
-            # A whole number may be a constant of the code, which is always the same object.
-            # So may NaN and infinity, whose remainder is NaN.
-            if any(each is score for each in earlier) and float(score) % 1 > 0:
-                # The last weights may be just as good.
-                return all(now is score or now != score for now in self._replaced.values())
-        return False
+    def earlier(self) -> set[int]:
+        """The ids of the numbers that a variable held before its latest one.
 
-    def forget(self) -> None:
-        self._outermost = []
+        There are none unless the last weights, and no others, were saved after the last step.
+        """
+        if self._has_others or not self._has_saved_last:
+            return set()
+        numbers = (number for turns in self._turns() for number in turns[:-1])
+        # A whole number may be a constant of the code, which is always the same object.
+        # So may NaN and infinity, whose remainder is NaN.
+        return {id(each) for each in numbers if each is not None and float(each) % 1 > 0}
+
+    def varied(self) -> set[int]:
+        """The ids of all numbers of the variables that have changed in training."""
+        return {id(number) for turns in self._turns() for number in turns if number is not None}
+
+    def latest(self) -> list[Any]:
+        """The numbers that have replaced others since the last step."""
+        return [number for variable, number in self._replaced.items() if variable in self._held]
+
+    def _turns(self) -> Iterator[list[Any]]:
+        for variable, held in self._held.items():
+            turns = [each() for each in held]
+            turns += [self._replaced[variable]] if variable in self._replaced else []
+            if len(turns) > 1:
+                yield turns
 
     def _changes(self, frames: list[FrameType]) -> Iterator[tuple[Any, Any]]:
         """The variables that hold another number than they did at a step, each with that."""
@@ -112,19 +139,24 @@ class Superseded:
         for scope, variables in [*scopes, (None, self._history)]:
             for name, number in _numbers(dict(variables)):
                 held = self._held.get((scope, name))
-                if not held or held[-1] is not number:
+                if not held or held[-1]() is not number:
                     yield (scope, name), number
 
 
+def _reference(number: Any) -> Callable[[], Any]:
+    """A tensor may be a view of a large one, and so is not kept alive."""
+    return weakref.ref(number) if type(number).__name__ == "Tensor" else lambda: number
+
+
 def _numbers(variables: dict[Any, Any], is_inner: bool = False) -> Iterator[tuple[Any, Any]]:
-    """A list counts with its last item."""
+    """Also those of a dict or an object. A list counts with its last item."""
     for name, value in variables.items():
         if type(value) is list and value:
             value = value[-1]
-        if type(value).__name__ in ("float", "float32", "float64"):
+        if is_float(value) and not getattr(value, "requires_grad", False):
             yield name, value
-        elif type(value) in (dict, defaultdict) and len(value) < _MOST_ITEMS and not is_inner:
-            yield from (((name, key), each) for key, each in _numbers(dict(value), True))
+        elif not is_inner:
+            yield from (((name, key), n) for key, n in _numbers(dict(contents_of(value)), True))
 
 
 def _holds_copy(frames: list[FrameType], weight: Any) -> bool:

@@ -11,15 +11,18 @@ import json
 import os
 import sys
 import threading
+import time
+from types import FrameType
 from typing import Any
 
 from . import compiling, events, keras_hooks, openers, sklearn_hooks, torch_hooks
 from .allotted import confine
 from .dependencies import DependencyWatch
-from .events import READING
+from .events import READING, WRITING
 from .files import FileWatch
 from .packages import PackageWatch
 from .places import frozen_name, is_cache, is_installed, is_within
+from .reporting import Reporting
 from .steps import Steps
 from .unheard import Unheard, inside
 
@@ -58,6 +61,7 @@ class Watch:
         self.dependencies = DependencyWatch(self.orders, self.report, file)
         self.observers: dict[Any, Any] = {}
         """What each library's hooks know of this call."""
+        self.reporting: Reporting | None = None
         expected = self.orders.get("packages")
         self.packages = PackageWatch(expected, self.report) if expected else None
         self._file = file
@@ -119,6 +123,8 @@ class Watch:
             self.has_spawned = True
         elif event in FileWatch.EVENTS:
             self.files.hear(event, arguments)
+            if self.reporting and event == "open" and arguments[2] & WRITING:
+                self.reporting.opening(arguments[0])
         if event in DependencyWatch.EVENTS:
             self.dependencies.hear(event, arguments)
 
@@ -259,8 +265,33 @@ def _steps() -> list[Steps]:
 
 def note_score(score: Any) -> None:
     """The very object that a function has returned."""
-    for steps in _steps():
-        steps.returned(score)
+    with Unheard():
+        for steps in _steps():
+            steps.returned(score)
+    _report_score({"time": time.time()})
+
+
+def _report_score(where: dict[str, Any]) -> None:
+    """Also for a process that took no step, since its score replaces that of an earlier one."""
+    if current:
+        with Unheard():
+            found = (steps.provenance.facts() for steps in _steps())
+            facts: dict[str, Any] = next(filter(None, found), {})
+        current.report("score", **where, **facts)
+
+
+def _follow_score(watch: Watch) -> None:
+    def written(frames: list[FrameType]) -> None:
+        for steps in _steps():
+            steps.provenance.written(frames)
+
+    def ended() -> None:
+        if reporting.latest and os.getpid() == process:
+            _report_score(reporting.latest)
+
+    process = os.getpid()
+    reporting = watch.reporting = Reporting(watch.orders["optimizers"], written)
+    atexit.register(ended)
 
 
 def end() -> None:
@@ -288,6 +319,8 @@ def join() -> None:
             twin = None if is_installed(folder) else watch.twin(folder)
         path += [twin, entry] if twin else [entry]
     sys.path[:] = dict.fromkeys([*path, *watch.orders["import_path"]])
+    if watch.orders["optimizers"] and not watch.orders["optimizers"]["is_function"]:
+        _follow_score(watch)
     if script.endswith(".py") or script == "-m":
         _report_ending(watch, script)
 

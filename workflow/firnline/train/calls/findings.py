@@ -53,7 +53,7 @@ def with_findings(
         found |= _if_known(context, use, unused) if is_program else unused
         found |= _unpickled_params(observed)
         found |= unsaved_score(context, call, outcome.metrics, observed.events)
-        found |= earlier_score(context, call, observed.events)
+        found |= earlier_score(context, call, outcome.metrics, observed.events)
     return replace(outcome, findings=found, read_params=read_params)
 
 

@@ -1,10 +1,10 @@
 """Whether a call's score belongs to weights that it did not save.
 
 The watch notes where the scores stand at the first step after a save. It does so again if the call
-then loads weights, and when a function returns.
+then loads weights, and when a function returns. It also tells where the numbers came from that the
+call returned, printed or wrote with its score.
 """
 
-import math
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,17 +12,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from firnline.code.freezing.oversight import Event
+from firnline.code.watching.provenance import OTHER_MODEL
 from firnline.core.checks.training import UNSAVED_SCORE
 from firnline.core.files import walk_files
 from firnline.core.text import brief
 from firnline.train.calls.call import Call, CallFailed, Context, JobFault
 from firnline.train.calls.log_formats import reader_for
 from firnline.train.calls.printed import parse_number, printed_metrics
+from firnline.train.calls.score_report import ScoreReport, is_same
 from firnline.train.calls.weights import is_like_weights, is_log
 from firnline.train.lineage.models import Findings, Metrics
-
-# A best score that is printed again at the end may be rounded differently.
-_SAME_SCORE = 1e-3
 
 
 def unsaved_score(context: Context, call: Call, metrics: Metrics, events: list[Event]) -> Findings:
@@ -40,6 +39,9 @@ def unsaved_score(context: Context, call: Call, metrics: Metrics, events: list[E
         return {}
     later = (e for e in events if e["kind"] == "left unsaved" and e["time"] > saved["time"])
     left = next(later, None)
+    report = _report(context, score, events)
+    if OTHER_MODEL in report.kinds:
+        return {}
     if context.settings.command:
         earlier = _logged(context, call, saved)
         is_unsaved = not left or score in _logged(context, call, left)
@@ -48,9 +50,15 @@ def unsaved_score(context: Context, call: Call, metrics: Metrics, events: list[E
         numbers = saved["numbers"]
         now = left["numbers"] if left else {}
         earlier = [numbers[name] for name in numbers if now.get(name) == score]
-        is_unsaved = not any(_is_same(each, score) for each in numbers.values())
+        is_unsaved = not any(is_same(each, score) for each in numbers.values())
         mend = "return the score of the saved weights"
-    if not (earlier and is_unsaved) or any(_is_same(each, score) for each in earlier):
+    if not earlier and report.is_unsaved(saved["numbers"].values()):
+        text = (
+            f"It trained on after it saved {last.name}, and got its {metric} from the later "
+            "weights. Save those too, or load the saved ones before you score them."
+        )
+        return {UNSAVED_SCORE.name: text}
+    if not (earlier and is_unsaved) or any(is_same(each, score) for each in earlier):
         return {}
     text = (
         f"{last.name} has the weights of {metric} {brief(earlier[0])}, and it trained on to "
@@ -59,22 +67,34 @@ def unsaved_score(context: Context, call: Call, metrics: Metrics, events: list[E
     return {UNSAVED_SCORE.name: text}
 
 
-def earlier_score(context: Context, call: Call, events: list[Event]) -> Findings:
-    """Whether a function's score is from before its last steps, but all its weights from after."""
-    if not (found := [event for event in events if event["kind"] == "earlier score"]):
+def earlier_score(context: Context, call: Call, metrics: Metrics, events: list[Event]) -> Findings:
+    """Whether its score is from before its last steps, but all its weights from after."""
+    score = metrics.get(context.settings.metric or "")
+    if score is None or not (report := _report(context, score, events)).is_earlier():
         return {}
     folders = (call.trial.checkpoint_dir, call.trial.work_dir)
     files = {f / name for f in folders for name in walk_files(f) if _may_hold_weights(name)}
-    last = found[0]["files"]
+    last = report.event["files"]
     # Keras does not tell to which file it saves.
     has_others = any(not _is_as_saved(file, last) for file in files) if last else len(files) > 1
     if has_others:
         return {}
     text = (
-        f"It returned a {context.settings.metric} from before its last steps, such as its best, "
-        "but saved only its last weights. Return their score, or save the best weights too."
+        f"It reported a {context.settings.metric} from before its last steps, such as its best, "
+        "but saved only its last weights. Report their score, or save the best weights too."
     )
     return {UNSAVED_SCORE.name: text}
+
+
+def _report(context: Context, score: float, events: list[Event]) -> ScoreReport:
+    """The last one, unless the score came from elsewhere."""
+    event = max((e for e in events if e["kind"] == "score"), key=lambda e: e["time"], default={})
+    with suppress(OSError, ValueError, CallFailed, JobFault):
+        if "file" in event and list(_scores_in(context, Path(event["file"])))[-1:] != [score]:
+            return ScoreReport({}, score)
+        if "printed" not in event or parse_number(event["printed"]) == score:
+            return ScoreReport(event, score)
+    return ScoreReport({}, score)
 
 
 def _is_as_saved(file: Path, saved: dict[str, list[int]]) -> bool:
@@ -84,10 +104,6 @@ def _is_as_saved(file: Path, saved: dict[str, list[int]]) -> bool:
 
 def _may_hold_weights(name: str) -> bool:
     return is_like_weights(name) or not (is_log(name) or name.endswith(".json"))
-
-
-def _is_same(one: float, other: float) -> bool:
-    return math.isclose(one, other, rel_tol=_SAME_SCORE)
 
 
 def _logged(context: Context, call: Call, mark: Event) -> list[float]:

@@ -175,6 +175,7 @@ def _reapplying(context: Context, call: Call) -> dict[str, Any]:
     patterns = [
         f"{glob.escape(str(trial.work_dir))}/{each}" for each in context.settings.checkpoint
     ]
+    printed = context.settings.metrics_from.get(context.settings.metric or "")
     return {
         "reapply": context.settings.reapply
         and not call.evaluating
@@ -187,7 +188,10 @@ def _reapplying(context: Context, call: Call) -> dict[str, Any]:
             name: [then[name], now[name]] for name in now if then.get(name, now[name]) != now[name]
         },
         "logs": _score_files(context, call),
-        "function_code": "" if context.settings.command else str(context.code.user_folder),
+        "metric": context.settings.metric,
+        "pattern": printed if isinstance(printed, str) else None,
+        "is_function": not context.settings.command,
+        "own_code": [str(context.code.user_folder), str(trial.work_dir)],
         "kept": [glob.escape(str(trial.checkpoint_dir)), *patterns]
         if context.settings.resumes
         else [],

@@ -1,0 +1,53 @@
+"""Finding the score among the terms of the statement that returned, printed or wrote it."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+
+from firnline.code.freezing.oversight import Event
+from firnline.code.watching.provenance import COMPUTED, EARLIER, UNSAVED
+
+# A best score that is printed again at the end may be rounded differently.
+_SAME_SCORE = 1e-3
+
+
+def is_same(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=_SAME_SCORE)
+
+
+class ScoreReport:
+    def __init__(self, event: Event, score: float) -> None:
+        self.event = event
+        self._score = score
+        self._rounding = _rounding(event.get("printed", ""), repr(score))
+        terms = event.get("terms", [])
+        self._matching = [(n, kind) for n, kind in terms if n is not None and self._may_be(n)]
+        on_the_spot = [(n, kind) for n, kind in terms if n is None]
+        self._terms = self._matching + on_the_spot if self._matching else terms
+        self.kinds = {kind for _, kind in self._terms}
+        """Those of the terms that the score may have come from."""
+
+    def is_earlier(self) -> bool:
+        is_earlier = bool(self._matching) and self.kinds == {EARLIER}
+        # The last weights may be just as good.
+        return is_earlier and not any(map(self._may_be, self.event["latest"]))
+
+    def is_unsaved(self, at_save: Iterable[float]) -> bool:
+        """`at_save` has the numbers that the call held when its weights were last as saved."""
+        if self.kinds - {COMPUTED} != {UNSAVED} or any(k != UNSAVED for _, k in self._matching):
+            return False
+        numbers = {number for number, kind in self._terms if kind == UNSAVED}
+        return not any(n in numbers or is_same(n, self._score) or self._may_be(n) for n in at_save)
+
+    def _may_be(self, number: float) -> bool:
+        """As it is, as a percentage or with the other sign."""
+        return any(abs(abs(number * by) - abs(self._score)) <= self._rounding for by in (1, 100))
+
+
+def _rounding(*texts: str) -> float:
+    """A little more than half a unit in the last digit of the first text that is a number."""
+    for text in texts:
+        with suppress(InvalidOperation, ValueError):
+            return 0.51 * 10.0 ** min(int(Decimal(text).as_tuple().exponent), 0)
+    return 0.0
