@@ -75,6 +75,9 @@ class _StandIn:
     def __instancecheck__(self, instance: Any) -> bool:
         return isinstance(instance, self._original)
 
+    def __subclasscheck__(self, kind: type) -> bool:
+        return issubclass(kind, self._original)
+
     def __mro_entries__(self, bases: Any) -> tuple[Any]:
         return (self._original,)
 
