@@ -1,6 +1,7 @@
 """Steps of a shell script that fail while the script goes on."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -36,6 +37,25 @@ CRASHES = [
     ("sh", "echo 1 | perl model.pl | cat\necho $?", "model.pl"),
     ("sh", "perl model.pl\necho status $?", "model.pl"),
     ("sh", "python exits.py | tee log", "exited with status 3"),
+    ("sh", 'echo "loss $(perl model.pl)"', "`perl model.pl` exited with"),
+    ("sh", "set -e\nexport X=`perl model.pl` || X=0", "model.pl"),
+    ("sh", "cat <<END\n$(echo $(perl model.pl))\nEND", "model.pl"),
+    ("sh", 'set -e\nx="$(perl model.pl) $(date)"', "model.pl"),
+    ("bash", 'f() { local x=$("$@"); [ $? = 0 ] || date; }\nf perl model.pl', "exited with"),
+    ("bash", "set -eu\nfor x in $(echo 1; perl model.pl); do date; done", "model.pl"),
+    ("bash", 'while read x; do date; done <<< "$(perl model.pl)"', "model.pl"),
+    ("bash", "read x < <(perl model.pl)\ndate", "model.pl"),
+    ("bash", "IFS=,\nx=$(cd . && perl model.pl | tail -1)", "model.pl"),
+    ("bash", "set -eo pipefail\necho $(perl model.pl | tail -1)", "model.pl"),
+    ("bash", "x=$(cd . && perl model.pl)\ndate", "model.pl"),
+    ("bash", "python fine.py $(python dies.py) | tee log", "killed by signal 9"),
+    ("bash", 'if [ "$(python exits.py)" = 1 ]; then date; fi', "exits.py exited with 3"),
+    ("bash", "(perl model.pl || exit 1)\ndate", "model.pl"),
+    (
+        "bash",
+        "perl -e 'select $_, $_, $_, 0.2; exit 1' &\nkill -0 $!\nsleep 9 & kill $!\nwait",
+        "wait",
+    ),
 ]
 SOUND = [
     "set -o pipefail\npython exits.py | grep -v x | tee log || true",
@@ -67,6 +87,21 @@ SOUND = [
     "notify-not-here <<< done\nmail-not-here <<END\ndone\nEND\ndate",
     "(cd . && grep x model.pl)\n(perl model.pl) || date\nmd5sum model.pl none\ndate",
     "trap 'echo bye' EXIT\nIFS=,\npython fine.py | cat\npython fine.py",
+    "echo $(perl model.pl || echo 0) $(perl model.pl && echo 1) $(python raises.py && echo 1)",
+    "echo $(grep nothing model.pl) $(readlink model.pl) $(command -v model.pl)",
+    "if x=$(perl model.pl); then date; fi\nx=$(perl model.pl) || x=$(perl model.pl) || date",
+    "x=$(perl model.pl); [ $? = 0 ] || date\ny=$(x=$(python raises.py))\n[ $? = 0 ] || date",
+    "set -o pipefail\nx=$(perl model.pl | tail -1)\n[ $? = 0 ] || date",
+    "bash -ec 'trap date EXIT; x=$(perl model.pl)' || date",
+    "echo $(perl endless.pl | head -1) $(python endless.py | head -1)",
+    "(cd . && perl model.pl) & p=$!\nsleep 0.1\nwait $p || date",
+    "(cd . && perl model.pl) | cat\n[ ${PIPESTATUS[0]} = 0 ] || date",
+    "( [ -f x ] && ./run.sh )\nx=$([ -f x ] && ./run.sh)\n( [ -f x ] && ./run.sh ) &\nwait",
+    "mkfifo up\nperl server.pl & read < up\nkill %1\npython server.py & read < up\nkill $!\nwait",
+    "mkfifo up\nperl server.pl & read < up\nkill -s TERM $!\nwait $!\ndate",
+    "set -e\ntrap date EXIT\nx=$(trap -p EXIT)$(echo ' a'; exit 4) || x=$x$?\n"
+    """[ "$x" = "trap -- 'date' EXIT a4" ]""",
+    f"set -eu\n. {sys.prefix}/bin/activate\ndeactivate",
 ]
 
 
@@ -77,6 +112,14 @@ def scripts(campaign):
     campaign.write("exits.py", "import sys; sys.exit(3)")
     campaign.write("dies.py", "import os, sys; sys.argv[1:] or os.kill(os.getpid(), 9)")
     campaign.write("model.pl", 'die "singular\\n"')
+    campaign.write("endless.pl", 'print "1\\n" while 1')
+    campaign.write("endless.py", "while True: print(1)")
+    campaign.write("server.pl", '$SIG{TERM} = sub { exit 1 }; open F, ">up"; close F; sleep 9')
+    campaign.write(
+        "server.py",
+        "import signal, sys, time\nsignal.signal(15, lambda *_: sys.exit(1))\n"
+        "open('up', 'w').close()\ntime.sleep(9)",
+    )
     campaign.write("inner.sh", "perl model.pl")
     return {"code": ["raises.py", "model.pl"]}
 

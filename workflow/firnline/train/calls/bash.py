@@ -5,167 +5,21 @@ import re
 import shlex
 import shutil
 import signal
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 
 from firnline.code.freezing.oversight import Event
-from firnline.code.freezing.shell import BOOT_VARIABLE
-from firnline.code.watching.watch import VARIABLE
 from firnline.compute.batch.systems import every_system
 from firnline.core.checks.training import CRASHED_STEP
 from firnline.core.files import walk_files
+from firnline.train.calls.bash_traps import AS_SH, TRAPS, UTILITIES
 from firnline.train.calls.call import Call, Context, log_tail
 from firnline.train.lineage.models import Findings
 
-# These fail in scripts that work, as `grep` does when it finds nothing, and they run no code.
-_UTILITIES = (
-    "*grep|head|tail|cat|diff|cmp|git|ls|which|nvidia-smi|module|pip|conda|du|df|find|bjobs|lscpu|"
-    "squeue|scontrol|sinfo|sacct|sed|zip|md5sum|sha*sum|mail|mailx|sendmail|"
-    "cp|mv|rm|ln|mkdir|rmdir|rsync|scp|tar|chmod|wc|stat|test|echo|printf|cd|kill|pkill|read|type"
-)
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
-_AS_SH = "FIRNLINE_AS_SH"
-
-# Bash runs the ERR trap where `set -e` would stop it, so that is a status which nothing tests. The
-# DEBUG trap runs before each command, and reports such a failure if the script goes on regardless.
-# Bash also runs it before the other traps, with the last command's text once more.
-#
-# `pipefail` is on only for pipelines that end in `tee`. Elsewhere it would break working scripts,
-# as with `ls *.pt | tail -1` under `set -e`. Passing "$_" last keeps that variable as it was.
-#
-# A `wait` without arguments drops every status, so each job is waited for by itself first. As
-# usual, a signal that has a trap ends the waiting.
-#
-# Where Bash stands in for dash, it takes on dash's `echo`, and frees names that only Bash reserves.
-_START = rf"""
-if [ "${{{_AS_SH}-}}" = dash ]; then
-    unset GROUPS RANDOM SECONDS
-    echo() {{
-        local IFS=' '
-        case "${{1-}}" in -n) printf %b "${{*:2}}" ;; *) printf '%b\n' "$*" ;; esac
-    }}
-fi
-[ -z "${{{_AS_SH}-}}" ] || {{ unset {_AS_SH}; set -o posix; }}
-_firnline_tell() {{
-    local step="${{3-}}" words="${{4-}}" rest="${{3-}}" name
-    while [[ $rest == *'$'* ]]; do
-        rest=${{rest#*\$}}
-        name=${{rest#\{{}}
-        name=${{name%%[!A-Za-z0-9_]*}}
-        [[ $name != [A-Za-z_]* ]] || {{ name="$name[*]"; words="$words ${{!name-}}"; }}
-    done
-    step=${{step//[\\\"[:cntrl:]]/ }}
-    words=${{words//[\\\"[:cntrl:]]/ }}
-    [ ! -e "${{{VARIABLE}-}}" ] ||
-        printf '{{"kind": "%s", "status": %d, "step": "%s", "words": "%s"}}\n' \
-            "$1" "${{2-0}}" "$step" "$words" >> "${VARIABLE}"
-}}
-_firnline_review_pipeline() {{
-    local index=0 each
-    [ "$#" -gt 1 ] && [ "$#" = "${{#_firnline_steps[@]}}" ] || return 0
-    for each in "${{@:1:$#-1}}"; do
-        [ "$each" = 0 ] || _firnline_tell untested "$each" "${{_firnline_steps[index]}}"
-        index=$((index + 1))
-    done
-}}
-_firnline_review() {{
-    local status=$1 next=$2 statuses=$3 line=$4 arguments=$5 is_tested=
-    case "$next" in
-        true|:|exit|return|*PIPESTATUS*) is_tested=yes ;;
-        echo*|printf*) ;;
-        *'$?'*) is_tested=yes ;;
-    esac
-    if [ "$status:${{statuses##* }}" != 0:0 ] || [[ $next == *PIPESTATUS* ]]; then
-        _firnline_tell status "$status"
-    fi
-    if [ -n "$_firnline_failure" ] && [ -z "$is_tested" ]; then
-        [[ $_firnline_step == *'$'[@*0-9]* || $_firnline_step == *'${{'[@*0-9]* ]] || arguments=
-        [ "${{statuses##* }}" != 0 ] || _firnline_review_pipeline $statuses
-        _firnline_tell untested "$_firnline_failure" "$_firnline_step" "$arguments"
-    fi
-    if [ "$line" != "$_firnline_line" ]; then
-        [ -n "$is_tested" ] || [[ -o pipefail ]] || _firnline_review_pipeline $statuses
-        _firnline_steps=()
-    fi
-    [ "${{#_firnline_steps[@]}}" -gt 9 ] || _firnline_steps+=("$next")
-    _firnline_failure= _firnline_line=$line _firnline_step=$next
-}}
-_firnline_end() {{
-    [ "$1:${{2##* }}" = 0:0 ] || _firnline_tell status "$1"
-    [[ -o pipefail ]] || _firnline_review_pipeline $2
-}}
-_firnline_is_interrupted() {{
-    [ "$1" -gt 128 ] && [[ $(trap -p $(($1 - 128))) == *\'* ]] || return 1
-    [ "$1" != 143 ] || kill -0 "$2"  # A job that the script has killed gives this status too.
-}} 2>/dev/null
-_firnline_wait() {{
-    local _firnline_pid _firnline_status  # The script's own traps run in here, and see these.
-    for _firnline_pid in "${{!_firnline_jobs[@]}}"; do
-        builtin wait "$_firnline_pid" 2>/dev/null && continue || _firnline_status=$?
-        ! _firnline_is_interrupted $_firnline_status $_firnline_pid || return $_firnline_status
-        _firnline_tell untested "$_firnline_status" wait
-    done
-    _firnline_jobs=()
-    builtin wait
-}}
-_firnline_note_jobs() {{
-    if [ "${{!:-}}" != "${{_firnline_job-}}" ]; then
-        _firnline_job=$!
-        local listed=$(jobs -l)
-        local command=${{listed##*  }}
-        case "${{command%% *}}" in
-            {_UTILITIES}|'['*) ;;
-            *) [[ $listed != *" $! "* ]] || _firnline_jobs[$!]= ;;  # Not a process substitution.
-        esac
-    fi
-    case "$1" in
-        wait) wait() {{ unset -f wait; _firnline_wait; }} ;;
-        'wait '*) _firnline_jobs=() ;;
-    esac
-}}
-_firnline_before() {{
-    local IFS=' '
-    [[ " ${{FUNCNAME[*]}} " != *' wait '* ]] || return 0
-    _firnline_note_jobs "$2"
-    [ "$2" = "$_firnline_step" ] || _firnline_review "$@"
-    _firnline_now="${{2%% *}}"
-    _firnline_now="${{_firnline_now##*/}}"
-    if [ "$_firnline_now" != tee ] && [ -n "${{_firnline_tee-}}" ]; then
-        [ "$_firnline_tee" = was-on ] || set +o pipefail
-        _firnline_tee=
-        case "$1:$2" in
-            0:*|141:*|*:true|*::) ;;
-            *) [ "$3" = "$_firnline_old" ] || _firnline_tell tee "$1" ;;
-        esac
-    elif [ "$_firnline_now" = tee ] && [ -z "${{_firnline_tee-}}" ]; then
-        _firnline_old=$1
-        case "${{_firnline_last-}}" in
-            {_UTILITIES}) ;;
-            *) [[ -o pipefail ]] && _firnline_tee=was-on || _firnline_tee=on; set -o pipefail ;;
-        esac
-    fi
-    _firnline_last=$_firnline_now
-    case ":${{PYTHONPATH-}}:" in
-        *":${{{BOOT_VARIABLE}-}}:"*) ;;
-        *) export PYTHONPATH="${{{BOOT_VARIABLE}-}}${{PYTHONPATH:+:$PYTHONPATH}}" ;;
-    esac
-}}
-if ! type module >/dev/null 2>&1 && [ -r "${{MODULESHOME-}}/init/bash" ]; then
-    . "$MODULESHOME/init/bash"
-fi
-_firnline_failure= _firnline_line= _firnline_step= _firnline_steps=() _firnline_jobs=()
-_firnline_failed() {{
-    _firnline_failure=$1
-    [[ $2 != '( '* ]] || _firnline_step=$2  # No DEBUG trap runs before a subshell.
-}}
-_firnline_tell bash
-trap '{{ _firnline_failed "$?" "$BASH_COMMAND" "$_"; }} 2>/dev/null' ERR
-trap '{{ _firnline_end "$?" "${{PIPESTATUS[*]}}"; }} 2>/dev/null' EXIT
-set -ET
-trap '{{ _firnline_before "$?" "$BASH_COMMAND" "${{PIPESTATUS[*]}}" "$LINENO" "${{*-}}" "$_"; }} 2>/dev/null' DEBUG
-"""  # noqa: E501
 
 # A copy of a read-only source file would be read-only too.
 _COPY = """
@@ -186,7 +40,7 @@ def bash_start(call: Call, command: list[str]) -> Iterator[dict[str, str]]:
         lines.append(_COPY.format(folders=folders))
     heads = [_head(call.trial.work_dir / word) for word in command]
     lines += [system.call_code(heads) for system in every_system()]
-    file.write_text("".join([*lines, _START]))
+    file.write_text("".join([*lines, TRAPS]))
     try:
         # Bash expands this name as if it stood in double quotes.
         yield {"BASH_ENV": "".join(f"\\{c}" if c in "$`\\" else c for c in str(file))}
@@ -217,7 +71,7 @@ def with_bash_for_sh(command: list[str], work: Path) -> list[str]:
         return command
     is_dash = Path("/bin/sh").resolve().name == "dash"
     like_dash = ["+B"] if is_dash else []
-    return ["env", f"{_AS_SH}={'dash' if is_dash else 'bash'}", bash, *like_dash, *arguments]
+    return ["env", f"{AS_SH}={'dash' if is_dash else 'bash'}", bash, *like_dash, *arguments]
 
 
 def crash_findings(context: Context, call: Call, events: list[Event]) -> Findings:
@@ -226,7 +80,7 @@ def crash_findings(context: Context, call: Call, events: list[Event]) -> Finding
         said = log_tail(call.log, 3).strip()[-300:]
         text = (
             f"{crash}, and the command went on. Mend that step, or test its status, as with "
-            f"`|| true`. The output ends with: {said!r}."
+            f"`|| true` right after it. The output ends with: {said!r}."
         )
         return {CRASHED_STEP.name: text}
     return {}
@@ -234,7 +88,7 @@ def crash_findings(context: Context, call: Call, events: list[Event]) -> Finding
 
 def _crashes(context: Context, call: Call, events: list[Event]) -> Iterator[str]:
     is_in_bash = any(event["kind"] == "bash" for event in events)
-    told = [event for event in events if event["kind"] in ("ending", "status", "untested", "tee")]
+    told = list(_with_subshells_resolved(_without_stopped(events)))
     ending = None
     for event, after in pairwise([*told, {"kind": None}]):
         if event["kind"] == "ending":
@@ -252,6 +106,78 @@ def _crashes(context: Context, call: Call, events: list[Event]) -> Iterator[str]
             ending = None
 
 
+def _without_stopped(events: list[Event]) -> list[Event]:
+    """A program may fail because the script killed it, or because `head` had read enough."""
+    kept, killed, cut_off = [], set(), None
+    for event in events:
+        kind = event["kind"]
+        if kind == "killed":
+            killed.add(event["words"])
+            continue
+        if kind == "ending":
+            is_cut_off = event["has_raised"] and not event["fault"]
+            cut_off = Path(event["script"]).stem if is_cut_off else None
+            if str(event["process"]) in killed:
+                continue
+        elif kind in ("untested", "left"):
+            is_piped = (kind == "left" or len(event["statuses"]) > 1) and event["status"] < 128
+            if is_piped and cut_off and cut_off in f"{event['step']} {event['words']}":
+                cut_off = None
+                continue
+            if not killed.isdisjoint(_sources_of(event)):
+                continue
+        elif kind not in ("status", "ended", "tee"):
+            continue
+        kept.append(event)
+    return kept
+
+
+def _with_subshells_resolved(events: list[Event]) -> Iterator[Event]:
+    """What a subshell left to its parent becomes `untested`, unless the parent tested it."""
+    by_shell: dict[int, list[Event]] = defaultdict(list)
+    for event in events:
+        if "at" in event:
+            by_shell[event["at"][0]].append(event)
+    harmless = set()  # The ends of subshells such as `( [ -f x ] && ./run.sh )` where x is absent.
+    for event in events:
+        if event["kind"] == "ended":
+            if _is_utility(event["step"]):
+                harmless |= {str(event["at"][0]), (*event["parent_at"], event["status"])}
+        elif event["kind"] == "left":
+            (parent, start), status = event["parent_at"], by_shell[event["at"][0]][-1]["status"]
+            if not (_is_utility(event["step"]) or _is_tested(status, start, by_shell[parent])):
+                yield event | {"kind": "untested"}
+        elif event["kind"] != "untested" or harmless.isdisjoint(_sources_of(event)):
+            yield event
+
+
+def _sources_of(step: Event) -> list[str | tuple[int, ...]]:
+    """Whose status a step only hands on: a job's process, or a subshell's start and status."""
+    if step["step"].split()[:1] == ["wait"]:
+        return list(step["words"].split())
+    is_subshell = re.match(r"\( |\w+=\s?(\$\(|`).*[)`]\s*$", step["step"])
+    return [(*step["at"], step["status"])] if is_subshell else []
+
+
+def _is_tested(status: int, start: int, of_parent: list[Event]) -> bool:
+    """For the status of a subshell that began after its parent's command number `start`."""
+    untested = [(each["at"], each["status"]) for each in of_parent if each["kind"] == "untested"]
+    for event in of_parent:
+        is_next = 0 <= event["at"][1] - start < len(event["statuses"])
+        is_awaited = event["at"][1] > start and event["step"].split()[:1] == ["wait"]
+        is_told = event["kind"] in ("status", "ended") and status in event["statuses"]
+        if is_told and (is_next or is_awaited):
+            return (event["at"], status) not in untested
+    return False
+
+
+def _is_utility(step: str) -> bool:
+    words = [word for word in step.split() if not re.match(r"\w+=", word)]
+    program = os.path.basename(words[0]) if words else ""
+    is_test = program.startswith("[") or words[:2] == ["command", "-v"]
+    return is_test or bool(re.fullmatch(UTILITIES.replace("*", ".*"), program))
+
+
 def _is_crash(context: Context, call: Call, step: Event, ending: Event | None) -> bool:
     """Whether a step that failed had run the user's code."""
     text = re.sub(r"^\s*(\w+=\s*)?(\$?\(|`)", "", step["step"])  # As in `loss=$(grep ...)`.
@@ -259,9 +185,9 @@ def _is_crash(context: Context, call: Call, step: Event, ending: Event | None) -
         text = re.split("&&|;", text)[-1]
     words = [word for word in text.split() if not re.match(r"\w+=", word)]
     program, status = os.path.basename(words[0]) if words else "", step["status"]
-    is_utility = re.fullmatch(_UTILITIES.replace("*", ".*"), program) or program.startswith("[")
     is_timed_out = program in ("timeout", "wait") and status == 124
-    if not words or is_utility or is_timed_out or status - 128 in (signal.SIGPIPE, signal.SIGTERM):
+    is_stopped = is_timed_out or status - 128 in (signal.SIGPIPE, signal.SIGTERM)
+    if not words or _is_utility(text) or is_stopped:
         return False
     is_relative_path = re.match(r"[\w.-]+/", words[0])
     runs_inline_code = "<<" in text and "<<<" not in text and status != 127
