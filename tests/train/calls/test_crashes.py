@@ -159,7 +159,7 @@ alias hello='echo hello'
 hello
 x=$(set -e; false; echo on); echo "[$x]" $((7 / 2))
 trap 'echo bye $?' EXIT
-sleep 9 & kill $!
+sleep 9 & sleep 0.1; kill $!
 (sleep 0.3; echo late) &
 wait
 printf '%s\n' "$(echo 'x\\y')" | while read -r line; do echo "$line"; done
