@@ -55,6 +55,7 @@ STALE = "cat w.ckpt; f=w.ckpt; [ -e $f ] && f=w-v{generation}.ckpt; echo {lr} {d
         (script(STALE, generations=3), ["[stale-checkpoint]"]),
         (script("cat w || echo {lr} {depth} > w; touch w"), ["[not-trained]"] * 2),
         (script("cat w; echo {generation} {lr} {depth} > w; ./t.py"), ["[crashed-step]"] * 3),
+        (script("cat w; echo {generation} {lr} {depth} $(./t.py) > w"), ["[crashed-step]"] * 3),
         (PROGRAM | {"command": "echo {lr} {depth} FIRNLINE_TRIAL loss 1"}, ["no checkpoint"] * 3),
         (
             PROGRAM | {"command": "echo {lr} {depth} error 1", "checkpoint": "w"},
