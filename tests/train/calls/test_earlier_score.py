@@ -34,6 +34,7 @@ FAULTY = {
     "with its optimizer": ("pass", f"{WHOLE}; return float(best)"),
     "in two files": ("pass", f"{SAVE}; torch.save(optimizer.state_dict(), other); return best"),
     "to an open file": ("pass", "torch.save(model, open(last, 'wb')); return best"),
+    "with its settings": ("pass", "torch.save([model, argparse.Namespace()], last); return best"),
     "not copied": ("kept = model.state_dict()", "torch.save(kept, last); return best"),
 }
 SOUND = {
@@ -50,6 +51,14 @@ SOUND = {
         f"{SAVE}; os.replace(other, last); return best",
     ),
     "copied back": (COPY, f"model.weight.data.copy_(kept['weight']); {SAVE}; return best"),
+    "copied back from a model": (
+        "kept = argparse.Namespace(model=copy.deepcopy(model))",
+        f"model.weight.data.copy_(kept.model.weight); {SAVE}; return best",
+    ),
+    "copied back from NumPy": (
+        "kept = [model.weight.detach().numpy().copy()]",
+        f"model.weight.data.copy_(torch.tensor(kept[0])); {SAVE}; return best",
+    ),
     "restored": (COPY, f"model.load_state_dict(kept); {SAVE}; return best"),
 }
 
@@ -99,11 +108,21 @@ UNDISTURBED = """
         step(model)
         return json.dumps(settings)
 
-    def train(trial):
+    class Tensor:
+        __slots__, ndim = (), 0
+
+    class Entries(dict):
+        __getattr__ = dict.__getitem__
+
+        def __reduce_ex__(self, protocol):
+            return dict, (dict(self),)
+
+    def train(trial, other=Tensor()):
         first = fold(trial.checkpoint_dir / "model.pt")
         model = torch.nn.Linear(2, 2)
         second = weakref.ref(model)
         step(model)
+        torch.save(Entries(model.state_dict()), "entries.pt")
         del model
         gc.collect()
         assert (first(), second()) == (None, None)
@@ -112,6 +131,26 @@ UNDISTURBED = """
 """
 
 
-def test_the_watch_keeps_no_model_alive_and_leaves_locals_alone(campaign):
+def test_the_watch_keeps_no_model_alive_and_leaves_other_objects_alone(campaign):
     campaign.write("t.py", UNDISTURBED)
     finished(campaign, trainer="t.py:train", metric="loss")
+
+
+PRINTS_A_LOSS = """
+    import weakref, torch
+
+    def validate(model):
+        batch = torch.ones(2)
+        loss = model(batch).sum()
+        print(f"loss: {loss.item()}")
+        return weakref.ref(batch)
+
+    model = torch.nn.Linear(2, 2)
+    torch.optim.SGD(model.parameters(), lr=0.1).step()
+    assert validate(model)() is None
+"""
+
+
+def test_a_printed_loss_does_not_keep_its_batch_alive(campaign):
+    campaign.write("t.py", PRINTS_A_LOSS)
+    finished(campaign, command="python t.py", metric="loss", metrics_from={"loss": r"loss: (\S+)"})

@@ -5,7 +5,7 @@ Test and validation scores tie here, as accuracies on small sets often do.
 
 import pytest
 
-from tests.train.runs.in_process import train
+from tests.train.runs.in_process import finished, train
 
 TRAINER = """
     import argparse, copy, json, logging, math, torch
@@ -47,8 +47,11 @@ SAVES_LAST = {"TEST": "1", "ON_BEST": "pass", "EACH_EPOCH": SAVE}
 SAVES_BEST = {"TEST": "4", "ON_BEST": SAVE, "EACH_EPOCH": "pass"}
 TENSORS = {"next(SCORES) / 7": "torch.tensor(next(SCORES) / 7)"}
 STATE = {"history = torch": "history, state = torch", "9.0, []": "9.0, [], argparse.Namespace()"}
-STATE |= {"ON_BEST": "state.best = loss"}
+STATE |= {"if loss < best:": "state.best = min(best, loss)\n    if loss < best:"}
 PUT_BACK = "[p.data.copy_(q) for p, q in zip(model.parameters(), torch.load('model.pt').values())]"
+SIZE = "sum(each.numel() for each in model.parameters())"
+ONE_OBJECT = "state.test = evaluate(model)\nstate.root = math.sqrt(state.best)\n"
+EXPORT = "open('net.onnx', 'wb').write(bytes(1000))"
 EARLIER, LATER = "from before its last steps", "from the later weights"
 
 
@@ -87,6 +90,13 @@ def refusal(campaign, habits, ending, **sweep):
             None,
         ),
         (SAVES_BEST, "return {'loss': evaluate(kept)}", None),
+        (SAVES_LAST, "return {'loss': round(min(history), 3)}", EARLIER),
+        (SAVES_LAST, "return {'loss': round(sum(history) / 6, 3)}", None),
+        (SAVES_BEST, "return {'loss': evaluate(model) / len(log.__name__)}", LATER),
+        (SAVES_BEST | STATE, ONE_OBJECT + "return {'loss': state.root}", None),
+        (SAVES_BEST, f"return dict(loss=evaluate(), size={SIZE})", None),
+        (SAVES_BEST, f"{EXPORT}\nreturn {{'loss': evaluate(model)}}", None),
+        (SAVES_BEST, "open('done', 'w').close()\nreturn {'loss': evaluate(model)}", LATER),
         (SAVES_BEST, "loss = evaluate(kept)\nreturn {'loss': loss}", None),
         (SAVES_BEST, "model = kept\nreturn {'loss': evaluate(model)}", None),
         (SAVES_BEST, f"{PUT_BACK}\nreturn {{'loss': evaluate(model)}}", None),
@@ -113,6 +123,7 @@ def test_a_score_is_traced_into_the_function_that_trained(campaign, ending, expe
 RUNNING_BEST = {"EACH_EPOCH": f"print('last', loss, 'loss:', best)\n    {SAVE}"}
 LOGGING = "logging.basicConfig(level='INFO'); logger = logging.getLogger()\n"
 DUMP = "with open('out.json', 'w') as file:\n    json.dump(RESULTS, file)"
+RELOADS = DUMP.replace("json.dump", "model.load_state_dict(kept.state_dict())\n    json.dump")
 
 
 @pytest.mark.parametrize(
@@ -127,6 +138,7 @@ DUMP = "with open('out.json', 'w') as file:\n    json.dump(RESULTS, file)"
         (SAVES_LAST, "print('loss:', best)\nshow(model)", None),
         (SAVES_LAST, DUMP.replace("RESULTS", "{'loss': evaluate(), 'best': best}"), None),
         (SAVES_BEST, "show(model)", LATER),
+        (SAVES_BEST, RELOADS.replace("RESULTS", "{'loss': evaluate(model)}"), None),
         (SAVES_BEST, "print('loss:', loss, 'best', best)", LATER),
         (SAVES_BEST, "out = {'loss': evaluate(model)}\n" + DUMP.replace("RESULTS", "out"), LATER),
         (SAVES_BEST, "print('last', evaluate(model), 'loss:', math.sqrt(best))", None),
@@ -143,3 +155,34 @@ def test_a_later_programs_score_replaces_a_best_one_that_it_equals(campaign):
     campaign.write("job.sh", "python t.py\npython -c 'print(\"loss:\", 1 / 7)'")
     sweep = {"command": "bash job.sh", "metrics_from": {"loss": r"loss: (\S+)"}}
     assert refusal(campaign, SAVES_LAST, "print('loss:', best)", **sweep) is None
+
+
+FOLDS = """
+    import torch
+
+    def train(trial=None):
+        total = 0
+        for fold in (1, 2):
+            model, best = torch.nn.Linear(2, 2), 9.0
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+            for points in (3, 1, 2):
+                optimizer.step()
+                if (loss := fold * points / 7) < best:
+                    best = loss
+                    torch.save(model.state_dict(), f"fold{fold}.pt")
+            total += best
+            print("loss:", best)
+        return {"loss": total}
+
+    if __name__ == "__main__":
+        train()
+"""
+
+
+@pytest.mark.parametrize(
+    "sweep",
+    [{"trainer": "t.py:train"}, {"command": "python t.py", "metrics_from": {"loss": "loss: (.+)"}}],
+)
+def test_folds_that_each_save_their_best_are_not_refused(campaign, sweep):
+    campaign.write("t.py", FOLDS)
+    finished(campaign, metric="loss", **sweep)

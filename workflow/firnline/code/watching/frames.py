@@ -58,11 +58,15 @@ def contents_of(holder: Any) -> list[tuple[Any, Any]]:
 
 
 def is_float(value: Any) -> bool:
-    """Of Python or NumPy, or a tensor that holds one number."""
-    name = type(value).__name__
-    return name in ("float", "float32", "float64") or (
-        name == "Tensor" and getattr(value, "ndim", 1) == 0
-    )
+    """Of Python or NumPy, or a tensor of torch that holds one number."""
+    kind = type(value)
+    if kind.__name__ == "Tensor":
+        return kind.__module__ == "torch" and value.ndim == 0
+    return kind.__name__ in ("float", "float32", "float64")
+
+
+def is_number(value: Any) -> bool:
+    return type(value) is int or is_float(value)
 
 
 def number_of(value: Any) -> float:

@@ -5,7 +5,13 @@ from __future__ import annotations
 import sys
 import weakref
 from contextlib import suppress
+from itertools import islice
 from typing import Any
+
+from .frames import contents_of
+
+_MOST_ITEMS = 100
+_MOST_VALUES = 2000
 
 
 class Trained:
@@ -45,6 +51,22 @@ class Trained:
         marked = [each for each in _weights_of(model) if id(each) in self._sums]
         return bool(marked) and all(_sum(each) == self._sums[id(each)] for each in marked)
 
+    def has_copy(self, weight: Any, values: list[Any]) -> bool:
+        """Among these values or their parts, as in `self.stopper.best_state["weight"]`."""
+        torch, numpy = sys.modules["torch"], sys.modules.get("numpy")
+        for _ in range(3):
+            values = [*islice((part for each in values for part in _parts(each)), _MOST_VALUES)]
+            arrays = (each for each in values if type(each) is getattr(numpy, "ndarray", None))
+            tensors = (each for each in values if issubclass(type(each), torch.Tensor))
+            copies = [each for each in arrays if each.shape == weight.shape] + [
+                each
+                for each in tensors
+                if each.shape == weight.shape and not self.shares_memory_with(each)
+            ]
+            if copies and _sum(weight) in map(_sum, copies):
+                return True
+        return False
+
     def _weights(self) -> list[Any]:
         trainer: Any = self.trainer()
         if self.is_keras:
@@ -65,6 +87,15 @@ def _weights_of(value: Any) -> Any:
     return ()
 
 
+def _parts(value: Any) -> list[Any]:
+    if type(value) in (list, tuple):
+        return [*value[:_MOST_ITEMS]]
+    if issubclass(type(value), dict):
+        return [*islice(dict.values(value), _MOST_ITEMS)]
+    return [*islice(_weights_of(value), _MOST_ITEMS)] or [part for _, part in contents_of(value)]
+
+
 def _sum(weight: Any) -> float:
-    values = weight.detach() if hasattr(weight, "detach") else weight.numpy()
-    return float(sum(values.reshape(-1)[:1000].tolist()))
+    if hasattr(weight, "numpy"):
+        weight = weight.detach() if hasattr(weight, "detach") else weight.numpy()
+    return float(sum(weight.reshape(-1)[:1000].tolist()))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, NamedTuple
 
-from .frames import is_float, number_of
+from .frames import is_float, is_number, number_of
 from .models import Trained, is_model
 from .statements import Statement, Term, end_of_training
 from .superseded import Pace, Superseded
@@ -16,6 +16,7 @@ EARLIER = "earlier"
 UNSAVED = "unsaved"
 """Of weights that were trained on after the last save."""
 OTHER_MODEL = "other model"
+"""Of a model that the last steps did not change, or of several folds."""
 HELD = "held"
 """Any other number that training left."""
 COMPUTED = "computed"
@@ -49,7 +50,9 @@ class Provenance:
             self._unsaved.mark()
 
     def saving_or_loading(self) -> None:
+        """A file may have been opened before this, for a score that is computed after."""
         self._unsaved = None
+        self._terms = [t._replace(kind=COMPUTED) if t.kind == UNSAVED else t for t in self._terms]
 
     def written(self, frames: list[FrameType]) -> None:
         """A loop may print its score at every step, so not each of those is looked at."""
@@ -98,10 +101,11 @@ class Provenance:
         unsaved = None if is_in_loop else self._unsaved
         varied = self._superseded.varied() if unsaved else set()
         latest = {*map(id, self._superseded.latest() if unsaved else ())}
+        of_folds = self._superseded.of_folds()
         for number, origins in terms:
             models = [each for each in origins if is_model(each)]
-            numbers = {id(each) for each in origins if is_float(each) or type(each) is int}
-            if models and unsaved and not all(map(unsaved.is_part_of, models)):
+            numbers = {id(each) for each in origins if is_number(each)}
+            if numbers & of_folds or (unsaved and not all(map(unsaved.is_part_of, models))):
                 kind = OTHER_MODEL
             elif models and unsaved and not numbers & varied:
                 kind = COMPUTED if any(map(unsaved.is_as_marked, models)) else UNSAVED
@@ -109,9 +113,17 @@ class Provenance:
                 kind = COMPUTED
             else:
                 kind = UNSAVED if numbers and numbers <= latest else HELD
-            self._terms.append(_Noted(number, kind, [*filter(is_float, origins)]))
+            floats = [_without_graph(each) for each in origins if is_float(each)]
+            self._terms.append(_Noted(_without_graph(number), kind, floats))
+
+
+def _without_graph(number: Any) -> Any:
+    """A loss holds the activations that it was computed from."""
+    return number.detach() if getattr(number, "requires_grad", False) else number
 
 
 def _kind(term: _Noted, earlier: set[int]) -> str:
-    is_made_of_earlier = term.kind == HELD and term.floats and earlier >= {*map(id, term.floats)}
-    return EARLIER if is_made_of_earlier or id(term.number) in earlier else term.kind
+    """A number may be an earlier one, or be converted from just that one."""
+    is_converted = term.kind == HELD and len(term.floats) == 1
+    numbers = [term.number, *(term.floats if is_converted else ())]
+    return term.kind if earlier.isdisjoint(map(id, numbers)) else EARLIER

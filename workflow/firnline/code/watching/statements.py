@@ -11,25 +11,28 @@ import os
 import warnings
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from types import CodeType, FrameType, ModuleType
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Iterator, NamedTuple, Tuple
 
-from .frames import attributes_of, is_float, variables_of
+from .frames import attributes_of, is_number, variables_of
 from .models import is_model
 
 _UNKNOWN = object()
 """What only running the user's code would tell, such as a property."""
 
+_Path = Tuple[Any, ...]
 _MOST_ITEMS = 1000
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _INERT = (str, bytes, bool, type(None), os.PathLike, io.IOBase, ModuleType)
 # Their functions only convert what they are given.
 _CONVERTING = ("builtins", "io", "json", "math", "numpy", "pathlib", "posixpath", "time")
+_PICKING = ("min", "max", "amin", "amax")
 
 
 class Term(NamedTuple):
     number: Any
-    """None where the statement computes it on the spot."""
+    """None where the statement computes it on the spot, as it does the mean of a list."""
     origins: list[Any]
     """Without texts, paths and conversions. A number that training left is its own origin."""
 
@@ -47,12 +50,11 @@ class Statement:
 
     def __init__(self, frame: FrameType, since: int, score_name: str) -> None:
         statements, line = _statements(frame.f_code), frame.f_lineno
-        present, unopened = [each for each in statements if _spans(each, line)], {}
-        if present and isinstance(
-            present[-1], ast.With
-        ):  # It opens the file that its block writes.
-            unopened = {_variable(item.optional_vars): None for item in present[-1].items}
-            present = list(_nested(present[-1]))
+        present = [each for each in statements if _spans(each, line)]
+        unopened: dict[str, None] = {}
+        if present and isinstance(block := present[-1], ast.With):  # It opens the file to write.
+            unopened = {name: None for each in block.items for name in _path(each.optional_vars)}
+            present = list(_nested(block))
         self._present = [each for each in present if not hasattr(each, "body")]
         last = max((each.lineno for each in self._present), default=0)
         self._before = [each for each in statements if since < each.lineno <= last]
@@ -74,51 +76,49 @@ class Statement:
             found += (term for part in parts for term in self._terms(part))
         return found
 
-    def _terms(self, node: ast.AST, followed: tuple[str, ...] = ()) -> Iterator[Term]:
-        if _variable(node):
-            yield from self._terms_of_variable(node, followed)
-            return
-        parts = [[*self._terms(part, followed)] for part in self._parts(node)]
-        inner = [term for terms in parts for term in terms]
-        if isinstance(node, ast.Call) and any(term.number is None for term in parts[0]):
-            yield Term(None, [origin for term in inner for origin in term.origins])
-        else:
-            yield from inner
+    def _terms(self, node: ast.AST, followed: tuple[_Path, ...] = ()) -> list[Term]:
+        if _path(node):
+            return self._terms_of_variable(node, followed)
+        parts = [self._terms(part, followed) for part in self._parts(node)]
+        terms = [term for part in parts for term in part]
+        if not isinstance(node, ast.Call):
+            return terms
+        origins = _origins(terms)
+        if any(term.number is None for term in parts[0]):
+            return [Term(None, origins)]
+        is_pick = len(node.args) == 1 and any(name in _PICKING for name in _path(node.func))
+        if is_pick and all(map(is_number, origins)):
+            return [Term(each, [each]) for each in origins]
+        return terms
 
-    def _terms_of_variable(self, node: ast.AST, followed: tuple[str, ...]) -> Iterator[Term]:
-        name, value = _variable(node), self._value(node)
-        if name in followed:
-            return
-        sources = [] if is_model(value) else list(self._sources(name))
-        terms = [term for each in sources for term in self._terms(each, (*followed, name))]
-        if not sources:
-            yield from self._terms_in(value)
-        elif is_float(value) or type(value) is int:
-            yield Term(value, [origin for term in terms for origin in term.origins])
-        else:
-            yield from terms
+    def _terms_of_variable(self, node: ast.AST, followed: tuple[_Path, ...]) -> list[Term]:
+        path, value = _path(node), self._value(node)
+        if issubclass(type(value), dict) and dict.__contains__(value, self._score_name):
+            path = (*path, self._score_name)
+        if path in followed:
+            return []
+        sources = [] if is_model(value) else list(self._sources(path))
+        if sources:
+            terms = [term for each in sources for term in self._terms(each, (*followed, path))]
+            return [Term(value, _origins(terms))] if is_number(value) else terms
+        items = islice(_items(value, self._score_name), _MOST_ITEMS)
+        origins = [each for each in items if not _is_inert(each)]
+        is_one_number = len(origins) == 1 and is_number(origins[0])
+        return [Term(origins[0] if is_one_number else None, origins)] if origins else []
 
-    def _terms_in(self, value: Any, depth: int = 2) -> Iterator[Term]:
-        if is_float(value) or type(value) is int:
-            yield Term(value, [value])
-        elif depth and issubclass(type(value), (dict, list, tuple)):
-            items = _items(value, self._score_name)[-_MOST_ITEMS:]
-            yield from (term for each in items for term in self._terms_in(each, depth - 1))
-        elif not (issubclass(type(value), _INERT) or _is_conversion(value)):
-            yield Term(None, [value])
-
-    def _sources(self, name: str) -> Iterator[ast.AST]:
+    def _sources(self, path: _Path) -> Iterator[ast.AST]:
         """What was assigned to a variable, or put into it."""
-        is_container = type(self._variables.get(name)) in (list, dict)
         for each in self._before:
             if isinstance(each, (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.For)):
                 targets = each.targets if isinstance(each, ast.Assign) else [each.target]
                 parts = (part for target in targets for part in getattr(target, "elts", [target]))
                 source = each.iter if isinstance(each, ast.For) else each.value
-                if source and name in map(_variable, parts):
+                if source and any(_overlaps(_path(part), path) for part in parts):
                     yield source
-            elif is_container and isinstance(call := getattr(each, "value", None), ast.Call):
-                yield from call.args if _variable(call.func) == name else ()
+            elif isinstance(each, ast.Expr) and isinstance(each.value, ast.Call):
+                holder = self._parts(each.value)[0]
+                if _overlaps(_path(holder), path) and type(self._value(holder)) in (list, dict):
+                    yield from each.value.args
 
     def _parts(self, node: ast.AST) -> list[ast.AST]:
         """Of a call, the first is what it calls. Of a mapping, the score stands for all."""
@@ -130,6 +130,8 @@ class Statement:
             callee = node.func
             if isinstance(callee, ast.Attribute) and self._value(callee) is _UNKNOWN:
                 callee = callee.value  # A method counts as its object.
+            if self._value(callee) is len:
+                return [callee]
             return [callee, *node.args, *node.keywords]
         return list(ast.iter_child_nodes(node))
 
@@ -140,31 +142,61 @@ class Statement:
             return attributes_of(self._value(node.value)).get(node.attr, _UNKNOWN)
         if not isinstance(node, ast.Subscript):
             return _UNKNOWN
-        holder, index = self._value(node.value), node.slice
-        if type(holder) in (dict, list, tuple):
-            with suppress(LookupError, TypeError, ValueError):
-                # Python 3.8 puts a node around the index.
-                return holder[ast.literal_eval(index if hasattr(index, "lineno") else index.value)]  # type: ignore[attr-defined]
+        holder, index = self._value(node.value), _index(node)
+        key = self._value(index) if isinstance(index, ast.Name) else _literal(index)
+        if type(holder) in (dict, list, tuple) and type(key) in (str, int):
+            with suppress(LookupError, TypeError):
+                return holder[key]
         return holder
 
 
-def _variable(node: ast.AST | None) -> str:
-    """`state` of `state.scores["val"]`. Empty for any other kind of expression."""
-    while isinstance(node, (ast.Attribute, ast.Subscript)):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else ""
+def _path(node: ast.AST | None) -> _Path:
+    """`("state", "scores", "val")` of `state.scores["val"]`. Empty for other expressions."""
+    if isinstance(node, (ast.Attribute, ast.Subscript)):
+        key = node.attr if isinstance(node, ast.Attribute) else _literal(_index(node))
+        return (*holder, key) if (holder := _path(node.value)) else ()
+    return (node.id,) if isinstance(node, ast.Name) else ()
 
 
-def _items(container: Any, score_name: str) -> list[Any]:
-    if issubclass(type(container), dict):
-        has_score = dict.__contains__(container, score_name)
-        return [dict.get(container, score_name)] if has_score else [*dict.values(container)]
-    return [*(list if issubclass(type(container), list) else tuple).__iter__(container)]
+def _overlaps(one: _Path, other: _Path) -> bool:
+    return bool(one) and all(a == b or _UNKNOWN in (a, b) for a, b in zip(one, other))
 
 
-def _is_conversion(value: Any) -> bool:
+def _index(node: ast.Subscript) -> ast.expr:
+    """Python 3.8 puts a node around it."""
+    index: Any = node.slice
+    return index.value if type(index).__name__ == "Index" else node.slice
+
+
+def _literal(node: ast.expr) -> Any:
+    with suppress(TypeError, ValueError):
+        return ast.literal_eval(node)
+    return _UNKNOWN
+
+
+def _origins(terms: list[Term]) -> list[Any]:
+    return [origin for term in terms for origin in term.origins]
+
+
+def _items(value: Any, score_name: str, depth: int = 3) -> Iterator[Any]:
+    """Those of nested containers, the latest first. Of a mapping, the score stands for all."""
+    kind = next((each for each in (dict, list, tuple) if issubclass(type(value), each)), None)
+    if not (kind and depth):
+        yield value
+        return
+    if kind is not dict:
+        items = kind.__getitem__(value, slice(-_MOST_ITEMS, None))
+    elif dict.__contains__(value, score_name):
+        items = [dict.get(value, score_name)]
+    else:
+        items = [*dict.values(value)]
+    for each in reversed(items):
+        yield from _items(each, score_name, depth - 1)
+
+
+def _is_inert(value: Any) -> bool:
     module = getattr(value, "__module__", None) if callable(value) else None
-    return str(module).partition(".")[0] in _CONVERTING
+    return issubclass(type(value), _INERT) or str(module).partition(".")[0] in _CONVERTING
 
 
 def _spans(statement: ast.stmt, line: int) -> bool:

@@ -9,16 +9,14 @@ import os
 import sys
 import time
 import weakref
-from collections import OrderedDict, deque
-from itertools import islice
+from collections import deque
 from types import CodeType, FrameType
 from typing import Any, Callable, Iterator
 
-from .frames import contents_of, is_float, own_frames, variables_of
+from .frames import attributes_of, contents_of, is_float, own_frames, variables_of
 from .models import Trained
 
 _MOST_REMEMBERED = 10_000
-_MOST_ITEMS = 100
 
 
 class Pace:
@@ -50,6 +48,8 @@ class Superseded:
         """The numbers that each variable has held at a step, in turn."""
         self._replaced: dict[Any, Any] = {}
         """The variables that have got another number since, each with that."""
+        self._of_folds: set[Any] = set()
+        """The variables that last changed between the steps of one trainer and the next."""
         self._history: dict[str, Any] = {}
         self._pace = Pace()
         self._has_saved_last = self._has_others = False
@@ -60,6 +60,7 @@ class Superseded:
         self._replaced, self._history = {}, history
         if is_new := trainer not in self._trained:
             self._trained[trainer] = Trained(trainer)
+        is_next_fold = is_new and self.trained is not None
         self.trained = self._trained[trainer]
         if not (self._pace.is_due() or is_new):
             return []
@@ -69,6 +70,7 @@ class Superseded:
         for variable, number in self._changes(frames):
             held = self._held.setdefault(variable, deque(maxlen=_MOST_REMEMBERED))
             held.append(_reference(number))
+            (self._of_folds.add if is_next_fold else self._of_folds.discard)(variable)
         self._pace.looked()
         return frames
 
@@ -82,7 +84,7 @@ class Superseded:
     def saving(self, saved: Any) -> None:
         if not (trained := self.trained):
             return
-        if hasattr(saved, "save_own_variables"):  # Keras saves a model as it is now.
+        if hasattr(type(saved), "save_own_variables"):  # Keras saves a model as it is now.
             self._has_saved_last |= saved is trained.trainer()
             return
         self.look_again(frames := own_frames(self._own_code))
@@ -90,7 +92,10 @@ class Superseded:
             found = [each for each in _tensors_in(saved) if each.shape in trained.shapes]
             last = [*filter(trained.shares_memory_with, found)]
             self._has_others |= trained.is_keras or len(last) < len(found)
-            self._has_others |= bool(last) and _holds_copy(frames, last[0])
+            if last and not self._has_others:
+                # The best weights may have been put back with `copy_`, which nothing tells of.
+                values = [each for frame in frames for each in variables_of(frame).values()]
+                self._has_others = trained.has_copy(last[0], values)
             self._has_saved_last |= bool(last)
         except Exception:  # A tensor is lazy or hidden.
             self._has_others = True
@@ -126,6 +131,10 @@ class Superseded:
         """The numbers that have replaced others since the last step."""
         return [number for variable, number in self._replaced.items() if variable in self._held]
 
+    def of_folds(self) -> set[int]:
+        """The ids of those latest numbers that change once for each model, as a sum over folds."""
+        return {id(self._replaced[each]) for each in self._of_folds & self._replaced.keys()}
+
     def _turns(self) -> Iterator[list[Any]]:
         for variable, held in self._held.items():
             turns = [each() for each in held]
@@ -159,19 +168,6 @@ def _numbers(variables: dict[Any, Any], is_inner: bool = False) -> Iterator[tupl
             yield from (((name, key), n) for key, n in _numbers(dict(contents_of(value)), True))
 
 
-def _holds_copy(frames: list[FrameType], weight: Any) -> bool:
-    """As when the best weights were put back one by one, with `copy_`, which nothing tells of."""
-    for frame in frames:
-        for value in variables_of(frame).values():
-            if type(value) in (dict, OrderedDict, list):
-                for each in islice(value if type(value) is list else value.values(), _MOST_ITEMS):
-                    if isinstance(each, sys.modules["torch"].Tensor) and each.shape == weight.shape:
-                        is_apart = each.data_ptr() != weight.data_ptr()
-                        if is_apart and weight.equal(each.to(weight)):
-                            return True
-    return False
-
-
 def _tensors_in(saved: Any) -> Iterator[Any]:
     """Raises TypeError for an object that may hide some."""
     torch = sys.modules["torch"]
@@ -183,5 +179,7 @@ def _tensors_in(saved: Any) -> Iterator[Any]:
         if not (isinstance(saved, dict) and "param_groups" in saved):  # An optimizer's moments.
             for each in saved.values() if isinstance(saved, dict) else saved:
                 yield from _tensors_in(each)
-    elif not isinstance(saved, (str, int, float, type(None))):
+    elif type(saved).__name__ == "Namespace":  # Of argparse.
+        yield from _tensors_in(attributes_of(saved))
+    elif not (isinstance(saved, (str, int, os.PathLike, type(None))) or is_float(saved)):
         raise TypeError(type(saved))

@@ -1,12 +1,12 @@
 """Finding the score among the terms of the statement that returned, printed or wrote it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
 from firnline.code.freezing.oversight import Event
-from firnline.code.watching.provenance import COMPUTED, EARLIER, UNSAVED
+from firnline.code.watching.provenance import COMPUTED, EARLIER, OTHER_MODEL, UNSAVED
 
 # A best score that is printed again at the end may be rounded differently.
 _SAME_SCORE = 1e-3
@@ -23,19 +23,24 @@ class ScoreReport:
         self._rounding = _rounding(event.get("printed", ""), repr(score))
         terms = event.get("terms", [])
         self._matching = [(n, kind) for n, kind in terms if n is not None and self._may_be(n)]
-        on_the_spot = [(n, kind) for n, kind in terms if n is None]
-        self._terms = self._matching + on_the_spot if self._matching else terms
-        self.kinds = {kind for _, kind in self._terms}
+        self._on_the_spot = [(n, kind) for n, kind in terms if n is None]
+        self._terms = self._matching + self._on_the_spot if self._matching else terms
+        self._kinds = {kind for _, kind in self._terms}
         """Those of the terms that the score may have come from."""
 
     def is_earlier(self) -> bool:
-        is_earlier = bool(self._matching) and self.kinds == {EARLIER}
+        is_earlier = bool(self._matching) and self._kinds == {EARLIER}
         # The last weights may be just as good.
         return is_earlier and not any(map(self._may_be, self.event["latest"]))
 
-    def is_unsaved(self, at_save: Iterable[float]) -> bool:
+    def is_of_saved(self, at_save: Collection[float]) -> bool:
         """`at_save` has the numbers that the call held when its weights were last as saved."""
-        if self.kinds - {COMPUTED} != {UNSAVED} or any(k != UNSAVED for _, k in self._matching):
+        is_held = bool(self._matching) and all(n in at_save for n, _ in self._matching)
+        return is_held or OTHER_MODEL in self._kinds
+
+    def is_unsaved(self, at_save: Collection[float]) -> bool:
+        likeliest = {kind for _, kind in self._matching or self._on_the_spot}
+        if self._kinds - {COMPUTED} != {UNSAVED} or COMPUTED in likeliest:
             return False
         numbers = {number for number, kind in self._terms if kind == UNSAVED}
         return not any(n in numbers or is_same(n, self._score) or self._may_be(n) for n in at_save)

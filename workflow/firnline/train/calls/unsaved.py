@@ -5,6 +5,7 @@ then loads weights, and when a function returns. It also tells where the numbers
 call returned, printed or wrote with its score.
 """
 
+import math
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,7 +13,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from firnline.code.freezing.oversight import Event
-from firnline.code.watching.provenance import OTHER_MODEL
 from firnline.core.checks.training import UNSAVED_SCORE
 from firnline.core.files import walk_files
 from firnline.core.text import brief
@@ -31,16 +31,14 @@ def unsaved_score(context: Context, call: Call, metrics: Metrics, events: list[E
     if (score := metrics.get(metric)) is None or not saves or saves[-1]["kind"] == "at save":
         return {}
     saved = saves[-1]
-    folders = (call.trial.checkpoint_dir, call.trial.work_dir)
-    files = (folder / n for folder in folders for n in walk_files(folder) if is_like_weights(n))
-    last = max(files, key=lambda file: file.stat().st_mtime, default=None)
+    last = _last_weights(call)
     is_restored = any(e["kind"] == "restored" and e["time"] > saved["time"] for e in events)
     if last is None or (last.stat().st_mtime > saved["time"] and not is_restored):
         return {}
     later = (e for e in events if e["kind"] == "left unsaved" and e["time"] > saved["time"])
     left = next(later, None)
     report = _report(context, score, events)
-    if OTHER_MODEL in report.kinds:
+    if report.is_of_saved(saved["numbers"].values()):
         return {}
     if context.settings.command:
         earlier = _logged(context, call, saved)
@@ -72,9 +70,7 @@ def earlier_score(context: Context, call: Call, metrics: Metrics, events: list[E
     score = metrics.get(context.settings.metric or "")
     if score is None or not (report := _report(context, score, events)).is_earlier():
         return {}
-    folders = (call.trial.checkpoint_dir, call.trial.work_dir)
-    files = {f / name for f in folders for name in walk_files(f) if _may_hold_weights(name)}
-    last = report.event["files"]
+    files, last = _possible_weights(call), report.event["files"]
     # Keras does not tell to which file it saves.
     has_others = any(not _is_as_saved(file, last) for file in files) if last else len(files) > 1
     if has_others:
@@ -102,8 +98,22 @@ def _is_as_saved(file: Path, saved: dict[str, list[int]]) -> bool:
     return saved.get(str(file.resolve())) == [status.st_ino, status.st_mtime_ns]
 
 
-def _may_hold_weights(name: str) -> bool:
-    return is_like_weights(name) or not (is_log(name) or name.endswith(".json"))
+def _possible_weights(call: Call) -> set[Path]:
+    return {
+        folder / name
+        for folder in (call.trial.checkpoint_dir, call.trial.work_dir)
+        for name in walk_files(folder)
+        if is_like_weights(name) or not (is_log(name) or name.endswith(".json"))
+    }
+
+
+def _last_weights(call: Call) -> Path | None:
+    """An export may have any name, but is not tiny beside a checkpoint."""
+    sizes = {file: file.stat().st_size for file in _possible_weights(call)}
+    named = {file: size for file, size in sizes.items() if is_like_weights(file.name)}
+    least = max(named.values(), default=math.inf) / 10
+    files = (file for file, size in sizes.items() if file in named or size > least)
+    return max(files, key=lambda file: file.stat().st_mtime, default=None)
 
 
 def _logged(context: Context, call: Call, mark: Event) -> list[float]:
