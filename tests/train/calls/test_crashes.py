@@ -51,6 +51,10 @@ CRASHES = [
     ("bash", "python fine.py $(python dies.py) | tee log", "killed by signal 9"),
     ("bash", 'if [ "$(python exits.py)" = 1 ]; then date; fi', "exits.py exited with 3"),
     ("bash", "(perl model.pl || exit 1)\ndate", "model.pl"),
+    ("bash", "set -o pipefail\nx=$(perl model.pl | grep loss)\ndate", "model.pl"),
+    ("bash", "echo 1 | while read x; do perl model.pl; done\ndate", "model.pl"),
+    ("bash", "trap date ERR\necho $(perl model.pl)", "model.pl"),
+    ("bash", "source inner.sh\ndate", "model.pl"),
     (
         "bash",
         "perl -e 'select $_, $_, $_, 0.2; exit 1' &\nkill -0 $!\nsleep 9 & kill $!\nwait",
@@ -101,6 +105,9 @@ SOUND = [
     "mkfifo up\nperl server.pl & read < up\nkill -s TERM $!\nwait $!\ndate",
     "set -e\ntrap date EXIT\nx=$(trap -p EXIT)$(echo ' a'; exit 4) || x=$x$?\n"
     """[ "$x" = "trap -- 'date' EXIT a4" ]""",
+    "python one.py | while read x; do [[ $x = 2 ]] && date; done\n"
+    "x=$(python one.py | while read x; do ((n++)); done)\ndate",
+    "echo $(awk 'END { exit 1 }' model.pl) $(sort none model.pl)\nsource settings.sh\ndate",
     f"set -eu\n. {sys.prefix}/bin/activate\ndeactivate",
 ]
 
@@ -108,6 +115,7 @@ SOUND = [
 @pytest.fixture
 def scripts(campaign):
     campaign.write("fine.py", "")
+    campaign.write("one.py", "print(1)")
     campaign.write("raises.py", "raise ValueError('no')")
     campaign.write("exits.py", "import sys; sys.exit(3)")
     campaign.write("dies.py", "import os, sys; sys.argv[1:] or os.kill(os.getpid(), 9)")
@@ -121,6 +129,7 @@ def scripts(campaign):
         "open('up', 'w').close()\ntime.sleep(9)",
     )
     campaign.write("inner.sh", "perl model.pl")
+    campaign.write("settings.sh", '[ -n "$BIG" ] && WIDTH=64')
     return {"code": ["raises.py", "model.pl"]}
 
 
@@ -166,8 +175,20 @@ printf '%s\n' "$(echo 'x\\y')" | while read -r line; do echo "$line"; done
 """
 
 
-def test_a_sh_script_prints_what_sh_prints(campaign):
-    script = campaign.write("job", ORDINARY)
-    finished(campaign, command="sh job")
+OWN_TRAPS = """
+trap 'echo failed' ERR
+step() { false; echo "$1"; }
+step "[$(grep x /dev/null)]"
+tidy() { trap 'echo tidied' RETURN; step first; echo second; }
+tidy
+"""
+
+
+@pytest.mark.parametrize(
+    ("shell", "text"), [("sh", ORDINARY), ("bash", OWN_TRAPS), ("bash", f"set -uE{OWN_TRAPS}")]
+)
+def test_a_script_prints_what_its_shell_prints(campaign, shell, text):
+    script = campaign.write("job", text)
+    finished(campaign, command=[shell, "job"])
     [log] = campaign.folders("s")[0].glob("trials/t00/*.log")
-    assert log.read_text() == subprocess.check_output(["sh", script], text=True)
+    assert log.read_text() == subprocess.check_output([shell, script], text=True)

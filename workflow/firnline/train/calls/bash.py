@@ -138,14 +138,23 @@ def _with_subshells_resolved(events: list[Event]) -> Iterator[Event]:
     for event in events:
         if "at" in event:
             by_shell[event["at"][0]].append(event)
-    harmless = set()  # The ends of subshells such as `( [ -f x ] && ./run.sh )` where x is absent.
+    # The ends of subshells such as `( [ -f x ] && ./run.sh )` where x is absent. A loop in a
+    # pipeline runs no EXIT trap, so each subshell's last event stands for its end.
+    harmless: set[str | tuple[int, ...]] = {
+        (*last["parent_at"], last["status"])
+        for *_, last in by_shell.values()
+        if _is_utility(last["step"])
+    }
     for event in events:
+        is_harmless = "at" in event and (
+            _is_utility(event["step"]) or not harmless.isdisjoint(_sources_of(event))
+        )
         if event["kind"] == "ended":
-            if _is_utility(event["step"]):
+            if is_harmless:
                 harmless |= {str(event["at"][0]), (*event["parent_at"], event["status"])}
         elif event["kind"] == "left":
             (parent, start), status = event["parent_at"], by_shell[event["at"][0]][-1]["status"]
-            if not (_is_utility(event["step"]) or _is_tested(status, start, by_shell[parent])):
+            if not (is_harmless or _is_tested(status, start, by_shell[parent])):
                 yield event | {"kind": "untested"}
         elif event["kind"] != "untested" or harmless.isdisjoint(_sources_of(event)):
             yield event
@@ -156,7 +165,9 @@ def _sources_of(step: Event) -> list[str | tuple[int, ...]]:
     if step["step"].split()[:1] == ["wait"]:
         return list(step["words"].split())
     is_subshell = re.match(r"\( |\w+=\s?(\$\(|`).*[)`]\s*$", step["step"])
-    return [(*step["at"], step["status"])] if is_subshell else []
+    *earlier, last = step["statuses"] or [0]
+    is_piped_into_one = last and earlier and not any(earlier)  # As in `step | while read ...`.
+    return [(*step["at"], step["status"])] if is_subshell or is_piped_into_one else []
 
 
 def _is_tested(status: int, start: int, of_parent: list[Event]) -> bool:
@@ -174,8 +185,9 @@ def _is_tested(status: int, start: int, of_parent: list[Event]) -> bool:
 def _is_utility(step: str) -> bool:
     words = [word for word in step.split() if not re.match(r"\w+=", word)]
     program = os.path.basename(words[0]) if words else ""
-    is_test = program.startswith("[") or words[:2] == ["command", "-v"]
-    return is_test or bool(re.fullmatch(UTILITIES.replace("*", ".*"), program))
+    is_test = step.startswith("((") or program.startswith("[") or words[:2] == ["command", "-v"]
+    is_filter = program == "awk" and "-f" not in words
+    return is_test or is_filter or bool(re.fullmatch(UTILITIES.replace("*", ".*"), program))
 
 
 def _is_crash(context: Context, call: Call, step: Event, ending: Event | None) -> bool:
@@ -187,7 +199,9 @@ def _is_crash(context: Context, call: Call, step: Event, ending: Event | None) -
     program, status = os.path.basename(words[0]) if words else "", step["status"]
     is_timed_out = program in ("timeout", "wait") and status == 124
     is_stopped = is_timed_out or status - 128 in (signal.SIGPIPE, signal.SIGTERM)
-    if not words or _is_utility(text) or is_stopped:
+    # A sourced file tells of its own steps, and often ends with a test.
+    is_sourced = program in ("source", ".") and status == 1
+    if not words or _is_utility(text) or is_stopped or is_sourced:
         return False
     is_relative_path = re.match(r"[\w.-]+/", words[0])
     runs_inline_code = "<<" in text and "<<<" not in text and status != 127

@@ -8,7 +8,7 @@ UTILITIES = (
     "*grep|head|tail|cat|diff|cmp|git|ls|which|nvidia-smi|module|pip|conda|du|df|find|bjobs|lscpu|"
     "squeue|scontrol|sinfo|sacct|sed|zip|md5sum|sha*sum|mail|mailx|sendmail|"
     "cp|mv|rm|ln|mkdir|rmdir|rsync|scp|tar|chmod|wc|stat|test|echo|printf|cd|kill|pkill|read|type|"
-    "readlink|realpath|file|ldd|ps|pidof|expr"
+    "readlink|realpath|file|ldd|ps|pidof|pgrep|expr|date|cut|sort|uniq|tr|jq|yq"
 )
 AS_SH = "FIRNLINE_AS_SH"
 
@@ -27,6 +27,9 @@ AS_SH = "FIRNLINE_AS_SH"
 # A `wait` without arguments drops every status, so each job is waited for by itself first. As
 # usual, a signal that has a trap ends the waiting. In Bash 4 it would not end `builtin wait`.
 # `kill` tells which processes the script itself has ended, since they may exit with any status.
+#
+# `set -ET` hands these traps down to functions and subshells. A script's own ERR or RETURN trap
+# would then run there too, so setting one turns off the options that the script did not ask for.
 #
 # Where Bash stands in for dash, it takes on dash's `echo`, and frees names that only Bash reserves.
 TRAPS = rf"""
@@ -67,7 +70,7 @@ _firnline_review_pipeline() {{
 _firnline_tell_failure() {{
     local arguments=
     [[ $_firnline_step != *'$'[@*0-9]* && $_firnline_step != *'${{'[@*0-9]* ]] || arguments=$4
-    [ "${{3##* }}" != 0 ] || _firnline_review_pipeline "$1" $3
+    _firnline_review_pipeline "$1" $3
     _firnline_tell "$1" "$2" "$_firnline_step" "$arguments"
 }}
 _firnline_review() {{
@@ -97,14 +100,14 @@ _firnline_enter_subshell() {{
     _firnline_outer=$_firnline_step
     [[ $1 != *'trap '* && $1 != trap ]] || return 0  # It may print the traps of its parent.
     local inherited=
-    if [[ $BASH_VERSION == 4.[0-3].* ]]; then
-        inherited=$(trap -p ERR DEBUG)  # Setting a trap would drop these.
-        _firnline_prevent_exec "$1"
-    fi
+    # Setting a trap would drop these.
+    [[ $BASH_VERSION != 4.[0-3].* ]] || inherited=$(trap -p ERR DEBUG)
+    [[ $BASH_VERSION != 4.[0-3].* && -o errtrace ]] || _firnline_prevent_exec "$1"
     trap "$_firnline_at_exit" EXIT
     eval "$inherited"
 }}
-# Before 4.4, the only program of a substitution replaces its shell. A function does not.
+# Before 4.4, or without an ERR trap, the only program of a substitution replaces its shell. A
+# function does not.
 _firnline_prevent_exec() {{
     _firnline_outer_has "($1" ')' || _firnline_outer_has "\`$1" '`' || return 0
     local word=${{1%% *}}
@@ -191,6 +194,18 @@ _firnline_note_jobs() {{
         'wait '*) _firnline_jobs=() ;;
     esac
 }}
+_firnline_spare_traps() {{
+    case "$1 " in
+        'set -- '*) ;;
+        'set '*errtrace*) _firnline_options+=E ;;
+        'set '*functrace*) _firnline_options+=T ;;
+        'set -'*[ET]*) _firnline_options+=$1 ;;
+        'trap '*' ERR '*) [[ $_firnline_options == *E* ]] || set +E ;;
+        'trap '*' RETURN '*)
+            [[ $_firnline_options == *E* ]] || set +E
+            [[ $_firnline_options == *T* ]] || set +T ;;
+    esac
+}}
 _firnline_before() {{
     local IFS=' '
     case "${{FUNCNAME[*]}} " in *' wait '*|*' kill '*) return 0 ;; esac
@@ -200,6 +215,7 @@ _firnline_before() {{
     local is_new=
     [ "$BASHPID" = "$_firnline_shell" ] || {{ is_new=yes; _firnline_enter_subshell "$2"; }}
     _firnline_note_jobs "$2"
+    _firnline_spare_traps "$2"
     _firnline_note_statuses "$1" "$3"
     if [ "$1:${{3##* }}" != 0:0 ] || [[ $2 == *PIPESTATUS* ]]; then
         _firnline_tell status "$1" "${{_firnline_step%% *}}"
@@ -238,6 +254,7 @@ _firnline_tell bash
 trap '{{ : $((_firnline_failure = $?)) "$_"; }} 2>/dev/null' ERR
 _firnline_at_exit='{{ _firnline_end "$?" "${{PIPESTATUS[*]}}" "${{*-}}"; }} 2>"${{_firnline_ending:=/dev/null}}"'
 trap "$_firnline_at_exit" EXIT
+_firnline_options=$-
 set -ET
 trap '{{ _firnline_before "$?" "$BASH_COMMAND" "${{PIPESTATUS[*]}}" "$LINENO" "${{*-}}" "$_"; }} 2>/dev/null' DEBUG
 """  # noqa: E501
