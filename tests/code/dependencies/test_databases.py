@@ -118,6 +118,26 @@ def test_a_database_may_take_in_the_runs_writes_after_the_call(campaign, lab, re
     assert not refusal()
 
 
+def test_a_query_may_write_some_of_its_files_and_only_read_others(campaign, lab):
+    for name in "abc":
+        duckdb.connect(lab / f"{name}.db").close()
+    campaign.write(lab / "table", "v\n1\n")
+    write_trainer(
+        campaign,
+        lab,
+        """
+        import duckdb
+        os.chdir(LAB)
+        with duckdb.connect() as base:
+            base.execute("attach 'a.db'; attach 'b.db' (READ_ONLY); create schema a.s")
+            base.execute("attach 'c.db' as c (read_only false); create schema c.s")
+            base.execute("copy (from read_csv('table')) to 'table' (format csv)")
+        """,
+    )
+    finished(campaign, **FUNCTION)
+    assert recorded(campaign) == [f"{lab}/b.db"]
+
+
 def test_a_database_in_the_source_checkpoint_may_be_read(campaign, lab):
     write_trainer(
         campaign,

@@ -9,7 +9,7 @@ from typing import Any, Callable
 from . import events
 from .commands import named_by
 from .data import DataWatch
-from .openers import plain_path, with_sidecars
+from .file_events import plain_path, with_sidecars
 from .patterns import start_of
 from .places import SETTINGS, is_within
 from .variables import VariableWatch

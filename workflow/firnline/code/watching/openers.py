@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import functools
 import os
-import re
-import sys
 import threading
-from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, Callable
 
-from .events import READ_MATCHES, READING, wrap
-from .patterns import start_of
-from .queries import call_as_caller, files_in
+from .databases import install_in_duckdb, install_in_lmdb
+from .events import wrap
+from .file_events import tell_of_file, tell_with_sidecars
 
 _NEXT_ARGUMENT = "next"
 
@@ -74,12 +71,8 @@ _OPENERS = {
 # Some functions take both a path and a `name` for something else, so that comes last.
 _PATH_KEYWORDS = ["data", "f", "file", "file_pattern", "filename", "filenames", "fname", "fp"]
 _PATH_KEYWORDS += ["input_file", "path", "path_or_paths", "paths", "source", "name"]
-_FLAGS = {"r": READING, "1": READING, "w": os.O_WRONLY | os.O_TRUNC}  # pyhdf's SDC.READ is 1.
-_URI_PARTS = re.compile(r"^file:(//)?|\?\w+=[^/]*$")
 _OF_SHAPEFILES = ("fiona", "pyogrio.raw")
-_SIDECARS = (".cpg", ".dbf", ".prj", ".shx")
 
-_is_folder = os.path.isdir  # Before it is wrapped.
 
 MODULES = ("duckdb", "lmdb", "netCDF4", *_OPENERS)
 
@@ -89,27 +82,12 @@ def install(module: Any) -> None:
     if module.__name__ == "netCDF4":
         _install_in_netcdf(module)
     elif module.__name__ == "duckdb":
-        _install_in_duckdb(module)
+        install_in_duckdb(module)
     elif module.__name__ == "lmdb":
-        wrap(module, "open", _opening_lmdb)
-        wrap(module, "Environment", _opening_lmdb)
-    tell = _tell_with_sidecars if module.__name__ in _OF_SHAPEFILES else _tell
+        install_in_lmdb(module)
+    tell = tell_with_sidecars if module.__name__ in _OF_SHAPEFILES else tell_of_file
     for name, (position, mode) in _OPENERS.get(module.__name__, {}).items():
         wrap(module, name, functools.partial(_opening, tell, position, mode))
-
-
-def plain_path(given: str) -> str:
-    """Without what makes it a URI, as in SQLite's file:a.db?mode=ro or XGBoost's a?format=csv."""
-    is_uri = (":" in given or "?" in given) and not os.path.lexists(given)
-    return _URI_PARTS.sub("", given) if is_uri else given
-
-
-def with_sidecars(path: str) -> list[str]:
-    """A shapefile keeps its attributes, index and projection in files beside it."""
-    if not path.endswith((".shp", ".SHP")):
-        return [path]
-    others = (path[:-4] + spelt for suffix in _SIDECARS for spelt in (suffix, suffix.upper()))
-    return [path, *filter(os.path.lexists, others)]
 
 
 def _opening(tell: Callable[[Any, str], None], position: int, mode: str, original: Any) -> Any:
@@ -127,86 +105,6 @@ def _opening(tell: Callable[[Any, str], None], position: int, mode: str, origina
     return open_file
 
 
-def _path_of(given: Any) -> str:
-    if not isinstance(given, (str, os.PathLike)):  # Such as an open file, or the data itself.
-        return ""
-    try:
-        return plain_path(os.fsdecode(given))
-    except Exception:  # An object for a remote file may have no path to give.
-        return ""
-
-
-def _tell(given: Any, mode: str) -> None:
-    if not (path := _path_of(given)):
-        return
-    if _is_folder(path) and mode not in ("a", "w"):
-        sys.audit(READ_MATCHES, path, "**/*")
-    elif ("*" in path or "?" in path or "[" in path) and mode == "r" and not os.path.lexists(path):
-        folder = start_of(path)
-        sys.audit(READ_MATCHES, folder, path[len(folder) :].lstrip("/"))
-    else:
-        sys.audit("open", path, mode, _FLAGS.get(mode.strip("bt"), os.O_RDWR))
-
-
-def _tell_with_sidecars(given: Any, mode: str) -> None:
-    for path in with_sidecars(_path_of(given)):
-        _tell(path, mode)
-
-
-def _opening_lmdb(original: Any) -> Any:
-    def open_store(*arguments: Any, **keywords: Any) -> Any:
-        given = dict(zip(("path", "map_size", "subdir", "readonly"), arguments), **keywords)
-        with suppress(KeyError, TypeError):
-            # Not the lock file, which every reader changes.
-            path = os.fsdecode(given["path"]) + ("/data.mdb" if given.get("subdir", True) else "")
-            _tell(path, "r" if given.get("readonly") else "a")
-        return original(*arguments, **keywords)
-
-    return open_store
-
-
-def _install_in_duckdb(module: Any) -> None:
-    def hear(name: str, tell: Callable[..., None]) -> None:
-        def telling(_original: Any) -> Any:
-            _tell_of, _first = tell, name.count(".")  # A method gets its object first.
-
-            def call(*_arguments: Any, **_keywords: Any) -> Any:
-                with suppress(TypeError):  # No path or text was given.
-                    _tell_of(*_arguments[_first:], **_keywords)
-                return call_as_caller(functools.partial(_original, *_arguments, **_keywords))
-
-            return call
-
-        wrap(module, name, telling)
-
-    hear("connect", _tell_of_database)
-    for owner in ("", "DuckDBPyConnection."):
-        for name in ("execute", "from_query", "query", "sql"):
-            hear(owner + name, _tell_of_query)
-        for name in ("from_csv_auto", "from_parquet", "read_csv", "read_json", "read_parquet"):
-            hear(owner + name, functools.partial(_tell_of_tables, "r"))
-    for name in ("to_csv", "to_parquet", "write_csv", "write_parquet"):
-        hear(f"DuckDBPyRelation.{name}", functools.partial(_tell_of_tables, "w"))
-
-
-def _tell_of_database(database: Any, read_only: Any = False, config: Any = None) -> None:
-    is_table = str(database).endswith((".csv", ".json", ".parquet"))
-    is_only_read = read_only or is_table or "read_only" in str(config).lower()
-    _tell_of_tables("r" if is_only_read else "a", database)
-
-
-def _tell_of_query(query: Any, parameters: Any = None, params: Any = None, **_: Any) -> None:
-    for path, mode in files_in(query, params if parameters is None else parameters):
-        _tell_of_tables(mode, path)
-
-
-def _tell_of_tables(mode: str, *arguments: Any, **keywords: Any) -> None:
-    names = ("file_glob", "file_globs", "file_name", "path_or_buffer")
-    given = arguments[0] if arguments else next(filter(None, map(keywords.get, names)), None)
-    for path in given if isinstance(given, (list, tuple)) else [given]:
-        _tell_with_sidecars(re.sub(r"\*\*$", "**/*", os.path.expanduser(_path_of(path))), mode)
-
-
 def _install_in_netcdf(module: Any) -> None:
     """`Dataset` is compiled and cannot be wrapped, but what it calls shows its path and mode.
 
@@ -220,14 +118,14 @@ def _install_in_netcdf(module: Any) -> None:
             last.path = path
             # To print a dataset, it passes the names of variables too.
             if not isinstance(path, str) or "/" in path or "." in path or os.path.lexists(path):
-                _tell(path, "r")
+                tell_of_file(path, "r")
             return original(path, *more)
 
         return name
 
     def creating(original: Any) -> Any:
         def create(*arguments: Any, **keywords: Any) -> Any:
-            _tell(vars(last).pop("path", None), "w")
+            tell_of_file(vars(last).pop("path", None), "w")
             return original(*arguments, **keywords)
 
         return create
@@ -237,4 +135,4 @@ def _install_in_netcdf(module: Any) -> None:
     if compiled := getattr(module, "_netCDF4", None):
         compiled.os = SimpleNamespace(**vars(os))
         compiled.os.path = SimpleNamespace(**vars(os.path))
-        compiled.os.path.exists = _opening(_tell, 0, "a", os.path.exists)
+        compiled.os.path.exists = _opening(tell_of_file, 0, "a", os.path.exists)
