@@ -102,6 +102,13 @@ def test_a_users_own_file_in_the_results_folder_counts(campaign):
         "cd {lab}; cat rain.csv; cd -; true log.txt",
         "HERE=$(pwd); cd {lab}; cat rain.csv; cd $HERE; true log.txt",
         "cd {lab}; cat rain.csv; cd $(mktemp -d -p $OLDPWD); true log.txt",
+        "echo '## a ##' it\\'s; cd {lab}; [ -f log.txt ] && cat rain.csv; printf 'log.txt'",
+        "cd {lab}; [[ a > rain.csv ]] || cat rain.csv",
+        "cd {lab}; echo '1 > rain.csv'; cat rain.csv; cat <<END\n2 > rain.csv\nEND",
+        "(cd {lab}; cat rain.csv) > rain.csv",
+        "bash -c 'cd {lab}; cat rain.csv'; true log.txt",
+        "bash <<END\ncd {lab}\ncat rain.csv\nEND\ntrue log.txt",
+        "cat {lab}/rain.csv; if false; then cd {lab}; fi; date | tee log.txt",
         "if false; then cd /usr; fi; python -I unwatched.py",
         "ln -s {lab} data && python -c 'open(\"data/rain.csv\")'",
     ],
@@ -127,6 +134,7 @@ def test_what_a_shell_script_hands_to_a_program_counts(campaign, lab, script):
         ("cd {lab}; cat */*.csv", "*/*.csv"),
         ("cd {lab}/old; for f in *; do cat $f; done", "old/*"),
         ("cd {lab}/old; true $((2 * 3)) $? ${{f##*/}} 'count(*)'; for d in */; do :; done", None),
+        ("cd {lab}/old; true '[a-z]*' '2 *v' --exclude='*.csv'", None),
         ("ls {lab}/*/*.csv; echo ${{PWD%/*}}; true {lab} {lab}/*.txt", None),
         ("touch a; cp -n a {lab}/old 2> /dev/null || true; cp -t {lab}/old a", None),
         ("touch a; cp a {lab}/old --suffix .b", None),
@@ -165,7 +173,7 @@ def test_a_folder_of_outputs_that_each_call_copies_is_no_data(campaign, lab):
         """
         now = trial.generation
         os.system(f"cd {LAB}; touch {now}.pt; rm -f {now - 2}.pt; sleep 0.03")
-        os.system(f"cp -r {LAB} {trial.checkpoint_dir}")
+        os.system(f"cp -rp {LAB} {trial.checkpoint_dir}")
         trial.source and (trial.source.checkpoint_dir / f"lab/{now - 1}.pt").read_text()
         """,
     )

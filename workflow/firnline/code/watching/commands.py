@@ -13,7 +13,7 @@ _LARGEST_SCRIPT = 1 << 20
 _LOOKUP = re.compile(r"(?:\$\{?(?!ENV\b)|\b(?:getenv|ENV|environ(?:\.get)?)\W+)([A-Za-z_]\w*)")
 _UNWATCHED_PYTHON = re.compile(r"python[\d.]*\s+(-\w+\s+)*-[A-Zbqsu]*[EIS]|\benv\s+-i\b")
 _REDIRECTION = re.compile(r"""(?<![>=-])>\s*["']?([\w./+@-]+)(?=["'\s]|$)""")
-_APPENDING = re.compile(r"""(?:>>|\btee\s+(?:-a|--append)\s)\s*["']?([\w./+@-]+)""")
+_LOGGING = re.compile(r"""(?:>>|\btee\s+(?:-\S+\s+)*)\s*["']?([\w./+@-]+)""")
 _EXPANSION = re.compile(r"\$(?:\{(\w+)(?::?[-=]([^}]*))?\}|(\w+))")
 _ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Za-z_]\w*)=["']?([^\s"']*)""")
 _TRIMMING = re.compile(r"\$\{\w+[#%/][^}]*\}")
@@ -23,8 +23,16 @@ _WORD_WITH_WILDCARDS = rf"(?:{_WORD}|\?|\[[\w-]+\])+"
 _COPYING = re.compile(r"\b(?:cp|rsync)(\s.*?)(?=\d?>|[|&)]|$)")
 # What is copied comes before a further path. The target comes last, or after -t.
 _COPIED = re.compile(rf"(?<!\s-t)\s+({_WORD})(?=\s+[^\s-])")
-_READS_NOTHING = re.compile(r"\s*(chmod|du|echo|ls|mv|rm)\s")
+_READS_NOTHING = re.compile(r"\s*((chmod|du|echo|ls|mv|printf|rm)\s|(if )?\[[^|(`]*\]\s*$)")
 _TAKES_FILES = re.compile(r"\s*(cat|cp|for|rsync|tar)\s[^(<]*$")
+_COMMENT = r"(?<!\S)#[^\n]*"
+# Quoted text, comparisons and here-documents. No quote starts in a comment or after a backslash.
+_ENCLOSED = re.compile(
+    rf"""(?s){_COMMENT}|\\.|'[^']*'|"(?:\\.|[^"\\])*"|\[\[ .*? \]\]|\(\(.*?\)\)"""
+    r"""|(?P<head>(?<!<)<<-? ?["']?(?P<end>\w+)[^\n]*)\n.*?\n\s*(?P=end)\b"""
+)
+# Between commands, and before the redirection of a subshell, which starts at the outer folder.
+_SEPARATOR = re.compile(r"\n|;|&&|(?<=\))(?=\s*\d?>)")
 
 
 def named_by(
@@ -44,7 +52,8 @@ def named_by(
         return own.get(name) or os.environ.get(name) or found[2] or UNKNOWN
 
     text = _OWN_FOLDER.sub(lambda _: os.path.dirname(script) or UNKNOWN, text)
-    for line in re.split(r"\n|;|&&", re.sub(r"(?m)(^|\s)#.*|\\\n", "", text)):
+    text = _ENCLOSED.sub(_confined, text.replace("\\\n", ""))
+    for line in _SEPARATOR.split(text):
         folder = shell.now
         own.update(PWD=folder, OLDPWD=shell.previous)
         for name in _LOOKUP.findall(line):
@@ -54,7 +63,7 @@ def named_by(
         own.update(_ASSIGNMENT.findall(expanded))
         shell.follow(expanded)
         yield from (("output", folder, path) for path in _REDIRECTION.findall(expanded))
-        yield from (("log", folder, path) for path in _APPENDING.findall(expanded))
+        yield from (("log", folder, path) for path in _LOGGING.findall(expanded))
         if not _READS_NOTHING.match(line):
             yield from (("pattern", folder, each) for each in _patterns(expanded))
         is_only_mentioned = _READS_NOTHING.match(line) and not re.search("[|(<`]", line)
@@ -67,13 +76,25 @@ def named_by(
                 yield from named_by(_script(path, scripts), folder, is_new, path)
 
 
+def _confined(enclosed: re.Match[str]) -> str:
+    """In there, `>` before a bare name mostly compares, and a `cd` is one of another shell."""
+    head = enclosed["head"] or ""
+    text = re.sub(_COMMENT, "", enclosed[0][len(head) :])
+    text = re.sub(r"""(?<!>)>(?!>|\s*["'\\]*[/$])""", " ", text)
+    if re.search(r"\b(cd|pushd)\s", text):
+        text = f"({UNKNOWN}{text}\n)"
+    return f"{re.sub(_COMMENT, '', head)} {text}" if head else text
+
+
 def _patterns(line: str) -> Iterator[str]:
+    line = re.sub(r"--exclude[= ]\S+", "", line)
     words = re.findall(_WORD_WITH_WILDCARDS, line)
     for arguments in _COPYING.findall(re.sub("[\"']", "", line)):
         words += [f"{source.rstrip('/')}/**/*" for source in _COPIED.findall(arguments)]
     for word in _expanded(words):
-        # Wildcards alone are mostly something else, as in `2 * 3` or `$?`.
-        is_path = re.search(r"\w", word) or _TAKES_FILES.match(line)
+        # Wildcards with a letter at most are mostly something else, as in `2 *x`, `$?` or `[a-z]*`.
+        plain = re.sub(r"\[.*?\]", "?", word)
+        is_path = re.search(r"[\w./]\w|\w/", plain) or _TAKES_FILES.match(line)
         if is_path and re.search(r"[*?[]", word) and not word.endswith("/"):
             yield word
 
