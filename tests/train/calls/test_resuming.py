@@ -199,7 +199,7 @@ def test_without_inotify_a_call_that_python_does_not_clear_is_run_again(
 
 
 SAVES_ITS_BEST = """
-    import json, torch
+    import json, pickle, torch
 
     def train(trial):
         model, best, history = torch.nn.Linear(1, 1), 9.0, []
@@ -218,6 +218,7 @@ SAVES_ITS_BEST = """
                 json.dump({"loss": loss, "best": best}, file)
         ENDING
 """
+NEW_COLUMN = r"open('log.csv', 'w').write('a_much_longer_name,loss\n,3.0\n,1.0\n,2.0\n')"
 RELOAD = "model.load_state_dict(torch.load('best.pt'))"
 
 
@@ -226,6 +227,8 @@ RELOAD = "model.load_state_dict(torch.load('best.pt'))"
     [
         ("return {'loss': loss}", "unsaved-score"),
         (f"{RELOAD}; return {{'loss': history[-1]}}", "unsaved-score"),
+        ("pickle.dumps(model); return {'loss': loss}", "unsaved-score"),
+        ("pickle.dump(model, open('net.p', 'wb')); return {'loss': loss}", None),
         ("return {'loss': best}", None),
         ("return {'loss': best / 3}", None),
         (f"{RELOAD}; loss = 1.5; return {{'loss': loss}}", None),
@@ -256,7 +259,7 @@ def test_other_ways_to_save_and_reload_count_too(campaign, save, ending, check):
     [
         (r"loss (\S+)", RELOAD, "unsaved-score"),
         (r"loss (\S+)", f"{RELOAD}; print('loss', 1.5)", None),
-        ({"file": "*.csv"}, "pass", "unsaved-score"),
+        ({"file": "*.csv"}, f"{RELOAD}; {NEW_COLUMN}", "unsaved-score"),
         ({"file": "*.csv", "name": "best"}, "pass", None),
         ({"file": "*.json"}, "pass", "unsaved-score"),
     ],
@@ -265,6 +268,16 @@ def test_a_logged_score_must_be_that_of_the_saved_weights(campaign, source, endi
     campaign.write("fit.py", SAVES_ITS_BEST.replace("ENDING", ending) + "    train(None)")
     sweep = {"command": "python fit.py", "metric": "loss", "metrics_from": {"loss": source}}
     assert_refusal(campaign, sweep, check)
+
+
+def test_a_best_score_may_reach_its_log_late(campaign):
+    text = SAVES_ITS_BEST.replace('open("log.csv", "a"), flush=True', "log, flush=epoch == 0")
+    text = text.replace(
+        "        for epoch", "        log = open('log.csv', 'a')\n        for epoch"
+    )
+    campaign.write("fit.py", text.replace("ENDING", "log.close()") + "    train(None)")
+    source = {"file": "*.csv", "name": "best"}
+    finished(campaign, command="python fit.py", metric="loss", metrics_from={"loss": source})
 
 
 def test_a_metric_that_another_file_has_is_pointed_to(campaign):

@@ -13,6 +13,7 @@ from .frames import contents_of, is_float, number_of, own_frames, variables_of
 from .unheard import Unheard
 
 _LARGEST_JSON = 1 << 12
+_LARGEST_TABLE = 1 << 24
 _MOST_VALUES = 20_000
 
 
@@ -37,24 +38,27 @@ class Scores:
         self.loop = []
 
     def now(self) -> dict[str, Any]:
-        """The size of each log, and the numbers in the user's variables."""
-        logs: dict[str, int | str] = {}
+        """How far each log goes, and the numbers in the user's variables."""
+        logs: dict[str, dict[str, Any]] = {}
         with Unheard():
             for pattern in self._orders["logs"]:
                 for path in filter(os.path.isfile, glob.iglob(pattern, recursive=True)):
                     with suppress(OSError, ValueError):
-                        logs[path] = _size_or_text(path)
+                        logs[path] = _extent(path)
         frames = self.loop if self._orders["is_function"] else own_frames(self._orders["own_code"])
         variables = {str(depth): variables_of(frame) for depth, frame in enumerate(frames)}
         return {"logs": logs, "numbers": _numbers(variables)}
 
 
-def _size_or_text(path: str) -> int | str:
-    """A JSON file is written anew, so its size would not tell what it held."""
-    if not path.endswith(".json") or os.path.getsize(path) > _LARGEST_JSON:
-        return os.path.getsize(path)
-    with open(path, encoding="utf-8") as file:
-        return file.read()
+def _extent(path: str) -> dict[str, Any]:
+    """A JSON file is written anew, and so is a table when it gains a column."""
+    size = os.path.getsize(path)
+    with open(path, "rb") as file:
+        if path.endswith(".json") and size <= _LARGEST_JSON:
+            return {"text": file.read().decode()}
+        if path.endswith((".csv", ".tsv")) and size <= _LARGEST_TABLE:
+            return {"lines": file.read().count(b"\n")}
+    return {"size": size}
 
 
 def _numbers(variables: dict[str, Any]) -> dict[str, float]:

@@ -76,6 +76,13 @@ class Steps:
         self._superseded.saved(file)
         return returned
 
+    def pickle_weights(self, proceed: Callable[[], Any]) -> Any:
+        """It may be only to see whether they can be pickled. Only a new file tells of a save."""
+        self._superseded.loading()
+        self._in_last_save = set(self._stepped)
+        self._scores.saving()
+        return proceed()
+
     def load_weights(self, model: Any, proceed: Callable[[], Any]) -> Any:
         """As when a trainer goes back to its best weights. A score from then on may be theirs."""
         self._superseded.loading()

@@ -105,6 +105,8 @@ def _watched_save(save: Any, hooks: Hooks[Optimizers]) -> Any:
         proceed = functools.partial(save, *arguments, **keywords)
         known = hooks.observer()
         saved, file, *_ = (*arguments, None, None)
+        if known and type(saved).__name__.endswith("Storage"):  # This is how `pickle` saves one.
+            return known.pickle_weights(proceed)
         return known.save_weights(saved, proceed, file) if known else proceed()
 
     vars(watched_save)["_is_watched"] = True

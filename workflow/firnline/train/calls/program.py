@@ -21,7 +21,7 @@ from firnline.train.calls.call import Call, CallFailed, Context, JobFault, log_t
 from firnline.train.calls.following import following
 from firnline.train.calls.logged import LoggedMetrics
 from firnline.train.calls.own_folder import source_file
-from firnline.train.calls.printed import printed_metrics
+from firnline.train.calls.printed import plain_text, printed_metrics
 from firnline.train.calls.stragglers import left_processes, uptime, wait_for_saves
 from firnline.train.calls.watched import report, warn
 from firnline.train.settings.commands import filled, placeholders
@@ -156,7 +156,7 @@ def _run(command: list[str], call: Call, environment: dict[str, str]) -> int:
 
 def _last_line(log: Path) -> str:
     """Hydra and others print advice after an exception, which is the more telling line."""
-    tail = log_tail(log, 12).splitlines() or [""]
+    tail = plain_text(log_tail(log, 12).encode()).splitlines() or [""]
     raised = [each for each in tail if re.match(r"[\w.]*(Error|Exception): ", each)]
     line = (raised or tail)[-1].strip()
     return f": {line[:200]}" if line else ""

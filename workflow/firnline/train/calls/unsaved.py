@@ -10,6 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from firnline.code.freezing.oversight import Event
@@ -37,20 +38,20 @@ def unsaved_score(context: Context, call: Call, metrics: Metrics, events: list[E
         return {}
     later = (e for e in events if e["kind"] == "left unsaved" and e["time"] > saved["time"])
     left = next(later, None)
-    report = _report(context, score, events)
-    if report.is_of_saved(saved["numbers"].values()):
+    report, numbers = _report(context, score, events), saved["numbers"]
+    # A log may lag behind the variables, for as long as it is buffered.
+    if report.is_of_saved(numbers.values()) or any(is_same(n, score) for n in numbers.values()):
         return {}
     if context.settings.command:
         earlier = _logged(context, call, saved)
         is_unsaved = not left or score in _logged(context, call, left)
         mend = "have `metrics_from:` match the score of the saved weights, such as a best score"
     else:
-        numbers = saved["numbers"]
         now = left["numbers"] if left else {}
         earlier = [numbers[name] for name in numbers if now.get(name) == score]
-        is_unsaved = not any(is_same(each, score) for each in numbers.values())
+        is_unsaved = True
         mend = "return the score of the saved weights"
-    if not earlier and report.is_unsaved(saved["numbers"].values()):
+    if not earlier and report.is_unsaved(numbers.values()):
         text = (
             f"It trained on after it saved {last.name}, and got its {metric} from the later "
             "weights. Save those too, or load the saved ones before you score them."
@@ -119,7 +120,7 @@ def _last_weights(call: Call) -> Path | None:
 def _logged(context: Context, call: Call, mark: Event) -> list[float]:
     """The last score in each log, as that was at the time."""
     found = []
-    for name, state in mark["logs"].items():
+    for name, extent in mark["logs"].items():
         log = Path(name)
         if log != call.log and not reader_for(log):
             continue
@@ -128,11 +129,15 @@ def _logged(context: Context, call: Call, mark: Event) -> list[float]:
             suppress(OSError, ValueError, CallFailed, JobFault),
             tempfile.NamedTemporaryFile(dir=call.log.parent, suffix=log.name) as then,
         ):
-            if isinstance(state, str):
-                Path(then.name).write_text(state, encoding="utf-8")
-            else:
-                shutil.copyfile(log, then.name)
-                then.truncate(state)
+            with log.open("rb") as now:
+                if "text" in extent:
+                    then.write(extent["text"].encode())
+                elif "lines" in extent:
+                    then.writelines(islice(now, extent["lines"]))
+                else:
+                    shutil.copyfileobj(now, then)
+                    then.truncate(extent["size"])
+            then.flush()
             found += list(_scores_in(context, Path(then.name)))[-1:]
     return found
 
