@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.train.calls.programs import PBT
 from tests.train.runs.in_process import finished, train
 
 TRAINER = """
@@ -154,3 +155,40 @@ PRINTS_A_LOSS = """
 def test_a_printed_loss_does_not_keep_its_batch_alive(campaign):
     campaign.write("t.py", PRINTS_A_LOSS)
     finished(campaign, command="python t.py", metric="loss", metrics_from={"loss": r"loss: (\S+)"})
+
+
+CARRIES_ITS_BEST = """
+    import torch
+
+    def train(trial):
+        model, best = torch.nn.Linear(2, 2), 9.0
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        if trial.source:
+            saved = torch.load("last.pt")
+            model.load_state_dict(saved["model"])
+            best = saved["best"]
+        model(torch.ones(2)).sum().backward()
+        optimizer.step()
+        loss = POINTS[trial.generation - 1] / 7
+        if loss < best:
+            best = loss
+            ON_BEST
+        torch.save({"model": model.state_dict(), "best": best, "loss": loss}, "last.pt")
+        return {"loss": SCORE}
+"""
+
+
+@pytest.mark.parametrize(
+    ("score", "on_best", "points", "status"),
+    [
+        ("best", "pass", [1, 2], 1),
+        ("best", "pass", [1, 1], 0),
+        ("best", "torch.save(model.state_dict(), 'best.pt')", [1, 2], 0),
+        ("loss", "pass", [1, 2], 0),
+    ],
+)
+def test_a_best_score_of_the_source_needs_its_weights(campaign, score, on_best, points, status):
+    text = CARRIES_ITS_BEST.replace("SCORE", score).replace("ON_BEST", on_best)
+    campaign.write("t.py", text.replace("POINTS", str(points)))
+    found, log = train(campaign, **PBT, trainer="t.py:train", checkpoint="*.pt")
+    assert found == status == ("accept: [unsaved-score]" in log), log

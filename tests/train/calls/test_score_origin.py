@@ -90,6 +90,7 @@ def refusal(campaign, habits, ending, **sweep):
             None,
         ),
         (SAVES_BEST, "return {'loss': evaluate(kept)}", None),
+        (SAVES_BEST, "return {'loss': evaluate([model, torch.load('model.pt')])}", None),
         (SAVES_LAST, "return {'loss': round(min(history), 3)}", EARLIER),
         (SAVES_LAST, "return {'loss': round(sum(history) / 6, 3)}", None),
         (SAVES_BEST, "return {'loss': evaluate(model) / len(log.__name__)}", LATER),

@@ -120,7 +120,7 @@ def test_a_grid_is_a_call_per_value_and_a_new_value_runs_alone(campaign):
 @pytest.mark.parametrize(
     ("command", "said"),
     [
-        (["sh", "-c", "echo oops; exit 3"], "exited with status 3: oops"),
+        (["sh", "-c", r"printf '\033[1moops'; exit 3"], "exited with status 3: oops"),
         (["sh", "-c", "kill -9 $$"], "killed by signal 9"),
         (["no-such-program"], "cannot start 'no-such-program'"),
         (["echo", "loss: high"], "matched 'high', which is not a number"),

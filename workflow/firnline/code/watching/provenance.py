@@ -85,7 +85,8 @@ class Provenance:
                 (None if each.number is None else number_of(each.number), _kind(each, earlier))
                 for each in self._terms
             ]
-            latest = [number_of(n) for n in self._superseded.latest() if id(n) not in earlier]
+            possible = self._superseded.possible_scores()
+            latest = [number_of(each) for each in possible if id(each) not in earlier]
             if terms:
                 return {"terms": terms, "latest": latest, "files": self._superseded.files}
         return {}

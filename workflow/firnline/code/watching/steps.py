@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from types import FrameType
 from typing import Any, Callable
@@ -33,6 +34,7 @@ class Steps:
         """A function's own frame. An inner one would keep its model alive after it has ended."""
         self._stepped: set[int] = set()
         self._in_last_save: set[int] = set()
+        self._saved_names: set[str] = set()
         self._is_past_save = False
         self._has_left = False
         self._is_restored = False
@@ -74,6 +76,7 @@ class Steps:
             self._report("at save", time=time.time())
         returned = proceed()
         self._superseded.saved(file)
+        self._saved_names.update(filter(None, [_name_of(file)]))
         return returned
 
     def pickle_weights(self, proceed: Callable[[], Any]) -> Any:
@@ -88,6 +91,13 @@ class Steps:
         self._superseded.loading()
         self._leave_unsaved_weights()
         return proceed()
+
+    def read_file(self, file: Any, content: Any) -> None:
+        if self._orders["has_source"] and not self._stepped:
+            self._superseded.inheriting(content)
+        # Its own save may be scored as it is, without a model taking it in.
+        if self._saved_names and _name_of(file) in self._saved_names:
+            self.load_weights(None, lambda: None)
 
     def restore_weights(self) -> None:
         """The weights of the last save are back, so to save them again saves no later step."""
@@ -120,3 +130,8 @@ class Steps:
         ]
         alike.sort(key=lambda each: (each["script"] != self._script, each["place"] != known.place))
         return alike[0]["built"] if alike else None
+
+
+def _name_of(file: Any) -> str:
+    """Of a path or an open file. Empty for a buffer."""
+    return os.path.basename(file if isinstance(file, str) else str(getattr(file, "name", "")))

@@ -50,6 +50,7 @@ class Superseded:
         """The variables that have got another number since, each with that."""
         self._of_folds: set[Any] = set()
         """The variables that last changed between the steps of one trainer and the next."""
+        self._inherited: deque[Callable[[], Any]] = deque(maxlen=_MOST_REMEMBERED)
         self._history: dict[str, Any] = {}
         self._pace = Pace()
         self._has_saved_last = self._has_others = False
@@ -77,6 +78,11 @@ class Superseded:
     def look_again(self, frames: list[FrameType]) -> None:
         """After a step."""
         self._replaced.update(self._changes(frames))
+
+    def inheriting(self, checkpoint: Any) -> None:
+        """It may hold the best score of the generations so far."""
+        if type(checkpoint) is dict:
+            self._inherited.extend(_reference(number) for _, number in _numbers(checkpoint))
 
     def loading(self) -> None:
         self._has_others = True
@@ -112,13 +118,14 @@ class Superseded:
             self._has_others = True
 
     def earlier(self) -> set[int]:
-        """The ids of the numbers that a variable held before its latest one.
+        """The ids of the numbers that the source had, or a variable before its latest one.
 
         There are none unless the last weights, and no others, were saved after the last step.
         """
         if self._has_others or not self._has_saved_last:
             return set()
-        numbers = (number for turns in self._turns() for number in turns[:-1])
+        numbers = [number for turns in self._turns() for number in turns[:-1]]
+        numbers += (each() for each in self._inherited)
         # A whole number may be a constant of the code, which is always the same object.
         # So may NaN and infinity, whose remainder is NaN.
         return {id(each) for each in numbers if each is not None and float(each) % 1 > 0}
@@ -130,6 +137,10 @@ class Superseded:
     def latest(self) -> list[Any]:
         """The numbers that have replaced others since the last step."""
         return [number for variable, number in self._replaced.items() if variable in self._held]
+
+    def possible_scores(self) -> list[Any]:
+        """Of the last weights. A resumed call of one epoch has replaced none."""
+        return [*self._replaced.values()] if self._inherited else self.latest()
 
     def of_folds(self) -> set[int]:
         """The ids of those latest numbers that change once for each model, as a sum over folds."""

@@ -90,6 +90,8 @@ def _watch_torch(torch: Any, hooks: Hooks[Optimizers]) -> None:
     @functools.wraps(load)
     def watched_load(*arguments: Any, **keywords: Any) -> Any:
         loaded = load(*arguments, **keywords)
+        if arguments and (known := hooks.observer()):
+            known.read_file(arguments[0], loaded)
         for part in loaded.values() if type(loaded) is dict else (loaded,):
             if isinstance(part, model_type) and (known := hooks.observer()):
                 known.load_model(None, lambda: None)
