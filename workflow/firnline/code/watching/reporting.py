@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import re
 import sys
@@ -12,19 +13,33 @@ from types import FrameType
 from typing import Any, Callable
 
 from .frames import own_frames, variables_of
+from .steps import Steps
 from .unheard import Unheard, inside
 
 _LONGEST_LINE = 1000
 _TEXT_FILES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".log", ".txt")
 
 
+def report_score(observers: list[Steps], report: Callable[..., None], **where: Any) -> None:
+    """Also for a process that took no step, since its score replaces that of an earlier one."""
+    with Unheard():
+        found = (steps.provenance.facts() for steps in observers)
+        facts: dict[str, Any] = next(filter(None, found), {})
+    report("score", **where, **facts)
+
+
 class Reporting:
-    def __init__(self, orders: dict[str, Any], tell: Callable[[list[FrameType]], None]) -> None:
-        """`tell` is given the user's frames, from the one that has the score as a number."""
-        self.latest: dict[str, Any] = {}
-        """The `time`, and the number that was `printed`, or the `file` that was opened."""
+    def __init__(
+        self,
+        orders: dict[str, Any],
+        observers: Callable[[], list[Steps]],
+        report: Callable[..., None],
+    ) -> None:
         self._orders = orders
-        self._tell = tell
+        self._observers = observers
+        self._latest: dict[str, Any] = {}
+        """The `time`, and the number that was `printed` or the `file` that was opened."""
+        atexit.register(self._end, os.getpid(), report)
         self._line = ""
         for stream in (sys.stdout, sys.stderr) if orders["pattern"] else ():
             # The program's Python may be too old for the pattern, or may have no such stream.
@@ -51,16 +66,24 @@ class Reporting:
             frames = own_frames(self._orders["own_code"])
             while frames and _was_given(frames[0], number):  # As a user's own `log` was.
                 del frames[0]
-            self.latest = {"time": time.time(), "printed": number}
-            self._tell(frames)
+            self._note(frames, printed=number)
 
     def opening(self, file: Any) -> None:
         """For writing."""
         path = os.path.abspath(file) if isinstance(file, str) else ""
         patterns = (each.replace("**/", "*") for each in self._orders["logs"])
         if path.endswith(_TEXT_FILES) and any(fnmatchcase(path, each) for each in patterns):
-            self.latest = {"time": time.time(), "file": path}
-            self._tell(own_frames(self._orders["own_code"]))
+            self._note(own_frames(self._orders["own_code"]), file=path)
+
+    def _note(self, frames: list[FrameType], **where: str) -> None:
+        """The frames begin with the one that has the score as a number."""
+        self._latest = {"time": time.time(), **where}
+        for steps in self._observers():
+            steps.provenance.written(frames)
+
+    def _end(self, process: int, report: Callable[..., None]) -> None:
+        if self._latest and os.getpid() == process:
+            report_score(self._observers(), report, **self._latest)
 
 
 def _was_given(frame: FrameType, text: str) -> bool:

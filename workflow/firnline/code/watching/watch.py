@@ -12,7 +12,6 @@ import os
 import sys
 import threading
 import time
-from types import FrameType
 from typing import Any
 
 from . import compiling, events, keras_hooks, openers, sklearn_hooks, torch_hooks
@@ -22,7 +21,7 @@ from .events import READING, WRITING
 from .files import FileWatch
 from .packages import PackageWatch
 from .places import frozen_name, is_cache, is_installed, is_within
-from .reporting import Reporting
+from .reporting import Reporting, report_score
 from .steps import Steps
 from .unheard import Unheard, inside
 
@@ -268,30 +267,8 @@ def note_score(score: Any) -> None:
     with Unheard():
         for steps in _steps():
             steps.returned(score)
-    _report_score({"time": time.time()})
-
-
-def _report_score(where: dict[str, Any]) -> None:
-    """Also for a process that took no step, since its score replaces that of an earlier one."""
     if current:
-        with Unheard():
-            found = (steps.provenance.facts() for steps in _steps())
-            facts: dict[str, Any] = next(filter(None, found), {})
-        current.report("score", **where, **facts)
-
-
-def _follow_score(watch: Watch) -> None:
-    def written(frames: list[FrameType]) -> None:
-        for steps in _steps():
-            steps.provenance.written(frames)
-
-    def ended() -> None:
-        if reporting.latest and os.getpid() == process:
-            _report_score(reporting.latest)
-
-    process = os.getpid()
-    reporting = watch.reporting = Reporting(watch.orders["optimizers"], written)
-    atexit.register(ended)
+        report_score(_steps(), current.report, time=time.time())
 
 
 def end() -> None:
@@ -319,8 +296,8 @@ def join() -> None:
             twin = None if is_installed(folder) else watch.twin(folder)
         path += [twin, entry] if twin else [entry]
     sys.path[:] = dict.fromkeys([*path, *watch.orders["import_path"]])
-    if watch.orders["optimizers"] and not watch.orders["optimizers"]["is_function"]:
-        _follow_score(watch)
+    if (training := watch.orders["optimizers"]) and not training["is_function"]:
+        watch.reporting = Reporting(training, _steps, watch.report)
     if script.endswith(".py") or script == "-m":
         _report_ending(watch, script)
 
