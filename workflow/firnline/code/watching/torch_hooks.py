@@ -79,6 +79,7 @@ def _watch_torch(torch: Any, hooks: Hooks[Optimizers]) -> None:
         module.register_optimizer_step_pre_hook(before_step)
 
     save, load, model_type = _watched_save(torch.save, hooks), torch.load, torch.nn.Module
+    checkpoint_types = (dict, model_type)
 
     @functools.wraps(save)
     def guarded_save(obj: Any, f: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -90,11 +91,12 @@ def _watch_torch(torch: Any, hooks: Hooks[Optimizers]) -> None:
     @functools.wraps(load)
     def watched_load(*arguments: Any, **keywords: Any) -> Any:
         loaded = load(*arguments, **keywords)
-        if arguments and (known := hooks.observer()):
-            known.read_file(arguments[0], loaded)
-        for part in loaded.values() if type(loaded) is dict else (loaded,):
-            if isinstance(part, model_type) and (known := hooks.observer()):
-                known.load_model(None, lambda: None)
+        # Anything else is data, of which a call may load millions.
+        if isinstance(loaded, checkpoint_types) and (known := hooks.observer()):
+            known.read_file(arguments[0] if arguments else keywords["f"], loaded)
+            for part in loaded.values() if type(loaded) is dict else (loaded,):
+                if isinstance(part, model_type):
+                    known.load_model(None, lambda: None)
         return loaded
 
     torch.save = torch.serialization.save = guarded_save
