@@ -12,6 +12,7 @@ from firnline.train.runs.job import context_of
 from tests import chain, quick
 from tests.train.calls import test_score_origin as scores
 from tests.train.calls.programs import PBT
+from tests.train.calls.test_earlier_score import picking
 from tests.train.calls.test_reapply import FUNCTION, OLD_BASE, OWN_SCHEDULE, RATES
 from tests.train.calls.test_resuming import SAVES_ITS_BEST
 
@@ -128,3 +129,8 @@ def test_a_rehearsal_sees_a_score_of_other_weights(campaign, habits, ending, swe
     campaign.write("t.py", scores.written(habits, ending))
     [found] = faults_of(campaign, sweep | {"metric": "loss"})
     assert said in found and "[unsaved-score]" in found
+
+
+def test_a_rehearsal_sees_a_best_score_that_was_picked_on_the_spot(campaign):
+    [found] = faults_of(campaign, PRINTING | picking(campaign, {}))
+    assert scores.EARLIER in found and "[unsaved-score]" in found

@@ -79,7 +79,8 @@ def watched(tmp_path):
         changes = {name: [before[name], params[name]] for name in params if before}
         own = {"reapply": True, "has_source": bool(before), "is_retry": False, "source": source}
         own |= {"values": list(params.values()), "changes": changes} | more
-        own |= {"own_code": ["/none", "/none"], "is_function": True, "metric": None}
+        own |= {"own_code": ["/none", "/none"], "is_function": True}
+        own |= {"metric": None, "mode": None}
         orders = {"campaign": "/none", "work": "/none", "own": ["/"], "inputs": [], "source": ""}
         orders |= {"frozen": "/none", "folder": "/", "outputs": "/none/outputs", "mentioned": []}
         file = tmp_path / "watch"

@@ -1,5 +1,7 @@
 """A best score beside only the last weights is refused, and sound calls that look alike are not."""
 
+import re
+
 import pytest
 
 from tests.train.calls.programs import PBT
@@ -88,6 +90,70 @@ def test_a_best_score_needs_its_weights(campaign, habit):
 )
 def test_only_a_score_from_before_the_last_steps_counts(campaign, score, points, expected):
     assert is_refused(campaign, "pass", f"{SAVE}; return {score}", points) == expected
+
+
+PICKS_ON_THE_SPOT = """
+    import argparse, numpy, torch
+
+    SCORES = iter(POINTS)
+
+    def evaluate(model):
+        return next(SCORES) / 7
+
+    def train(trial=None):
+        model, best, state = torch.nn.Linear(2, 2), 9.0, argparse.Namespace(best=9.0)
+        optimizer, worst = torch.optim.SGD(model.parameters(), lr=0.1), 0.0
+        for epoch in range(3):
+            BEFORE
+            model(torch.ones(2)).sum().backward()
+            optimizer.step()
+            AFTER
+        ENDING
+        torch.save(model.state_dict(), "last.pt")
+        print(f"loss: {SCORE:.3f}")
+        return {"loss": SCORE}
+
+    if __name__ == "__main__":
+        train()
+"""
+PICK = "best = min(best, evaluate(model))"
+PLAIN = {"POINTS": "[3, 1, 2]", "BEFORE": "pass", "AFTER": PICK, "ENDING": "pass", "SCORE": "best"}
+IN_STATE = {"AFTER": "state.best = min([evaluate(model), state.best])", "SCORE": "state.best"}
+PICKS = {
+    "the best": ({}, True),
+    "the first is the best": ({"POINTS": "[1, 2, 3]"}, True),
+    "in an object": (IN_STATE, True),
+    "by NumPy": ({"AFTER": "best = numpy.minimum(best, evaluate(model))"}, True),
+    "the last is the best": ({"POINTS": "[3, 2, 1]"}, False),
+    "the last, by NumPy": (
+        {"POINTS": "[3, 2, 1]", "AFTER": PICK.replace("min", "numpy.minimum")},
+        False,
+    ),
+    "a tie in a variable": (
+        {"POINTS": "[3, 1, 1]", "AFTER": "loss = evaluate(model); best = min(best, loss)"},
+        False,
+    ),
+    "a peak": (
+        {"AFTER": "worst = max(worst, evaluate(model))", "SCORE": "worst"},
+        False,
+    ),
+    "a training loss": ({"POINTS": "[3, 2, 1]", "BEFORE": PICK, "AFTER": "pass"}, False),
+    "refitted": ({"ENDING": "optimizer.step()"}, False),
+    "each epoch kept": ({"AFTER": f"{PICK}; torch.save(model, f'{{epoch}}.pt')"}, False),
+}
+
+
+@pytest.mark.parametrize("habit", PICKS)
+def test_a_best_score_needs_no_variable_for_the_epochs_own(campaign, habit):
+    changes, is_faulty = PICKS[habit]
+    status, log = train(campaign, **picking(campaign, changes), trainer="t.py:train")
+    assert status == is_faulty == ("accept: [unsaved-score]" in log), log
+
+
+def picking(campaign, changes):
+    text = re.sub(r"\b[A-Z]+\b", lambda m: (PLAIN | changes).get(m[0], m[0]), PICKS_ON_THE_SPOT)
+    campaign.write("t.py", text)
+    return {"metric": "loss", "mode": "min"}
 
 
 UNDISTURBED = """

@@ -45,6 +45,20 @@ def end_of_training(code: CodeType, line: int) -> int:
     return max((each.end_lineno or line for each in loops or around[-1:]), default=line)
 
 
+@lru_cache(maxsize=1000)
+def running_bests(code: CodeType, line: int, mode: str) -> list[_Path]:
+    """The variables that a loop sets as in `best = max(best, ...)`, after its step at this line."""
+    found = []
+    for each in _statements(code):
+        if isinstance(each, ast.Assign) and line < each.lineno <= end_of_training(code, line):
+            target, value = _path(each.targets[0]), each.value
+            called = _path(value.func)[-1:] if isinstance(value, ast.Call) else ()
+            is_pick = called in ((mode,), (f"{mode}imum",))
+            if target and is_pick and target in map(_path, ast.walk(value)):
+                found.append(target)
+    return found
+
+
 class Statement:
     """A frame's present one. Its variables are followed back through the lines after `since`."""
 

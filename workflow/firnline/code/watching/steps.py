@@ -28,7 +28,7 @@ class Steps:
         self._script = script
         self._report = report
         self._scores = Scores(orders)
-        self._superseded = Superseded(orders["own_code"])
+        self._superseded = Superseded(orders["own_code"], orders["mode"])
         self.provenance = Provenance(orders["metric"], self._superseded)
         self._outermost: list[FrameType] = []
         """A function's own frame. An inner one would keep its model alive after it has ended."""

@@ -10,11 +10,13 @@ import sys
 import time
 import weakref
 from collections import deque
+from contextlib import suppress
 from types import CodeType, FrameType
 from typing import Any, Callable, Iterator
 
 from .frames import attributes_of, contents_of, is_float, own_frames, variables_of
 from .models import Trained
+from .statements import running_bests
 
 _MOST_REMEMBERED = 10_000
 
@@ -35,14 +37,14 @@ class Pace:
 
 
 class Superseded:
-    def __init__(self, own_code: list[str]) -> None:
+    def __init__(self, own_code: list[str], mode: str | None) -> None:
         self.trained: Trained | None = None
         """What the last step changed."""
         self.lines: dict[CodeType, int] = {}
         """For each of the user's functions and modules, the last line that has led to a step."""
         self.files: dict[str, tuple[int, int]] = {}
         """Those that torch has saved since the last step, each with its inode and time."""
-        self._own_code = own_code
+        self._own_code, self._mode = own_code, mode
         self._trained: Any = weakref.WeakKeyDictionary()
         self._held: dict[Any, deque[Callable[[], Any]]] = {}
         """The numbers that each variable has held at a step, in turn."""
@@ -76,8 +78,12 @@ class Superseded:
         return frames
 
     def look_again(self, frames: list[FrameType]) -> None:
-        """After a step."""
+        """After a step. NumPy makes a new number even of a running best that stays."""
         self._replaced.update(self._changes(frames))
+        for best in self._replaced.keys() & self._bests():
+            before = self._held[best][-1]() if best in self._held else None
+            if before is not None and float(before) == float(self._replaced[best]):
+                self._held[best].append(_reference(self._replaced.pop(best)))
 
     def inheriting(self, checkpoint: Any) -> None:
         """It may hold the best score of the generations so far."""
@@ -93,8 +99,8 @@ class Superseded:
         if hasattr(type(saved), "save_own_variables"):  # Keras saves a model as it is now.
             self._has_saved_last |= saved is trained.trainer()
             return
-        self.look_again(frames := own_frames(self._own_code))
         try:
+            self.look_again(frames := own_frames(self._own_code))
             found = [each for each in _tensors_in(saved) if each.shape in trained.shapes]
             last = [*filter(trained.shares_memory_with, found)]
             self._has_others |= trained.is_keras or len(last) < len(found)
@@ -120,12 +126,14 @@ class Superseded:
     def earlier(self) -> set[int]:
         """The ids of the numbers that the source had, or a variable before its latest one.
 
+        The latest of a running best counts too, since the last weights did not beat it.
         There are none unless the last weights, and no others, were saved after the last step.
         """
         if self._has_others or not self._has_saved_last:
             return set()
         numbers = [number for turns in self._turns() for number in turns[:-1]]
         numbers += (each() for each in self._inherited)
+        numbers += (each() for best in self._bests() for each in self._held.get(best, ()))
         # A whole number may be a constant of the code, which is always the same object.
         # So may NaN and infinity, whose remainder is NaN.
         return {id(each) for each in numbers if each is not None and float(each) % 1 > 0}
@@ -145,6 +153,13 @@ class Superseded:
     def of_folds(self) -> set[int]:
         """The ids of those latest numbers that change once for each model, as a sum over folds."""
         return {id(self._replaced[each]) for each in self._of_folds & self._replaced.keys()}
+
+    def _bests(self) -> Iterator[Any]:
+        """The mode tells a best score from a worst one, such as the peak of memory."""
+        for code, line in self.lines.items() if self._mode else ():
+            with suppress(OSError, SyntaxError):  # Its file may have gone or changed.
+                for path in running_bests(code, line, str(self._mode)):
+                    yield code, path if path[1:] else path[0]
 
     def _turns(self) -> Iterator[list[Any]]:
         for variable, held in self._held.items():

@@ -189,6 +189,7 @@ def _reapplying(context: Context, call: Call) -> dict[str, Any]:
         },
         "logs": _score_files(context, call),
         "metric": context.settings.metric,
+        "mode": context.settings.mode,
         "pattern": printed if isinstance(printed, str) else None,
         "is_function": not context.settings.command,
         "own_code": [str(context.code.user_folder), str(trial.work_dir)],
