@@ -119,6 +119,7 @@ PICKS_ON_THE_SPOT = """
 PICK = "best = min(best, evaluate(model))"
 PLAIN = {"POINTS": "[3, 1, 2]", "BEFORE": "pass", "AFTER": PICK, "ENDING": "pass", "SCORE": "best"}
 IN_STATE = {"AFTER": "state.best = min([evaluate(model), state.best])", "SCORE": "state.best"}
+TIE = {"POINTS": "[3, 1, 1]"}
 PICKS = {
     "the best": ({}, True),
     "the first is the best": ({"POINTS": "[1, 2, 3]"}, True),
@@ -130,7 +131,22 @@ PICKS = {
         False,
     ),
     "a tie in a variable": (
-        {"POINTS": "[3, 1, 1]", "AFTER": "loss = evaluate(model); best = min(best, loss)"},
+        TIE | {"AFTER": "loss = evaluate(model); best = min(best, loss)"},
+        False,
+    ),
+    "a tie that is picked": (
+        TIE | {"AFTER": "loss = evaluate(model); best = min(loss, best)", "SCORE": "loss"},
+        False,
+    ),
+    "a tie that is saved": (
+        TIE | {"AFTER": "s = evaluate(model),; is_best = s[0] <= best; best = min(best, s[0])"},
+        False,
+    ),
+    "a goal": ({"AFTER": f"{PICK}; is_done = best <= 0.01"}, True),
+    "clipped": (TIE | {"AFTER": "best = evaluate(model); best = numpy.minimum(best, 9)"}, False),
+    "capped": ({"AFTER": "best = evaluate(model); best = min(best, 0.1)"}, False),
+    "of the epoch's thresholds": (
+        TIE | {"BEFORE": "best = 9.0", "AFTER": PICK.replace("min", "numpy.minimum")},
         False,
     ),
     "a peak": (

@@ -24,6 +24,7 @@ _UNKNOWN = object()
 _Path = Tuple[Any, ...]
 _MOST_ITEMS = 1000
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_LOOPS = (ast.For, ast.While)
 _INERT = (str, bytes, bool, type(None), os.PathLike, io.IOBase, ModuleType)
 # Their functions only convert what they are given.
 _CONVERTING = ("builtins", "io", "json", "math", "numpy", "pathlib", "posixpath", "time")
@@ -41,22 +42,50 @@ class Term(NamedTuple):
 def end_of_training(code: CodeType, line: int) -> int:
     """The last line of the outermost loop, or else the call, that took a step at this line."""
     around = [each for each in _statements(code) if _spans(each, line)]
-    loops = [each for each in around if isinstance(each, (ast.For, ast.While))]
+    loops = [each for each in around if isinstance(each, _LOOPS)]
     return max((each.end_lineno or line for each in loops or around[-1:]), default=line)
 
 
 @lru_cache(maxsize=1000)
-def running_bests(code: CodeType, line: int, mode: str) -> list[_Path]:
-    """The variables that a loop sets as in `best = max(best, ...)`, after its step at this line."""
-    found = []
-    for each in _statements(code):
-        if isinstance(each, ast.Assign) and line < each.lineno <= end_of_training(code, line):
-            target, value = _path(each.targets[0]), each.value
-            called = _path(value.func)[-1:] if isinstance(value, ast.Call) else ()
-            is_pick = called in ((mode,), (f"{mode}imum",))
-            if target and is_pick and target in map(_path, ast.walk(value)):
-                found.append(target)
+def running_bests(code: CodeType, line: int, mode: str) -> dict[_Path, bool]:
+    """The variables that a loop sets only as in `best = max(best, ...)`, after its step here.
+
+    With each, whether the pick makes a new number even of one that stays, as NumPy's does.
+    """
+    loops = [e for e in _statements(code) if isinstance(e, _LOOPS) and _spans(e, line)]
+    found = {}
+    for each in _nested(loops[0]) if loops else ():
+        if isinstance(each, ast.Assign) and each.lineno > line and (pick := _pick(each, mode)):
+            best = _path(each.targets[0])
+            loop = [around for around in loops if _spans(around, each.lineno)][-1]
+            if not (_is_set_anew(best, loop, mode) or _heeds_ties(best, loop)):
+                found[best] = pick != (mode,)
     return found
+
+
+def _pick(assignment: ast.Assign, mode: str) -> _Path:
+    """The function by which it picks between its target and others. Empty if it does not."""
+    target, value = _path(assignment.targets[0]), assignment.value
+    called = _path(value.func) if isinstance(value, ast.Call) else ()
+    is_pick = called[-1:] in ((mode,), (f"{mode}imum",))
+    return called if target and is_pick and target in map(_path, ast.walk(value)) else ()
+
+
+def _is_set_anew(variable: _Path, loop: ast.stmt, mode: str) -> bool:
+    """Then a pick only clips one epoch's score, or takes the best of its thresholds."""
+    picked = [e.targets[0] for e in _nested(loop) if isinstance(e, ast.Assign) and _pick(e, mode)]
+    stored = (e for e in ast.walk(loop) if isinstance(getattr(e, "ctx", None), ast.Store))
+    return any(_overlaps(_path(each), variable) for each in stored if each not in picked)
+
+
+def _heeds_ties(best: _Path, loop: ast.stmt) -> bool:
+    """As in `if score >= best`. Then the best may stay, and yet be that of the saved weights."""
+    for each in ast.walk(loop):
+        if isinstance(each, ast.Compare) and isinstance(each.ops[0], (ast.GtE, ast.LtE, ast.Eq)):
+            sides = [each.left, each.comparators[0]]
+            if best in map(_path, sides) and all(_literal(side) is _UNKNOWN for side in sides):
+                return True
+    return False
 
 
 class Statement:

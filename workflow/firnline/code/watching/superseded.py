@@ -80,7 +80,7 @@ class Superseded:
     def look_again(self, frames: list[FrameType]) -> None:
         """After a step. NumPy makes a new number even of a running best that stays."""
         self._replaced.update(self._changes(frames))
-        for best in self._replaced.keys() & self._bests():
+        for best in self._replaced.keys() & (each for each, is_new in self._bests() if is_new):
             before = self._held[best][-1]() if best in self._held else None
             if before is not None and float(before) == float(self._replaced[best]):
                 self._held[best].append(_reference(self._replaced.pop(best)))
@@ -133,7 +133,7 @@ class Superseded:
             return set()
         numbers = [number for turns in self._turns() for number in turns[:-1]]
         numbers += (each() for each in self._inherited)
-        numbers += (each() for best in self._bests() for each in self._held.get(best, ()))
+        numbers += (each() for best, _ in self._bests() for each in self._held.get(best, ()))
         # A whole number may be a constant of the code, which is always the same object.
         # So may NaN and infinity, whose remainder is NaN.
         return {id(each) for each in numbers if each is not None and float(each) % 1 > 0}
@@ -154,12 +154,12 @@ class Superseded:
         """The ids of those latest numbers that change once for each model, as a sum over folds."""
         return {id(self._replaced[each]) for each in self._of_folds & self._replaced.keys()}
 
-    def _bests(self) -> Iterator[Any]:
+    def _bests(self) -> Iterator[tuple[Any, bool]]:
         """The mode tells a best score from a worst one, such as the peak of memory."""
         for code, line in self.lines.items() if self._mode else ():
             with suppress(OSError, SyntaxError):  # Its file may have gone or changed.
-                for path in running_bests(code, line, str(self._mode)):
-                    yield code, path if path[1:] else path[0]
+                for path, is_new in running_bests(code, line, str(self._mode)).items():
+                    yield (code, path if path[1:] else path[0]), is_new
 
     def _turns(self) -> Iterator[list[Any]]:
         for variable, held in self._held.items():
