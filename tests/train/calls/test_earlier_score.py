@@ -93,7 +93,7 @@ def test_only_a_score_from_before_the_last_steps_counts(campaign, score, points,
 
 
 PICKS_ON_THE_SPOT = """
-    import argparse, numpy, torch
+    import argparse, json, numpy, torch
 
     SCORES = iter(POINTS)
 
@@ -170,6 +170,27 @@ def picking(campaign, changes):
     text = re.sub(r"\b[A-Z]+\b", lambda m: (PLAIN | changes).get(m[0], m[0]), PICKS_ON_THE_SPOT)
     campaign.write("t.py", text)
     return {"metric": "loss", "mode": "min"}
+
+
+RATIO = "wrong = next(SCORES); best = min(best, wrong / 7)\n" + 12 * " "
+ROW = "open('log.csv', 'a').write('loss,best\\n' * (not epoch) + f'{wrong / 7},{best}\\n')"
+
+
+@pytest.mark.parametrize(
+    ("report", "points", "is_faulty"),
+    [
+        ("print('val', round(wrong / 7, 3), f'best {best:.2f}')", "[3, 1, 1.001]", False),
+        ("print(f'val {wrong / 7:.3f} best {best:.1%}')", "[3, 1, 1]", False),
+        (ROW, "[3, 1, 1]", False),
+        ("print(f'val {best:.3f} last {wrong / 7:.3f} best {best:.1%}')", "[3, 1, 2]", True),
+        ("print(json.dumps({'loss': best, 'best': best}))", "[3, 1, 2]", True),
+    ],
+)
+def test_a_last_score_may_look_like_the_best_beside_it(campaign, report, points, is_faulty):
+    sweep = picking(campaign, {"POINTS": points, "AFTER": RATIO + report})
+    source = {"file": "log.csv"} if report == ROW else r'(?:val|"loss":) ([^ ,]+)'
+    status, log = train(campaign, **sweep, command="python t.py", metrics_from={"loss": source})
+    assert status == is_faulty == ("accept: [unsaved-score]" in log), log
 
 
 UNDISTURBED = """

@@ -75,6 +75,14 @@ def printed_metrics(
     return {name: metrics[name] for name in patterns if name in metrics}
 
 
+def last_line(log: Path, pattern: str) -> str:
+    """The last one in which the pattern's group matches."""
+    for text in _windows_from_the_end(log):
+        if match := _last(pattern, text):
+            return text[text.rfind("\n", 0, match.start(1)) + 1 :].partition("\n")[0]
+    return ""
+
+
 def _windows_from_the_end(log: Path) -> Iterator[str]:
     with log.open("rb") as file:
         size = log.stat().st_size

@@ -1,6 +1,7 @@
 """Finding the score among the terms of the statement that returned, printed or wrote it."""
 
 import math
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
@@ -33,6 +34,20 @@ class ScoreReport:
         # The last weights may be just as good.
         return is_earlier and not any(map(self._may_be, self.event["latest"]))
 
+    def has_other_origin(self, line: str) -> bool:
+        """Whether its line shows it more often than the terms account for.
+
+        So it does if `correct / total` stands beside a best that it equals. A mapping's terms are
+        already those of the score alone.
+        """
+        shown = [] if "{" in line else re.findall(r"\d*\.\d+(?:e[-+]?\d+)?", line)
+        alike = [
+            text
+            for text in shown
+            if any(self._may_be(float(text) / by, _rounding(text) / by) for by in (1, 100))
+        ]
+        return len(alike) > len(self._matching)
+
     def is_of_saved(self, at_save: Collection[float]) -> bool:
         """`at_save` has the numbers that the call held when its weights were last as saved."""
         is_held = bool(self._matching) and all(n in at_save for n, _ in self._matching)
@@ -45,9 +60,12 @@ class ScoreReport:
         numbers = {number for number, kind in self._terms if kind == UNSAVED}
         return not any(n in numbers or is_same(n, self._score) or self._may_be(n) for n in at_save)
 
-    def _may_be(self, number: float) -> bool:
+    def _may_be(self, number: float, rounding: float = 0.0) -> bool:
         """As it is, as a percentage or with the other sign."""
-        return any(abs(abs(number * by) - abs(self._score)) <= self._rounding for by in (1, 100))
+        return any(
+            abs(abs(number * by) - abs(self._score)) <= max(self._rounding, rounding)
+            for by in (1, 100)
+        )
 
 
 def _rounding(*texts: str) -> float:

@@ -19,7 +19,7 @@ from firnline.core.files import walk_files
 from firnline.core.text import brief
 from firnline.train.calls.call import Call, CallFailed, Context, JobFault
 from firnline.train.calls.log_formats import reader_for
-from firnline.train.calls.printed import parse_number, printed_metrics
+from firnline.train.calls.printed import last_line, parse_number, printed_metrics
 from firnline.train.calls.score_report import ScoreReport, is_same
 from firnline.train.calls.weights import is_like_weights, is_log
 from firnline.train.lineage.models import Findings, Metrics
@@ -74,7 +74,7 @@ def earlier_score(context: Context, call: Call, metrics: Metrics, events: list[E
     files, last = _possible_weights(call), report.event["files"]
     # Keras does not tell to which file it saves.
     has_others = any(not _is_as_saved(file, last) for file in files) if last else len(files) > 1
-    if has_others:
+    if has_others or report.has_other_origin(_line_of(context, call, report.event)):
         return {}
     text = (
         f"It reported a {context.settings.metric} from before its last steps, such as its best, "
@@ -92,6 +92,13 @@ def _report(context: Context, score: float, events: list[Event]) -> ScoreReport:
         if "printed" not in event or parse_number(event["printed"]) == score:
             return ScoreReport(event, score)
     return ScoreReport({}, score)
+
+
+def _line_of(context: Context, call: Call, event: Event) -> str:
+    """That with which a program printed or wrote its score."""
+    source = context.settings.metrics_from.get(context.settings.metric or "")
+    log = event.get("file") or ("printed" in event and call.log)
+    return last_line(Path(log), source if isinstance(source, str) else "(.+)") if log else ""
 
 
 def _is_as_saved(file: Path, saved: dict[str, list[int]]) -> bool:
