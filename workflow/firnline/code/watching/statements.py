@@ -41,9 +41,8 @@ class Term(NamedTuple):
 @lru_cache(maxsize=1000)
 def end_of_training(code: CodeType, line: int) -> int:
     """The last line of the outermost loop, or else the call, that took a step at this line."""
-    around = [each for each in _statements(code) if _spans(each, line)]
-    loops = [each for each in around if isinstance(each, _LOOPS)]
-    return max((each.end_lineno or line for each in loops or around[-1:]), default=line)
+    around = _around(code, line, _LOOPS) or _around(code, line)[-1:]
+    return max((each.end_lineno or line for each in around), default=line)
 
 
 @lru_cache(maxsize=1000)
@@ -52,7 +51,7 @@ def running_bests(code: CodeType, line: int, mode: str) -> dict[_Path, bool]:
 
     With each, whether the pick makes a new number even of one that stays, as NumPy's does.
     """
-    loops = [e for e in _statements(code) if isinstance(e, _LOOPS) and _spans(e, line)]
+    loops = _around(code, line, _LOOPS)
     found = {}
     for each in _nested(loops[0]) if loops else ():
         if isinstance(each, ast.Assign) and each.lineno > line and (pick := _pick(each, mode)):
@@ -240,6 +239,11 @@ def _items(value: Any, score_name: str, depth: int = 3) -> Iterator[Any]:
 def _is_inert(value: Any) -> bool:
     module = getattr(value, "__module__", None) if callable(value) else None
     return issubclass(type(value), _INERT) or str(module).partition(".")[0] in _CONVERTING
+
+
+def _around(code: CodeType, line: int, kinds: tuple[type, ...] = (ast.stmt,)) -> list[ast.stmt]:
+    """The statements that span a line, outer before inner."""
+    return [each for each in _statements(code) if isinstance(each, kinds) and _spans(each, line)]
 
 
 def _spans(statement: ast.stmt, line: int) -> bool:
