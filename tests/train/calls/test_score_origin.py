@@ -113,6 +113,13 @@ def test_a_returned_score_is_traced(campaign, habits, ending, expected):
     assert refusal(campaign, habits, ending, trainer="t.py:fit") == expected
 
 
+@pytest.mark.parametrize("weights", ["[*model.parameters()]", "model.weight"])
+def test_weights_that_are_read_back_need_not_be_in_a_dict(campaign, weights):
+    habits = SAVES_BEST | {"ON_BEST": f"torch.save({weights}, 'model.pt')"}
+    ending = "return {'loss': evaluate([model, torch.load('model.pt')])}"
+    assert refusal(campaign, habits, ending, trainer="t.py:fit") is None
+
+
 @pytest.mark.parametrize(
     ("ending", "expected"),
     [("test = evaluate(model)\nreturn test", LATER), ("test = evaluate(kept)\nreturn test", None)],

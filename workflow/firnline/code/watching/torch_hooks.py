@@ -79,11 +79,14 @@ def _watch_torch(torch: Any, hooks: Hooks[Optimizers]) -> None:
         module.register_optimizer_step_pre_hook(before_step)
 
     save, load, model_type = _watched_save(torch.save, hooks), torch.load, torch.nn.Module
-    checkpoint_types = (dict, model_type)
+    checkpoint_types: tuple[type, ...] = (dict, model_type)
 
     @functools.wraps(save)
     def guarded_save(obj: Any, f: Any, *arguments: Any, **keywords: Any) -> Any:
         """torch opens a named file in C++, where no audit hook sees it."""
+        nonlocal checkpoint_types
+        if not isinstance(obj, checkpoint_types):  # Weights may be a list, or one tensor.
+            checkpoint_types += (type(obj),)
         if (watch := hooks.current()) and isinstance(f, (str, os.PathLike)):
             watch.files.before_writing(os.path.abspath(f))
         return save(obj, f, *arguments, **keywords)
