@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import time
 from contextlib import suppress
+from typing import Callable
 
 _QUIET_SECONDS = 1.0
 _LONGEST_WAIT = 60
@@ -33,11 +34,14 @@ def claims_on(outputs: str, path: str) -> list[str]:
 def claim(outputs: str, writer: str, path: str) -> None:
     own = f"{claims_folder(outputs, path)}/{writer}"
     os.makedirs(os.path.dirname(own), exist_ok=True)
+
+    def others() -> list[str]:
+        return [each for each in claims_on(outputs, path) if each != own]
+
     # Before looking, so that of two calls that come at once, at least one sees the other.
     with open(own, "a") as file:
-        others = [each for each in claims_on(outputs, path) if each != own]
-        if others and not file.tell():
-            _wait_until_quiet([path, *others])
+        if others() and not file.tell():
+            _take_turn(file.fileno(), lambda: [path, *others()])
             file.write(checksum(path))
 
 
@@ -54,13 +58,21 @@ def checksum(path: str) -> str:
     return total.hexdigest()
 
 
-def _wait_until_quiet(paths: list[str]) -> None:
-    """The other call may be half way through its write."""
+def _take_turn(own_claim: int, paths: Callable[[], list[str]]) -> None:
+    """Another call may be half way through its write, or waiting as this one is."""
     for _ in range(_LONGEST_WAIT):
-        ages = []
-        for path in paths:
-            with suppress(OSError):
-                ages.append(abs(time.time() - os.stat(path).st_ctime))
-        if all(age > _QUIET_SECONDS for age in ages):
-            return
-        time.sleep(_QUIET_SECONDS)
+        if _are_quiet(paths()):
+            # Before looking again, so that of two calls that have waited, at most one goes on.
+            os.utime(own_claim)
+            if _are_quiet(paths()):
+                return
+        # A varying wait parts them. `random` would draw from the user's seeded generator.
+        time.sleep(_QUIET_SECONDS * (1 + os.urandom(1)[0] / 1000))
+
+
+def _are_quiet(paths: list[str]) -> bool:
+    ages = []
+    for path in paths:
+        with suppress(OSError):
+            ages.append(abs(time.time() - os.stat(path).st_ctime))
+    return all(age > _QUIET_SECONDS for age in ages)
